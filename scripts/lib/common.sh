@@ -1,0 +1,32 @@
+# Sourced by every script: where the checkout, the cache and the build are.
+# shellcheck shell=bash disable=SC2034
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
+cache=$(realpath -m "${NODEDIFF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/nodediff}")
+
+if [[ ${NODEDIFF_SANITIZE:-0} == 1 ]]; then
+  sanitize=ON
+  build=$root/build-sanitize
+else
+  sanitize=OFF
+  build=$root/build
+fi
+
+say() { echo "${0##*/}: $*" >&2; }
+
+# Ends the script as for bad usage, because status 1 means a finding.
+die() {
+  say "$@"
+  exit 2
+}
+
+# Waits for an exclusive lock on a file, and holds it until this shell ends.
+lock() {
+  local descriptor
+  mkdir -p "$(dirname "$1")"
+  exec {descriptor}>"$1"
+  if ! flock --nonblock "$descriptor"; then
+    say "waiting for another process that holds $1"
+    flock "$descriptor"
+  fi
+}

@@ -1,0 +1,22 @@
+"""Defaults for what scripts/test exports, so that pytest also runs directly in any checkout."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import CACHE, ROOT  # noqa: E402
+
+BUILD = ROOT / ("build-sanitize" if os.environ.get("NODEDIFF_SANITIZE") == "1" else "build")
+
+DEFAULTS: dict[str, Path] = {
+    "NODEDIFF": BUILD / "bin/nodediff",
+    "NODEDIFF_ORT_1_24_2": CACHE / "env/lib/libonnxruntime.so.1.24.2",
+    "NODEDIFF_ORT_1_20_1": CACHE / "ort-1.20.1/lib/libonnxruntime.so.1.20.1",
+    "NODEDIFF_ORT_1_16_3": CACHE / "ort-1.16.3/lib/libonnxruntime.so.1.16.3",
+}
+
+for name, path in DEFAULTS.items():
+    os.environ.setdefault(name, str(path))

@@ -1,7 +1,7 @@
 channels:
   - conda-forge
 dependencies:
-  - python=3.12
+  - python=3.11
   - clang-tools=22.1
   - clang-format=22.1
   # Holds the compiler's own headers, which clang-tidy needs.

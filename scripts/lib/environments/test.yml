@@ -2,7 +2,7 @@
 channels:
   - conda-forge
 dependencies:
-  - python=3.12
+  - python=3.11
   - pip
   # Later releases do not ship the node tests' data.
   - onnx=1.22

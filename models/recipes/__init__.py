@@ -1,0 +1,1 @@
+"""How models/fetch makes each model. PyTorch is imported only when a model has to be exported."""

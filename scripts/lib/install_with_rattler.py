@@ -5,6 +5,7 @@ Usage: install_with_rattler.py PREFIX SPEC...
 
 import asyncio
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -12,6 +13,8 @@ import rattler
 
 
 async def install(prefix: Path, specs: list[str]) -> None:
+    # Rattler reads conda's NAME=VERSION=BUILD only as NAME ==VERSION BUILD.
+    specs = [re.sub(r"^([\w.-]+)=([^=]+)=([^=]+)$", r"\1 ==\2 \3", spec) for spec in specs]
     records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, target_prefix=prefix, show_progress=sys.stderr.isatty())
 

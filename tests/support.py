@@ -58,7 +58,10 @@ def make_model(
     graph = helper.make_graph(
         nodes,
         "test",
-        [helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape) for n, a in inputs.items()],
+        [
+            helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
+            for n, a in inputs.items()
+        ],
         [onnx.ValueInfoProto(name=name) for name in outputs or nodes[-1].output if name],
         [numpy_helper.from_array(np.asarray(array), name) for name, array in (constants or {}).items()],
     )

@@ -1,0 +1,12 @@
+if(NOT NODEDIFF_TESTS)
+  return()
+endif()
+
+enable_testing()
+find_package(GTest CONFIG REQUIRED)
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/*_test.cpp)
+list(FILTER test_sources EXCLUDE REGEX "/tests/executors/(cuda|cudnn)/")
+add_executable(nodediff-tests ${test_sources})
+target_link_libraries(nodediff-tests PRIVATE nodediff-library nodediff-internal GTest::gtest_main)
+target_compile_options(nodediff-tests PRIVATE -O0)
+add_test(NAME unit COMMAND nodediff-tests --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -1,0 +1,183 @@
+#include "engine/ir/elements.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "engine/ir/small_floats.h"
+#include "engine/support/parallel.h"
+#include "engine/support/text.h"
+
+namespace nodediff {
+namespace {
+
+/// Calls `use` with a pointer to the elements if they are integers or Bool.
+template <class Use>
+bool with_integers(const Tensor& tensor, std::int64_t begin, const Use& use) {
+  if (!is_integer(tensor.dtype()) && tensor.dtype() != DType::Bool) return false;
+  const auto as = [&]<class T>(T) { use(reinterpret_cast<T*>(tensor.bytes()) + begin); };
+  const bool sign = is_signed(tensor.dtype());
+  switch (width_of(tensor.dtype())) {
+    case 1:
+      sign ? as(std::int8_t{}) : as(std::uint8_t{});
+      break;
+    case 2:
+      sign ? as(std::int16_t{}) : as(std::uint16_t{});
+      break;
+    case 4:
+      sign ? as(std::int32_t{}) : as(std::uint32_t{});
+      break;
+    default:
+      sign ? as(std::int64_t{}) : as(std::uint64_t{});
+  }
+  return true;
+}
+
+void require_real(DType dtype) {
+  if (!is_real(dtype)) unsupported("arithmetic on {} is not supported", name_of(dtype));
+}
+
+NODEDIFF_VECTORISED void widen(const float* from, std::span<double> to) { std::copy_n(from, to.size(), to.data()); }
+
+NODEDIFF_VECTORISED void narrow(std::span<const double> from, float* to) {
+  for (std::size_t i = 0; i < from.size(); ++i) to[i] = static_cast<float>(from[i]);
+}
+
+template <class T>
+T saturate(double value, double lowest, double highest) {
+  if (std::isnan(value)) return 0;
+  value = std::clamp(value, lowest, highest);
+  return value >= static_cast<double>(std::numeric_limits<T>::max()) ? std::numeric_limits<T>::max()
+                                                                     : static_cast<T>(value);
+}
+
+}  // namespace
+
+void read_reals(const Tensor& tensor, std::int64_t begin, std::span<double> to) {
+  const DType dtype = tensor.dtype();
+  if (dtype == DType::Float32) return widen(tensor.span<const float>().data() + begin, to);
+  if (dtype == DType::Float64) {
+    std::copy_n(tensor.span<const double>().data() + begin, to.size(), to.data());
+  } else if (!with_integers(tensor, begin, [&](const auto* from) { std::copy_n(from, to.size(), to.data()); })) {
+    require_real(dtype);
+    decode_small_floats(dtype, tensor.bytes() + begin * width_of(dtype), to);
+  }
+}
+
+void write_reals(const Tensor& tensor, std::int64_t begin, std::span<const double> from) {
+  const DType dtype = tensor.dtype();
+  if (dtype == DType::Float32) return narrow(from, tensor.span<float>().data() + begin);
+  const auto store = [&]<class T>(T* to) {
+    const double lowest = lowest_of(dtype);
+    const double highest = highest_of(dtype);
+    for (const double value : from) *to++ = dtype == DType::Bool ? T{value != 0} : saturate<T>(value, lowest, highest);
+  };
+  if (dtype == DType::Float64) {
+    std::ranges::copy(from, tensor.span<double>().data() + begin);
+  } else if (!with_integers(tensor, begin, store)) {
+    require_real(dtype);
+    encode_small_floats(dtype, from, tensor.bytes() + begin * width_of(dtype));
+  }
+}
+
+void read_integers(const Tensor& tensor, std::int64_t begin, std::span<std::int64_t> to) {
+  if (with_integers(tensor, begin, [&](const auto* from) { std::copy_n(from, to.size(), to.data()); })) return;
+  for (std::int64_t& value : to) value = saturate<std::int64_t>(real_at(tensor, begin++), -0x1p63, 0x1p63);
+}
+
+void write_integers(const Tensor& tensor, std::int64_t begin, std::span<const std::int64_t> from) {
+  const DType dtype = tensor.dtype();
+  const auto store = [&]<class T>(T* to) {
+    const int spare = static_cast<int>(8 * sizeof(T)) - bits_of(dtype);
+    for (const std::int64_t value : from) {
+      *to++ = dtype == DType::Bool
+                  ? T{value != 0}
+                  : static_cast<T>(static_cast<T>(static_cast<std::uint64_t>(value) << spare) >> spare);
+    }
+  };
+  if (with_integers(tensor, begin, store)) return;
+  for (const std::int64_t value : from) {
+    const auto real = static_cast<double>(value);
+    write_reals(tensor, begin++, {&real, 1});
+  }
+}
+
+double real_at(const Tensor& tensor, std::int64_t index) {
+  if (tensor.dtype() == DType::Float32) return tensor.span<const float>()[index];
+  double value = 0;
+  read_reals(tensor, index, {&value, 1});
+  return value;
+}
+
+std::string element_text(const Tensor& tensor, std::int64_t index) {
+  switch (tensor.dtype()) {
+    case DType::String:
+      return text("{:?}", *tensor.span<const std::string* const>()[index]);
+    case DType::Bool:
+      return real_at(tensor, index) != 0 ? "true" : "false";
+    case DType::UInt64:
+      return std::to_string(tensor.span<const std::uint64_t>()[index]);
+    case DType::Int64:
+      return std::to_string(tensor.span<const std::int64_t>()[index]);
+    case DType::Complex64: {
+      const auto parts = tensor.span<const std::array<float, 2>>()[index];
+      return text("{}{:+}i", parts[0], parts[1]);
+    }
+    case DType::Complex128: {
+      const auto parts = tensor.span<const std::array<double, 2>>()[index];
+      return text("{}{:+}i", parts[0], parts[1]);
+    }
+    default:
+      break;
+  }
+  const double value = real_at(tensor, index);
+  if (std::isnan(value)) return "nan";
+  if (tensor.dtype() == DType::Float32) return text("{}", static_cast<float>(value));
+  return tensor.dtype() == DType::Float64 || !is_real(tensor.dtype()) ? text("{}", value) : text("{:.5g}", value);
+}
+
+Tensor convert(const Tensor& tensor, DType dtype) {
+  if (tensor.dtype() == dtype) return tensor;
+  const Tensor from = tensor.dense();
+  const Tensor to(dtype, from.shape());
+  const bool exact = !is_real(from.dtype()) && !is_real(dtype);
+  parallel_for(from.size(), 32 * kChunk, [&](std::int64_t begin, std::int64_t end) {
+    std::array<double, kChunk> reals;
+    std::array<std::int64_t, kChunk> integers;
+    for (; begin < end; begin += kChunk) {
+      const auto count = static_cast<std::size_t>(std::min(kChunk, end - begin));
+      if (exact) {
+        read_integers(from, begin, {integers.data(), count});
+        write_integers(to, begin, {integers.data(), count});
+      } else {
+        read_reals(from, begin, {reals.data(), count});
+        write_reals(to, begin, {reals.data(), count});
+      }
+    }
+  });
+  return to;
+}
+
+double round_to(DType dtype, double value) {
+  if (dtype == DType::Float64) return value;
+  if (dtype == DType::Float32) return static_cast<float>(value);
+  require_real(dtype);
+  std::uint16_t code = 0;
+  encode_small_floats(dtype, {&value, 1}, reinterpret_cast<std::byte*>(&code));
+  decode_small_floats(dtype, reinterpret_cast<const std::byte*>(&code), {&value, 1});
+  return value;
+}
+
+Shape unravel(std::int64_t index, const Shape& shape) {
+  Shape position(shape.size());
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    position[axis] = index % shape[axis];
+    index /= shape[axis];
+  }
+  return position;
+}
+
+}  // namespace nodediff

@@ -1,0 +1,125 @@
+#include "engine/ir/small_floats.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+#include "engine/support/parallel.h"
+
+namespace nodediff {
+namespace {
+
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// A sign bit, then an exponent, then `mantissa` bits.
+struct Format {
+  unsigned mantissa;
+  std::uint64_t bias;
+  std::uint64_t sign;
+  /// The code of the largest finite value, and the codes that stand for what lies beyond it and for NaN.
+  std::uint64_t largest;
+  std::uint64_t overflow;
+  std::uint64_t nan;
+
+  bool has_infinity() const { return overflow != nan && overflow != largest; }
+  /// The code of negative zero means NaN.
+  bool has_one_zero() const { return nan == sign && overflow == sign; }
+};
+
+Format format_of(DType dtype) {
+  switch (dtype) {
+    case DType::Float16:
+      return {10, 15, 0x8000, 0x7bff, 0x7c00, 0x7e00};
+    case DType::BFloat16:
+      return {7, 127, 0x8000, 0x7f7f, 0x7f80, 0x7fc0};
+    case DType::Float8E4M3FN:
+      return {3, 7, 0x80, 0x7e, 0x7f, 0x7f};
+    case DType::Float8E4M3FNUZ:
+      return {3, 8, 0x80, 0x7f, 0x80, 0x80};
+    case DType::Float8E5M2:
+      return {2, 15, 0x80, 0x7b, 0x7c, 0x7e};
+    case DType::Float8E5M2FNUZ:
+      return {2, 16, 0x80, 0x7f, 0x80, 0x80};
+    default:
+      return {1, 1, 0x8, 0x7, 0x7, 0x8};
+  }
+}
+
+double power_of_two(std::uint64_t biased_exponent) { return std::bit_cast<double>(biased_exponent << 52U); }
+
+template <class Code>
+[[gnu::always_inline]] inline void decode(const Format format, const Code* from, std::span<double> to) {
+  const unsigned shift = 52 - format.mantissa;
+  const std::uint64_t rebias = (1023 - format.bias) << 52U;
+  const double least_normal = power_of_two(1024 - format.bias);
+  const auto infinity = static_cast<std::int64_t>(format.has_infinity() ? format.overflow : ~0ULL);
+  const auto stolen = static_cast<std::int64_t>(format.has_one_zero() ? format.sign : ~0ULL);
+  for (std::size_t i = 0; i < to.size(); ++i) {
+    const std::int64_t code = from[i];
+    const std::int64_t magnitude = code & static_cast<std::int64_t>(format.sign - 1);
+    const auto as_normal = std::bit_cast<double>((static_cast<std::uint64_t>(magnitude) << shift) + rebias);
+    double value = as_normal < least_normal ? 2 * as_normal - least_normal : as_normal;
+    value = magnitude > static_cast<std::int64_t>(format.largest) ? kNan : value;
+    value = magnitude == infinity ? kInfinity : value;
+    value = code == stolen ? kNan : value;
+    to[i] = code != magnitude ? -value : value;
+  }
+}
+
+template <class Code>
+[[gnu::always_inline]] inline void encode(const Format format, std::span<const double> from, Code* to) {
+  const unsigned shift = 52 - format.mantissa;
+  const std::uint64_t rebias = (1023 - format.bias) << 52U;
+  const double least_normal = power_of_two(1024 - format.bias);
+  // Adding this leaves a subnormal's code in the low bits, rounded by the hardware.
+  const double aligner = power_of_two(1024 - format.bias + shift);
+  const std::uint64_t zero_sign = format.has_one_zero() ? 0 : format.sign;
+  for (std::size_t i = 0; i < from.size(); ++i) {
+    const double magnitude = std::fabs(from[i]);
+    const auto bits = std::bit_cast<std::uint64_t>(magnitude);
+    const std::uint64_t normal = (bits - rebias + (1ULL << (shift - 1)) - 1 + ((bits >> shift) & 1U)) >> shift;
+    const auto subnormal = std::bit_cast<std::uint64_t>(magnitude + aligner) - std::bit_cast<std::uint64_t>(aligner);
+    std::uint64_t code = magnitude < least_normal ? subnormal : normal;
+    code = static_cast<std::int64_t>(code) > static_cast<std::int64_t>(format.largest) ? format.overflow : code;
+    code = magnitude != magnitude ? format.nan : code;
+    const std::uint64_t sign = code == 0 ? zero_sign : format.sign;
+    to[i] = static_cast<Code>(std::bit_cast<std::int64_t>(from[i]) < 0 ? code | sign : code);
+  }
+}
+
+NODEDIFF_VECTORISED void decode_halves(Format format, const std::uint16_t* from, std::span<double> to) {
+  decode(format, from, to);
+}
+
+NODEDIFF_VECTORISED void encode_halves(Format format, std::span<const double> from, std::uint16_t* to) {
+  encode(format, from, to);
+}
+
+/// Float8E8M0 is a bare exponent: no sign, no zero and no infinity.
+std::uint8_t encode_exponent(double value) {
+  if (!std::isfinite(value)) return 0xff;
+  if (value == 0) return 0;
+  const int exponent = std::ilogb(value) + (std::fabs(value) >= std::ldexp(1.5, std::ilogb(value)) ? 1 : 0);
+  return static_cast<std::uint8_t>(std::clamp(exponent + 127, 0, 0xff));
+}
+
+}  // namespace
+
+void decode_small_floats(DType dtype, const std::byte* from, std::span<double> to) {
+  if (is_half(dtype)) return decode_halves(format_of(dtype), reinterpret_cast<const std::uint16_t*>(from), to);
+  const auto* codes = reinterpret_cast<const std::uint8_t*>(from);
+  if (dtype != DType::Float8E8M0) return decode(format_of(dtype), codes, to);
+  for (std::size_t i = 0; i < to.size(); ++i) to[i] = codes[i] == 0xff ? kNan : std::ldexp(1.0, codes[i] - 127);
+}
+
+void encode_small_floats(DType dtype, std::span<const double> from, std::byte* to) {
+  if (is_half(dtype)) return encode_halves(format_of(dtype), from, reinterpret_cast<std::uint16_t*>(to));
+  auto* codes = reinterpret_cast<std::uint8_t*>(to);
+  if (dtype != DType::Float8E8M0) return encode(format_of(dtype), from, codes);
+  std::ranges::transform(from, codes, encode_exponent);
+}
+
+}  // namespace nodediff

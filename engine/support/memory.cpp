@@ -1,0 +1,60 @@
+#include "engine/support/memory.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+
+#include "engine/support/text.h"
+
+namespace nodediff {
+namespace {
+
+constexpr std::size_t kAlignment = 64;
+
+std::atomic<std::size_t> limit{0};
+std::atomic<std::size_t> held{0};
+
+class HostStorage final : public Storage {
+ public:
+  HostStorage(void* data, std::size_t size) : Storage(data, size) { held += size; }
+  ~HostStorage() override {
+    held -= size();
+    std::free(data());
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<const Storage> allocate(std::size_t bytes) {
+  require_memory(bytes);
+  void* data = std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment);
+  if (data == nullptr) throw MemoryLimitError(text("out of memory: cannot allocate {}", size_text(bytes)));
+  return std::make_shared<HostStorage>(data, bytes);
+}
+
+void set_memory_limit(std::size_t bytes) { limit = bytes; }
+
+std::size_t memory_limit() {
+  static const auto physical = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  const std::size_t chosen = limit;
+  return chosen != 0 ? chosen : physical;
+}
+
+void require_memory(std::size_t bytes) {
+  const std::size_t most = memory_limit();
+  if (bytes <= most && held <= most - bytes) return;
+  throw MemoryLimitError(
+      text("a tensor of {} on top of {} in use exceeds the memory limit of {}; use smaller inputs or raise --memory",
+           size_text(bytes), size_text(held), size_text(most)));
+}
+
+std::string size_text(double bytes) {
+  for (const char* unit : {"B", "KiB", "MiB", "GiB"}) {
+    if (bytes < 1000) return text("{:.3g} {}", bytes, unit);
+    bytes /= 1024;
+  }
+  return text("{:.3g} TiB", bytes);
+}
+
+}  // namespace nodediff

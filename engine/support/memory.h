@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "nodediff/error.h"
+#include "nodediff/tensor.h"
+
+namespace nodediff {
+
+/// An allocation that was refused. It ends the check, whichever node asked.
+class MemoryLimitError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Host memory, aligned for vectors and counted against the limit.
+std::shared_ptr<const Storage> allocate(std::size_t bytes);
+
+/// Caps the tensor memory that this process holds at once; 0 means the machine's memory.
+void set_memory_limit(std::size_t bytes);
+std::size_t memory_limit();
+/// Throws MemoryLimitError if this much more would exceed the limit.
+void require_memory(std::size_t bytes);
+
+/// "1.5 GiB"
+std::string size_text(double bytes);
+
+}  // namespace nodediff

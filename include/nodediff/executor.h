@@ -1,0 +1,83 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "nodediff/error.h"
+#include "nodediff/graph.h"
+
+namespace nodediff {
+
+/// Arithmetic that is narrower than a model declares.
+struct Arithmetic {
+  /// Products may round their operands to TF32.
+  bool tf32 = false;
+  /// Any operator may work in this type.
+  bool f16 = false;
+  bool bf16 = false;
+  /// Sums may accumulate in float16.
+  bool f16_accumulate = false;
+  /// Sums may round toward zero, as tensor cores do.
+  bool truncating = false;
+
+  bool operator==(const Arithmetic&) const = default;
+  Arithmetic operator|(const Arithmetic& other) const {
+    return {tf32 || other.tf32, f16 || other.f16, bf16 || other.bf16, f16_accumulate || other.f16_accumulate,
+            truncating || other.truncating};
+  }
+};
+
+struct ExecutorTraits {
+  std::string version;
+  Arithmetic arithmetic;
+  /// Whether nodes can behave differently together than alone.
+  bool fuses = true;
+  /// How many threads may prepare and run at once; 0 for any number.
+  int concurrency = 1;
+};
+
+/// Something that an executor saw while it ran a node.
+struct Event {
+  enum class Kind {
+    /// `text` names the library or kernel that ran.
+    Kernel,
+    Unwritten,
+    OutOfBounds,
+  };
+  Kind kind = Kind::Kernel;
+  NodeId node = kAbsent;
+  std::string text;
+};
+
+struct Outputs {
+  /// One per output of the window. They may be strided or on a device, and must outlive the plan.
+  Values values;
+  std::vector<Event> events;
+};
+
+/// A window that an executor is ready to run.
+class Plan {
+ public:
+  virtual ~Plan() = default;
+  /// Takes one value per input of the window.
+  virtual Result<Outputs> run(std::span<const Value> inputs) = 0;
+};
+
+/// Anything that can be fed inputs and run a part of a graph.
+class Executor {
+ public:
+  virtual ~Executor() = default;
+  virtual ExecutorTraits traits() const = 0;
+  /// Takes one type per input and one value per constant of the window, which outlives the plan. Unsupported, from
+  /// here or from the plan, and Error from here leave the nodes unchecked. Any other failure is a finding.
+  virtual Result<std::unique_ptr<Plan>> prepare(const Window& window, std::span<const Type> inputs,
+                                                std::span<const Value> constants) = 0;
+};
+
+/// Prepares a window and runs it once. An Error while preparing comes back as Unsupported: the window was refused.
+Result<Outputs> execute(Executor& executor, const Window& window, std::span<const Value> inputs,
+                        std::span<const Value> constants);
+
+}  // namespace nodediff

@@ -1,0 +1,99 @@
+#include "importers/onnx/slice.h"
+
+#include <onnx/onnx_pb.h>
+
+#include <algorithm>
+
+#include "engine/support/text.h"
+#include "importers/onnx/origin.h"
+#include "importers/onnx/tensor_proto.h"
+
+namespace nodediff {
+namespace {
+
+constexpr std::size_t kPage = 4096;
+
+void declare(onnx::ValueInfoProto& info, const Graph& graph, ValueId id, Type type) {
+  const Edge& edge = graph.edges[id];
+  info.set_name(edge.name);
+  // A value does not tell whether it came in an optional, nor what an empty one could have held.
+  if (type.dtype == DType::Undefined) type = edge.type;
+  type.optional = type.optional || edge.type.optional ||
+                  (edge.producer != kAbsent && graph.nodes[edge.producer].op_type == "Optional");
+  if (type.dtype != DType::Undefined) onnx_io::type_to_proto(type, *info.mutable_type());
+}
+
+void detach(const Tensor& tensor, onnx::TensorProto& proto, const SliceOptions& options, Slice& slice) {
+  const std::size_t end =
+      slice.detached.empty() ? 0 : slice.detached.back().offset + slice.detached.back().tensor.byte_size();
+  slice.detached.push_back({proto.name(), tensor.dense(), (end + kPage - 1) / kPage * kPage});
+  proto.set_data_type(static_cast<int>(tensor.dtype()));
+  for (const std::int64_t extent : tensor.shape()) proto.add_dims(extent);
+  proto.set_data_location(onnx::TensorProto::EXTERNAL);
+  const auto add = [&](const char* key, const std::string& value) {
+    auto* entry = proto.add_external_data();
+    entry->set_key(key);
+    entry->set_value(value);
+  };
+  add("location", options.data_file);
+  add("offset", std::to_string(slice.detached.back().offset));
+  add("length", std::to_string(tensor.byte_size()));
+}
+
+}  // namespace
+
+Slice slice_model(const Window& window, std::span<const Type> inputs, std::span<const Value> constants,
+                  const SliceOptions& options) {
+  const Graph& graph = *window.graph;
+  const onnx_io::OnnxOrigin& origin = onnx_io::origin_of(graph);
+  const onnx::ModelProto& original = *origin.file->proto;
+  Slice slice;
+  onnx::ModelProto model;
+  // Before IR version 4, every initializer had to be an input too.
+  model.set_ir_version(std::max<std::int64_t>(original.ir_version(), 4));
+  model.set_producer_name("nodediff");
+  *model.mutable_opset_import() = original.opset_import();
+  *model.mutable_functions() = original.functions();
+  onnx::GraphProto& body = *model.mutable_graph();
+  body.set_name("window");
+
+  for (const NodeId node : window.nodes) *body.add_node() = *origin.nodes[node];
+  for (std::size_t i = 0; i < inputs.size(); ++i) declare(*body.add_input(), graph, window.inputs[i], inputs[i]);
+  for (std::size_t i = 0; i < constants.size(); ++i) {
+    const ValueId id = window.constants[i];
+    if (graph.edges[id].synthetic) continue;
+    const Tensor& tensor = constants[i].tensor();
+    onnx::TensorProto& initializer = *body.add_initializer();
+    initializer.set_name(graph.edges[id].name);
+    if (tensor.byte_size() > options.detach_above && bits_of(tensor.dtype()) >= 8 && tensor.dtype() != DType::String) {
+      detach(tensor, initializer, options, slice);
+    } else {
+      onnx_io::tensor_to_proto(tensor, initializer);
+    }
+    if (origin.overridable.contains(id)) declare(*body.add_input(), graph, id, type_of(tensor));
+  }
+
+  std::unordered_map<ValueId, int> positions;
+  for (std::size_t i = 0; i < window.outputs.size(); ++i) {
+    const ValueId id = window.outputs[i];
+    if (!positions.emplace(id, body.output_size()).second) continue;
+    Type type = window.output_types.empty() ? Type{} : window.output_types[i];
+    if (type.dtype == DType::Undefined) type = {.kind = graph.edges[id].type.kind, .dtype = graph.edges[id].type.dtype};
+    declare(*body.add_output(), graph, id, type);
+  }
+  for (const ValueId id : window.shared_outputs) {
+    const std::string name = graph.edges[id].name + ".nodediff_copy";
+    onnx::NodeProto& identity = *body.add_node();
+    identity.set_name(name);
+    identity.set_op_type("Identity");
+    identity.add_input(graph.edges[id].name);
+    identity.add_output(name);
+    onnx::ValueInfoProto copy = body.output(positions.at(id));
+    copy.set_name(name);
+    *body.add_output() = std::move(copy);
+  }
+  if (!model.SerializeToString(&slice.model)) unsupported("the window is too large for one ONNX file");
+  return slice;
+}
+
+}  // namespace nodediff

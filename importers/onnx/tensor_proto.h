@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "importers/onnx/origin.h"
+
+namespace nodediff::onnx_io {
+
+/// External data is looked for in `folder`. Throws Error, naming the tensor.
+Tensor tensor_from_proto(const onnx::TensorProto& proto, const std::string& folder);
+Tensor tensor_from_proto(const onnx::SparseTensorProto& proto, const std::string& folder);
+void tensor_to_proto(const Tensor& tensor, onnx::TensorProto& proto);
+
+/// From little-endian bytes, with 2- and 4-bit elements packed. It borrows them if they have an `owner` and are
+/// aligned.
+Tensor tensor_from_packed(DType dtype, Shape shape, std::string_view bytes, std::shared_ptr<const void> owner = {});
+std::string packed_bytes(const Tensor& tensor);
+
+Type type_from_proto(const onnx::TypeProto& proto);
+void type_to_proto(const Type& type, onnx::TypeProto& proto);
+
+}  // namespace nodediff::onnx_io

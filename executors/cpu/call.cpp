@@ -1,0 +1,218 @@
+#include "executors/cpu/call.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "engine/ir/elements.h"
+#include "engine/support/parallel.h"
+#include "engine/support/random.h"
+#include "engine/support/text.h"
+#include "executors/cpu/evaluate.h"
+
+namespace nodediff::cpu {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+Values evaluate_graph(const Graph& graph, const Values& inputs, const Rounding& rounding, bool as_parts) {
+  const Window window = whole_window(graph);
+  Values constants;
+  for (const ValueId constant : window.constants) constants.push_back(graph.edges[constant].constant);
+  return evaluate(window, inputs, constants, rounding, as_parts);
+}
+
+/// Adds without losing digits, so that a float64 model's reference is better than its candidates.
+double compensated_total(const Sum& sum) {
+  double total = sum.bias;
+  double lost = 0;
+  for (const double term : sum.terms) {
+    const double next = total + term;
+    lost += std::fabs(total) >= std::fabs(term) ? (total - next) + term : (term - next) + total;
+    total = next;
+  }
+  return std::isfinite(total) ? total + lost : total;
+}
+
+}  // namespace
+
+Call::Call(std::span<const Value> inputs, std::size_t output_count, const Op& op, const Rounding& rounding,
+           const Node* node)
+    : Operands(inputs, output_count),
+      rounding_(rounding),
+      node_(node),
+      reals_(inputs.size()),
+      integers_(inputs.size()) {
+  if (auto types = op.infer(*this)) {
+    for (std::size_t output = 0; output < types->size(); ++output) declare(output, std::move((*types)[output]));
+  }
+}
+
+std::span<const double> Call::reals(std::size_t input) {
+  const Tensor& source = tensor(input);
+  if (!reals_[input]) reals_[input] = convert(source, DType::Float64);
+  return reals_[input].span<const double>();
+}
+
+std::span<const std::int64_t> Call::integers(std::size_t input) {
+  const Tensor& source = tensor(input);
+  if (!integers_[input]) integers_[input] = convert(source, DType::Int64);
+  return integers_[input].span<const std::int64_t>();
+}
+
+Call::Slot& Call::slot(std::size_t output) {
+  while (slots_.size() <= output) slots_.push_back(std::make_unique<Slot>());
+  return *slots_[output];
+}
+
+const TensorType& Call::output_type(std::size_t output) const {
+  require(output < slots_.size() && slots_[output]->type.dtype != DType::Undefined, "there is no output {}", output);
+  return slots_[output]->type;
+}
+
+void Call::declare(std::size_t output, TensorType type) {
+  element_count(type.shape);
+  slot(output).type = std::move(type);
+}
+
+const Tensor& Call::output(std::size_t output) {
+  const TensorType& type = output_type(output);
+  Value& value = slot(output).value;
+  if (!value) value = Tensor(storage_of(type.dtype, rounding_), type.shape).declared_as(type.dtype);
+  return value.tensor();
+}
+
+std::span<double> Call::real_output(std::size_t output) {
+  const TensorType& type = output_type(output);
+  Slot& target = slot(output);
+  if (!target.wide) {
+    target.wide = Tensor::zeros(DType::Float64, type.shape);
+    if (is_real(type.dtype) && !target.scales && !target.budget.has_scale()) target.budget.relative = 1;
+  }
+  return target.wide.span<double>();
+}
+
+std::span<std::int64_t> Call::integer_output(std::size_t output) {
+  Slot& target = slot(output);
+  if (!target.wide) target.wide = Tensor::zeros(DType::Int64, output_shape(output));
+  return target.wide.span<std::int64_t>();
+}
+
+void Call::set(std::size_t output, const Value& value) { slot(output).value = carry(value, rounding_); }
+
+Budget& Call::budget(std::size_t output) { return slot(output).budget; }
+
+std::span<double> Call::scales(std::size_t output) {
+  Slot& target = slot(output);
+  if (!target.scales) {
+    target.scales = Tensor::zeros(DType::Float64, output_shape(output));
+    target.budget.relative = 0;
+  }
+  return target.scales.span<double>();
+}
+
+void Call::sums(std::size_t output, std::int64_t count, Terms terms) {
+  const std::span<double> values = real_output(output);
+  const Tensor squares(DType::Float32, output_shape(output));
+  parallel_for(std::ssize(values), 16384 / std::max<std::int64_t>(count, 1), [&](std::int64_t begin, std::int64_t end) {
+    Sum sum;
+    for (std::int64_t i = begin; i < end; ++i) {
+      sum.terms.clear();
+      sum.bias = 0;
+      terms(i, sum);
+      double total = 0;
+      for (const double term : sum.terms) total += term * term;
+      values[i] = compensated_total(sum);
+      squares.span<float>()[i] = static_cast<float>(total);
+    }
+  });
+  if (is_real(output_type(output).dtype))
+    budget(output) = {.terms = std::move(terms), .count = count, .squares = squares};
+}
+
+void Call::step(std::size_t output, const std::function<Step(std::int64_t)>& before,
+                const std::function<double(std::int64_t, double)>& round) {
+  const Tensor& result = this->output(output);
+  const bool bounded = !rounding_.shadow && !rounding_.values_only;
+  const Tensor low = bounded ? Tensor(result.dtype(), result.shape()) : Tensor();
+  const Tensor high = bounded ? Tensor(result.dtype(), result.shape()) : Tensor();
+  const bool uncertain = rounding_.margin && rounding_.margin.size() == result.size();
+  const bool whole = !is_real(result.dtype());
+  parallel_for(result.size(), 4 * kChunk, [&](std::int64_t begin, std::int64_t end) {
+    std::vector<double> values(end - begin);
+    std::vector<double> lows(end - begin);
+    std::vector<double> highs(end - begin);
+    if (uncertain) read_reals(rounding_.margin, begin, values);
+    for (std::int64_t i = begin; i < end; ++i) {
+      const Step at = before(i);
+      const double reach = std::isfinite(at.value) ? at.slack + values[i - begin] * std::fabs(at.gain) : 0;
+      const double sign = rounding_.direction != 0
+                              ? rounding_.direction
+                              : random_sign(static_cast<std::uint32_t>(rounding_.seed), static_cast<std::uint32_t>(i));
+      const double value =
+          round(i, at.value + (rounding_.shadow && reach > 0 ? sign * std::min(reach, at.size / 2) : 0));
+      values[i - begin] = value;
+      if (!bounded) continue;
+      const double below = reach > 0 ? round(i, at.value - reach) : value;
+      const double above = reach > 0 ? round(i, at.value + reach) : value;
+      const double far = whole ? std::numeric_limits<double>::max() : kInfinity;
+      lows[i - begin] = at.undefined ? -far : std::min(below, above);
+      highs[i - begin] = at.undefined ? far : std::max(below, above);
+    }
+    write_reals(result, begin, values);
+    if (bounded) {
+      write_reals(low, begin, lows);
+      write_reals(high, begin, highs);
+    }
+  });
+  budget(output) = {.low = low, .high = high};
+}
+
+Rounding Call::inner_rounding(bool precise) {
+  Rounding inner = rounding_;
+  if (precise && !inner.shadow) inner.carrier = DType::Float64;
+  inner.seed = mix(rounding_.seed, parts_++);
+  inner.margin = {};
+  inner.values_only = !inner.shadow;
+  inner.on_body = nullptr;
+  return inner;
+}
+
+Values Call::apply(const Op& op, const Values& inputs, std::size_t output_count) {
+  return evaluate(op, inputs, output_count, inner_rounding(true), nullptr).values;
+}
+
+Values Call::apply(const Graph& definition, const Values& inputs) {
+  return evaluate_graph(definition, inputs, inner_rounding(true), true);
+}
+
+Values Call::run(const Graph& body, const Values& inputs, std::int64_t iteration) {
+  if (rounding_.on_body) rounding_.on_body(body, inputs, iteration);
+  return evaluate_graph(body, inputs, inner_rounding(false), false);
+}
+
+Expected Call::finish() {
+  Expected expected;
+  for (std::size_t output = 0; output < output_count(); ++output) {
+    Slot& source = slot(output);
+    if (source.wide) source.value = carry(source.wide.declared_as(source.type.dtype), rounding_);
+    if (source.scales && !rounding_.values_only) {
+      for (double& scale : source.scales.span<double>()) {
+        if (source.type.dtype != DType::Float64) scale = std::min(scale, highest_of(DType::Float32));
+      }
+      source.budget.scales =
+          convert(source.scales, source.type.dtype == DType::Float64 ? DType::Float64 : DType::Float32);
+    }
+    if (!source.value && (node_ == nullptr || node_->outputs[output] != kAbsent))
+      fail("the operator has no output {}", output);
+    if (parts_ > 0 && !source.budget.low) {
+      source.budget.composite = true;
+      if (!source.budget.has_scale() && is_real(source.value.dtype())) source.budget.relative = 1;
+    }
+    expected.values.push_back(std::move(source.value));
+    expected.budgets.push_back(std::move(source.budget));
+  }
+  return expected;
+}
+
+}  // namespace nodediff::cpu

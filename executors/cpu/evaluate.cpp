@@ -1,0 +1,115 @@
+#include "executors/cpu/evaluate.h"
+
+#include <cmath>
+#include <map>
+#include <unordered_map>
+
+#include "engine/ir/elements.h"
+#include "engine/ir/ops/basic.h"
+#include "engine/judge/noise.h"
+#include "engine/support/memory.h"
+#include "engine/support/random.h"
+#include "engine/support/text.h"
+#include "executors/cpu/call.h"
+
+namespace nodediff::cpu {
+namespace {
+
+std::map<std::string_view, Kernel>& registry() {
+  static std::map<std::string_view, Kernel> kernels;
+  return kernels;
+}
+
+Tensor carry_tensor(const Tensor& tensor, const Rounding& rounding) {
+  return convert(tensor.dense(), storage_of(tensor.declared(), rounding)).declared_as(tensor.declared());
+}
+
+void shake(const Expected& expected, const Rounding& rounding, bool is_part) {
+  for (std::size_t output = 0; output < expected.values.size(); ++output) {
+    const Value& value = expected.values[output];
+    const Budget& budget = expected.budgets[output];
+    if (!value.is_tensor() || !is_real(value.dtype()) || budget.composite || !budget.has_scale()) continue;
+    // The reference keeps a composite's parts unrounded, but a candidate may store each in the half type.
+    const double relative = is_part && is_half(value.dtype()) ? std::ldexp(0.5, -precision_of(value.dtype())) : 0;
+    add_noise(value.tensor(), budget, rounding.arithmetic, rounding.gain, relative, mix(rounding.seed, output));
+  }
+}
+
+}  // namespace
+
+Kernels::Kernels(std::initializer_list<Kernel> kernels) {
+  for (const Kernel& kernel : kernels) registry().emplace(kernel.name, kernel);
+}
+
+bool has_kernel(std::string_view op_name) { return registry().contains(op_name); }
+
+DType storage_of(DType declared, const Rounding& rounding) {
+  const bool carried = is_half(declared) || declared == DType::Float32;
+  return carried && rounding.carrier != DType::Undefined ? rounding.carrier : declared;
+}
+
+Value carry(const Value& value, const Rounding& rounding) {
+  if (value.is_tensor()) return carry_tensor(value.tensor(), rounding);
+  if (value.kind() != Value::Kind::Sequence) return value;
+  std::vector<Tensor> items;
+  for (const Tensor& item : value.items()) items.push_back(carry_tensor(item, rounding));
+  return Value::sequence(value.dtype(), std::move(items));
+}
+
+Expected evaluate(const Op& op, std::span<const Value> inputs, std::size_t output_count, const Rounding& rounding,
+                  const Node* node) {
+  if (const auto* opaque = op.get_if<op::Opaque>()) throw Unsupported(opaque->reason);
+  const auto found = registry().find(op.name());
+  if (found == registry().end()) unsupported("the reference has no kernel for {}", op.name());
+  const Kernel& kernel = found->second;
+  Values carried;
+  carried.reserve(inputs.size());
+  for (const Value& input : inputs) carried.push_back(kernel.any_storage ? input.dense() : carry(input, rounding));
+  Call call(carried, output_count, op, rounding, node);
+  kernel.run(op, call);
+  Expected expected = call.finish();
+  if (rounding.shadow) shake(expected, rounding, node == nullptr);
+  return expected;
+}
+
+Values evaluate(const Window& window, std::span<const Value> inputs, std::span<const Value> constants,
+                const Rounding& rounding, bool as_parts) {
+  const Graph& graph = *window.graph;
+  require(inputs.size() == window.inputs.size(), "graph '{}' takes {}, not {}", graph.name,
+          counted(std::ssize(window.inputs), "input"), inputs.size());
+  std::unordered_map<ValueId, Value> values;
+  for (std::size_t i = 0; i < inputs.size(); ++i) values[window.inputs[i]] = inputs[i];
+  for (std::size_t i = 0; i < constants.size(); ++i) values[window.constants[i]] = constants[i];
+  std::unordered_map<ValueId, NodeId> last_reader;
+  for (const NodeId id : window.nodes) {
+    for (const ValueId input : graph.nodes[id].inputs) last_reader[input] = id;
+  }
+  for (const ValueId output : window.outputs) last_reader[output] = kAbsent;
+
+  Rounding local = rounding;
+  for (const NodeId id : window.nodes) {
+    const Node& node = graph.nodes[id];
+    Values operands;
+    for (const ValueId input : node.inputs) operands.push_back(input == kAbsent ? Value() : values[input]);
+    local.seed = mix(rounding.seed, id);
+    try {
+      const bool is_part = as_parts && node.bodies.empty();
+      Expected expected = evaluate(node.op, operands, node.outputs.size(), local, is_part ? nullptr : &node);
+      for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+        if (last_reader.contains(node.outputs[i])) values[node.outputs[i]] = std::move(expected.values[i]);
+      }
+    } catch (const MemoryLimitError&) {
+      throw;
+    } catch (const Error& error) {
+      fail("node '{}' ({}): {}", node.name, node.op_type, error.what());
+    }
+    for (const ValueId input : node.inputs) {
+      if (last_reader[input] == id) values.erase(input);
+    }
+  }
+  Values outputs;
+  for (const ValueId output : window.outputs) outputs.push_back(values[output]);
+  return outputs;
+}
+
+}  // namespace nodediff::cpu

@@ -1,0 +1,170 @@
+#include "executors/ort/ort.h"
+
+#include <algorithm>
+
+#include "engine/support/text.h"
+#include "executors/ort/library.h"
+#include "executors/ort/values.h"
+#include "importers/onnx/import.h"
+#include "importers/onnx/slice.h"
+
+namespace nodediff::ort {
+namespace {
+
+/// Larger constants are lent to the session instead of being serialised. Shape inference reads the small ones.
+constexpr std::size_t kLendAbove = 4096;
+
+/// Without the source locations that ONNX Runtime puts before the cause.
+std::string tidy(std::string message) {
+  for (std::size_t at = message.find(" was false. "); at != std::string::npos; at = message.find(" was false. ")) {
+    if (at + 13 >= message.size()) break;
+    message.erase(0, at + 12);
+  }
+  return message.substr(0, message.find_last_not_of(" \n") + 1);
+}
+
+class OrtPlan final : public Plan {
+ public:
+  OrtPlan(const Library& library, const Window& window, std::span<const Type> inputs, std::span<const Value> constants,
+          OrtSessionOptions* options)
+      : library_(library), window_(window), session_(nullptr, library.api->ReleaseSession) {
+    const OrtApi& api = *library.api;
+    const std::string file = window.untouched ? file_of(*window.graph) : "";
+    if (!file.empty()) {
+      session_ = library.make(api.ReleaseSession, [&](OrtSession** made) {
+        return api.CreateSession(library.environment, file.c_str(), options, made);
+      });
+      return;
+    }
+    slice_ = slice_model(window, inputs, constants, {.detach_above = kLendAbove});
+    for (const Slice::Detached& constant : slice_.detached) {
+      const char* name = constant.name.c_str();
+      const OrtValue* value = lent_.emplace_back(to_ort(library, constant.tensor)).get();
+      library.check(api.AddExternalInitializers(options, &name, &value, 1));
+    }
+    session_ = library.make(api.ReleaseSession, [&](OrtSession** made) {
+      return api.CreateSessionFromArray(library.environment, slice_.model.data(), slice_.model.size(), options, made);
+    });
+  }
+
+  Result<Outputs> run(std::span<const Value> inputs) override {
+    try {
+      return feed(inputs);
+    } catch (const CallError& error) {
+      return Failure{error.code == ORT_NOT_IMPLEMENTED ? Failure::Kind::Unsupported : Failure::Kind::Error,
+                     tidy(error.what())};
+    }
+  }
+
+ private:
+  Outputs feed(std::span<const Value> inputs) {
+    const Graph& graph = *window_.graph;
+    Values dense;
+    std::vector<Handle<OrtValue>> owners;
+    std::vector<const char*> input_names;
+    std::vector<const OrtValue*> input_values;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i].kind() == Value::Kind::None) continue;
+      input_names.push_back(graph.edges[window_.inputs[i]].name.c_str());
+      input_values.push_back(owners.emplace_back(to_ort(library_, dense.emplace_back(inputs[i].dense()))).get());
+    }
+    std::vector<const char*> output_names;
+    for (const ValueId output : window_.outputs) output_names.push_back(graph.edges[output].name.c_str());
+    std::vector<OrtValue*> results(output_names.size());
+    library_.check(library_.api->Run(session_.get(), nullptr, input_names.data(), input_values.data(),
+                                     input_values.size(), output_names.data(), output_names.size(), results.data()));
+
+    std::vector<Handle<OrtValue>> owned;
+    owned.reserve(results.size());
+    for (OrtValue* result : results) owned.emplace_back(result, library_.api->ReleaseValue);
+    Outputs outputs;
+    for (Handle<OrtValue>& result : owned)
+      outputs.values.push_back(unalias(from_ort(library_, std::move(result)), dense));
+    return outputs;
+  }
+
+  /// An output that is just an input or a lent constant points into memory that it does not own.
+  Value unalias(const Value& output, Values borrowed) const {
+    for (const Slice::Detached& constant : slice_.detached) borrowed.emplace_back(constant.tensor);
+    for (const Value& source : borrowed) {
+      if (!output.is_tensor() || !source.is_tensor() || source.tensor().bytes() != output.tensor().bytes()) continue;
+      return Tensor::borrow(output.dtype(), output.tensor().shape(), source.tensor().bytes(),
+                            source.tensor().storage());
+    }
+    return output;
+  }
+
+  const Library& library_;
+  const Window& window_;
+  Slice slice_;
+  std::vector<Handle<OrtValue>> lent_;
+  Handle<OrtSession> session_;
+};
+
+class OrtExecutor final : public Executor {
+ public:
+  explicit OrtExecutor(const Spec& spec)
+      : spec_(spec),
+        level_(spec.choice("opt", {"all", "none", "basic", "extended"})),
+        cuda_(spec.choice("provider", {"cpu", "cuda"}) == "cuda"),
+        library_(*Library::load(spec.get("lib"))) {
+    try {
+      options();
+    } catch (const CallError& error) {
+      unsupported("ONNX Runtime {} cannot run '{}': {}", library_.version, spec.to_string(), tidy(error.what()));
+    }
+  }
+
+  /// The CUDA provider uses TF32 by default, and is not told otherwise: that is what its users run.
+  ExecutorTraits traits() const override {
+    return {
+        .version = library_.version, .arithmetic = {.truncating = cuda_}, .fuses = true, .concurrency = cuda_ ? 1 : 0};
+  }
+
+  Result<std::unique_ptr<Plan>> prepare(const Window& window, std::span<const Type> inputs,
+                                        std::span<const Value> constants) override {
+    try {
+      return std::unique_ptr<Plan>(std::make_unique<OrtPlan>(library_, window, inputs, constants, options().get()));
+    } catch (const CallError& error) {
+      return Failure{Failure::Kind::Unsupported, tidy(error.what())};
+    }
+  }
+
+ private:
+  Handle<OrtSessionOptions> options() const {
+    const OrtApi& api = *library_.api;
+    auto options = library_.make(api.ReleaseSessionOptions, api.CreateSessionOptions);
+    const auto level = level_ == "none"       ? ORT_DISABLE_ALL
+                       : level_ == "basic"    ? ORT_ENABLE_BASIC
+                       : level_ == "extended" ? ORT_ENABLE_EXTENDED
+                                              : ORT_ENABLE_ALL;
+    library_.check(api.SetSessionGraphOptimizationLevel(options.get(), level));
+    library_.check(api.DisablePerSessionThreads(options.get()));
+    // A session runs once, so an arena and a memory plan would only hold on to memory.
+    library_.check(api.DisableCpuMemArena(options.get()));
+    library_.check(api.DisableMemPattern(options.get()));
+    for (const auto& [key, value] : spec_.keys) {
+      if (key.find('.') != std::string::npos)
+        library_.check(api.AddSessionConfigEntry(options.get(), key.c_str(), value.c_str()));
+    }
+    if (cuda_) {
+      const auto provider = library_.make(api.ReleaseCUDAProviderOptions, api.CreateCUDAProviderOptions);
+      library_.check(api.SessionOptionsAppendExecutionProvider_CUDA_V2(options.get(), provider.get()));
+    }
+    return options;
+  }
+
+  Spec spec_;
+  std::string level_;
+  bool cuda_;
+  const Library& library_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executor> make_executor(const Spec& spec) {
+  spec.require_keys({"lib", "opt", "provider"}, true);
+  return std::make_unique<OrtExecutor>(spec);
+}
+
+}  // namespace nodediff::ort

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace nodediff {
+
+/// An executor as the user names it: `name` or `name:key=value,...`. The key `cmd` takes the rest of the text.
+struct Spec {
+  std::string name;
+  std::map<std::string, std::string> keys;
+
+  /// Throws Error for a key without a value, or one given twice.
+  static Spec parse(std::string_view text);
+  /// Text that parses to the same.
+  std::string to_string() const;
+
+  std::string get(const std::string& key, std::string_view fallback = "") const;
+  /// The key's value, which must be one of `values`. The first is the default.
+  std::string choice(const std::string& key, const std::vector<std::string>& values) const;
+  /// Throws Error, suggesting the nearest, for a key that is not `label`, not among these and not allowed a dot.
+  void require_keys(const std::vector<std::string>& known, bool dotted = false) const;
+};
+
+}  // namespace nodediff

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "executors/spec.h"
+#include "nodediff/executor.h"
+
+// Candidates run in this process, for speed. When one crashes or hangs, the program replaces itself with the same
+// command, and this time each candidate runs in a child, where a crash or hang is only a failure of one window.
+
+namespace nodediff {
+
+/// Seconds that a candidate may take to prepare or to run one window.
+inline constexpr double kDefaultTimeout = 120;
+
+/// Lets this process start again as described above. Only the program's `main` calls it, before any thread starts.
+void arm_supervisor(char** argv);
+
+/// The executor with these faults (NODE:KIND[=ARG]) planted. A timeout of 0 is the default one. Throws as
+/// `make_executor` does. Write no result while it lives: a restart would write it again.
+std::unique_ptr<Executor> make_candidate(const Spec& spec, std::span<const std::string> faults = {},
+                                         double timeout = 0);
+
+/// Why the program started again, such as "a candidate crashed"; empty if it did not.
+std::string restart_cause();
+
+/// The hidden subcommand that is such a child. Takes the words after `serve` and gives the exit status.
+int serve(std::span<const std::string> words);
+
+}  // namespace nodediff

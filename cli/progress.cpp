@@ -1,0 +1,47 @@
+#include "cli/progress.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "engine/support/text.h"
+
+namespace nodediff::cli {
+namespace {
+
+constexpr std::int64_t kBarWidth = 24;
+constexpr auto kRedrawEvery = std::chrono::milliseconds(80);
+
+bool can_redraw() {
+  const char* terminal = std::getenv("TERM");
+  return isatty(STDERR_FILENO) != 0 && (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
+std::size_t columns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace
+
+ProgressBar::ProgressBar() : enabled_(can_redraw()) {}
+
+void ProgressBar::update(std::string_view stage, std::int64_t done, std::int64_t total) {
+  const auto now = std::chrono::steady_clock::now();
+  if (!enabled_ || (drawn_ && now - last_drawn_ < kRedrawEvery)) return;
+  const std::int64_t filled = total > 0 ? std::clamp<std::int64_t>(done * kBarWidth / total, 0, kBarWidth) : 0;
+  const std::string line = text("[{:<{}}] {}/{} {}", std::string(filled, '#'), kBarWidth, done, total, stage);
+  std::fprintf(stderr, "\r%s\x1b[K", line.substr(0, columns() - 1).c_str());
+  drawn_ = true;
+  last_drawn_ = now;
+}
+
+void ProgressBar::clear() {
+  if (drawn_) std::fputs("\r\x1b[K", stderr);
+  drawn_ = false;
+}
+
+}  // namespace nodediff::cli

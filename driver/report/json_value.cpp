@@ -1,0 +1,116 @@
+#include <nlohmann/json.hpp>
+
+#include "driver/report/json.h"
+#include "engine/support/text.h"
+
+namespace nodediff {
+namespace {
+
+using Json = nlohmann::json;
+
+const Json& json_at(const void* node) { return *static_cast<const Json*>(node); }
+const void* node_of(const Json& json) { return json.is_null() ? nullptr : &json; }
+
+}  // namespace
+
+struct JsonValue::Document {
+  std::string source;
+  Json root;
+};
+
+JsonValue JsonValue::parse(std::string_view json, std::string_view source) {
+  try {
+    auto document = std::make_shared<Document>(std::string(source), Json::parse(json));
+    return {document, node_of(document->root), "the document"};
+  } catch (const Json::exception& error) {
+    const std::string_view message = error.what();
+    fail("{}: is not JSON: {}", source, message.substr(message.find("] ") + 2, 200));
+  }
+}
+
+const std::string& JsonValue::source() const { return document_->source; }
+
+void JsonValue::reject(std::string_view expected) const { fail("{}: '{}' must be {}", source(), field_, expected); }
+
+JsonValue JsonValue::operator[](std::string_view key) const {
+  if (node_ == nullptr) return *this;
+  const Json& json = json_at(node_);
+  if (!json.is_object()) reject("an object");
+  const auto found = json.find(key);
+  return found == json.end() ? JsonValue(document_, nullptr, field_)
+                             : JsonValue(document_, node_of(*found), found.key());
+}
+
+JsonValue JsonValue::at(std::string_view key) const {
+  JsonValue member = (*this)[key];
+  if (!member) fail("{}: the field '{}' is missing", source(), key);
+  return member;
+}
+
+std::vector<JsonValue> JsonValue::items() const {
+  std::vector<JsonValue> items;
+  if (node_ == nullptr) return items;
+  const Json& json = json_at(node_);
+  if (!json.is_array()) reject("a list");
+  items.reserve(json.size());
+  for (const Json& item : json) items.push_back({document_, node_of(item), field_});
+  return items;
+}
+
+std::vector<std::pair<std::string, JsonValue>> JsonValue::members() const {
+  std::vector<std::pair<std::string, JsonValue>> members;
+  if (node_ == nullptr) return members;
+  const Json& json = json_at(node_);
+  if (!json.is_object()) reject("an object");
+  for (const auto& [key, value] : json.get_ref<const Json::object_t&>()) {
+    members.emplace_back(key, JsonValue(document_, node_of(value), key));
+  }
+  return members;
+}
+
+std::string JsonValue::string() const {
+  if (node_ == nullptr) return {};
+  if (!json_at(node_).is_string()) reject("text");
+  return json_at(node_).get_ref<const std::string&>();
+}
+
+std::vector<std::string> JsonValue::strings() const {
+  std::vector<std::string> strings;
+  for (const JsonValue& item : items()) strings.push_back(item.string());
+  return strings;
+}
+
+std::int64_t JsonValue::integer() const {
+  if (node_ == nullptr) return 0;
+  if (!json_at(node_).is_number_integer()) reject("an integer");
+  return json_at(node_).get<std::int64_t>();
+}
+
+std::uint64_t JsonValue::natural() const {
+  if (node_ == nullptr) return 0;
+  if (!json_at(node_).is_number_unsigned()) reject("an integer that is not negative");
+  return json_at(node_).get<std::uint64_t>();
+}
+
+std::optional<double> JsonValue::real() const {
+  if (node_ == nullptr) return std::nullopt;
+  if (!json_at(node_).is_number()) reject("a number");
+  return json_at(node_).get<double>();
+}
+
+bool JsonValue::boolean() const {
+  if (node_ == nullptr) return false;
+  if (!json_at(node_).is_boolean()) reject("true or false");
+  return json_at(node_).get<bool>();
+}
+
+void JsonValue::require_version(std::string_view key, int newest, std::string_view what) const {
+  require(node_ != nullptr && json_at(node_).is_object() && (*this)[key], "{}: is not a {}: it has no field '{}'",
+          source(), what, key);
+  const std::int64_t version = at(key).integer();
+  if (version < 1) at(key).reject("1 or more");
+  require(version <= newest, "{}: is a {} of version {}, and this nodediff reads up to {}; upgrade nodediff", source(),
+          what, version, newest);
+}
+
+}  // namespace nodediff

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "nodediff/result.h"
+
+namespace nodediff {
+
+/// Text for a terminal, built line by line from printable parts.
+class Screen {
+ public:
+  enum class Ink { Plain, Bold, Faint, Red, Green, Yellow };
+
+  explicit Screen(bool colour) : colour_(colour) {}
+
+  static Ink ink_of(Status status);
+  std::string paint(std::string_view part, Ink ink) const;
+  void line(std::string_view content);
+  /// Makes the next line, if there is one, start a paragraph.
+  void gap() { gap_ = !text_.empty(); }
+  const std::string& contents() const { return text_; }
+
+ private:
+  bool colour_;
+  bool gap_ = false;
+  std::string text_;
+};
+
+/// A finding in full, with up to `elements` of its worst elements.
+void show_finding(Screen& screen, const Finding& finding, std::size_t elements);
+
+/// The unchecked nodes, by reason, in up to `limit` lines and one for the rest.
+void show_unchecked(Screen& screen, const CandidateResult& candidate, std::size_t limit);
+
+}  // namespace nodediff

@@ -1,0 +1,172 @@
+#include "driver/report/summary.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <map>
+
+#include "driver/report/escape.h"
+#include "driver/report/report.h"
+#include "engine/support/text.h"
+
+namespace nodediff {
+namespace {
+
+constexpr std::size_t kNameWidth = 100;
+
+/// The links of a chain, with its middle left out if it is long.
+std::string linked(std::vector<std::string> links, std::size_t limit) {
+  if (links.size() > limit) {
+    const std::string gap = text("({} more)", links.size() - 3);
+    links = {links[0], links[1], gap, links.back()};
+  }
+  return join(links, " -> ");
+}
+
+std::string share_text(std::int64_t part, std::int64_t whole) {
+  const double percent = 100.0 * static_cast<double>(part) / static_cast<double>(whole);
+  if (percent < 0.01) return "under 0.01%";
+  return part < whole && percent > 99.9 ? "over 99.9%" : number_text(percent) + "%";
+}
+
+}  // namespace
+
+std::string_view name_of(Status status) {
+  return std::array{"pass", "diverged", "inconclusive", "error"}.at(static_cast<std::size_t>(status));
+}
+
+std::string_view name_of(Verdict verdict) {
+  return std::array{"match", "diverged", "covered", "unchecked"}.at(static_cast<std::size_t>(verdict));
+}
+
+std::string_view name_of(FindingKind kind) {
+  constexpr std::array kNames{"values",           "precision", "nonfinite",     "shape", "type",
+                              "nondeterministic", "unwritten", "out-of-bounds", "crash"};
+  return kNames.at(static_cast<std::size_t>(kind));
+}
+
+std::string_view name_of(Scope scope) {
+  return std::array{"node", "fused", "stretch"}.at(static_cast<std::size_t>(scope));
+}
+
+int exit_status(Status status) { return std::array{0, 1, 3, 2}.at(static_cast<std::size_t>(status)); }
+
+std::int64_t count_nodes(const CandidateResult& candidate, Verdict verdict) {
+  return std::ranges::count(candidate.nodes, verdict, &NodeResult::verdict);
+}
+
+std::string status_word(Status status) {
+  std::string word(name_of(status));
+  for (char& letter : word) letter = static_cast<char>(std::toupper(letter));
+  return word;
+}
+
+std::string candidate_title(const CandidateResult& candidate) {
+  const std::size_t colon = candidate.spec.find(':');
+  const std::string name = candidate.spec.substr(0, colon);
+  std::vector<std::string> details;
+  if (!candidate.label.starts_with(name)) details.push_back(name);
+  if (colon != std::string::npos) {
+    for (const std::string& key : split(candidate.spec.substr(colon + 1), ',')) {
+      if (!key.starts_with("label=")) details.push_back(brief(key, 40));
+    }
+  }
+  std::string title = brief(candidate.label, 40);
+  if (!candidate.version.empty()) title += " " + brief(candidate.version, 60);
+  return details.empty() ? title : text("{} ({})", title, brief(join(details, ", "), 80));
+}
+
+std::string outcome_text(const CandidateResult& candidate) {
+  const std::int64_t nodes = std::ssize(candidate.nodes);
+  const std::int64_t unchecked = count_nodes(candidate, Verdict::Unchecked);
+  const std::int64_t covered = count_nodes(candidate, Verdict::Covered);
+  if (nodes == unchecked && candidate.findings.empty()) {
+    if (nodes > 0) return text("nothing checked; {} unchecked", counted(nodes, "node"));
+    return candidate.status == Status::Pass ? "no node to check" : "nothing checked";
+  }
+  std::string outcome = candidate.findings.empty() ? "no finding" : counted(std::ssize(candidate.findings), "finding");
+  outcome += " in " + counted(nodes, "node");
+  if (covered > 0) outcome += text(", {} judged only within a stretch", covered);
+  if (unchecked > 0) outcome += text(", {} unchecked", unchecked);
+  return outcome;
+}
+
+std::string chain_text(const Finding& finding) {
+  if (finding.nodes.empty()) return "the whole graph";
+  std::vector<std::string> links;
+  for (std::size_t i = 0; i < finding.nodes.size(); ++i) {
+    links.push_back(brief(finding.nodes[i], kNameWidth));
+    if (i < finding.ops.size()) links.back() += " " + brief(finding.ops[i], 40);
+  }
+  return linked(std::move(links), 5);
+}
+
+std::string pattern_text(const Finding& finding) {
+  std::vector<std::string> links;
+  for (const std::string& op : finding.ops) links.push_back(brief(op, 40));
+  return links.empty() ? "the whole graph" : linked(std::move(links), 7);
+}
+
+std::string fault_text(const Finding& finding) {
+  constexpr std::array kFaults{"wrong values",
+                               "less precise than the model declares",
+                               "NaN or infinity differs",
+                               "wrong shape",
+                               "wrong type",
+                               "differs from run to run",
+                               "leaves elements unwritten",
+                               "writes out of bounds",
+                               "fails to run"};
+  const std::string fault = kFaults.at(static_cast<std::size_t>(finding.kind));
+  if (finding.scope == Scope::Node) return fault;
+  if (finding.scope == Scope::Stretch) return fault + ", somewhere in this stretch";
+  return "right alone, wrong together" + (finding.kind == FindingKind::Values ? "" : ": " + fault);
+}
+
+std::string extent_text(const Finding& finding) {
+  std::vector<std::string> parts;
+  if (finding.wrong > 0 && finding.total > 0) {
+    parts.push_back(text("{} of {} wrong ({})", finding.wrong, counted(finding.total, "element"),
+                         share_text(finding.wrong, finding.total)));
+  }
+  if (!finding.hint.empty()) parts.push_back(brief(finding.hint, 400));
+  return join(parts, ", ");
+}
+
+std::string number_text(double value) {
+  return value >= 999.5 && value < 99999.5 ? text("{:.0f}", value) : text("{:.3g}", value);
+}
+
+std::string list_text(const std::vector<std::string>& items, std::size_t limit) {
+  std::vector<std::string> shown;
+  for (std::size_t i = 0; i < std::min(limit, items.size()); ++i) shown.push_back(brief(items[i], kNameWidth));
+  return join(shown, ", ") + (items.size() > limit ? text(" and {} more", items.size() - limit) : "");
+}
+
+std::vector<Group> grouped(const std::vector<std::pair<std::string, std::string>>& pairs) {
+  std::vector<Group> groups;
+  std::map<std::string_view, std::size_t> positions;
+  for (const auto& [key, item] : pairs) {
+    const auto [position, added] = positions.try_emplace(key, groups.size());
+    if (added) groups.push_back({key});
+    groups[position->second].items.push_back(item);
+  }
+  std::ranges::stable_sort(groups, std::greater(), [](const Group& group) { return group.items.size(); });
+  return groups;
+}
+
+std::string tally_text(const std::vector<std::string>& items, std::size_t limit) {
+  std::vector<std::pair<std::string, std::string>> pairs;
+  for (const std::string& item : items) pairs.emplace_back(item, "");
+  std::vector<std::string> parts;
+  std::int64_t others = std::ssize(items);
+  for (const Group& group : grouped(pairs)) {
+    if (parts.size() == limit) break;
+    parts.push_back(text("{} {}", group.items.size(), brief(group.key, 60)));
+    others -= std::ssize(group.items);
+  }
+  if (others > 0) parts.push_back(counted(others, "other"));
+  return join(parts, ", ");
+}
+
+}  // namespace nodediff

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "nodediff/result.h"
+
+// The phrases that the reports share. Each is printable and fits a line.
+
+namespace nodediff {
+
+std::int64_t count_nodes(const CandidateResult& candidate, Verdict verdict);
+
+/// "PASS"
+std::string status_word(Status status);
+/// "ort 1.24.2 (opt=all)"
+std::string candidate_title(const CandidateResult& candidate);
+/// "1 finding in 15 nodes, 2 unchecked"
+std::string outcome_text(const CandidateResult& candidate);
+/// "n7 Pad -> n8 MaxPool"
+std::string chain_text(const Finding& finding);
+/// "Pad -> MaxPool"
+std::string pattern_text(const Finding& finding);
+/// "right alone, wrong together"
+std::string fault_text(const Finding& finding);
+/// "61 of 256 elements wrong (23.8%), only at the border"
+std::string extent_text(const Finding& finding);
+/// Three significant digits.
+std::string number_text(double value);
+/// "a, b, c and 4 more"
+std::string list_text(const std::vector<std::string>& items, std::size_t limit);
+
+/// Items that share a key.
+struct Group {
+  std::string key;
+  std::vector<std::string> items;
+};
+
+/// Gathers (key, item) pairs: the largest group first, and otherwise in order of appearance.
+std::vector<Group> grouped(const std::vector<std::pair<std::string, std::string>>& pairs);
+/// "60 Conv, 32 MatMul, 8 others"
+std::string tally_text(const std::vector<std::string>& items, std::size_t limit);
+
+}  // namespace nodediff

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "engine/support/random.h"
+#include "executors/cpu/call.h"
+
+namespace nodediff::cpu {
+
+/// One input position and its share of an interpolated value.
+struct Tap {
+  /// Stands for a constant beyond the edge.
+  static constexpr std::int64_t kOutside = -1;
+  std::int64_t index = 0;
+  double weight = 1;
+};
+
+/// How far float32 arithmetic may move a coordinate, relative to its size.
+inline constexpr double kCoordinateDoubt = 4 * 0x1p-24;
+
+inline double linear_weight(double distance) { return std::fmax(0, 1 - std::fabs(distance)); }
+
+/// Keys's cubic convolution kernel.
+inline double cubic_weight(double distance, double a) {
+  const double x = std::fabs(distance);
+  if (x <= 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
+  return x < 2 ? ((a * x - 5 * a) * x + 8 * a) * x - 4 * a : 0;
+}
+
+/// Where two results are right, whether this evaluation is a shadow that takes the second.
+inline bool takes_other_reading(const Rounding& rounding, std::uint64_t choice = 0) {
+  return rounding.shadow && (rounding.direction != 0 ? rounding.direction > 0 : uniform(rounding.seed, choice) < 0.5);
+}
+
+}  // namespace nodediff::cpu

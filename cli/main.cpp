@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "cli/command.h"
+#include "driver/supervisor.h"
 #include "driver/version.h"
 #include "engine/support/text.h"
 
@@ -191,6 +192,7 @@ int exit_status(Status status) {
 int main(int count, char** arguments) {
   using namespace nodediff;
   try {
+    arm_supervisor(arguments);
     return cli::dispatch({arguments + 1, arguments + count});
   } catch (const Unsupported& error) {
     return cli::complain(error.what(), Status::Inconclusive);

@@ -1,19 +1,46 @@
 #include "driver/supervisor.h"
 
+#include <sys/resource.h>
+
+#include "driver/process_entry.h"
 #include "driver/registry.h"
+#include "driver/restart.h"
+#include "engine/support/memory.h"
+#include "engine/support/parallel.h"
 #include "engine/support/text.h"
+#include "executors/faulty/faulty.h"
+#include "executors/process/process.h"
+#include "executors/process/server.h"
 
 namespace nodediff {
+namespace {
 
-void arm_supervisor(char** /*argv*/) {}
-
-std::unique_ptr<Executor> make_candidate(const Spec& spec, std::span<const std::string> faults, double /*timeout*/) {
+std::unique_ptr<Executor> make_here(const Spec& spec, std::span<const std::string> faults, double timeout) {
   require(faults.empty(), "this build cannot inject faults");
-  return make_executor(spec);
+  return spec.name == "process" ? make_process(spec, timeout) : make_executor(spec);
 }
 
-std::string restart_cause() { return {}; }
+std::unique_ptr<Executor> make_isolated(const Spec& spec, std::span<const std::string> faults, double timeout) {
+  std::string command = text("exec {} serve --threads {} --memory {} --timeout {} {}", shell_quote(armed_program()), thread_count(), memory_limit(),
+                             timeout, shell_quote(spec.to_string()));
+  for (const std::string& fault : faults) command += " --inject=" + shell_quote(fault);
+  return process::make_executor(command, timeout);
+}
 
-int serve(std::span<const std::string> /*words*/) { fail("this build cannot isolate candidates"); }
+}  // namespace
+
+std::unique_ptr<Executor> make_candidate(const Spec& spec, std::span<const std::string> faults, double timeout) {
+  if (timeout <= 0) timeout = kDefaultTimeout;
+  const auto make = [&] { return make_here(spec, faults, timeout); };
+  if (armed_program().empty() || (spec.name == "process" && faults.empty())) return make();
+  return restart_cause().empty() ? restart_on_failure(make, timeout) : make_isolated(spec, faults, timeout);
+}
+
+void serve(const Spec& spec, std::span<const std::string> faults, double timeout) {
+  // Bisecting a crash repeats it many times.
+  const rlimit no_core_files{0, 0};
+  setrlimit(RLIMIT_CORE, &no_core_files);
+  process::answer_requests([&] { return make_here(spec, faults, timeout > 0 ? timeout : kDefaultTimeout); });
+}
 
 }  // namespace nodediff

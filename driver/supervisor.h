@@ -26,7 +26,7 @@ std::unique_ptr<Executor> make_candidate(const Spec& spec, std::span<const std::
 /// Why the program started again, such as "a candidate crashed"; empty if it did not.
 std::string restart_cause();
 
-/// The hidden subcommand that is such a child. Takes the words after `serve` and gives the exit status.
-int serve(std::span<const std::string> words);
+/// What such a child does, as the hidden subcommand `serve`: answers the process protocol until the requests end.
+void serve(const Spec& spec, std::span<const std::string> faults, double timeout);
 
 }  // namespace nodediff

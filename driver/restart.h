@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "nodediff/executor.h"
+
+namespace nodediff {
+
+/// This program's file once `arm_supervisor` was called; empty in any other process.
+const std::string& armed_program();
+
+/// The executor that `make` gives. While it lives, a fatal signal on any thread, or a call to it that takes more than
+/// `timeout` seconds, replaces the process with the same command, in which `restart_cause` says why.
+std::unique_ptr<Executor> restart_on_failure(const std::function<std::unique_ptr<Executor>()>& make, double timeout);
+
+}  // namespace nodediff

@@ -102,7 +102,9 @@ struct Binary {
   Kind kind = Kind::Add;
 
   bool compares() const { return kind >= Kind::Equal; }
-  OpTraits traits() const { return {.elementwise = true, .decider = compares()}; }
+  OpTraits traits() const {
+    return {.elementwise = true, .decider = compares() || kind == Kind::Mod || kind == Kind::FMod};
+  }
   TensorTypes infer(const Operands& in) const;
 };
 

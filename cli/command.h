@@ -5,8 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "nodediff/result.h"
-
 namespace CLI {
 class App;
 }
@@ -65,8 +63,5 @@ template <class T>
 struct Subcommand {
   explicit Subcommand(CommandInfo info) { add_command(std::move(info), std::make_unique<T>()); }
 };
-
-/// 0 for a pass, 1 for a finding, 2 for an error and 3 for an inconclusive result.
-int exit_status(Status status);
 
 }  // namespace nodediff::cli

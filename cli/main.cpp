@@ -11,6 +11,9 @@
 namespace nodediff::cli {
 namespace {
 
+constexpr int kBadInput = 2;
+constexpr int kInconclusive = 3;
+
 struct Entry {
   CommandInfo info;
   std::unique_ptr<Command> command;
@@ -98,7 +101,7 @@ int dispatch(const std::vector<std::string>& words) {
   std::ranges::sort(registry(), {}, [](const Entry& entry) { return entry.info.order; });
   if (words.empty()) {
     std::fputs(overview().c_str(), stderr);
-    return exit_status(Status::Error);
+    return kBadInput;
   }
   const std::string& first = words.front();
   if (first == "help" && words.size() > 1) return run_command(find_command(words[1]), {"--help"});
@@ -112,9 +115,9 @@ int dispatch(const std::vector<std::string>& words) {
   return 0;
 }
 
-int complain(std::string_view message, Status status) {
+int complain(std::string_view message, int status) {
   std::fputs(text("nodediff: {}\n", message).c_str(), stderr);
-  return exit_status(status);
+  return status;
 }
 
 }  // namespace
@@ -173,20 +176,6 @@ void add_command(CommandInfo info, std::unique_ptr<Command> command) {
   registry().push_back({std::move(info), std::move(command)});
 }
 
-int exit_status(Status status) {
-  switch (status) {
-    case Status::Pass:
-      return 0;
-    case Status::Diverged:
-      return 1;
-    case Status::Error:
-      return 2;
-    case Status::Inconclusive:
-      break;
-  }
-  return 3;
-}
-
 }  // namespace nodediff::cli
 
 int main(int count, char** arguments) {
@@ -195,10 +184,10 @@ int main(int count, char** arguments) {
     arm_supervisor(arguments);
     return cli::dispatch({arguments + 1, arguments + count});
   } catch (const Unsupported& error) {
-    return cli::complain(error.what(), Status::Inconclusive);
+    return cli::complain(error.what(), cli::kInconclusive);
   } catch (const std::bad_alloc&) {
-    return cli::complain("out of memory", Status::Error);
+    return cli::complain("out of memory", cli::kBadInput);
   } catch (const std::exception& error) {
-    return cli::complain(error.what(), Status::Error);
+    return cli::complain(error.what(), cli::kBadInput);
   }
 }

@@ -4,7 +4,6 @@
 #include <cctype>
 #include <cmath>
 
-#include "engine/support/files.h"
 #include "engine/support/text.h"
 
 namespace nodediff::cli {
@@ -45,7 +44,7 @@ std::size_t parse_size(const std::string& size) {
 
 void add_input_options(Options& options, InputRequest& request) {
   options.heading("Inputs");
-  options.option("--inputs", "PATH", request.path, "A tensor file or folder; inputs that it lacks are generated");
+  options.option("--inputs", "PATH", request.path, "A tensor file or folder, in place of generated inputs");
   options.option("--dim", "NAME=N", request.dims, "The size of a symbolic dimension; repeatable");
   options.option("--shape", "INPUT=1x3x224x224", request.shapes, "The shape of a generated input; repeatable");
   options.option("--range", "INPUT=LO:HI", request.ranges, "Draw an input uniformly from LO to HI; repeatable");
@@ -96,21 +95,7 @@ void add_limit_options(Options& options, CheckRequest& request) {
   add_limit_options(options, request.threads, request.memory, request.timeout);
 }
 
-void OutputPaths::require_writable() const {
-  const std::vector<std::string> paths{json, html, junit, markdown};
-  for (const std::string& path : paths) {
-    if (path.empty()) continue;
-    require(std::ranges::count(paths, path) == 1, "two reports cannot both go to {}",
-            path == "-" ? "standard output" : path);
-    nodediff::require_writable(path);
-  }
-}
-
-bool OutputPaths::takes_standard_output() const {
-  return json == "-" || html == "-" || junit == "-" || markdown == "-";
-}
-
-void add_output_options(Options& options, OutputPaths& paths) {
+void add_output_options(Options& options, ReportPaths& paths) {
   options.heading("Outputs ('-' is standard output)");
   options.option("--json", "FILE", paths.json, "The result as JSON");
   options.option("--html", "FILE", paths.html, "A self-contained page");

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <string>
-
 #include "cli/command.h"
+#include "driver/report/report.h"
 #include "driver/request.h"
 
 // The groups of options that several commands share.
@@ -17,20 +16,7 @@ void add_check_options(Options& options, CheckRequest& request);
 void add_limit_options(Options& options, int& threads, std::size_t& memory, double& timeout);
 void add_limit_options(Options& options, CheckRequest& request);
 
-/// Where reports go. "-" is standard output.
-struct OutputPaths {
-  std::string json;
-  std::string html;
-  std::string junit;
-  std::string markdown;
-
-  /// Throws Error if one cannot be written, or if two are the same. Call it before the work starts.
-  void require_writable() const;
-  /// Standard output then carries nothing else.
-  bool takes_standard_output() const;
-};
-
 /// --json, --html, --junit and --markdown
-void add_output_options(Options& options, OutputPaths& paths);
+void add_output_options(Options& options, ReportPaths& paths);
 
 }  // namespace nodediff::cli

@@ -21,6 +21,9 @@ struct InputRequest {
   std::uint64_t seed = 0;
   /// Unset: one generated set, or every set that the files hold.
   std::optional<int> samples;
+  /// The same request serves many models, so a name that this model lacks (here, in a config or in a fault) is no
+  /// error.
+  bool many_models = false;
 };
 
 /// Everything that `nodediff check` can be told, but for where its reports go.

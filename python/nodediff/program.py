@@ -1,10 +1,22 @@
-"""Where the nodediff program is."""
+"""Finding and running the nodediff program."""
 
 import os
 import shutil
+import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
+
+
+class NodediffError(Exception):
+    """Bad usage or input, or anything else that left no result. The message is the program's own."""
+
+
+def own_program() -> Path | None:
+    """The wheel's program, or the build of the checkout that holds this package."""
+    paths = (_PACKAGE / "native/bin/nodediff", _PACKAGE.parents[1] / "build/bin/nodediff")
+    return next((path for path in paths if path.is_file()), None)
 
 
 def find_program() -> Path:
@@ -13,9 +25,24 @@ def find_program() -> Path:
         if found := shutil.which(named):
             return Path(found).absolute()
         raise FileNotFoundError(f"NODEDIFF is '{named}', which is not a program")
-    for path in (_PACKAGE / "native/bin/nodediff", _PACKAGE.parents[1] / "build/bin/nodediff"):
-        if path.is_file():
-            return path
+    if own := own_program():
+        return own
     if found := shutil.which("nodediff"):
         return Path(found).absolute()
     raise FileNotFoundError("cannot find the nodediff program; install the wheel, or set NODEDIFF to its path")
+
+
+def run_program(words: Sequence[str], writes: Path) -> str:
+    """Run the program, which must write the file `writes`, and return what it printed."""
+    done = subprocess.run(
+        [find_program(), *words],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        check=False,
+    )
+    if done.returncode not in (0, 1, 3) or not writes.exists():
+        message = done.stderr.strip().removeprefix("nodediff: ")
+        raise NodediffError(message or f"nodediff ended with status {done.returncode}")
+    return done.stdout

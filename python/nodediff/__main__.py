@@ -1,0 +1,23 @@
+"""The `nodediff` command of the wheel."""
+
+import os
+import signal
+import sys
+
+from nodediff.program import own_program
+
+
+def main() -> None:
+    # Not find_program: $NODEDIFF and PATH may lead back to this very script.
+    program = own_program()
+    if program is None:
+        print("nodediff: this copy of the Python package lacks the program; install the wheel", file=sys.stderr)
+        sys.exit(2)
+    # Python ignores these, and the program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execv(program, [program, *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,133 @@
+"""`nodediff check`, as a function."""
+
+import json
+import os
+import tempfile
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import ParamSpec, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nodediff.program import run_program
+from nodediff.results import Result
+
+
+class _Proto(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+
+PathLike = str | os.PathLike[str]
+Model = PathLike | bytes | _Proto
+
+_Arguments = ParamSpec("_Arguments")
+
+
+def check(
+    model: Model,
+    inputs: Mapping[str, ArrayLike] | PathLike | None = None,
+    candidates: str | Sequence[str] = (),
+    *,
+    reference: str | None = None,
+    candidate_model: Model | None = None,
+    dims: Mapping[str, int] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
+    seed: int | None = None,
+    samples: int | None = None,
+    atol: float | None = None,
+    rtol: float | None = None,
+    config: PathLike | None = None,
+    allow: str | Sequence[str] = (),
+    quick: bool = False,
+    allow_unchecked: bool = False,
+    inject: str | Sequence[str] = (),
+    repro: PathLike | None = None,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    timeout: float | None = None,
+) -> Result:
+    """Check executors (by default `ort`) on a model: a path, an `onnx.ModelProto` or its bytes.
+
+    `inputs` are arrays by name, or a tensor file or folder; those left out are generated. The other arguments are the
+    options of `nodediff check`. Raises NodediffError for bad usage or input, but not for a finding.
+    """
+    with tempfile.TemporaryDirectory(prefix="nodediff-") as name:
+        folder = Path(name)
+        report = folder / "result.json"
+        single = {
+            "json": report,
+            "inputs": _save_inputs(inputs, folder / "inputs.npz") if isinstance(inputs, Mapping) else _path(inputs),
+            "reference": reference,
+            "candidate-model": None if candidate_model is None else _save(candidate_model, folder / "candidate.onnx"),
+            "seed": seed,
+            "samples": samples,
+            "atol": atol,
+            "rtol": rtol,
+            "config": _path(config),
+            "repro": _path(repro),
+            "threads": threads,
+            "memory": memory,
+            "timeout": timeout,
+        }
+        repeated = {
+            "candidate": candidates,
+            "allow": allow,
+            "inject": inject,
+            "dim": [f"{key}={size}" for key, size in (dims or {}).items()],
+            "shape": [f"{key}={'x'.join(map(str, shape))}" for key, shape in (shapes or {}).items()],
+            "range": [f"{key}={low}:{high}" for key, (low, high) in (ranges or {}).items()],
+        }
+        words = ["check", _save(model, folder / "model.onnx")]
+        words += [f"--{option}={value}" for option, value in single.items() if value is not None]
+        for option, values in repeated.items():
+            words += [f"--{option}={value}" for value in ([values] if isinstance(values, str) else values)]
+        words += ["--quick"] * quick + ["--allow-unchecked"] * allow_unchecked
+        text = run_program(words, writes=report)
+        return Result.from_json(json.loads(report.read_bytes()), text.rstrip())
+
+
+def _asserting(function: Callable[_Arguments, Result]) -> Callable[_Arguments, Result]:
+    def assert_matches(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Result:
+        """The same as `check`, but raises AssertionError, with the report, if it diverges or is inconclusive."""
+        __tracebackhide__ = True
+        result = function(*args, **kwargs)
+        if not result.passed:
+            raise AssertionError(str(result))
+        return result
+
+    return assert_matches
+
+
+assert_matches = _asserting(check)
+
+
+def _path(path: PathLike | None) -> str | None:
+    return None if path is None else os.fspath(path)
+
+
+def _save(model: Model, file: Path) -> str:
+    if isinstance(model, str | os.PathLike):
+        path = os.fspath(model)
+        return f"./{path}" if path.startswith("-") else path
+    if not isinstance(model, bytes) and not hasattr(model, "SerializeToString"):
+        raise TypeError(f"a model is a path, an onnx.ModelProto or bytes, not {type(model).__name__}")
+    file.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
+    return str(file)
+
+
+def _save_inputs(inputs: Mapping[str, ArrayLike], file: Path) -> str | None:
+    # numpy.savez takes names as keywords, and so cannot save an input named "file".
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, value in inputs.items():
+            array = np.asarray(value)
+            if array.dtype.kind == "O":
+                array = array.astype(np.str_)
+            elif array.dtype.type.__module__ == "ml_dtypes":
+                # The format has no name for these types. The program converts the values back, exactly.
+                array = array.astype(np.int32 if "int" in array.dtype.name else np.float32)
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+    return str(file) if inputs else None

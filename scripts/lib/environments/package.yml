@@ -1,0 +1,6 @@
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - pip
+  - scikit-build-core>=0.11

@@ -1,0 +1,131 @@
+#include "importers/tensors/binding.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <unordered_map>
+
+#include "engine/ir/elements.h"
+
+namespace nodediff {
+namespace {
+
+constexpr ValueId kSeveral = -2;
+
+/// How much of a name a file system, or whoever saved the file, may have changed.
+enum class Leniency { None, Separators, Punctuation, Runs };
+
+std::string normalised(std::string_view name, Leniency leniency) {
+  std::string plain;
+  for (const unsigned char letter : name) {
+    const bool separator = letter == '/' || letter == ':' || letter == '\\';
+    const bool punctuation = letter < 0x80 && std::isalnum(letter) == 0;
+    if (leniency == Leniency::None || !(leniency == Leniency::Separators ? separator : punctuation)) {
+      plain += static_cast<char>(letter);
+    } else if (leniency != Leniency::Runs || (!plain.empty() && plain.back() != '_')) {
+      plain += '_';
+    }
+  }
+  return plain;
+}
+
+ValueId by_position(std::string_view name, std::string_view prefix, const std::vector<ValueId>& edges) {
+  if (!name.starts_with(prefix)) return kAbsent;
+  std::size_t position = 0;
+  const auto [end, error] = std::from_chars(name.data() + prefix.size(), name.data() + name.size(), position);
+  return error == std::errc() && end == name.data() + name.size() && position < edges.size() ? edges[position]
+                                                                                             : kAbsent;
+}
+
+class Binder {
+ public:
+  Binder(const TensorSet& set, const Graph& graph) : graph_(graph), binding_{.source = set.source} {
+    for (const TensorEntry& entry : set.entries) waiting_.push_back(&entry);
+  }
+
+  Binding bind() {
+    const auto exact = index(Leniency::None);
+    match([&](const TensorEntry& entry) { return of_test_data(entry, exact); });
+    match([&](const TensorEntry& entry) { return find(exact, entry.name); });
+    match([&](const TensorEntry& entry) { return find(exact, entry.inner_name); });
+    for (const Leniency leniency : {Leniency::Separators, Leniency::Punctuation, Leniency::Runs}) {
+      if (waiting_.empty()) break;
+      const auto names = index(leniency);
+      match([&](const TensorEntry& entry) { return find(names, normalised(entry.name, leniency)); });
+    }
+    match([&](const TensorEntry& entry) {
+      return std::max({by_position(entry.name, "input_", graph_.inputs), by_position(entry.name, "arr_", graph_.inputs),
+                       by_position(entry.name, "output_", graph_.outputs)});
+    });
+    for (const TensorEntry* entry : waiting_) binding_.unknown.push_back(entry->name);
+    return std::move(binding_);
+  }
+
+ private:
+  using Index = std::unordered_map<std::string, ValueId>;
+
+  Index index(Leniency leniency) const {
+    Index names;
+    for (ValueId edge = 0; edge < std::ssize(graph_.edges); ++edge) {
+      if (binding_.entries.contains(edge)) continue;
+      const auto [slot, added] = names.emplace(normalised(graph_.edges[edge].name, leniency), edge);
+      if (!added) slot->second = kSeveral;
+    }
+    return names;
+  }
+
+  static ValueId find(const Index& names, const std::string& name) {
+    const auto found = names.find(name);
+    return found != names.end() ? found->second : kAbsent;
+  }
+
+  /// The N of input_N.pb is a position, even in a model that has a tensor called input_N.
+  ValueId of_test_data(const TensorEntry& entry, const Index& exact) const {
+    if (!entry.nameless || !entry.file.ends_with(".pb")) return kAbsent;
+    const bool is_input = entry.name.starts_with("input_");
+    const std::vector<ValueId>& edges = is_input ? graph_.inputs : graph_.outputs;
+    const ValueId placed = by_position(entry.name, is_input ? "input_" : "output_", edges);
+    const ValueId named = find(exact, entry.inner_name);
+    return placed != kAbsent && std::ranges::count(edges, named) > 0 ? named : placed;
+  }
+
+  template <class Rule>
+  void match(const Rule& rule) {
+    std::erase_if(waiting_, [&](const TensorEntry* entry) {
+      const ValueId edge = rule(*entry);
+      if (edge == kSeveral) binding_.ambiguous.push_back(entry->name);
+      if (edge >= 0 && !graph_.edges[edge].constant) binding_.entries.emplace(edge, *entry);
+      return edge != kAbsent;
+    });
+  }
+
+  const Graph& graph_;
+  Binding binding_;
+  std::vector<const TensorEntry*> waiting_;
+};
+
+bool is_number(DType dtype) { return is_real(dtype) || is_integer(dtype) || dtype == DType::Bool; }
+
+Tensor convert_tensor(const Tensor& tensor, DType wanted) {
+  const DType stored = tensor.dtype();
+  if (stored == wanted || !is_number(stored) || !is_number(wanted)) return tensor;
+  // Types that NumPy lacks are saved as their bits.
+  const bool bits = (stored == DType::UInt16 && wanted == DType::BFloat16) ||
+                    (stored == DType::UInt8 && is_real(wanted) && bits_of(wanted) == 8);
+  if (bits) return {wanted, tensor.shape(), tensor.strides(), tensor.offset(), tensor.storage()};
+  Tensor converted = convert(tensor, wanted);
+  if (is_real(wanted)) return converted;
+  return converted.to_reals() == tensor.to_reals() ? converted : tensor;
+}
+
+}  // namespace
+
+Binding bind_tensors(const TensorSet& set, const Graph& graph) { return Binder(set, graph).bind(); }
+
+Value convert_stored(const Value& value, const Type& wanted) {
+  if (wanted.dtype == DType::Undefined) return value;
+  if (value.kind() == Value::Kind::Sequence && value.items().empty()) return Value::sequence(wanted.dtype, {});
+  return value.is_tensor() ? Value(convert_tensor(value.tensor(), wanted.dtype)) : value;
+}
+
+}  // namespace nodediff

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "importers/tensors/tensor_set.h"
+
+namespace nodediff {
+
+/// Which stored tensor stands for which of a graph's inputs and node outputs.
+struct Binding {
+  std::string source;
+  std::map<ValueId, TensorEntry> entries;
+  /// The names that stand for nothing in the graph, and those that could stand for several things.
+  std::vector<std::string> unknown;
+  std::vector<std::string> ambiguous;
+};
+
+/// Matches by name, then by name with punctuation replaced, then by position (input_N, output_N, arr_N).
+Binding bind_tensors(const TensorSet& set, const Graph& graph);
+
+/// The value in the element type that the model wants, where that keeps its meaning; otherwise as it is.
+Value convert_stored(const Value& value, const Type& wanted);
+
+}  // namespace nodediff

@@ -8,8 +8,7 @@
 #include "engine/support/files.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
-#include "importers/onnx/import.h"
-#include "importers/onnx/origin.h"
+#include "importers/onnx/proto_walk.h"
 #include "importers/onnx/tensor_proto.h"
 
 namespace nodediff::onnx_io {
@@ -98,13 +97,7 @@ std::shared_ptr<ModelFile> parse(std::string_view bytes, const std::shared_ptr<M
   });
   for (std::size_t i = 0; i < weights.size(); ++i) file->detached[weights[i].first] = tensors[i];
 
-  for (const auto& opset : model.opset_import()) {
-    const bool standard = opset.domain().empty() || opset.domain() == "ai.onnx";
-    require(!standard || opset.version() <= kNewestOpset,
-            "opset {} is newer than this nodediff, which reads up to {}; upgrade it, or export for an older opset",
-            opset.version(), kNewestOpset);
-    file->opsets[standard ? "" : opset.domain()] = static_cast<int>(opset.version());
-  }
+  for (const auto& opset : model.opset_import()) file->opsets[canonical_domain(opset.domain())] = known_version(opset);
   require(!file->opsets.empty(), "the model imports no opset, so it may be truncated");
   return file;
 }

@@ -110,6 +110,21 @@ Tensor NodeReader::tensor(std::string_view name) {
 
 Type NodeReader::type(std::string_view name) { return type_from_proto(take(name, Attribute::TYPE_PROTO, true)->tp()); }
 
+std::size_t NodeReader::body(std::string_view name) {
+  const Attribute* attribute = take(name, Attribute::GRAPH, true);
+  std::size_t position = 0;
+  for (const Attribute& earlier : proto_.attribute()) {
+    if (&earlier == attribute) break;
+    if (earlier.has_g()) ++position;
+  }
+  require(attribute->has_g() && position < node_.bodies.size(), "attribute '{}' holds no graph", name);
+  return position;
+}
+
+Value NodeReader::constant(std::size_t input) const {
+  return has_input(input) ? graph_.edges[node_.inputs[input]].constant : Value();
+}
+
 std::size_t NodeReader::position(std::string_view name, std::initializer_list<std::string_view> values) {
   const std::string value = string(name, *values.begin());
   const auto* found = std::ranges::find(values, value);

@@ -18,8 +18,8 @@ namespace nodediff::onnx_io {
 /// one becomes opaque. A getter without a default throws Error if the attribute is missing.
 class NodeReader {
  public:
-  NodeReader(const onnx::NodeProto& proto, int opset, std::string folder)
-      : proto_(proto), opset_(opset), folder_(std::move(folder)) {}
+  NodeReader(const onnx::NodeProto& proto, int opset, std::string folder, const Graph& graph, const Node& node)
+      : proto_(proto), opset_(opset), folder_(std::move(folder)), graph_(graph), node_(node) {}
 
   const std::string& op_type() const;
   /// The version that the model imports of the node's own domain.
@@ -28,6 +28,10 @@ class NodeReader {
   std::size_t output_count() const;
   bool has_input(std::size_t input) const;
   bool has_output(std::size_t output) const;
+  /// The input's value if the model fixes it, or else an absent one.
+  Value constant(std::size_t input) const;
+  /// The node so far: its name, bodies, outputs and own inputs.
+  const Node& node() const { return node_; }
 
   bool has(std::string_view name) const;
   /// Consumes an attribute that has no bearing on the result.
@@ -46,6 +50,8 @@ class NodeReader {
   /// Dense or sparse.
   Tensor tensor(std::string_view name);
   Type type(std::string_view name);
+  /// The position of a graph attribute among the node's bodies.
+  std::size_t body(std::string_view name);
 
   /// The position of a string attribute's value among `values`, the first being the default. Throws Unsupported for
   /// any other value.
@@ -68,6 +74,8 @@ class NodeReader {
   const onnx::NodeProto& proto_;
   int opset_;
   std::string folder_;
+  const Graph& graph_;
+  const Node& node_;
   std::set<std::string, std::less<>> consumed_;
   std::vector<std::pair<std::size_t, Tensor>> synthetic_;
 };

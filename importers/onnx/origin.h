@@ -12,9 +12,11 @@
 
 namespace onnx {
 class AttributeProto;
+class FunctionProto;
 class GraphProto;
 class ModelProto;
 class NodeProto;
+class OperatorSetIdProto;
 class SparseTensorProto;
 class TensorProto;
 class TypeProto;
@@ -41,6 +43,10 @@ void infer_static_types(ModelFile& file);
 
 struct OnnxOrigin final : Origin {
   std::shared_ptr<const ModelFile> file;
+  /// What the nodes are read by. A function has its own.
+  std::map<std::string, int> opsets;
+  /// Within a function, the copy of it that was made for this call and holds the nodes.
+  std::shared_ptr<const onnx::GraphProto> instance;
   /// One per node of the graph.
   std::vector<const onnx::NodeProto*> nodes;
   /// Initializers that are listed as inputs too, which keeps an optimiser from folding them.

@@ -5,7 +5,8 @@
 #include <algorithm>
 
 #include "engine/support/text.h"
-#include "importers/onnx/origin.h"
+#include "importers/onnx/functions.h"
+#include "importers/onnx/proto_walk.h"
 #include "importers/onnx/tensor_proto.h"
 
 namespace nodediff {
@@ -18,8 +19,12 @@ void declare(onnx::ValueInfoProto& info, const Graph& graph, ValueId id, Type ty
   info.set_name(edge.name);
   // A value does not tell whether it came in an optional, nor what an empty one could have held.
   if (type.dtype == DType::Undefined) type = edge.type;
-  type.optional = type.optional || edge.type.optional ||
-                  (edge.producer != kAbsent && graph.nodes[edge.producer].op_type == "Optional");
+  const auto needs_optional = [&](NodeId reader) {
+    const Node& node = graph.nodes[reader];
+    return node.domain.empty() && (node.op_type == "OptionalGetElement" || node.op_type == "OptionalHasElement") &&
+           onnx_io::origin_of(graph).opsets.at("") < 18;
+  };
+  type.optional = type.optional || edge.type.optional || std::ranges::any_of(edge.readers, needs_optional);
   if (type.dtype != DType::Undefined) onnx_io::type_to_proto(type, *info.mutable_type());
 }
 
@@ -40,6 +45,53 @@ void detach(const Tensor& tensor, onnx::TensorProto& proto, const SliceOptions& 
   add("length", std::to_string(tensor.byte_size()));
 }
 
+void embed(onnx::TensorProto& proto, const std::string& folder) {
+  if (proto.data_location() != onnx::TensorProto::EXTERNAL) return;
+  proto.set_raw_data(onnx_io::packed_bytes(onnx_io::tensor_from_proto(proto, folder)));
+  proto.clear_external_data();
+  proto.clear_data_location();
+}
+
+void embed(onnx::SparseTensorProto& proto, const std::string& folder) {
+  embed(*proto.mutable_values(), folder);
+  embed(*proto.mutable_indices(), folder);
+}
+
+void embed(onnx::AttributeProto& attribute, const std::string& folder) {
+  if (attribute.has_t()) embed(*attribute.mutable_t(), folder);
+  if (attribute.has_sparse_tensor()) embed(*attribute.mutable_sparse_tensor(), folder);
+  for (auto& tensor : *attribute.mutable_tensors()) embed(tensor, folder);
+  if (!attribute.has_g()) return;
+  for (auto& tensor : *attribute.mutable_g()->mutable_initializer()) embed(tensor, folder);
+  for (auto& tensor : *attribute.mutable_g()->mutable_sparse_initializer()) embed(tensor, folder);
+}
+
+/// Copies in the functions that the nodes call, and the external data of their attributes and subgraphs.
+void make_self_contained(onnx::ModelProto& model, const onnx_io::ModelFile& file) {
+  const onnx_io::Functions functions(*file.proto);
+  const std::string folder = onnx_io::folder_of(file);
+  std::unordered_set<const onnx::FunctionProto*> copied;
+  std::vector<onnx::NodeProto*> pending;
+  const auto visit_nodes = [&](auto& holder) {
+    for (onnx::NodeProto& node : *holder.mutable_node()) pending.push_back(&node);
+  };
+  const auto visit_attribute = [&](onnx::AttributeProto& attribute) {
+    embed(attribute, folder);
+    if (attribute.has_g()) visit_nodes(*attribute.mutable_g());
+  };
+  visit_nodes(*model.mutable_graph());
+  while (!pending.empty()) {
+    onnx::NodeProto& node = *pending.back();
+    pending.pop_back();
+    std::ranges::for_each(*node.mutable_attribute(), visit_attribute);
+    const onnx::FunctionProto* function = functions.find(node);
+    if (function == nullptr || !copied.insert(function).second) continue;
+    onnx::FunctionProto& copy = *model.add_functions() = *function;
+    visit_nodes(copy);
+    std::ranges::for_each(*copy.mutable_attribute_proto(), visit_attribute);
+  }
+}
+
 }  // namespace
 
 Slice slice_model(const Window& window, std::span<const Type> inputs, std::span<const Value> constants,
@@ -52,12 +104,16 @@ Slice slice_model(const Window& window, std::span<const Type> inputs, std::span<
   // Before IR version 4, every initializer had to be an input too.
   model.set_ir_version(std::max<std::int64_t>(original.ir_version(), 4));
   model.set_producer_name("nodediff");
-  *model.mutable_opset_import() = original.opset_import();
-  *model.mutable_functions() = original.functions();
+  for (const auto& [domain, version] : origin.opsets) {
+    onnx::OperatorSetIdProto& opset = *model.add_opset_import();
+    opset.set_domain(domain);
+    opset.set_version(version);
+  }
   onnx::GraphProto& body = *model.mutable_graph();
   body.set_name("window");
 
   for (const NodeId node : window.nodes) *body.add_node() = *origin.nodes[node];
+  make_self_contained(model, *origin.file);
   for (std::size_t i = 0; i < inputs.size(); ++i) declare(*body.add_input(), graph, window.inputs[i], inputs[i]);
   for (std::size_t i = 0; i < constants.size(); ++i) {
     const ValueId id = window.constants[i];

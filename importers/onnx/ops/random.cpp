@@ -1,0 +1,53 @@
+#include "importers/onnx/ops/random.h"
+
+#include <bit>
+
+#include "engine/support/random.h"
+
+namespace nodediff::onnx_io {
+namespace {
+
+using Distribution = op::Random::Distribution;
+
+std::uint64_t read_seed(NodeReader& node) {
+  return node.has("seed") ? std::bit_cast<std::uint64_t>(node.real("seed")) : mix(0, node.node().name);
+}
+
+op::Random read_random(NodeReader& node, Distribution distribution, bool like) {
+  op::Random op{distribution, node.dtype("dtype", like ? DType::Undefined : DType::Float32), read_seed(node)};
+  if (!like) op.shape = node.integers("shape");
+  if (distribution == Distribution::Normal) {
+    op.offset = node.real("mean", 0);
+    op.spread = node.real("scale", 1);
+  } else if (distribution == Distribution::Uniform) {
+    op.offset = node.real("low", 0);
+    op.spread = node.real("high", 1) - op.offset;
+  }
+  return op;
+}
+
+op::Multinomial read_multinomial(NodeReader& node) {
+  return {node.integer("sample_size", 1), node.dtype("dtype", DType::Int32), read_seed(node)};
+}
+
+const Rules kRules{
+    {"RandomNormal", [](NodeReader& node) { return read_random(node, Distribution::Normal, false); }},
+    {"RandomNormalLike", [](NodeReader& node) { return read_random(node, Distribution::Normal, true); }},
+    {"RandomUniform", [](NodeReader& node) { return read_random(node, Distribution::Uniform, false); }},
+    {"RandomUniformLike", [](NodeReader& node) { return read_random(node, Distribution::Uniform, true); }},
+    {"Bernoulli", [](NodeReader& node) { return read_random(node, Distribution::Bernoulli, true); }},
+    {"Multinomial", read_multinomial},
+};
+
+}  // namespace
+
+std::optional<op::TrainingDropout> read_training_dropout(NodeReader& node) {
+  const auto is_zero = [&](std::size_t input) {
+    const Value value = node.constant(input);
+    return value && value.tensor().to_reals() == std::vector<double>{0};
+  };
+  if (!node.has_input(2) || is_zero(1) || is_zero(2)) return std::nullopt;
+  return op::TrainingDropout{mix(node.integer("seed", 0), node.node().name)};
+}
+
+}  // namespace nodediff::onnx_io

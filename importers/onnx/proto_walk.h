@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "importers/onnx/origin.h"
+
+// What importing and slicing both need to know about the protobuf of a model.
+
+namespace nodediff::onnx_io {
+
+/// The default domain has two names; this gives "".
+std::string canonical_domain(const std::string& domain);
+/// Throws Error for a version of the default domain that is too new.
+int known_version(const onnx::OperatorSetIdProto& opset);
+/// Where external data lies; empty for a model from memory.
+std::string folder_of(const ModelFile& file);
+
+/// The graph's own nodes, then those of its subgraphs, level by level.
+std::vector<onnx::NodeProto*> all_nodes(onnx::GraphProto& graph);
+/// The outer names that a node's bodies read, each once.
+std::vector<std::string> captures_of(const onnx::NodeProto& node);
+
+/// Keeps node names unique across all graphs of a model.
+class NodeNames {
+ public:
+  /// Puts `prefix` before each name. Unnamed nodes, and all but the first of a name, get a new one.
+  void assign(onnx::GraphProto& graph, const std::string& prefix = "");
+
+ private:
+  std::unordered_set<std::string> taken_;
+};
+
+}  // namespace nodediff::onnx_io

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "engine/ir/elements.h"
+#include "engine/judge/sum_weights.h"
 #include "engine/support/parallel.h"
 
 namespace nodediff {
@@ -12,13 +13,6 @@ namespace {
 
 /// The unit roundoff of float16 in units of float32's.
 constexpr double kHalfUnits = 0x1p13;
-
-/// scale = sqrt(on_value y^2 + on_squares squares), and at least `least` |y|.
-struct SumWeights {
-  double on_value;
-  double on_squares;
-  double least;
-};
 
 NODEDIFF_VECTORISED void add_sum_scales(SumWeights weights, std::span<const double> values, const float* squares,
                                         double* scales) {
@@ -106,6 +100,17 @@ double appealed_scale(const Sum& sum, DType dtype, const Arithmetic& arithmetic)
   return scale * unit * (half ? kHalfUnits : 1);
 }
 
+SumWeights sum_weights(const Budget& budget, const Arithmetic& arithmetic, bool estimate) {
+  // However y splits into terms and bias, sum_scale's count (total^2 / 9 + bias^2 / 3) is at least count y^2 / 12.
+  const auto count = static_cast<double>(budget.count);
+  const double units = arithmetic.f16_accumulate ? kHalfUnits : 1;
+  // A forward and a backward partial sum add up to y, so the worst case is at least count |y| / 8. Tensor cores
+  // truncate once per block of terms, so a quarter of that bounds them and an eighth is typical.
+  const double truncation = arithmetic.truncating ? count / kSigmas / (estimate ? 8 : 4) : 0;
+  return {units * units * (count / 12 + 1.0 / 3),
+          units * units * (count / 6 + 1.0 / 3) * (estimate ? budget.squares_factor : 1), truncation};
+}
+
 void fill_scales(const Budget& budget, const Arithmetic& arithmetic, bool estimate, std::int64_t begin,
                  std::span<const double> values, std::span<double> scales) {
   if (budget.scales) {
@@ -115,12 +120,7 @@ void fill_scales(const Budget& budget, const Arithmetic& arithmetic, bool estima
   }
   if (budget.relative != 0 || budget.floor != 0) add_relative(budget.relative, budget.floor, values, scales.data());
   if (!budget.terms) return;
-  // However y splits into terms and bias, sum_scale's count (total^2 / 9 + bias^2 / 3) is at least count y^2 / 12.
-  const auto count = static_cast<double>(budget.count);
-  const double units = arithmetic.f16_accumulate ? kHalfUnits : 1;
-  const SumWeights weights{units * units * (count / 12 + 1.0 / 3),
-                           units * units * (count / 6 + 1.0 / 3) * (estimate ? budget.squares_factor : 1),
-                           arithmetic.truncating ? count / (estimate ? 8 * kSigmas : 4 * kSigmas) : 0};
+  const SumWeights weights = sum_weights(budget, arithmetic, estimate);
   add_sum_scales(weights, values, budget.squares ? budget.squares.span<const float>().data() + begin : nullptr,
                  scales.data());
 }

@@ -11,10 +11,12 @@ namespace nodediff {
 namespace {
 
 NODEDIFF_VECTORISED void move(std::span<double> values, const double* scales, double unit, double relative,
-                              std::uint32_t seed, std::uint32_t first) {
+                              double highest, std::uint32_t seed, std::uint32_t first) {
   for (std::uint32_t i = 0; i < static_cast<std::uint32_t>(values.size()); ++i) {
     const double step = unit * scales[i] + relative * std::fabs(values[i]);
-    values[i] += step < 1e300 ? step * random_sign(seed, first + i) : 0;
+    const double moved = values[i] + step * random_sign(seed, first + i);
+    // A mask's largest finite number must not turn infinite, which would excuse anything after it.
+    values[i] = std::fabs(moved) <= highest ? moved : values[i];
   }
 }
 
@@ -30,7 +32,8 @@ void add_noise(const Tensor& values, const Budget& budget, const Arithmetic& ari
       const std::span chunk(reals.data(), std::min(kChunk, end - begin));
       read_reals(values, begin, chunk);
       fill_scales(budget, arithmetic, true, begin, chunk, {scales.data(), chunk.size()});
-      move(chunk, scales.data(), unit, relative, static_cast<std::uint32_t>(seed), static_cast<std::uint32_t>(begin));
+      move(chunk, scales.data(), unit, relative, highest_of(values.dtype()), static_cast<std::uint32_t>(seed),
+           static_cast<std::uint32_t>(begin));
       write_reals(values, begin, chunk);
     }
   });

@@ -1,0 +1,298 @@
+#include "engine/judge/compare.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "engine/ir/elements.h"
+#include "engine/judge/scan.h"
+#include "engine/judge/statistics.h"
+#include "engine/support/parallel.h"
+#include "engine/support/text.h"
+
+namespace nodediff {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+/// Once a tensor is convicted, counting its wrong elements may cost this many terms. The rest go by the estimate.
+constexpr std::int64_t kTermsForCounting = 4'000'000;
+
+bool is_numeric(DType dtype) { return is_real(dtype) || is_integer(dtype) || dtype == DType::Bool; }
+
+/// Exact, where float64 would confuse neighbours.
+double integer_distance(const Tensor& a, const Tensor& b, std::int64_t index) {
+  std::int64_t first = 0;
+  std::int64_t second = 0;
+  read_integers(a, index, {&first, 1});
+  read_integers(b, index, {&second, 1});
+  const auto difference = static_cast<std::uint64_t>(first) - static_cast<std::uint64_t>(second);
+  const bool ahead =
+      is_signed(a.dtype()) ? first > second : static_cast<std::uint64_t>(first) > static_cast<std::uint64_t>(second);
+  return static_cast<double>(ahead ? difference : -difference);
+}
+
+Comparison mismatch(FindingKind kind, const Value& expected, const Value& actual) {
+  return {.fault = kind,
+          .mismatch = text("expected {}, got {}", describe(expected), describe(actual)),
+          .score = std::nullopt};
+}
+
+}  // namespace
+
+double ulp_of(DType dtype, double value) {
+  return spacing_of(dtype, value) + (dtype == DType::Float64 ? 0x1p-1022 : 0x1p-126);
+}
+
+double Ruling::ratio() const { return error == 0 || allowed == kInfinity ? 0 : error / allowed; }
+
+void Comparison::merge(const Comparison& other) {
+  if (!fault) {
+    fault = other.fault;
+    mismatch = other.mismatch;
+  }
+  score = score && other.score ? std::optional(std::max(*score, *other.score)) : std::nullopt;
+  max_abs = std::max(max_abs, other.max_abs);
+  max_rel = std::max(max_rel, other.max_rel);
+  ties += other.ties;
+  gain = std::max(gain, other.gain);
+}
+
+/// The elements that need a ruling of their own, the likeliest to be wrong first.
+struct Judge::Suspects {
+  std::vector<std::int64_t> indices;
+  /// How many of them come first for that reason, and may come again later.
+  std::size_t leading = 0;
+  /// The whole tensor, or else, from a device, one value per index.
+  Tensor actual;
+  std::vector<double> values;
+  double max_rel = 0;
+};
+
+Judge::Judge(const Value& expected, Criterion criterion)
+    : expected_(expected.dense()), criterion_(std::move(criterion)) {
+  if (is_real(expected_.dtype())) return;
+  criterion_.fixed.reset();
+  criterion_.least = {};
+}
+
+std::unique_ptr<Judge> Judge::item(std::size_t position) const {
+  const Tensor& tensor = expected_.items()[position];
+  Criterion criterion = criterion_;
+  // A sequence's deviations lie end to end.
+  if (criterion.deviations) {
+    std::int64_t offset = 0;
+    for (std::size_t i = 0; i < position; ++i) offset += expected_.items()[i].size();
+    criterion.deviations =
+        Tensor(criterion.deviations.dtype(), {tensor.size()}, {1}, offset, criterion.deviations.storage());
+  }
+  return std::make_unique<Judge>(tensor, std::move(criterion));
+}
+
+Judge::Suspects Judge::find_suspects(const Tensor& actual) const {
+  const Tensor& expected = expected_.tensor();
+  Suspects suspects;
+  const DeviceJudge* device = actual.storage()->judge();
+  if (device != nullptr && (is_half(actual.dtype()) || actual.dtype() == DType::Float32) &&
+      actual.strides() == expected.strides()) {
+    std::call_once(target_made_, [&] {
+      target_.allowed = lower_bounds(expected, criterion_);
+      target_.expected = expected;
+    });
+    Screening screening = device->screen(actual, target_);
+    if (screening.suspect_count == std::ssize(screening.suspects)) {
+      std::ranges::sort(screening.suspects, {}, &Screening::Element::index);
+      for (const Screening::Element& element : {screening.farthest, screening.worst}) {
+        if (element.index < 0) continue;
+        screening.suspects.insert(screening.suspects.begin(), element);
+        ++suspects.leading;
+      }
+      for (const Screening::Element& element : screening.suspects) {
+        suspects.indices.push_back(element.index);
+        suspects.values.push_back(element.actual);
+      }
+      suspects.max_rel = screening.max_rel;
+      return suspects;
+    }
+  }
+  suspects.actual = actual.dense();
+  Scan found = scan(expected, suspects.actual, criterion_);
+  suspects.indices = std::move(found.doubtful);
+  suspects.max_rel = found.max_rel;
+  for (const std::int64_t index : {found.farthest, found.worst}) {
+    if (index < 0) continue;
+    suspects.indices.insert(suspects.indices.begin(), index);
+    ++suspects.leading;
+  }
+  return suspects;
+}
+
+double Judge::allowance(Ruling& ruling, double expected, double actual, bool appeal) const {
+  const DType dtype = expected_.dtype();
+  const Budget& budget = criterion_.budget;
+  const auto tolerated = [&](const Tolerance& tolerance) {
+    return std::isfinite(expected) ? tolerance.atol + tolerance.rtol * std::fabs(expected) : 0;
+  };
+  if (criterion_.fixed) return tolerated(*criterion_.fixed);
+
+  double allowed = 0;
+  if (criterion_.deviations) {
+    const double deviation = real_at(criterion_.deviations, ruling.index);
+    allowed = criterion_.discrete ? (deviation > 0 ? kInfinity : 0)
+                                  : kSigmas * std::max(deviation, criterion_.typical_deviation);
+  }
+  if (budget.low) {
+    const double low = real_at(budget.low, ruling.index);
+    const double high = real_at(budget.high, ruling.index);
+    ruling.tie = actual >= low && actual <= high && low < high && ruling.error > 0;
+    // Bounds that are both infinite admit NaN too.
+    if (ruling.tie || (low == -kInfinity && high == kInfinity)) return kInfinity;
+    const double room = actual > expected ? high - expected : expected - low;
+    if (room > 0) allowed += room;
+  }
+  if (!budget.has_scale() || !is_real(dtype) || !std::isfinite(expected))
+    return std::max(allowed, tolerated(criterion_.least));
+
+  const double unit = unit_of(dtype);
+  double scale = 0;
+  fill_scales(budget, criterion_.arithmetic, !appeal, ruling.index, {&expected, 1}, {&scale, 1});
+  if (!std::isfinite(scale)) scale = 0;
+  allowed += ulp_of(dtype, expected);
+  if (budget.terms && appeal) {
+    thread_local Sum sum;
+    sum.terms.clear();
+    sum.bias = 0;
+    budget.terms(ruling.index, sum);
+    const double rest = budget.relative * std::fabs(expected) + budget.floor +
+                        (budget.scales ? real_at(budget.scales, ruling.index) : 0);
+    const double statistical =
+        sum_scale(static_cast<double>(sum.terms.size()), total_of(sum.terms), squares_of(sum.terms), sum.bias);
+    if (std::isfinite(statistical)) scale = std::max(scale, rest + statistical);
+    if (ruling.error > allowed + kSigmas * unit * scale) {
+      if (scale > 0) ruling.gain = ruling.error / (unit * scale);
+      scale = std::max(scale, rest + appealed_scale(sum, dtype, criterion_.arithmetic));
+    }
+  }
+  return std::max(allowed + kSigmas * unit * scale, tolerated(criterion_.least));
+}
+
+Ruling Judge::rule(const Suspects& suspects, std::size_t position, bool appeal) const {
+  const Tensor& right = expected_.tensor();
+  Ruling ruling{.index = suspects.indices[position], .error = kInfinity};
+  if (!is_numeric(right.dtype())) return ruling;
+  const double expected = real_at(right, ruling.index);
+  const double actual = suspects.actual ? real_at(suspects.actual, ruling.index) : suspects.values[position];
+  ruling.nonfinite = !std::isfinite(expected) || !std::isfinite(actual);
+  if (!ruling.nonfinite)
+    ruling.error =
+        is_real(right.dtype()) ? std::fabs(actual - expected) : integer_distance(right, suspects.actual, ruling.index);
+  ruling.allowed = allowance(ruling, expected, actual, appeal && !ruling.nonfinite);
+  // A value within its budget of the largest finite one may overflow.
+  const bool at_the_top = std::isinf(actual) && std::isfinite(expected) && actual * expected > 0 &&
+                          criterion_.budget.has_scale() &&
+                          ruling.allowed - ulp_of(right.dtype(), expected) >=
+                              highest_of(right.dtype()) - std::fabs(expected) + spacing_of(right.dtype(), expected) / 2;
+  if (at_the_top) ruling.allowed = kInfinity;
+  return ruling;
+}
+
+Comparison Judge::compare_elements(const Tensor& actual) const {
+  const Suspects suspects = find_suspects(actual);
+  Comparison all{.max_rel = suspects.max_rel};
+  const auto rule_on = [&](std::int64_t begin, std::int64_t end) {
+    Comparison part;
+    for (std::int64_t position = begin; position < end; ++position) {
+      const Ruling ruling = rule(suspects, position, true);
+      const double ratio = ruling.ratio();
+      Comparison one{.score = std::isfinite(ratio) ? std::optional(ratio) : std::nullopt,
+                     .max_abs = std::isfinite(ruling.error) ? ruling.error : 0,
+                     .ties = ruling.tie && position >= suspects.leading ? 1 : 0,
+                     .gain = ruling.gain};
+      if (!ruling.passed()) one.fault = ruling.nonfinite ? FindingKind::NonFinite : FindingKind::Values;
+      if (is_integer(actual.dtype()))
+        one.max_rel = one.max_abs / std::max(1.0, std::fabs(real_at(expected_.tensor(), ruling.index)));
+      part.merge(one);
+      if (part.fault && position + 1 >= suspects.leading) break;
+    }
+    return part;
+  };
+  // Batches that grow, so that a wrong tensor is convicted at once and a healthy one is acquitted in parallel.
+  constexpr std::int64_t kGrain = 64;
+  const auto count = std::ssize(suspects.indices);
+  for (std::int64_t done = 0, batch = kGrain; done < count && !all.fault; done += batch, batch *= 4) {
+    batch = std::min(batch, count - done);
+    std::vector<Comparison> parts((batch + kGrain - 1) / kGrain);
+    parallel_for(batch, kGrain, [&](std::int64_t begin, std::int64_t end) {
+      parts[begin / kGrain] = rule_on(done + begin, done + end);
+    });
+    for (const Comparison& part : parts) all.merge(part);
+  }
+  return all;
+}
+
+Comparison Judge::compare(const Value& actual) const {
+  Comparison comparison = compare_form(expected_, actual);
+  if (comparison.fault) return comparison;
+  if (expected_.is_tensor()) return expected_.tensor().size() == 0 ? comparison : compare_elements(actual.tensor());
+  if (expected_.kind() != Value::Kind::Sequence) return comparison;
+  for (std::size_t i = 0; i < actual.items().size() && !comparison.fault; ++i)
+    comparison.merge(item(i)->compare(actual.items()[i]));
+  return comparison;
+}
+
+std::vector<Ruling> Judge::wrong_elements(const Tensor& actual) const {
+  const Suspects suspects = find_suspects(actual);
+  const std::size_t first = suspects.leading;
+  std::vector<Ruling> rulings(suspects.indices.size() - first);
+  const auto rule_all = [&](std::int64_t count, const auto& position_of, bool appeal) {
+    parallel_for(count, appeal ? 64 : 4096, [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t i = begin; i < end; ++i)
+        rulings[position_of(i)] = rule(suspects, first + position_of(i), appeal);
+    });
+  };
+  const std::int64_t appeals =
+      std::max<std::int64_t>(8, kTermsForCounting / std::max<std::int64_t>(criterion_.budget.count, 1));
+  const bool all_appeal = std::ssize(rulings) <= appeals;
+  rule_all(std::ssize(rulings), [](std::int64_t i) { return i; }, all_appeal);
+  if (!all_appeal && criterion_.budget.terms) {
+    // The worst, which are the ones shown, get their exact allowance.
+    std::vector<std::int64_t> order(rulings.size());
+    for (std::size_t i = 0; i < order.size(); ++i) order[i] = static_cast<std::int64_t>(i);
+    std::nth_element(order.begin(), order.begin() + appeals, order.end(), [&](std::int64_t a, std::int64_t b) {
+      return std::pair(rulings[a].ratio(), b) > std::pair(rulings[b].ratio(), a);
+    });
+    rule_all(appeals, [&](std::int64_t i) { return order[i]; }, true);
+  }
+  std::erase_if(rulings, [](const Ruling& ruling) { return ruling.passed(); });
+  return rulings;
+}
+
+Comparison compare_form(const Value& expected, const Value& actual) {
+  if (expected.kind() != actual.kind()) return mismatch(FindingKind::Type, expected, actual);
+  if (expected.is_tensor()) {
+    if (expected.dtype() != actual.dtype()) return mismatch(FindingKind::Type, expected, actual);
+    if (expected.tensor().shape() != actual.tensor().shape()) return mismatch(FindingKind::Shape, expected, actual);
+  } else if (expected.kind() == Value::Kind::Sequence) {
+    if (expected.items().size() != actual.items().size()) return mismatch(FindingKind::Shape, expected, actual);
+    for (std::size_t i = 0; i < actual.items().size(); ++i) {
+      Comparison item = compare_form(expected.items()[i], actual.items()[i]);
+      if (item.fault) {
+        item.mismatch = text("item {}: {}", i, item.mismatch);
+        return item;
+      }
+    }
+  }
+  return {};
+}
+
+bool identical(const Value& a, const Value& b) {
+  if (compare_form(a, b).fault) return false;
+  if (a.kind() == Value::Kind::Sequence)
+    return std::ranges::equal(a.items(), b.items(), [](const Tensor& x, const Tensor& y) { return identical(x, y); });
+  if (!a.is_tensor() || a.tensor().size() == 0) return true;
+  const Tensor first = a.tensor().dense();
+  const Tensor second = b.tensor().dense();
+  return first.dtype() == second.dtype() && std::memcmp(first.bytes(), second.bytes(), first.byte_size()) == 0;
+}
+
+}  // namespace nodediff

@@ -1,0 +1,320 @@
+// A blocked matrix product over offset tables. Each element is summed in the order of k, so that neither the blocking
+// nor the thread count changes a bit of it.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+#include "engine/ir/elements.h"
+#include "engine/support/parallel.h"
+#include "engine/support/random.h"
+#include "executors/cpu/product/product.h"
+
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "executors/cpu/product/tuned_gemm.cpp"
+#include <hwy/foreach_target.h>
+// Highway's own header comes after the one that repeats this file.
+#include <hwy/highway.h>
+
+#ifndef NODEDIFF_GEMM_SHARED
+#define NODEDIFF_GEMM_SHARED
+namespace nodediff::cpu {
+
+enum class Pass { Double, Single, Squares };
+
+/// The part of a product that one task computes.
+struct Tile {
+  const Product* product;
+  const Offsets* left_depth;
+  const Offsets* right_depth;
+  const Tensor* result;
+  std::int64_t batch;
+  std::int64_t row;
+  std::int64_t rows;
+  std::int64_t column;
+  std::int64_t columns;
+};
+
+// A block of the left factor stays in the second-level cache, and a panel of the right one in the first.
+constexpr std::int64_t kTileRows = 132;
+constexpr std::int64_t kTileColumns = 256;
+constexpr std::int64_t kDepth = 256;
+constexpr std::int64_t kStrip = 64;
+// Not a power of two, so that the rows of a block fall into different cache sets.
+constexpr std::int64_t kLeftStride = kDepth + 16;
+
+}  // namespace nodediff::cpu
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace nodediff::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+constexpr std::int64_t kPanel = 2 * HWY_LANES(T);
+constexpr int kRows = HWY_MAX_BYTES >= 64 ? 12 : 6;
+
+template <class T, bool Square, class From>
+HWY_INLINE T prepare(From element) {
+  const auto value = static_cast<T>(element);
+  if constexpr (!Square) return value;
+  // Subnormal products are slow on some processors, and a lower bound can do without them.
+  return value * value > T(1e-18) ? value * value : 0;
+}
+
+bool is_consecutive(const std::int64_t* offsets, std::int64_t count) {
+  std::int64_t gaps = 0;
+  for (std::int64_t i = 0; i < count; ++i) gaps |= offsets[i] - offsets[0] - i;
+  return gaps == 0;
+}
+
+template <class T, bool Square, class From>
+HWY_NOINLINE void pack_left(const From* data, const std::int64_t* lines, std::int64_t rows, const std::int64_t* depth,
+                            std::int64_t count, T* HWY_RESTRICT to) {
+  const bool consecutive = is_consecutive(depth, count);
+  for (std::int64_t row = 0; row < rows; ++row, to += kLeftStride) {
+    const From* HWY_RESTRICT from = data + lines[row];
+    if (row + 2 < rows && consecutive) {
+      for (std::int64_t k = 0; k < count; k += 16) __builtin_prefetch(data + lines[row + 2] + depth[0] + k);
+    }
+    if (consecutive) {
+      from += depth[0];
+      for (std::int64_t k = 0; k < count; ++k) to[k] = prepare<T, Square>(from[k]);
+    } else {
+      for (std::int64_t k = 0; k < count; ++k) to[k] = prepare<T, Square>(from[depth[k]]);
+    }
+  }
+}
+
+template <class T, bool Square, class From>
+HWY_NOINLINE void pack_right(const From* data, const std::int64_t* lines, std::int64_t columns,
+                             const std::int64_t* depth, std::int64_t count, T* HWY_RESTRICT to) {
+  constexpr std::int64_t kWidth = kPanel<T>;
+  const auto copy = [](const From* HWY_RESTRICT from, T* HWY_RESTRICT target) HWY_ATTR {
+#pragma GCC unroll 1
+    for (std::int64_t j = 0; j < kWidth; ++j) target[j] = prepare<T, Square>(from[j]);
+  };
+  std::int64_t column = 0;
+  if (const std::int64_t whole = columns / kWidth * kWidth; whole > 0 && is_consecutive(lines, whole)) {
+    for (std::int64_t k = 0; k < count; ++k) {
+      const From* from = data + depth[k] + lines[0];
+      const From* later = data + depth[std::min(k + 8, count - 1)] + lines[0];
+      for (std::int64_t j = 0; j < whole; j += 16) __builtin_prefetch(later + j);
+      for (std::int64_t j = 0; j < whole; j += kWidth) copy(from + j, to + j * count + k * kWidth);
+    }
+    column = whole;
+  }
+  for (; column < columns; column += kWidth) {
+    T* panel = to + column * count;
+    if (column + kWidth <= columns && is_consecutive(lines + column, kWidth)) {
+      for (std::int64_t k = 0; k < count; ++k) copy(data + depth[k] + lines[column], panel + k * kWidth);
+      continue;
+    }
+    // Columns past the end repeat the last one, and are never stored.
+    std::int64_t offsets[kWidth];
+    for (std::int64_t j = 0; j < kWidth; ++j) offsets[j] = lines[std::min(column + j, columns - 1)];
+    for (std::int64_t k = 0; k < count; ++k) {
+      const From* from = data + depth[k];
+      for (std::int64_t j = 0; j < kWidth; ++j) panel[k * kWidth + j] = prepare<T, Square>(from[offsets[j]]);
+    }
+  }
+}
+
+template <class T, int Rows>
+HWY_NOINLINE void multiply_panel(const T* HWY_RESTRICT left, const T* HWY_RESTRICT right, std::int64_t count,
+                                 T* HWY_RESTRICT sums, bool first) {
+  const hn::ScalableTag<T> d;
+  constexpr std::int64_t kLanes = HWY_LANES(T);
+  hn::Vec<decltype(d)> low[Rows];
+  hn::Vec<decltype(d)> high[Rows];
+#pragma GCC unroll 12
+  for (int i = 0; i < Rows; ++i) {
+    low[i] = first ? hn::Zero(d) : hn::Load(d, sums + i * kTileColumns);
+    high[i] = first ? hn::Zero(d) : hn::Load(d, sums + i * kTileColumns + kLanes);
+  }
+#pragma GCC unroll 4
+  for (std::int64_t k = 0; k < count; ++k) {
+    const auto right_low = hn::Load(d, right + 2 * k * kLanes);
+    const auto right_high = hn::Load(d, right + (2 * k + 1) * kLanes);
+#pragma GCC unroll 12
+    for (int i = 0; i < Rows; ++i) {
+      const auto factor = hn::Set(d, left[i * kLeftStride + k]);
+      low[i] = hn::MulAdd(factor, right_low, low[i]);
+      high[i] = hn::MulAdd(factor, right_high, high[i]);
+    }
+  }
+#pragma GCC unroll 12
+  for (int i = 0; i < Rows; ++i) {
+    hn::Store(low[i], d, sums + i * kTileColumns);
+    hn::Store(high[i], d, sums + i * kTileColumns + kLanes);
+  }
+}
+
+template <class T>
+void multiply_rows(const T* left, std::int64_t rows, const T* right, std::int64_t count, T* sums, bool first) {
+  std::int64_t row = 0;
+  for (; row + kRows <= rows; row += kRows)
+    multiply_panel<T, kRows>(left + row * kLeftStride, right, count, sums + row * kTileColumns, first);
+  for (; row + 4 <= rows; row += 4)
+    multiply_panel<T, 4>(left + row * kLeftStride, right, count, sums + row * kTileColumns, first);
+  for (; row + 2 <= rows; row += 2)
+    multiply_panel<T, 2>(left + row * kLeftStride, right, count, sums + row * kTileColumns, first);
+  if (row < rows) multiply_panel<T, 1>(left + row * kLeftStride, right, count, sums + row * kTileColumns, first);
+}
+
+template <class T, bool Square>
+void store(const Tile& tile, const T* sums) {
+  const Product& product = *tile.product;
+  const double alpha = Square ? product.alpha * product.alpha : product.alpha;
+  const bool biased = !Square && !product.bias.empty();
+  const bool direct = tile.result->dtype() == DType::Float32 && (!biased || product.bias_column == 0);
+  float* const floats = tile.result->span<float>().data();
+  const auto all_rows = std::ssize(product.left.lines);
+  double values[kTileColumns];
+  for (std::int64_t j = 0; j < tile.columns;) {
+    const std::int64_t column = tile.column + j;
+    const std::int64_t length = std::min(tile.columns - j, product.run - column % product.run);
+    const std::int64_t matrix = column / product.run * std::ssize(product.left.batch) + tile.batch;
+    const std::int64_t first = (matrix * all_rows + tile.row) * product.run + column % product.run;
+    for (std::int64_t i = 0; i < tile.rows; ++i) {
+      const T* HWY_RESTRICT from = sums + i * kTileColumns + j;
+      const double* bias = biased ? &product.bias[tile.batch * product.bias_batch + (tile.row + i) * product.bias_row +
+                                                  column * product.bias_column]
+                                  : nullptr;
+      if (direct) {
+        float* HWY_RESTRICT to = floats + first + i * product.run;
+        const T offset = biased ? static_cast<T>(*bias) : 0;
+        for (std::int64_t n = 0; n < length; ++n) to[n] = static_cast<float>(static_cast<T>(alpha) * from[n] + offset);
+        continue;
+      }
+      for (std::int64_t n = 0; n < length; ++n)
+        values[n] = alpha * from[n] + (biased ? bias[n * product.bias_column] : 0);
+      write_reals(*tile.result, first + i * product.run, {values, static_cast<std::size_t>(length)});
+    }
+    j += length;
+  }
+}
+
+template <class T, bool Square>
+void compute(const Tile& tile, void* scratch) {
+  T* const sums = static_cast<T*>(scratch);
+  T* const left = sums + kTileRows * kTileColumns;
+  T* const right = left + kTileRows * kLeftStride;
+  const Factor& a = tile.product->left;
+  const Factor& b = tile.product->right;
+  const auto depth = std::ssize(*tile.left_depth);
+  const std::int64_t blocks = (depth + kDepth - 1) / kDepth;
+  if (depth == 0) std::fill_n(sums, tile.rows * kTileColumns, T{0});
+  for (std::int64_t block = 0; block < blocks; ++block) {
+    const std::int64_t k = depth * block / blocks;
+    const std::int64_t count = depth * (block + 1) / blocks - k;
+    if (a.data.dtype() == DType::Float32) {
+      pack_left<T, Square>(a.data.span<const float>().data() + a.batch[tile.batch], &a.lines[tile.row], tile.rows,
+                           &(*tile.left_depth)[k], count, left);
+    } else {
+      pack_left<T, Square>(a.data.span<const double>().data() + a.batch[tile.batch], &a.lines[tile.row], tile.rows,
+                           &(*tile.left_depth)[k], count, left);
+    }
+    for (std::int64_t strip = 0; strip < tile.columns; strip += kStrip) {
+      const std::int64_t columns = std::min(kStrip, tile.columns - strip);
+      const std::int64_t* lines = &b.lines[tile.column + strip];
+      if (b.data.dtype() == DType::Float32) {
+        pack_right<T, Square>(b.data.span<const float>().data() + b.batch[tile.batch], lines, columns,
+                              &(*tile.right_depth)[k], count, right);
+      } else {
+        pack_right<T, Square>(b.data.span<const double>().data() + b.batch[tile.batch], lines, columns,
+                              &(*tile.right_depth)[k], count, right);
+      }
+      for (std::int64_t j = 0; j < columns; j += kPanel<T>)
+        multiply_rows(left, tile.rows, right + j * count, count, sums + strip + j, block == 0);
+    }
+  }
+  store<T, Square>(tile, sums);
+}
+
+}  // namespace
+
+void compute_tile(const Tile& tile, Pass pass, void* scratch) {
+  if (pass == Pass::Double) compute<double, false>(tile, scratch);
+  if (pass == Pass::Single) compute<float, false>(tile, scratch);
+  if (pass == Pass::Squares) compute<float, true>(tile, scratch);
+}
+
+}  // namespace nodediff::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nodediff::cpu {
+
+HWY_EXPORT(compute_tile);
+
+namespace {
+
+struct alignas(64) Scratch {
+  double elements[kTileRows * (kTileColumns + kLeftStride) + kStrip * kDepth];
+};
+
+/// The size of equal parts of at most `most`, in whole units.
+std::int64_t part_size(std::int64_t total, std::int64_t most, std::int64_t unit) {
+  const std::int64_t parts = (total + most - 1) / most;
+  return std::min(most, ((total + parts - 1) / parts + unit - 1) / unit * unit);
+}
+
+void compute_all(const Product& product, const Offsets& left_depth, const Offsets& right_depth, const Tensor& result,
+                 Pass pass) {
+  if (result.size() == 0) return;
+  const auto rows = std::ssize(product.left.lines);
+  const auto columns = std::ssize(product.right.lines);
+  const std::int64_t tile_rows = part_size(rows, kTileRows, 6);
+  const std::int64_t tile_columns = part_size(columns, kTileColumns, 16);
+  const std::int64_t down = (rows + tile_rows - 1) / tile_rows;
+  const std::int64_t across = (columns + tile_columns - 1) / tile_columns;
+  const std::int64_t work = tile_rows * tile_columns * (std::ssize(left_depth) + 16);
+  parallel_for(std::ssize(product.left.batch) * down * across, (1 << 20) / work,
+               [&](std::int64_t begin, std::int64_t end) {
+                 thread_local const auto scratch = std::make_unique_for_overwrite<Scratch>();
+                 for (std::int64_t task = begin; task < end; ++task) {
+                   const std::int64_t row = task % down * tile_rows;
+                   const std::int64_t column = task / down % across * tile_columns;
+                   const Tile tile{&product,
+                                   &left_depth,
+                                   &right_depth,
+                                   &result,
+                                   task / down / across,
+                                   row,
+                                   std::min(tile_rows, rows - row),
+                                   column,
+                                   std::min(tile_columns, columns - column)};
+                   HWY_DYNAMIC_DISPATCH(compute_tile)(tile, pass, scratch->elements);
+                 }
+               });
+}
+
+}  // namespace
+
+void multiply_values(const Product& product, const Tensor& result, bool single) {
+  compute_all(product, product.left.depth, product.right.depth, result, single ? Pass::Single : Pass::Double);
+}
+
+double multiply_squares(const Product& product, const Tensor& result) {
+  // An eighth of the terms bounds the scale from below by about a third, which acquits nearly every healthy element.
+  const auto depth = std::ssize(product.left.depth);
+  const std::int64_t count = std::min(depth, std::max<std::int64_t>(32, depth / 8));
+  Offsets left(count);
+  Offsets right(count);
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::int64_t begin = depth * i / count;
+    const std::int64_t k = begin + static_cast<std::int64_t>(mix(0, i) % (depth * (i + 1) / count - begin));
+    left[i] = product.left.depth[k];
+    right[i] = product.right.depth[k];
+  }
+  compute_all(product, left, right, result, Pass::Squares);
+  return count == 0 ? 1 : static_cast<double>(depth) / static_cast<double>(count);
+}
+
+}  // namespace nodediff::cpu
+#endif

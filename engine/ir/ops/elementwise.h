@@ -137,6 +137,8 @@ struct Dropout {
   static constexpr std::string_view kName = "Dropout";
   /// Before opset 10 the mask has X's type.
   bool bool_mask = true;
+  /// Before opset 12 the text does not say what the mask holds in inference.
+  bool defines_mask = true;
 
   static bool drops(const Operands& in);
   static OpTraits traits() { return {.elementwise = true, .moves = true}; }

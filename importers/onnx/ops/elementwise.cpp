@@ -74,7 +74,7 @@ Op read_clip(NodeReader& node) {
 Op read_dropout(NodeReader& node) {
   if (node.opset() < 7 && !node.flag("is_test", false)) unsupported("Dropout is random in training");
   node.ignore(node.opset() < 12 ? "ratio" : "seed");
-  return op::Dropout{node.opset() >= 10};
+  return op::Dropout{node.opset() >= 10, node.opset() >= 12};
 }
 
 const Rules kRules{

@@ -1,0 +1,59 @@
+#include "executors/cpu/kernels/budgets.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "engine/ir/elements.h"
+#include "executors/cpu/kernels/vector_math.h"
+
+namespace nodediff::cpu {
+
+Tensor make_scales(Call& call, std::size_t output) {
+  if (call.rounding().values_only) return {};
+  const TensorType& type = call.output_type(output);
+  return call.budget(output).scales = Tensor(type.dtype == DType::Float64 ? type.dtype : DType::Float32, type.shape);
+}
+
+void cap_scales(const Tensor& tensor, std::span<double> scales) { clamp_all(scales, 0, highest_of(tensor.dtype())); }
+
+void write_scales(const Tensor& tensor, std::int64_t begin, std::span<double> scales) {
+  cap_scales(tensor, scales);
+  write_reals(tensor, begin, scales);
+}
+
+void leave_open(Call& call, std::size_t output, std::span<const std::int64_t> indices) {
+  if (indices.empty() || call.rounding().shadow || call.rounding().values_only) return;
+  Budget& budget = call.budget(output);
+  if (!budget.low) {
+    budget.low = copy_of(call.output(output));
+    budget.high = copy_of(call.output(output));
+  }
+  const bool is_bool = budget.low.dtype() == DType::Bool;
+  const double high = std::numeric_limits<double>::infinity();
+  const double low = is_bool ? 0 : -high;
+  for (const std::int64_t index : indices) {
+    write_reals(budget.low, index, {&low, 1});
+    write_reals(budget.high, index, {&high, 1});
+  }
+}
+
+void leave_open(Call& call, std::size_t output, const Tensor& mask) {
+  std::vector<std::int64_t> indices;
+  const auto flags = mask.span<const bool>();
+  for (auto at = std::ranges::find(flags, true); at != flags.end(); at = std::find(at + 1, flags.end(), true))
+    indices.push_back(at - flags.begin());
+  leave_open(call, output, indices);
+}
+
+double units_of(DType type, DType output) {
+  return std::max(1.0, std::ldexp(1.0, -precision_of(type)) / unit_of(output));
+}
+
+Tensor copy_of(const Tensor& tensor) {
+  const Tensor copy(tensor.dtype(), tensor.shape());
+  std::copy_n(tensor.bytes(), tensor.byte_size(), copy.bytes());
+  return copy.declared_as(tensor.declared());
+}
+
+}  // namespace nodediff::cpu

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+
+#include "executors/cpu/call.h"
+
+namespace nodediff::cpu {
+
+/// Gives a real output uninitialised Budget::scales, to be filled by `write_scales`. It gives no tensor, and nothing
+/// need be computed, where only values are wanted.
+Tensor make_scales(Call& call, std::size_t output = 0);
+/// Caps scales, so that a finite one stays finite in the tensor's type.
+void cap_scales(const Tensor& tensor, std::span<double> scales);
+void write_scales(const Tensor& tensor, std::int64_t begin, std::span<double> scales);
+
+/// The specification does not say what these elements of a finished, exact output are, so any value is right.
+void leave_open(Call& call, std::size_t output, std::span<const std::int64_t> indices);
+/// The same for the elements where a Bool tensor is true.
+void leave_open(Call& call, std::size_t output, const Tensor& mask);
+
+/// The unit roundoff of `type` in units of the one that outputs of type `output` are held to, and at least 1.
+double units_of(DType type, DType output);
+
+Tensor copy_of(const Tensor& tensor);
+
+}  // namespace nodediff::cpu

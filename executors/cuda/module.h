@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "nodediff/executor.h"
+
+// What the modules libnodediff-NAME.so export, for the driver to look up by name.
+
+namespace nodediff::cuda {
+
+struct Options {
+  int device = 0;
+  /// `math=tf32`
+  bool tensor_cores = false;
+  /// The cuDNN engine for every convolution.
+  std::optional<std::int64_t> engine;
+};
+
+/// Throws Unsupported, saying why, where the executor cannot run.
+using MakeExecutor = void(const Options& options, std::unique_ptr<Executor>& executor);
+using ListOperators = void(std::vector<std::string>& names);
+
+extern "C" {
+MakeExecutor nodediff_make_cuda_host;
+MakeExecutor nodediff_make_cuda;
+MakeExecutor nodediff_make_cudnn;
+ListOperators nodediff_list_cuda_operators;
+}
+
+}  // namespace nodediff::cuda

@@ -100,9 +100,7 @@ def assert_close(actual: Any, expected: Any, name: str) -> None:
     if "float" not in expected.dtype.name:
         np.testing.assert_array_equal(actual, expected, err_msg=name)
         return
-    # ONNX's runner allows bfloat16 two units in the last place, since it computed the stored values in that type.
-    rtol = 2**-6 if expected.dtype.name == "bfloat16" else RTOL
-    np.testing.assert_allclose(actual.astype(np.float64), expected.astype(np.float64), rtol, ATOL, err_msg=name)
+    np.testing.assert_allclose(actual.astype(np.float64), expected.astype(np.float64), RTOL, ATOL, err_msg=name)
 
 
 @cache

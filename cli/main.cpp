@@ -77,6 +77,7 @@ int run_command(Entry& entry, std::vector<std::string> words) {
   app.set_help_flag("-h,--help", "Print this help")->group("Options");
   const auto formatter = app.get_formatter();
   formatter->column_width(36);
+  formatter->long_option_alignment_ratio(0.17F);
   formatter->right_column_width(84);
   formatter->enable_description_formatting(false);
   formatter->label("POSITIONALS", "Arguments");

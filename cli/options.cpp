@@ -56,6 +56,13 @@ void add_input_options(Options& options, InputRequest& request) {
   options.option("--seed", "N", seed, "The seed of everything random (default 0)");
 }
 
+void add_tolerance_options(Options& options, std::optional<double>& atol, std::optional<double>& rtol) {
+  const auto set_atol = [&atol](const std::string& x) { atol = parse_tolerance(x, "--atol"); };
+  const auto set_rtol = [&rtol](const std::string& x) { rtol = parse_tolerance(x, "--rtol"); };
+  options.option("--atol", "X", set_atol, "A fixed absolute tolerance, in place of the derived budget");
+  options.option("--rtol", "X", set_rtol, "A fixed relative tolerance, in place of the derived budget");
+}
+
 void add_check_options(Options& options, CheckRequest& request) {
   options.heading("Executors");
   options.option("-c,--candidate", "EXECUTOR", request.candidates,
@@ -68,10 +75,7 @@ void add_check_options(Options& options, CheckRequest& request) {
   options.option("--samples", "N", samples, "How many sets of inputs to try (default 1, or all that are stored)");
 
   options.heading("Verdicts");
-  const auto atol = [&request](const std::string& x) { request.atol = parse_tolerance(x, "--atol"); };
-  const auto rtol = [&request](const std::string& x) { request.rtol = parse_tolerance(x, "--rtol"); };
-  options.option("--atol", "X", atol, "A fixed absolute tolerance, in place of the derived budget");
-  options.option("--rtol", "X", rtol, "A fixed relative tolerance, in place of the derived budget");
+  add_tolerance_options(options, request.atol, request.rtol);
   options.option("--config", "FILE", request.config, "Fixed tolerances by operator or node, in TOML");
   options.option("--allow", "ARITHMETIC", request.allow, "Accept tf32, f16, bf16 or f16-accumulate; repeatable");
   options.flag("--quick", request.quick, "Run each node alone only, which does not test fusions");

@@ -10,6 +10,8 @@ namespace nodediff::cli {
 
 /// --inputs, --dim, --shape, --range and --seed
 void add_input_options(Options& options, InputRequest& request);
+/// --atol and --rtol
+void add_tolerance_options(Options& options, std::optional<double>& atol, std::optional<double>& rtol);
 /// --candidate, --reference, --samples, the tolerances, --allow, --quick, --allow-unchecked and --inject
 void add_check_options(Options& options, CheckRequest& request);
 /// --threads, --memory and --timeout

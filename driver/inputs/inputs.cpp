@@ -63,13 +63,6 @@ std::vector<Binding> bind_inputs(const std::string& path, const Graph& graph) {
   return bindings;
 }
 
-std::string first_few(std::vector<std::string> names) {
-  constexpr std::size_t kShown = 5;
-  const std::size_t more = names.size() - std::min(names.size(), kShown);
-  names.resize(names.size() - more);
-  return "'" + join(names, "', '") + "'" + (more > 0 ? text(" and {} more", more) : "");
-}
-
 bool fits(const Value& value, const Type& type) {
   if (value.kind() == Value::Kind::None) return type.optional;
   if (type.dtype != DType::Undefined && value.dtype() != type.dtype) return false;
@@ -140,6 +133,8 @@ InputSource::InputSource(const Graph& graph, const std::string& model, const Inp
   if (!path.empty()) files_ = bind_inputs(path, graph);
   if (!dump.empty()) files_.resize(dump.size(), {.source = dump.front().source});
   for (std::size_t i = 0; i < dump.size(); ++i) {
+    // Outputs stored with other inputs say nothing of the dump's.
+    if (dump_suffices) files_[i] = {.source = dump[i].source};
     for (const ValueId input : graph.inputs) {
       if (dump[i].entries.contains(input)) files_[i].entries[input] = dump[i].entries.at(input);
       // A dump means nothing beside inputs other than its own.
@@ -148,10 +143,12 @@ InputSource::InputSource(const Graph& graph, const std::string& model, const Inp
               graph.edges[input].name, wanted_inputs(graph));
     }
   }
+  // Stored inputs would not have the sizes that were asked for.
+  if (request.path.empty() && dump.empty() && !request.many_models && !request.dims.empty()) files_.clear();
+  require(dump.empty() || (request.shapes.empty() && request.ranges.empty()),
+          "a dump brings its own inputs, so --shape and --range do not apply");
   count_ = request.samples.value_or(std::max(1, static_cast<int>(files_.size())));
   require(dump.empty() || count_ <= dump.size(), "--samples {}: the dump holds only {}", count_, dump.size());
-  // Sizes asked for cannot be those of stored inputs, unless they happen to agree.
-  if (request.path.empty() && dump.empty() && !request.many_models && !request.dims.empty()) files_.clear();
 }
 
 Sample InputSource::read(int number) const {
@@ -186,6 +183,7 @@ Sample InputSource::read(int number) const {
     fail("{}: has no input {}{}; the model wants {}", files.source, first_few(missing),
          files.unknown.empty() ? "" : text(" (it has {})", first_few(files.unknown)), wanted_inputs(graph_));
   }
+  sample.stored.unknown.clear();
   if (!files.unknown.empty())
     sample.warnings.push_back(text("{}: the model has no tensor {}", files.source, first_few(files.unknown)));
   if (replaced && !sample.stored.entries.empty()) {

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "engine/ir/elements.h"
+#include "engine/support/text.h"
 
 namespace nodediff {
 namespace {
@@ -121,6 +122,15 @@ Tensor convert_tensor(const Tensor& tensor, DType wanted) {
 }  // namespace
 
 Binding bind_tensors(const TensorSet& set, const Graph& graph) { return Binder(set, graph).bind(); }
+
+std::string loose_name(std::string_view name) { return normalised(name, Leniency::Runs); }
+
+std::string first_few(std::vector<std::string> names) {
+  constexpr std::size_t kShown = 5;
+  const std::size_t more = names.size() - std::min(names.size(), kShown);
+  names.resize(names.size() - more);
+  return "'" + join(names, "', '") + "'" + (more > 0 ? text(" and {} more", more) : "");
+}
 
 Value convert_stored(const Value& value, const Type& wanted) {
   if (wanted.dtype == DType::Undefined) return value;

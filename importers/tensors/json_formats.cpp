@@ -12,11 +12,29 @@
 namespace nodediff {
 namespace {
 
-using Json = nlohmann::json;
+// A dump lists its tensors in graph order, which `diff` and `show` keep.
+using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kModelAxes = "NCDHW";
 
+/// The library copies values by recursion.
+void require_shallow(std::string_view json) {
+  constexpr int kDeepest = 64;
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < json.size(); ++i) {
+    if (json[i] == '"') in_string = !in_string;
+    if (json[i] == '\\') {
+      ++i;
+    } else if (!in_string) {
+      depth += static_cast<int>(json[i] == '[' || json[i] == '{') - static_cast<int>(json[i] == ']' || json[i] == '}');
+      if (depth > kDeepest) fail("its JSON is nested more than {} deep", kDeepest);
+    }
+  }
+}
+
 Json parse_json(std::string_view json) {
+  require_shallow(json);
   if (json.starts_with("\xef\xbb\xbf")) json.remove_prefix(3);
   try {
     return Json::parse(json);

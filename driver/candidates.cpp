@@ -1,0 +1,80 @@
+#include "driver/candidates.h"
+
+#include <algorithm>
+#include <set>
+
+#include "driver/registry.h"
+#include "driver/supervisor.h"
+#include "engine/check/check.h"
+#include "engine/support/text.h"
+
+namespace nodediff {
+namespace {
+
+std::unique_ptr<Executor> refuse_dump(const Spec& /*spec*/) {
+  fail("a dump can only be read, so it is no executor to run; give it to 'check' as a candidate");
+}
+
+const ExecutorEntries kEntries{{"dump", "tensors that any runtime saved earlier: dump:dir=PATH", refuse_dump, true}};
+
+}  // namespace
+
+void Candidate::add_sample(CandidateResult sample, int number) {
+  if (samples++ > 0) return merge_sample(result, std::move(sample), number);
+  for (Finding& finding : sample.findings) finding.sample = number;
+  sample.label = result.label;
+  sample.spec = result.spec;
+  result = std::move(sample);
+}
+
+std::vector<Candidate> name_candidates(const CheckRequest& request) {
+  std::vector<Candidate> candidates;
+  std::set<std::string> labels{std::string(kStoredLabel)};
+  for (const std::string& spec : request.candidates.empty() ? std::vector<std::string>{"ort"} : request.candidates) {
+    candidates.push_back({.spec = Spec::parse(spec), .result = {.spec = spec}});
+    if (!candidates.back().spec.keys.contains("label")) continue;
+    const std::string label = candidates.back().spec.get("label");
+    require(!label.empty(), "executor '{}': its label is empty", spec);
+    require(label != kStoredLabel, "executor '{}': the label '{}' is kept for stored outputs", spec, label);
+    require(labels.insert(label).second, "two candidates have the label '{}'", label);
+    candidates.back().result.label = label;
+  }
+  for (Candidate& candidate : candidates) {
+    for (int repeat = 1; candidate.result.label.empty(); ++repeat) {
+      const std::string label = repeat == 1 ? candidate.spec.name : text("{}-{}", candidate.spec.name, repeat);
+      require(!label.empty(), "executor '{}' has no name", candidate.result.spec);
+      if (labels.insert(label).second) candidate.result.label = label;
+    }
+  }
+  return candidates;
+}
+
+void start_candidates(std::vector<Candidate>& candidates, const CheckRequest& request) {
+  for (Candidate& candidate : candidates) {
+    if (candidate.is_dump()) continue;
+    try {
+      candidate.executor = make_candidate(candidate.spec, request.inject, request.timeout);
+    } catch (const Unsupported& error) {
+      candidate.result.problem = error.what();
+    }
+  }
+}
+
+std::vector<NodeResult> unchecked_nodes(const Graph& graph, const std::string& reason) {
+  std::vector<NodeResult> nodes;
+  std::vector<int> positions(graph.nodes.size(), -1);
+  for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
+    if (graph.is_constant(id)) continue;
+    positions[id] = static_cast<int>(nodes.size());
+    NodeResult node{.name = graph.nodes[id].name, .op = graph.nodes[id].op_type, .reason = reason};
+    for (const ValueId input : graph.nodes[id].inputs) {
+      const NodeId producer = input != kAbsent ? graph.edges[input].producer : kAbsent;
+      const int position = producer != kAbsent ? positions[producer] : -1;
+      if (position >= 0 && std::ranges::count(node.producers, position) == 0) node.producers.push_back(position);
+    }
+    nodes.push_back(std::move(node));
+  }
+  return nodes;
+}
+
+}  // namespace nodediff

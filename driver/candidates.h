@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "driver/request.h"
+#include "executors/spec.h"
+#include "nodediff/executor.h"
+#include "nodediff/result.h"
+
+namespace nodediff {
+
+/// The label of the outputs that lay beside the inputs.
+inline constexpr std::string_view kStoredLabel = "stored";
+
+struct Candidate {
+  Spec spec;
+  /// Null for a dump, and for an executor that cannot run here.
+  std::unique_ptr<Executor> executor;
+  CandidateResult result;
+  /// How many samples the result covers.
+  int samples = 0;
+
+  bool is_dump() const { return spec.name == "dump"; }
+  void add_sample(CandidateResult sample, int number);
+};
+
+/// Labels the candidates of a request. Throws Error for a malformed spec and for a label that is used twice.
+std::vector<Candidate> name_candidates(const CheckRequest& request);
+
+/// Makes their executors. One that cannot run here gets a problem in its result instead.
+void start_candidates(std::vector<Candidate>& candidates, const CheckRequest& request);
+
+/// One per node that is not a constant, each unchecked for this reason.
+std::vector<NodeResult> unchecked_nodes(const Graph& graph, const std::string& reason);
+
+}  // namespace nodediff

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "driver/request.h"
+#include "engine/check/settings.h"
+
+namespace nodediff {
+
+/// What the options and the --config file say of how to judge this graph. Throws Error, suggesting the nearest, for
+/// an unknown key, operator, node or arithmetic.
+CheckSettings settings_of(const CheckRequest& request, const Graph& graph);
+
+}  // namespace nodediff

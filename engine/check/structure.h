@@ -1,0 +1,47 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "nodediff/graph.h"
+
+namespace nodediff {
+
+/// What a graph's wiring says about its nodes.
+class Structure {
+ public:
+  enum class Role {
+    /// Computed from constants alone.
+    Constant,
+    /// Computed from shapes and constants.
+    ShapeDerived,
+    Varying,
+  };
+
+  explicit Structure(const Graph& source);
+
+  Role role(NodeId node) const { return roles_[node]; }
+  /// It does not depend on the values of the inputs.
+  bool is_fixed(ValueId edge) const;
+  /// The longest path to an output, in nodes that vary.
+  int depth(NodeId node) const { return depths_[node]; }
+  /// The node, or one in its bodies, has no right values.
+  bool is_random(NodeId node) const { return random_[node]; }
+
+  /// Whether the node rounds its input 0, which has this type, to a grid.
+  bool is_step(NodeId node, DType input) const;
+  /// Whether it makes a discrete choice, if it has real inputs.
+  bool is_decider(NodeId node) const;
+
+  /// Those of the sorted `nodes` that `edges` are computed from, without leaving them.
+  std::vector<NodeId> ancestors(std::span<const NodeId> nodes, std::span<const ValueId> edges) const;
+
+  const Graph& graph;
+
+ private:
+  std::vector<Role> roles_;
+  std::vector<int> depths_;
+  std::vector<bool> random_;
+};
+
+}  // namespace nodediff

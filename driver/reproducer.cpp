@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <set>
 
-#include "driver/report/escape.h"
+#include "driver/report/report.h"
 #include "driver/version.h"
 #include "engine/check/check.h"
 #include "engine/support/files.h"

@@ -16,13 +16,15 @@ namespace nodediff {
 namespace {
 
 std::unique_ptr<Executor> make_here(const Spec& spec, std::span<const std::string> faults, double timeout) {
-  require(faults.empty(), "this build cannot inject faults");
-  return spec.name == "process" ? make_process(spec, timeout) : make_executor(spec);
+  std::vector<faulty::Fault> planted;
+  for (const std::string& fault : faults) planted.push_back(faulty::Fault::parse(fault));
+  auto executor = spec.name == "process" ? make_process(spec, timeout) : make_executor(spec);
+  return planted.empty() ? std::move(executor) : faulty::wrap(std::move(executor), std::move(planted));
 }
 
 std::unique_ptr<Executor> make_isolated(const Spec& spec, std::span<const std::string> faults, double timeout) {
-  std::string command = text("exec {} serve --threads {} --memory {} --timeout {} {}", shell_quote(armed_program()), thread_count(), memory_limit(),
-                             timeout, shell_quote(spec.to_string()));
+  std::string command = text("exec {} serve --threads {} --memory {} --timeout {} {}", shell_quote(armed_program()),
+                             thread_count(), memory_limit(), timeout, shell_quote(spec.to_string()));
   for (const std::string& fault : faults) command += " --inject=" + shell_quote(fault);
   return process::make_executor(command, timeout);
 }

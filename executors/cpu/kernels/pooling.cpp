@@ -98,46 +98,66 @@ void max_pool_plainly(const op::MaxPool& op, const Axes& axes, Call& call) {
   });
 }
 
-/// Line by line: the largest of the input lines under the window, and then the same along that line.
-void max_pool_by_lines(const Axes& axes, Call& call) {
-  const Tensor& x = call.tensor(0);
-  const Tensor& y = call.output();
-  const op::SlidingAxis& last = axes.back();
-  parallel_for(y.size() / last.output, 8 * kChunk / last.output, [&](std::int64_t begin, std::int64_t end) {
-    std::vector<double> line(last.input);
-    std::vector<double> merged(last.input);
-    std::vector<double> results(last.output);
-    for (std::int64_t output = begin; output < end; ++output) {
-      std::ranges::fill(merged, kLeast);
-      for_window(axes, axes.size() - 1, output, 1, 0, [&](std::int64_t input) {
-        read_reals(x, input * last.input, line);
-        keep_extreme(true, merged, line.data());
-      });
-      std::ranges::fill(results, kLeast);
-      for (std::int64_t tap = 0; tap < last.kernel; ++tap) {
-        const std::int64_t start = tap * last.dilation - last.pad_begin;
-        const Span reached(start, last.stride, last.output, 0, last.input);
-        if (reached.first == reached.end) continue;
-        keep_extreme(true, std::span(results).subspan(reached.first, reached.end - reached.first),
-                     &merged[start + reached.first * last.stride], last.stride);
-      }
-      write_reals(y, output * last.output, results);
+/// Pools one line of the output at a time: first the input lines under the window into one, and then along that.
+class LinePool {
+ public:
+  LinePool(const Axes& axes, const Tensor& x)
+      : axes_(axes), x_(x), line_(axes.back().input), merged_(axes.back().input), results_(axes.back().output) {}
+
+  /// Otherwise most taps would lie in the padding.
+  static bool suits(const Axes& axes) { return axes.back().kernel <= axes.back().input; }
+
+  /// `fold(a, b, stride)` folds b[i stride] into each a[i], which starts as `identity`. With `squared`, the elements
+  /// are squared first.
+  template <class Fold>
+  std::span<double> pool(std::int64_t output_line, double identity, bool squared, const Fold& fold) {
+    const op::SlidingAxis& last = axes_.back();
+    std::ranges::fill(merged_, identity);
+    for_window(axes_, axes_.size() - 1, output_line, 1, 0, [&](std::int64_t input_line) {
+      read_reals(x_, input_line * last.input, line_);
+      for (std::size_t i = 0; squared && i < line_.size(); ++i) line_[i] *= line_[i];
+      fold(merged_, line_.data(), 1);
+    });
+    std::ranges::fill(results_, identity);
+    for (std::int64_t tap = 0; tap < last.kernel; ++tap) {
+      const std::int64_t start = tap * last.dilation - last.pad_begin;
+      const Span reached(start, last.stride, last.output, 0, last.input);
+      if (reached.first == reached.end) continue;
+      fold(std::span(results_).subspan(reached.first, reached.end - reached.first),
+           &merged_[start + reached.first * last.stride], last.stride);
     }
-  });
-}
+    return results_;
+  }
+
+ private:
+  const Axes& axes_;
+  const Tensor& x_;
+  std::vector<double> line_;
+  std::vector<double> merged_;
+  std::vector<double> results_;
+};
 
 void max_pool(const op::MaxPool& op, Call& call) {
   const Axes axes = op.sliding.resolve(call.shape(0));
-  const bool plain = op.has_indices || axes.back().kernel > axes.back().input || call.output().size() == 0;
-  plain ? max_pool_plainly(op, axes, call) : max_pool_by_lines(axes, call);
+  const Tensor& y = call.output();
+  if (op.has_indices || !LinePool::suits(axes) || y.size() == 0) return max_pool_plainly(op, axes, call);
+  const std::int64_t length = axes.back().output;
+  const auto keep_largest = [](std::span<double> a, const double* b, std::int64_t stride) {
+    keep_extreme(true, a, b, stride);
+  };
+  parallel_for(y.size() / length, 8 * kChunk / length, [&](std::int64_t begin, std::int64_t end) {
+    LinePool lines(axes, call.tensor(0));
+    for (std::int64_t line = begin; line < end; ++line)
+      write_reals(y, line * length, lines.pool(line, kLeast, false, keep_largest));
+  });
 }
 
-/// How many elements of the input and its padding the window at an output position covers.
-double padded_count(const Axes& axes, std::int64_t output) {
+/// How many elements of the input, and of its padding if `padded`, the window at an output position covers.
+double covered(std::span<const op::SlidingAxis> axes, bool padded, std::int64_t output) {
   double count = 1;
   for (auto axis = axes.rbegin(); axis != axes.rend(); output /= axis++->output) {
-    const Span taps(output % axis->output * axis->stride, axis->dilation, axis->kernel, 0,
-                    axis->pad_begin + axis->input + axis->pad_end);
+    const Span taps(output % axis->output * axis->stride - axis->pad_begin, axis->dilation, axis->kernel,
+                    padded ? -axis->pad_begin : 0, axis->input + (padded ? axis->pad_end : 0));
     count *= static_cast<double>(taps.end - taps.first);
   }
   return count;
@@ -145,13 +165,33 @@ double padded_count(const Axes& axes, std::int64_t output) {
 
 void average_pool(const op::AveragePool& op, Call& call) {
   const Axes axes = op.sliding.resolve(call.shape(0));
-  call.sums(
-      0, window_size(axes),
-      [axes, padded = op.count_padding, elements = window_terms(axes, call.tensor(0))](std::int64_t output, Sum& sum) {
-        elements(output, sum);
-        const double count = padded ? padded_count(axes, output) : static_cast<double>(sum.terms.size());
-        for (double& term : sum.terms) term /= count;
-      });
+  const bool padded = op.count_padding;
+  Terms terms = [axes, padded, elements = window_terms(axes, call.tensor(0))](std::int64_t output, Sum& sum) {
+    elements(output, sum);
+    scale_and_shift(sum.terms, 1 / covered(axes, padded, output), 0);
+  };
+  if (call.dtype(0) == DType::Float64 || !LinePool::suits(axes) || element_count(call.output_shape()) == 0)
+    return call.sums(0, window_size(axes), std::move(terms));
+
+  const Tensor& y = call.output();
+  const Tensor squares = call.rounding().values_only ? Tensor() : Tensor(DType::Float32, y.shape());
+  const std::int64_t length = axes.back().output;
+  std::vector<double> shares(length);
+  for (std::int64_t i = 0; i < length; ++i) shares[i] = 1 / std::max(1.0, covered({&axes.back(), 1}, padded, i));
+  parallel_for(y.size() / length, 8 * kChunk / length, [&](std::int64_t begin, std::int64_t end) {
+    LinePool lines(axes, call.tensor(0));
+    for (std::int64_t line = begin; line < end; ++line) {
+      const double share = 1 / std::max(1.0, covered(std::span(axes).first(axes.size() - 1), padded, line));
+      const auto divided = [&](std::span<double> values) {
+        combine(op::Binary::Kind::Mul, values, shares.data());
+        scale_and_shift(values, share, 0);
+        return values;
+      };
+      write_reals(y, line * length, divided(lines.pool(line, 0, false, add_into)));
+      if (squares) write_reals(squares, line * length, divided(divided(lines.pool(line, 0, true, add_into))));
+    }
+  });
+  call.budget() = {.terms = std::move(terms), .count = window_size(axes), .squares = squares};
 }
 
 void lp_pool(const op::LpPool& op, Call& call) {

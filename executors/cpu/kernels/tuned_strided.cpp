@@ -38,10 +38,10 @@ void copy_run(std::byte* to, std::int64_t to_stride, const std::byte* from, std:
   });
 }
 
+NODEDIFF_VECTORISED void fill_run(double value, std::int64_t count, double* to) { std::fill_n(to, count, value); }
+
 NODEDIFF_VECTORISED void widen_run(const float* from, std::int64_t stride, std::int64_t count, double* to) {
-  if (stride == 0) {
-    std::fill_n(to, count, *from);
-  } else if (stride == 1) {
+  if (stride == 1) {
     std::copy_n(from, count, to);
   } else {
     for (std::int64_t i = 0; i < count; ++i) to[i] = from[i * stride];
@@ -140,7 +140,11 @@ Tensor Strided::gathered(std::int64_t begin, std::int64_t count) const {
 void Strided::read(std::int64_t begin, std::span<double> to) const {
   if (to.empty()) return;
   if (contiguous()) return read_reals(tensor_, offset_ + begin, to);
-  if (axes_.size() == 1 && axes_[0].stride == 0) return std::fill(to.begin(), to.end(), real_at(tensor_, offset_));
+  if (axes_[0].stride == 0) {
+    return for_runs(begin, std::ssize(to), [&](std::int64_t done, std::int64_t offset, std::int64_t length) {
+      fill_run(real_at(tensor_, offset), length, to.data() + done);
+    });
+  }
   if (tensor_.dtype() == DType::Float64)
     return read_bytes(begin, std::ssize(to), reinterpret_cast<std::byte*>(to.data()));
   if (tensor_.dtype() != DType::Float32) return read_reals(gathered(begin, std::ssize(to)), 0, to);

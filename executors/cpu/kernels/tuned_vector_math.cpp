@@ -97,6 +97,12 @@ const ErfcSeries kErfcSeries = fit_erfc();
   return x > high ? high : x;
 }
 
+/// A choice that the compiler cannot turn into a conditional store, which is several times slower.
+[[gnu::always_inline]] inline double select(bool first, double a, double b) {
+  const std::uint64_t mask = first ? ~std::uint64_t{0} : 0;
+  return std::bit_cast<double>((std::bit_cast<std::uint64_t>(a) & mask) | (std::bit_cast<std::uint64_t>(b) & ~mask));
+}
+
 }  // namespace
 
 NODEDIFF_VECTORISED bool apply_quickly(const op::Unary& op, std::span<double> values) {
@@ -105,17 +111,20 @@ NODEDIFF_VECTORISED bool apply_quickly(const op::Unary& op, std::span<double> va
   const ErfcSeries series = kErfcSeries;
   switch (op.kind) {
     using enum op::Unary::Kind;
+    case Abs:
+      for (double& x : values) x = std::fabs(x);
+      return true;
     case Relu:
-      for (double& x : values) x = x < 0 ? 0 : x;
+      for (double& x : values) x = select(x < 0, 0, x);
       return true;
     case LeakyRelu:
-      for (double& x : values) x *= x < 0 ? alpha : 1;
+      for (double& x : values) x = select(x < 0, alpha * x, x);
       return true;
     case HardSigmoid:
       for (double& x : values) x = clamp(alpha * x + beta, 0, 1);
       return true;
     case HardSwish:
-      for (double& x : values) x *= clamp(x / 6 + 0.5, 0, 1);
+      for (double& x : values) x *= clamp(x * (1.0 / 6) + 0.5, 0, 1);
       return true;
     case Exp:
       for (double& x : values) x = quick_exp(x);
@@ -135,7 +144,7 @@ NODEDIFF_VECTORISED bool apply_quickly(const op::Unary& op, std::span<double> va
     case Gelu:
       for (double& x : values) {
         const double tail = quick_erfc(series, std::fabs(x) * (std::numbers::sqrt2 / 2)) / 2;
-        x *= x < 0 ? tail : 1 - tail;
+        x *= select(x < 0, tail, 1 - tail);
       }
       return true;
     case GeluTanh:
@@ -163,10 +172,7 @@ NODEDIFF_VECTORISED void combine(op::Binary::Kind kind, std::span<double> a, con
       for (double& x : a) x /= *b++;
       break;
     case PRelu:
-      for (double& x : a) {
-        const double scaled = x * *b++;
-        x = x < 0 ? scaled : x;
-      }
+      for (double& x : a) x = select(x < 0, x * *b++, x);
       break;
     case Equal:
       for (double& x : a) x = x == *b++ ? 1 : 0;
@@ -193,6 +199,10 @@ NODEDIFF_VECTORISED void keep_extreme(bool largest, std::span<double> a, const d
     const double kept = sign * other > sign * a[i] ? other : a[i];
     a[i] = std::isnan(other) ? other : kept;
   }
+}
+
+NODEDIFF_VECTORISED void add_into(std::span<double> a, const double* __restrict b, std::int64_t stride) {
+  for (std::int64_t i = 0; i < std::ssize(a); ++i) a[i] += b[i * stride];
 }
 
 NODEDIFF_VECTORISED void clamp_all(std::span<double> values, double low, double high) {

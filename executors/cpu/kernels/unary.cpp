@@ -69,10 +69,11 @@ Function function_of(Kind kind) {
   }
 }
 
-/// scale = relative |y| + floor + varying(x, y, op). All zero means exact.
+/// scale = relative |y| + floor + (|x| or varying(x, y, op)). All zero means exact.
 struct Scale {
   double relative = 0;
   double floor = 0;
+  bool of_input = false;
   double (*varying)(double x, double y, const op::Unary& op) = nullptr;
 };
 
@@ -120,7 +121,7 @@ Scale scale_of(const op::Unary& op) {
     case HardSwish:
     case Swish:
     case Mish:
-      return {.varying = [](double x, double, const op::Unary&) { return std::fabs(x); }};
+      return {.of_input = true};
     // exp(x) - 1 and log(1 + exp(x)) keep the absolute error of a number near 1.
     case Softplus:
       return {.varying = [](double, double y, const op::Unary&) { return std::max(y, 1.0); }};
@@ -140,7 +141,7 @@ void on_reals(const op::Unary& op, Call& call) {
   const Tensor& y = call.output();
   const Scale scale = is_real(y.dtype()) ? scale_of(op) : Scale{};
   call.budget() = {.relative = scale.relative, .floor = scale.floor};
-  const Tensor scales = scale.varying != nullptr ? make_scales(call) : Tensor();
+  const Tensor scales = scale.of_input || scale.varying != nullptr ? make_scales(call) : Tensor();
   const bool quick = is_real(x.dtype()) && x.declared() != DType::Float64;
   for_chunks(y.size(), [&](std::int64_t begin, std::size_t count) {
     std::array<double, kChunk> results;
@@ -150,9 +151,14 @@ void on_reals(const op::Unary& op, Call& call) {
     write_reals(y, begin, values);
     if (!scales) return;
     std::array<double, kChunk> inputs;
-    read_reals(x, begin, {inputs.data(), count});
-    for (std::size_t i = 0; i < count; ++i) values[i] = scale.varying(inputs[i], values[i], op);
-    write_scales(scales, begin, values);
+    const std::span chunk(inputs.data(), count);
+    read_reals(x, begin, chunk);
+    if (scale.of_input) {
+      apply_quickly({Kind::Abs}, chunk);
+    } else {
+      for (std::size_t i = 0; i < count; ++i) chunk[i] = scale.varying(chunk[i], values[i], op);
+    }
+    write_scales(scales, begin, chunk);
   });
 }
 

@@ -19,6 +19,8 @@ bool apply_quickly(const op::Unary& op, std::span<double> values);
 void combine(op::Binary::Kind kind, std::span<double> a, const double* b);
 /// a = max(a, b[i stride]) or the same with min, handing on NaN.
 void keep_extreme(bool largest, std::span<double> a, const double* b, std::int64_t stride = 1);
+/// a += b[i stride]
+void add_into(std::span<double> a, const double* b, std::int64_t stride);
 /// min(max(x, low), high), handing on NaN.
 void clamp_all(std::span<double> values, double low, double high);
 

@@ -19,7 +19,8 @@ std::vector<double> arguments() {
 TEST(VectorMath, QuickFunctionsMatchTheCLibrary) {
   using enum op::Unary::Kind;
   const std::vector<double> inputs = arguments();
-  for (const auto kind : {Relu, LeakyRelu, HardSigmoid, HardSwish, Exp, Sigmoid, Swish, Tanh, Erf, Gelu, GeluTanh}) {
+  for (const auto kind :
+       {Abs, Relu, LeakyRelu, HardSigmoid, HardSwish, Exp, Sigmoid, Swish, Tanh, Erf, Gelu, GeluTanh}) {
     const op::Unary op{kind, 0.3, 0.4};
     std::vector<double> plain = inputs;
     std::vector<double> quick = inputs;

@@ -217,15 +217,17 @@ class Check {
   }
 
   CheckResult conclude() {
-    bool crashed = false;
+    const bool crashed = std::ranges::any_of(candidates_, [](const Candidate& candidate) {
+      return std::ranges::count(candidate.result.findings, FindingKind::Crash, &Finding::kind) > 0;
+    });
     for (Candidate& candidate : candidates_) {
+      // Which candidate it was cannot be told, so none of them passes.
+      if (!restart_cause().empty() && !crashed && !candidate.is_dump() && candidate.result.problem.empty())
+        candidate.result.problem = restart_cause() + ", but not when the check was run again";
       if (candidate.samples == 0) candidate.result.nodes = unchecked_nodes(*graph_, candidate.result.problem);
       candidate.result.status = status_of(candidate.result, request_.allow_unchecked);
-      crashed = crashed || std::ranges::count(candidate.result.findings, FindingKind::Crash, &Finding::kind) > 0;
       result_.candidates.push_back(std::move(candidate.result));
     }
-    if (!restart_cause().empty() && !crashed)
-      result_.warnings.push_back(restart_cause() + ", but not when the check was run again");
     result_.status = status_of(result_.candidates);
     if (stored_.samples > 0) {
       // Nobody asked for the stored outputs to be checked, so what they leave unchecked decides nothing.

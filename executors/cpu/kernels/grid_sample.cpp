@@ -73,15 +73,6 @@ std::vector<Tap> point_taps(const GridSample& op, std::span<const double> point,
   return taps;
 }
 
-std::vector<double> largest_per_plane(std::span<const double> x, std::int64_t plane) {
-  std::vector<double> largest(x.size() / plane);
-  for (std::size_t i = 0; i < largest.size(); ++i) {
-    for (const double value : x.subspan(i * plane, plane))
-      largest[i] = std::isfinite(value) ? std::max(largest[i], std::fabs(value)) : largest[i];
-  }
-  return largest;
-}
-
 void grid_sample(const GridSample& op, Call& call) {
   const Shape& shape = call.shape(0);
   const std::int64_t rank = call.rank(0) - 2;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 
@@ -26,6 +27,16 @@ inline double cubic_weight(double distance, double a) {
   const double x = std::fabs(distance);
   if (x <= 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
   return x < 2 ? ((a * x - 5 * a) * x + 8 * a) * x - 4 * a : 0;
+}
+
+/// The largest finite magnitude in each run of `plane` elements.
+inline std::vector<double> largest_per_plane(std::span<const double> x, std::int64_t plane) {
+  std::vector<double> largest(x.size() / plane);
+  for (std::size_t i = 0; i < largest.size(); ++i) {
+    for (const double value : x.subspan(i * plane, plane))
+      largest[i] = std::isfinite(value) ? std::max(largest[i], std::fabs(value)) : largest[i];
+  }
+  return largest;
 }
 
 /// Where two results are right, whether this evaluation is a shadow that takes the second.

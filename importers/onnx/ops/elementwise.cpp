@@ -3,6 +3,7 @@
 #include "engine/support/text.h"
 #include "importers/onnx/node_reader.h"
 #include "importers/onnx/ops/promoted.h"
+#include "importers/onnx/ops/random.h"
 
 namespace nodediff::onnx_io {
 namespace {
@@ -72,6 +73,7 @@ Op read_clip(NodeReader& node) {
 }
 
 Op read_dropout(NodeReader& node) {
+  if (const auto training = read_training_dropout(node)) return *training;
   if (node.opset() < 7 && !node.flag("is_test", false)) unsupported("Dropout is random in training");
   node.ignore(node.opset() < 12 ? "ratio" : "seed");
   return op::Dropout{node.opset() >= 10, node.opset() >= 12};

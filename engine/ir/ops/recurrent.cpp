@@ -1,0 +1,33 @@
+#include "engine/ir/ops/recurrent.h"
+
+#include "engine/ir/shapes.h"
+#include "engine/support/text.h"
+
+namespace nodediff::op {
+
+TensorTypes Recurrent::infer(const Operands& in) const {
+  require_rank(in, 0, 3, 3);
+  require_rank(in, 2, 3, 3);
+  const std::int64_t steps = in.shape(0)[batch_first ? 1 : 0];
+  const std::int64_t batch = in.shape(0)[batch_first ? 0 : 1];
+  const std::int64_t hidden = in.shape(2)[2];
+  require(hidden_size == 0 || hidden_size == hidden, "hidden_size is {}, but R has {} columns", hidden_size, hidden);
+  const std::int64_t rows = element_count(Shape{2, gates(), hidden}) / 2;
+  const Shape state = batch_first ? Shape{batch, directions(), hidden} : Shape{directions(), batch, hidden};
+  const std::vector<Shape> shapes{in.shape(0),
+                                  {directions(), rows, in.shape(0)[2]},
+                                  {directions(), rows, hidden},
+                                  {directions(), 2 * rows},
+                                  {batch},
+                                  state,
+                                  state,
+                                  {directions(), 3 * hidden}};
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    if (in.has(i) && in.shape(i) != shapes[i])
+      fail("input {} must have shape {}, but is {}", i, to_string(shapes[i]), describe(in.tensor(i)));
+  }
+  const Shape all = batch_first ? Shape{batch, steps, directions(), hidden} : Shape{steps, directions(), batch, hidden};
+  return {{in.dtype(0), all}, {in.dtype(0), state}, {in.dtype(0), state}};
+}
+
+}  // namespace nodediff::op

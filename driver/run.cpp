@@ -8,6 +8,7 @@
 #include "driver/supervisor.h"
 #include "engine/support/files.h"
 #include "engine/support/text.h"
+#include "executors/faulty/faulty.h"
 #include "importers/onnx/import.h"
 #include "importers/tensors/save.h"
 
@@ -33,6 +34,7 @@ struct Run {
 
 Run run_window(const RunRequest& request, const Window& window) {
   const Graph& graph = *window.graph;
+  for (const std::string& fault : request.inject) faulty::Fault::parse(fault).require_plantable(graph);
   InputSource source(graph, request.model, request.inputs);
   const Spec spec = Spec::parse(request.executor);
   const std::unique_ptr<Executor> executor = make_candidate(spec, request.inject, request.timeout);

@@ -63,7 +63,8 @@ Tensor read_raw(std::string_view bytes, const RawLayout& layout, const Owner& ow
 /// The same by a model's type, which may leave one dimension open.
 Tensor read_raw(std::string_view bytes, const Type& type, const Owner& owner = {});
 
-/// Kyanite's check data: a byte of batch size, then one float32 tensor per type. An open dimension is the batch.
+/// Kyanite's check data: a byte of batch size, then one float32 tensor per type. An open first dimension is the
+/// batch, and one other open dimension may take up the rest of the bytes.
 std::vector<Tensor> read_check_data(std::string_view bytes, std::span<const Type> types);
 
 }  // namespace nodediff

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "engine/support/text.h"
 #include "importers/onnx/tensor_proto.h"
@@ -43,18 +44,35 @@ Tensor read_raw(std::string_view bytes, const Type& type, const Owner& owner) {
 std::vector<Tensor> read_check_data(std::string_view bytes, std::span<const Type> types) {
   require(!bytes.empty(), "the file is empty");
   const std::int64_t batch = static_cast<unsigned char>(bytes.front());
-  std::vector<Tensor> tensors;
-  std::size_t at = 1;
-  for (const Type& type : types) {
-    require(type.dimensions.has_value(), "check data needs a model that declares the shapes of its inputs and outputs");
+  bytes.remove_prefix(1);
+  std::vector<Type> batched(types.begin(), types.end());
+  std::vector<std::size_t> sizes(types.size());
+  std::optional<std::size_t> open;
+  std::size_t left = bytes.size();
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    require(types[i].dimensions.has_value(),
+            "check data needs a model that declares the shapes of its inputs and outputs");
+    batched[i].dtype = DType::Float32;
     Shape shape;
-    for (const Dimension& dimension : *type.dimensions) shape.push_back(dimension.is_open() ? batch : dimension.size);
-    const std::size_t size = element_count(shape) * sizeof(float);
-    require(size <= bytes.size() - at, "its {} bytes are too few for check data of batch {}", bytes.size(), batch);
-    tensors.push_back(onnx_io::tensor_from_packed(DType::Float32, shape, bytes.substr(at, size)));
-    at += size;
+    for (Dimension& dimension : *batched[i].dimensions) {
+      if (dimension.is_open() && shape.empty()) dimension.size = batch;
+      require(!dimension.is_open() || !open,
+              "check data needs a model with at most one open dimension beside the batch");
+      if (dimension.is_open()) open = i;
+      shape.push_back(dimension.size);
+    }
+    if (open == i) continue;
+    sizes[i] = element_count(shape) * sizeof(float);
+    require(sizes[i] <= left, "its {} bytes are too few for check data of batch {}", bytes.size() + 1, batch);
+    left -= sizes[i];
   }
-  require(at == bytes.size(), "check data of batch {} has {} bytes, not {}", batch, at, bytes.size());
+  if (open) sizes[*open] = std::exchange(left, 0);
+  require(left == 0, "it has {} bytes more than check data of batch {}", left, batch);
+  std::vector<Tensor> tensors;
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    tensors.push_back(read_raw(bytes.substr(0, sizes[i]), batched[i]));
+    bytes.remove_prefix(sizes[i]);
+  }
   return tensors;
 }
 

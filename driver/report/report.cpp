@@ -3,10 +3,34 @@
 #include <filesystem>
 #include <set>
 
+#include "driver/report/formats.h"
+#include "driver/report/zoo_summary.h"
 #include "engine/support/files.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
+namespace {
+
+/// The files come first, so that they are there even if the reader of standard output has gone.
+template <class Outcome, class MakeJunit>
+void write_all(const Outcome& outcome, const ReportPaths& paths, const std::string& title, const MakeJunit& junit) {
+  std::optional<std::string> printed;
+  const auto write = [&](const std::string& path, const std::string& report) {
+    if (path == "-") {
+      printed = report;
+    } else {
+      write_file(path, report);
+    }
+  };
+  const std::string json = paths.json.empty() && paths.html.empty() ? "" : json_report(outcome);
+  if (!paths.json.empty()) write(paths.json, json);
+  if (!paths.html.empty()) write(paths.html, html_report(json, title));
+  if (!paths.junit.empty()) write(paths.junit, junit());
+  if (!paths.markdown.empty()) write(paths.markdown, markdown_report(outcome));
+  write_file("-", printed ? *printed : terminal_report(outcome, wants_colour()));
+}
+
+}  // namespace
 
 void require_writable(const ReportPaths& paths) {
   std::set<std::string> taken;
@@ -20,8 +44,12 @@ void require_writable(const ReportPaths& paths) {
 }
 
 void write_reports(const CheckResult& result, const ReportPaths& paths) {
-  if (paths.json != "-") write_file("-", terminal_report(result, wants_colour()));
-  if (!paths.json.empty()) write_file(paths.json, json_report(result));
+  const auto junit = [&] { return junit_report({.status = result.status, .models = {{.result = result}}}); };
+  write_all(result, paths, status_word(result.status) + " " + result.model, junit);
+}
+
+void write_reports(const ZooResult& zoo, const ReportPaths& paths) {
+  write_all(zoo, paths, status_word(zoo) + " " + totals_text(zoo), [&] { return junit_report(zoo); });
 }
 
 }  // namespace nodediff

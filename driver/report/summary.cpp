@@ -5,6 +5,7 @@
 #include <cctype>
 #include <map>
 
+#include "driver/candidates.h"
 #include "driver/report/escape.h"
 #include "driver/report/report.h"
 #include "engine/support/text.h"
@@ -53,6 +54,17 @@ int exit_status(Status status) { return std::array{0, 1, 3, 2}.at(static_cast<st
 
 std::int64_t count_nodes(const CandidateResult& candidate, Verdict verdict) {
   return std::ranges::count(candidate.nodes, verdict, &NodeResult::verdict);
+}
+
+bool is_stored(const CandidateResult& candidate) { return candidate.spec == kStoredLabel; }
+
+Status deciding_status(const CandidateResult& candidate) {
+  return is_stored(candidate) && candidate.findings.empty() ? Status::Pass : candidate.status;
+}
+
+bool checked_nothing(const CandidateResult& candidate) {
+  if (candidate.nodes.empty() && candidate.status == Status::Pass) return false;
+  return candidate.findings.empty() && count_nodes(candidate, Verdict::Unchecked) == std::ssize(candidate.nodes);
 }
 
 std::string status_word(Status status) {

@@ -13,6 +13,12 @@
 namespace nodediff {
 
 std::int64_t count_nodes(const CandidateResult& candidate, Verdict verdict);
+/// The outputs stored in a test-data folder, which are judged unasked. What they leave unchecked decides nothing.
+bool is_stored(const CandidateResult& candidate);
+/// What this candidate makes of its model's status.
+Status deciding_status(const CandidateResult& candidate);
+/// It did not get as far as a verdict on any node.
+bool checked_nothing(const CandidateResult& candidate);
 
 /// "PASS"
 std::string status_word(Status status);

@@ -61,13 +61,14 @@ void show_elements(Screen& screen, const Finding& finding, std::size_t limit) {
 }
 
 void show_findings(Screen& screen, const std::vector<Finding>& findings, const Room& room) {
+  const std::size_t full = findings.size() > room.full_findings ? (room.full_findings + 1) / 2 : room.full_findings;
   std::vector<std::string> rest;
   for (std::size_t i = 0; i < findings.size(); ++i) {
     const Finding& finding = findings[i];
-    if (i <= room.full_findings) screen.gap();
-    if (i < room.full_findings) {
+    if (i <= full) screen.gap();
+    if (i < full) {
       show_finding(screen, finding, findings.size() <= 2 ? 3 : 1);
-    } else if (i < room.full_findings + room.short_findings) {
+    } else if (i < full + room.short_findings) {
       screen.line(text("  {}  {}", screen.paint(padded(chain_text(finding), 24), Ink::Bold), fault_text(finding)));
     } else {
       rest.push_back(pattern_text(finding));

@@ -1,0 +1,124 @@
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "driver/report/result_json.h"
+#include "driver/report/summary.h"
+#include "driver/report/zoo_json.h"
+#include "engine/support/files.h"
+#include "engine/support/text.h"
+
+namespace nodediff {
+namespace {
+
+constexpr std::string_view kMissingShards = "shards are missing";
+
+template <class T>
+void append(std::vector<T>& to, std::vector<T>& from) {
+  std::ranges::move(from, std::back_inserter(to));
+}
+
+void append_new(std::vector<std::string>& to, const std::vector<std::string>& from) {
+  for (const std::string& item : from) {
+    if (std::ranges::count(to, item) == 0) to.push_back(item);
+  }
+}
+
+/// The same check of the same model, on other candidates.
+bool complements(const CheckResult& a, const CheckResult& b) {
+  const auto in_a = [&](const CandidateResult& candidate) {
+    return std::ranges::count(a.candidates, candidate.label, &CandidateResult::label) > 0;
+  };
+  return a.seed == b.seed && a.samples == b.samples && a.reference == b.reference && a.quick == b.quick &&
+         a.error.empty() && b.error.empty() && std::ranges::none_of(b.candidates, in_a);
+}
+
+class Merger {
+ public:
+  void add(ZooResult part, const std::string& file) {
+    require(first_file_.empty() || part.gate == whole_.gate, "{} and {} cannot be merged: only one is from a gate",
+            first_file_, file);
+    if (first_file_.empty()) first_file_ = file;
+    whole_.gate = part.gate;
+    if (part.shards) {
+      require(count_ == 0 || count_ == part.shards->count,
+              "{}: is from a run in {} shards, and the others from one in {}", file, part.shards->count, count_);
+      count_ = part.shards->count;
+      held_.insert(part.shards->held.begin(), part.shards->held.end());
+    }
+    std::erase_if(part.warnings, [](const std::string& warning) { return warning.starts_with(kMissingShards); });
+    append_new(whole_.warnings, part.warnings);
+    append_new(whole_.notes, part.notes);
+    for (ZooModel& model : part.models) add(std::move(model));
+  }
+
+  ZooResult finish() {
+    std::vector<std::string> missing;
+    for (int index = 1; index <= count_; ++index) {
+      if (!held_.contains(index)) missing.push_back(text("{}/{}", index, count_));
+    }
+    if (!missing.empty()) whole_.shards = Shards{count_, {held_.begin(), held_.end()}};
+    conclude(whole_);
+    if (!missing.empty()) {
+      whole_.warnings.push_back(text("{}: {}", kMissingShards, list_text(missing, 8)));
+      whole_.status = worse(whole_.status, Status::Inconclusive);
+    }
+    whole_.warnings.erase(std::unique(whole_.warnings.begin(), whole_.warnings.end()), whole_.warnings.end());
+    return std::move(whole_);
+  }
+
+ private:
+  /// A result that neither repeats nor complements another of its name gets a row of its own, so none is lost.
+  void add(ZooModel model) {
+    std::vector<std::size_t>& rows = rows_[model.result.model];
+    for (const std::size_t row : rows) {
+      ZooModel& kept = whole_.models[row];
+      if (outcome_of(kept) == outcome_of(model) && json_report(kept.result) == json_report(model.result)) return;
+      if (!complements(kept.result, model.result)) continue;
+      kept.result.status = worse(kept.result.status, model.result.status);
+      kept.change = std::max(kept.change, model.change);
+      append(kept.result.candidates, model.result.candidates);
+      append(kept.accepted, model.accepted);
+      append(kept.differences, model.differences);
+      append_new(kept.result.warnings, model.result.warnings);
+      append_new(kept.result.notes, model.result.notes);
+      return;
+    }
+    rows.push_back(whole_.models.size());
+    whole_.models.push_back(std::move(model));
+  }
+
+  ZooResult whole_;
+  std::map<std::string, std::vector<std::size_t>> rows_;
+  std::string first_file_;
+  int count_ = 0;
+  std::set<int> held_;
+};
+
+}  // namespace
+
+Status report_again(const std::vector<std::string>& files, const ReportPaths& paths) {
+  Merger merger;
+  bool only_checks = true;
+  for (const std::string& file : files) {
+    const JsonValue json = JsonValue::parse(read_text(file), file);
+    json.require_version("schema", kResultSchema, "nodediff result");
+    ZooResult part;
+    if (json["models"]) {
+      only_checks = false;
+      part = read_zoo(json);
+    } else {
+      part.models.push_back({.result = read_result(json)});
+    }
+    merger.add(std::move(part), file);
+  }
+  const ZooResult zoo = merger.finish();
+  if (only_checks && zoo.models.size() == 1) {
+    write_reports(zoo.models[0].result, paths);
+    return zoo.models[0].result.status;
+  }
+  write_reports(zoo, paths);
+  return zoo.status;
+}
+
+}  // namespace nodediff

@@ -82,7 +82,8 @@ void add_check_options(Options& options, CheckRequest& request) {
   options.flag("--allow-unchecked", request.allow_unchecked, "Unchecked nodes do not make the result inconclusive");
 }
 
-void add_limit_options(Options& options, int& threads, std::size_t& memory, double& timeout) {
+void add_limit_options(Options& options, int& threads, std::size_t& memory, double& timeout,
+                       const std::string& timeout_help) {
   options.heading("Limits");
   const auto set_threads = [&threads](const std::string& n) { threads = parse_count(n, "--threads"); };
   const auto set_memory = [&memory](const std::string& size) { memory = parse_size(size); };
@@ -92,7 +93,7 @@ void add_limit_options(Options& options, int& threads, std::size_t& memory, doub
   };
   options.option("--threads", "N", set_threads, "Threads to use (default: one per core)");
   options.option("--memory", "SIZE", set_memory, "Tensor memory to hold at once, such as 4G (default: the machine's)");
-  options.option("--timeout", "SECONDS", set_timeout, "How long one run of an executor may take");
+  options.option("--timeout", "SECONDS", set_timeout, timeout_help);
 }
 
 void add_limit_options(Options& options, CheckRequest& request) {

@@ -15,7 +15,8 @@ void add_tolerance_options(Options& options, std::optional<double>& atol, std::o
 /// --candidate, --reference, --samples, the tolerances, --allow, --quick, --allow-unchecked and --inject
 void add_check_options(Options& options, CheckRequest& request);
 /// --threads, --memory and --timeout
-void add_limit_options(Options& options, int& threads, std::size_t& memory, double& timeout);
+void add_limit_options(Options& options, int& threads, std::size_t& memory, double& timeout,
+                       const std::string& timeout_help = "How long one run of an executor may take");
 void add_limit_options(Options& options, CheckRequest& request);
 
 /// --json, --html, --junit and --markdown

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "driver/report/zoo_result.h"
+
+namespace nodediff::zoo {
+
+/// What one candidate did on one model.
+struct CandidateRecord {
+  Status status = Status::Inconclusive;
+  std::int64_t checked = 0;
+  /// A digest of the nodes' names and operators.
+  std::string graph;
+  /// Of each, only the kind, scope, nodes, operators and score.
+  std::vector<Finding> findings;
+  std::set<std::string> unchecked;
+  /// Judged only as part of a stretch.
+  std::set<std::string> covered;
+  /// Error over budget, by node, of those that match and are not exact.
+  std::map<std::string, double> scores;
+};
+
+struct ModelRecord {
+  /// The origin of its job.
+  std::string from;
+  bool quick = false;
+  int samples = 1;
+  /// By label. None for a model that could not be checked.
+  std::map<std::string, CandidateRecord> candidates;
+};
+
+/// By model.
+using Baseline = std::map<std::string, ModelRecord>;
+
+/// Throws Error for a file that is no baseline, or one of a newer version.
+Baseline read_baseline(const std::string& path);
+std::string baseline_text(const Baseline& baseline);
+
+CandidateRecord record_of(const CandidateResult& candidate);
+
+/// Sets the model's change and differences. `before` is null for a model that the baseline lacks.
+void compare(ZooModel& model, const ModelRecord* before);
+
+/// The executor could not even be made.
+bool is_absent(const CandidateResult& candidate);
+
+}  // namespace nodediff::zoo

@@ -1,0 +1,46 @@
+#include "driver/zoo/channel.h"
+
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+namespace nodediff::zoo {
+namespace {
+
+/// The kind, then the size of the body.
+constexpr std::size_t kHeaderSize = 1 + sizeof(std::size_t);
+
+}  // namespace
+
+bool send_message(int socket, Message::Kind kind, std::string_view body) {
+  const std::size_t size = body.size();
+  std::string bytes(1, static_cast<char>(kind));
+  bytes.append(reinterpret_cast<const char*>(&size), sizeof size).append(body);
+  for (std::string_view rest = bytes; !rest.empty();) {
+    const ssize_t sent = send(socket, rest.data(), rest.size(), MSG_NOSIGNAL);
+    if (sent < 0 && errno != EINTR) return false;
+    if (sent > 0) rest.remove_prefix(sent);
+  }
+  return true;
+}
+
+bool Inbox::read_from(int socket) {
+  std::array<char, 65536> buffer;
+  const ssize_t count = recv(socket, buffer.data(), buffer.size(), 0);
+  if (count > 0) bytes_.append(buffer.data(), count);
+  return count > 0 || (count < 0 && errno == EINTR);
+}
+
+std::optional<Message> Inbox::take() {
+  if (bytes_.size() < kHeaderSize) return std::nullopt;
+  std::size_t size = 0;
+  std::memcpy(&size, &bytes_[1], sizeof size);
+  if (bytes_.size() - kHeaderSize < size) return std::nullopt;
+  Message message{static_cast<Message::Kind>(bytes_[0]), bytes_.substr(kHeaderSize, size)};
+  bytes_.erase(0, kHeaderSize + size);
+  return message;
+}
+
+}  // namespace nodediff::zoo

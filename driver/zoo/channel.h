@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace nodediff::zoo {
+
+/// The worker's end of the socket to its parent. It stays open when the supervisor starts the worker again.
+inline constexpr int kChannel = 3;
+
+/// A worker says Ready, gets a Request and gives a Result or OutOfMemory. If it says Ready again instead, it has
+/// started again after a candidate's crash, and needs the request once more.
+struct Message {
+  enum class Kind : char { Ready, Request, Result, OutOfMemory };
+  Kind kind;
+  std::string body;
+};
+
+/// False if the other end has gone.
+bool send_message(int socket, Message::Kind kind, std::string_view body = {});
+
+class Inbox {
+ public:
+  /// Waits for more bytes. False if the other end has gone.
+  bool read_from(int socket);
+  /// The next message, once all of it is here.
+  std::optional<Message> take();
+
+ private:
+  std::string bytes_;
+};
+
+}  // namespace nodediff::zoo

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "driver/request.h"
+#include "nodediff/result.h"
+
+namespace nodediff::zoo {
+
+/// Findings that a suite accepts. A part that is empty matches any finding.
+struct Acceptance {
+  /// Every node of the finding must be among these, and every operator among those.
+  std::vector<std::string> nodes;
+  std::vector<std::string> ops;
+  std::optional<FindingKind> kind;
+  std::string label;
+  std::string reason;
+};
+
+/// One model of a zoo.
+struct Job {
+  /// Its name in reports and baselines.
+  std::string name;
+  /// The last part of the folder or suite file that the name is relative to.
+  std::string origin;
+  /// Its timeout is for the whole model.
+  CheckRequest request;
+  std::vector<Acceptance> accept;
+};
+
+struct Collection {
+  /// Sorted by name, each name once.
+  std::vector<Job> jobs;
+  /// The origins that were searched in full, so that a model which is not among the jobs is gone from them.
+  std::set<std::string> searched;
+};
+
+/// The models in these files, folders and suites, each to be checked as `shared` says. Throws Error if a path holds
+/// none.
+Collection collect(const std::vector<std::string>& paths, const CheckRequest& shared);
+
+/// A folder with model.onnx and test_data_set_N.
+bool is_test_folder(const std::string& path);
+
+/// The models and test-data folders under a folder, relative to it and sorted.
+std::vector<std::string> find_models(const std::string& folder);
+
+/// Reads a TOML suite. A model's own keys outrank `shared`, which outranks the suite's defaults.
+std::vector<Job> read_suite(const std::string& path, const CheckRequest& shared);
+
+/// A request as it goes to a worker, and back.
+std::string encode(const CheckRequest& request);
+CheckRequest decode(std::string_view bytes);
+
+}  // namespace nodediff::zoo

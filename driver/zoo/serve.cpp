@@ -1,0 +1,71 @@
+// The worker's side of worker.h.
+#include <poll.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
+#include "driver/check.h"
+#include "driver/report/report.h"
+#include "driver/supervisor.h"
+#include "driver/zoo/job.h"
+#include "driver/zoo/worker.h"
+#include "engine/support/memory.h"
+#include "engine/support/text.h"
+
+namespace nodediff::zoo {
+namespace {
+
+/// However the parent ends, its end of the socket closes.
+void die_with_parent() {
+  pollfd channel{kChannel, POLLRDHUP};
+  while (poll(&channel, 1, -1) <= 0) continue;
+  kill(0, SIGKILL);
+}
+
+CheckResult version_of(const std::string& spec) {
+  CheckResult result{.status = Status::Pass, .candidates = {{}}};
+  try {
+    result.candidates[0].version = make_candidate(Spec::parse(spec))->traits().version;
+  } catch (const Unsupported& error) {
+    result.candidates[0].problem = error.what();
+  }
+  return result;
+}
+
+Message answer(const CheckRequest& request) {
+  CheckResult result{.seed = request.inputs.seed, .status = Status::Error};
+  try {
+    result = request.model.empty() ? version_of(request.candidates.at(0)) : run_check(request);
+  } catch (const MemoryLimitError& error) {
+    return {Message::Kind::OutOfMemory, error.what()};
+  } catch (const std::bad_alloc&) {
+    return {Message::Kind::OutOfMemory, "out of memory"};
+  } catch (const Unsupported& error) {
+    result.status = Status::Inconclusive;
+    result.error = error.what();
+  } catch (const std::exception& error) {
+    result.error = error.what();
+  }
+  return {Message::Kind::Result, json_report(result)};
+}
+
+}  // namespace
+
+int serve_checks() {
+  require(getpgrp() == getpid() && send_message(kChannel, Message::Kind::Ready),
+          "'worker' is started by 'nodediff zoo' and 'nodediff gate' only");
+  const rlimit no_core_files{0, 0};
+  setrlimit(RLIMIT_CORE, &no_core_files);
+  std::thread(die_with_parent).detach();
+  for (Inbox inbox; inbox.read_from(kChannel);) {
+    const std::optional<Message> request = inbox.take();
+    if (!request) continue;
+    const Message reply = answer(decode(request->body));
+    if (!send_message(kChannel, reply.kind, reply.body) || !send_message(kChannel, Message::Kind::Ready)) break;
+  }
+  return 0;
+}
+
+}  // namespace nodediff::zoo

@@ -1,0 +1,189 @@
+#include "driver/zoo/store.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+#include "driver/report/report.h"
+#include "driver/zoo/job.h"
+#include "engine/support/files.h"
+#include "engine/support/text.h"
+#include "executors/spec.h"
+#include "importers/onnx/external_files.h"
+
+namespace nodediff::zoo {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::chrono::days kKept{14};
+
+std::string cache_folder() {
+  for (const auto& [variable, below] :
+       {std::pair{"NODEDIFF_CACHE", "."}, {"XDG_CACHE_HOME", "nodediff"}, {"HOME", ".cache/nodediff"}}) {
+    const char* value = std::getenv(variable);
+    if (value != nullptr && *value != '\0') return (fs::path(value) / below / "results").lexically_normal();
+  }
+  return ".nodediff/results";
+}
+
+/// Sorted; none if the folder cannot be read.
+std::vector<fs::path> entries_of(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::end(entry); entry.increment(error)) {
+    entries.push_back(entry->path());
+  }
+  std::ranges::sort(entries);
+  return entries;
+}
+
+void remove_old_runs(const fs::path& parent) {
+  for (const fs::path& run : entries_of(parent)) {
+    std::error_code error;
+    const auto written = fs::last_write_time(run, error);
+    if (!error && run.filename().string().starts_with("run-") && fs::file_time_type::clock::now() - written > kKept) {
+      fs::remove_all(run, error);
+    }
+  }
+}
+
+/// A file that cannot be read has contents too: the check will then report it.
+std::string contents_of_file(const std::string& path) {
+  try {
+    return digest(MappedFile(path).contents());
+  } catch (const Error&) {
+    return "none";
+  }
+}
+
+/// A file, or a folder of tensors and folders of tensors.
+std::string contents_of(const std::string& path, int depth = 2) {
+  std::error_code missing;
+  if (depth == 0 || !fs::is_directory(path, missing)) return contents_of_file(path);
+  std::string listing;
+  for (const fs::path& entry : entries_of(path)) {
+    listing += text("{}/{}/", entry.filename().string(), contents_of(entry, depth - 1));
+  }
+  return digest(listing);
+}
+
+std::string contents_of_model(const fs::path& path) {
+  std::error_code missing;
+  if (fs::is_directory(path, missing)) {
+    std::string contents = contents_of_model(path / "model.onnx");
+    for (const fs::path& entry : entries_of(path)) {
+      const std::string name = entry.filename();
+      if (name.starts_with("test_data_set_")) contents += name + contents_of(entry);
+    }
+    return contents;
+  }
+  try {
+    const MappedFile file(path);
+    std::string contents = digest(file.contents());
+    for (const std::string& name : external_files(file.contents()))
+      contents += contents_of_file(path.parent_path() / name);
+    return contents;
+  } catch (const Error&) {
+    return "none";
+  }
+}
+
+/// The words of a shell command, near enough to find the files that it names.
+std::vector<std::string> words_of(std::string_view command) {
+  std::vector<std::string> words(1);
+  char quote = 0;
+  for (const char letter : command) {
+    if (quote != 0 ? letter == quote : letter == '\'' || letter == '"') {
+      quote = quote != 0 ? '\0' : letter;
+    } else if (quote == 0 && (letter == ' ' || letter == '=')) {
+      words.emplace_back();
+    } else {
+      words.back() += letter;
+    }
+  }
+  return words;
+}
+
+}  // namespace
+
+std::string digest(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return text("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+Store::Store(const std::string& parent, std::string_view identity, bool resume)
+    : folder_(fs::path(parent.empty() ? cache_folder() : parent) / ("run-" + digest(identity).substr(0, 16))) {
+  if (parent.empty()) {
+    remove_old_runs(cache_folder());
+  } else {
+    require_writable(parent, true);
+  }
+  // What an earlier run left must not be taken for this run's when it is resumed.
+  std::error_code ignored;
+  if (!resume) fs::remove_all(folder_, ignored);
+  for (const fs::path& file : entries_of(library_folder())) {
+    if (file.filename().string().starts_with("libnodediff")) program_ += contents_of_file(file);
+  }
+}
+
+std::string Store::contents_of_executor(const std::string& spec) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const auto known = executors_.find(spec); known != executors_.end()) return known->second;
+  }
+  std::string contents;
+  for (const auto& [key, value] : Spec::parse(spec).keys) {
+    if (key == "cmd") {
+      for (const std::string& word : words_of(value)) contents += contents_of_file(word);
+    } else if (key != "label") {
+      contents += contents_of(value);
+    }
+  }
+  const std::scoped_lock lock(mutex_);
+  return executors_[spec] = contents;
+}
+
+std::string Store::key_of(CheckRequest request, std::string_view versions) {
+  request.threads = 0;
+  request.memory = 0;
+  request.timeout = 0;
+  std::vector<std::string> parts{program_,
+                                 encode(request),
+                                 std::string(versions),
+                                 contents_of_model(request.model),
+                                 contents_of_model(request.candidate_model),
+                                 contents_of(request.inputs.path),
+                                 contents_of(request.config),
+                                 contents_of_executor(request.reference)};
+  for (const std::string& spec : request.candidates) parts.push_back(contents_of_executor(spec));
+  return digest(join(parts, "\n"));
+}
+
+std::optional<CheckResult> Store::load(const std::string& key) const {
+  const std::string path = text("{}/{}.json", folder_, key);
+  try {
+    return parse_json_report(read_text(path), path);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void Store::save(const std::string& key, const CheckResult& result) {
+  try {
+    write_file(text("{}/{}.json", folder_, key), json_report(result));
+  } catch (const Error& error) {
+    const std::scoped_lock lock(mutex_);
+    problem_ = error.what();
+  }
+}
+
+std::string Store::problem() {
+  const std::scoped_lock lock(mutex_);
+  return problem_;
+}
+
+}  // namespace nodediff::zoo

@@ -1,0 +1,194 @@
+#include "driver/zoo/zoo.h"
+
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "driver/registry.h"
+#include "driver/report/summary.h"
+#include "driver/zoo/store.h"
+#include "driver/zoo/worker.h"
+#include "engine/support/memory.h"
+#include "engine/support/parallel.h"
+#include "engine/support/text.h"
+
+namespace nodediff::zoo {
+namespace {
+
+std::vector<std::string> specs_of(const CheckRequest& request) {
+  std::vector<std::string> specs = request.candidates.empty() ? std::vector<std::string>{"ort"} : request.candidates;
+  if (request.reference != CheckRequest().reference) specs.push_back(request.reference);
+  return specs;
+}
+
+/// The version of each executor, by spec. A bad spec is found here, once, and not by every model.
+std::map<std::string, std::string> find_versions(const std::vector<const Job*>& jobs) {
+  constexpr double kLoadTimeout = 300;
+  std::set<std::string> known_by_files;
+  for (const ExecutorEntry& entry : known_executors()) {
+    if (entry.needs_keys) known_by_files.insert(entry.name);
+  }
+  std::map<std::string, std::string> versions;
+  Worker worker;
+  for (const Job* job : jobs) {
+    for (const std::string& spec : specs_of(job->request)) {
+      if (!versions.emplace(spec, "").second || known_by_files.contains(Spec::parse(spec).name)) continue;
+      const Answer answer = worker.check({.candidates = {spec}, .threads = 1, .timeout = kLoadTimeout});
+      if (answer.end != Answer::End::Finished) continue;
+      require(answer.result.error.empty(), "{}", answer.result.error);
+      versions[spec] = answer.result.candidates.at(0).version + answer.result.candidates.at(0).problem;
+    }
+  }
+  return versions;
+}
+
+/// What tells this run from others whose results are saved in the same place.
+std::string identity_of(const ZooRequest& request) {
+  std::vector<std::string> parts = request.check.candidates;
+  for (const std::string& path : request.paths) parts.push_back(std::filesystem::absolute(path).lexically_normal());
+  return text("{}/{}\n{}", request.shard.index, request.shard.count, join(parts, "\n"));
+}
+
+bool accepts(const Acceptance& acceptance, const std::string& label, const Finding& finding) {
+  const auto within = [](const std::vector<std::string>& items, const std::vector<std::string>& allowed) {
+    const auto is_allowed = [&](const std::string& item) { return std::ranges::count(allowed, item) > 0; };
+    return allowed.empty() || (!items.empty() && std::ranges::all_of(items, is_allowed));
+  };
+  return (acceptance.label.empty() || acceptance.label == label) &&
+         acceptance.kind.value_or(finding.kind) == finding.kind && within(finding.nodes, acceptance.nodes) &&
+         within(finding.ops, acceptance.ops);
+}
+
+ZooModel with_acceptances(CheckResult result, const Job& job) {
+  ZooModel model{.result = std::move(result)};
+  Status status = Status::Pass;
+  for (CandidateResult& candidate : model.result.candidates) {
+    const std::size_t accepted = std::erase_if(candidate.findings, [&](const Finding& finding) {
+      const auto rule =
+          std::ranges::find_if(job.accept, [&](const auto& a) { return accepts(a, candidate.label, finding); });
+      if (rule != job.accept.end()) model.accepted.push_back({candidate.label, rule->reason, finding});
+      return rule != job.accept.end();
+    });
+    if (accepted > 0 && candidate.findings.empty()) {
+      const bool gaps = count_nodes(candidate, Verdict::Unchecked) > 0 && !job.request.allow_unchecked;
+      candidate.status = gaps || !candidate.problem.empty() ? Status::Inconclusive : Status::Pass;
+    }
+    status = worse(status, deciding_status(candidate));
+  }
+  if (!model.accepted.empty()) model.result.status = status;
+  return model;
+}
+
+class Run {
+ public:
+  Run(const ZooRequest& request, std::vector<const Job*> jobs, const ZooProgress& progress)
+      : jobs_(std::move(jobs)),
+        progress_(progress),
+        threads_(request.check.threads > 0 ? request.check.threads : thread_count()),
+        memory_(request.check.memory > 0 ? request.check.memory : memory_limit()),
+        workers_(std::min<int>(request.jobs > 0 ? request.jobs : threads_, std::ssize(jobs_))),
+        versions_(find_versions(jobs_)),
+        store_(request.state, identity_of(request), request.resume) {}
+
+  ZooResult finish() {
+    work_through(jobs_, workers_);
+    work_through(std::exchange(too_large_, {}), 1);
+    if (const std::string problem = store_.problem(); !problem.empty()) {
+      zoo_.warnings.push_back("results were not saved for --resume; choose a folder with --state. " + problem);
+    }
+    return std::move(zoo_);
+  }
+
+ private:
+  /// Each thread minds one worker process, and the workers share the threads and the memory equally.
+  void work_through(const std::vector<const Job*>& jobs, int workers) {
+    std::atomic<std::size_t> next = 0;
+    std::exception_ptr failure;
+    const auto mind_worker = [&] {
+      try {
+        Worker worker;
+        for (std::size_t i = next++; i < jobs.size(); i = next++) check(*jobs[i], worker, workers);
+      } catch (...) {
+        next = jobs.size();
+        const std::scoped_lock lock(mutex_);
+        failure = std::current_exception();
+      }
+    };
+    std::vector<std::jthread> threads;
+    for (int i = 0; i < workers; ++i) threads.emplace_back(mind_worker);
+    threads.clear();
+    if (failure) std::rethrow_exception(failure);
+  }
+
+  void check(const Job& job, Worker& worker, int workers) {
+    std::string versions;
+    for (const std::string& spec : specs_of(job.request)) versions += versions_.at(spec) + "\n";
+    const std::string key = store_.key_of(job.request, versions);
+    // A model that met a limit is tried again under other limits.
+    const std::string limited_key = digest(text("{} {} {}", key, job.request.timeout, memory_));
+    for (const std::string& saved : {key, limited_key}) {
+      if (std::optional<CheckResult> result = store_.load(saved)) return record(job, std::move(*result), true);
+    }
+    CheckRequest request = job.request;
+    request.threads = std::max(1, threads_ / workers);
+    request.memory = std::max<std::size_t>(1, memory_ / workers);
+    Answer answer = worker.check(request);
+    const bool lost = answer.end == Answer::End::OutOfMemory || answer.end == Answer::End::Died;
+    if (lost && workers > 1) {
+      const std::scoped_lock lock(mutex_);
+      too_large_.push_back(&job);
+      return;
+    }
+    if (answer.end != Answer::End::Died) {
+      store_.save(answer.end == Answer::End::Finished ? key : limited_key, answer.result);
+    }
+    record(job, std::move(answer.result), false);
+  }
+
+  void record(const Job& job, CheckResult result, bool resumed) {
+    result.model = job.name;
+    const std::scoped_lock lock(mutex_);
+    zoo_.models.push_back(with_acceptances(std::move(result), job));
+    if (progress_) progress_(zoo_.models.back().result, resumed, zoo_.models.size(), jobs_.size());
+  }
+
+  const std::vector<const Job*> jobs_;
+  const ZooProgress& progress_;
+  const int threads_;
+  const std::size_t memory_;
+  const int workers_;
+  const std::map<std::string, std::string> versions_;
+  Store store_;
+  std::mutex mutex_;
+  /// Those that ran out of their share of the memory, or were killed as if they had. They get it all at the end.
+  std::vector<const Job*> too_large_;
+  ZooResult zoo_;
+};
+
+}  // namespace
+
+Shard Shard::parse(const std::string& typed) {
+  const std::vector<std::string> parts = split(typed, '/');
+  require(parts.size() == 2, "--shard: '{}' is not I/N, such as 1/4", typed);
+  const long long index = parse_integer(parts[0], "--shard");
+  const long long count = parse_integer(parts[1], "--shard");
+  require(count >= 1 && count <= kMaxShards, "--shard {}: N must be from 1 to {}", typed, kMaxShards);
+  require(index >= 1 && index <= count, "--shard {0}: shards are counted from 1/{1} to {1}/{1}", typed, count);
+  return {static_cast<int>(index), static_cast<int>(count)};
+}
+
+ZooResult run_zoo(const ZooRequest& request, const Collection& collection, const ZooProgress& progress) {
+  std::vector<const Job*> jobs;
+  for (std::size_t i = 0; i < collection.jobs.size(); ++i) {
+    if (request.shard.holds(i)) jobs.push_back(&collection.jobs[i]);
+  }
+  ZooResult zoo = Run(request, std::move(jobs), progress).finish();
+  if (request.shard.count > 1) zoo.shards = Shards{request.shard.count, {request.shard.index}};
+  conclude(zoo);
+  return zoo;
+}
+
+}  // namespace nodediff::zoo

@@ -1,0 +1,98 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from browser import CHROMIUM, Browser
+from support import run
+from zoo_support import write_chain
+
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium: install chromium-headless-shell")
+
+SAMPLE = Path(__file__).parent / "samples/result-1.json"
+NAMES = ["<script>", "</script><script>window.hit=1</script>", '"><img src=x onerror="window.hit=1">', "<!--"]
+NODE_NAMES = ".card:has(input) td:nth-child(2)"
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    browser = Browser(tmp_path_factory.mktemp("profile"))
+    yield browser
+    browser.close()
+
+
+@pytest.fixture
+def browser(chromium, tmp_path, monkeypatch):
+    """Each page must load nothing but itself, and raise no error."""
+    monkeypatch.setenv("NODEDIFF_CACHE", str(tmp_path / "cache"))
+    yield chromium
+    assert chromium.evaluate("window.hit") is None
+    assert chromium.heard("Runtime.exceptionThrown") == chromium.heard("Log.entryAdded") == []
+    assert len(chromium.heard("Network.requestWillBeSent")) == 1
+
+
+def search(browser, words):
+    browser.evaluate(f"""{{
+        const input = document.querySelector("input");
+        input.value = {json.dumps(words)};
+        input.dispatchEvent(new Event("input"));
+    }}""")
+
+
+def click(browser, selector, text):
+    browser.evaluate(f"""{{
+        [...document.querySelectorAll({json.dumps(selector)})].find((e) => e.textContent.includes({json.dumps(text)})).click();
+        new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+    }}""")
+
+
+def test_a_finding_is_shown_and_names_stay_text(browser, tmp_path):
+    model = write_chain(tmp_path / "<b>.onnx", **dict.fromkeys(NAMES, "Tanh"))
+    assert run("check", model, "--inject", "<script>:scale=2", "--html", tmp_path / "page.html").returncode == 1
+    browser.open(tmp_path / "page.html")
+    assert browser.texts(".verdict") == ["diverged"]
+    assert "<b>" in browser.texts("h1")[0]
+    assert browser.texts(NODE_NAMES) == NAMES
+    assert browser.texts(".finding h2 code") == browser.texts(".graph .blamed .name") == ["<script>"]
+    assert browser.evaluate("[document.scripts.length, document.images.length]") == [2, 0]
+    for picture in (".chart rect.diverged", ".chart polyline.drift", "canvas.heat", ".histogram"):
+        assert len(browser.texts(picture)) == 1, picture
+
+
+def test_ten_thousand_nodes_sort_and_search_on_a_small_page(browser, tmp_path):
+    result = json.loads(SAMPLE.read_text())
+    candidate = result["candidates"][0]
+    candidate["nodes"] = [
+        {"name": f"n{i}", "op": "Add", "verdict": "match", "score": i * 7 % 10000 / 1e4, "producers": [i - 1][:i]}
+        for i in range(10000)
+    ]
+    candidate["nodes"][5001] |= {"verdict": "diverged", "score": 1e300}
+    candidate["findings"] *= 500
+    (tmp_path / "result.json").write_text(json.dumps(result))
+    run("report", tmp_path / "result.json", "--html", tmp_path / "page.html")
+    browser.open(tmp_path / "page.html")
+    assert browser.evaluate("document.querySelectorAll('*').length") < 5000
+    assert len(browser.texts(".chart rect.diverged")) == 1
+    click(browser, "th button", "Error / budget")
+    assert browser.texts(NODE_NAMES)[:2] == ["n5001", "n2857"]
+    search(browser, "N9999 add")
+    assert browser.texts(NODE_NAMES) == ["n9999"]
+
+
+@pytest.mark.parametrize("command", ["zoo", "gate"])
+def test_a_zoo_links_each_model_and_candidate(browser, tmp_path, command):
+    write_chain(tmp_path / "zoo/<script>.onnx", first="Tanh")
+    write_chain(tmp_path / "zoo/fine.onnx", other="Tanh")
+    (tmp_path / "zoo/corrupt.onnx").write_text("corrupt")
+    words = [command, tmp_path / "zoo", "-c", "ort", "-c", "cpu", "--inject", "first:scale=2"]
+    words += ["--baseline", tmp_path / "baseline.json", "--update"] * (command == "gate")
+    run(*words, "--html", tmp_path / "page.html")
+    browser.open(tmp_path / "page.html")
+    assert browser.texts(".card:has(input) th")[-2:] == ["ort", "cpu"]
+    assert browser.texts(".card:has(input) td:first-child") == ["<script>.onnx", "corrupt.onnx", "fine.onnx"]
+    click(browser, "td:last-child a", "1 finding")
+    assert browser.texts("h1") == ["<script>.onnx"]
+    assert browser.texts(".tabs [aria-current]") == ["cpu diverged"]
+    click(browser, "a", "All models")
+    click(browser, "td a", "corrupt.onnx")
+    assert browser.texts(".verdict") == ["error"]

@@ -1,0 +1,148 @@
+import json
+import os
+import pty
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from support import check, run
+from zoo_support import by_model, reported, write_chain
+
+SAMPLE = Path(__file__).parent / "samples/result-1.json"
+AWKWARD = "<b>&\"'|`*_[x](y)]]>\x1b[2J\n\x00\u202eé"
+
+
+@pytest.fixture(autouse=True)
+def in_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("NODEDIFF_CACHE", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def result():
+    return json.loads(SAMPLE.read_text())
+
+
+def saved(result, name="result.json"):
+    Path(name).write_text(json.dumps(result))
+    return name
+
+
+def test_a_result_of_schema_1_reads_back_whole():
+    rendered = run("report", SAMPLE, "--json", "-")
+    assert (rendered.returncode, rendered.stdout) == (1, SAMPLE.read_text())
+
+
+def test_the_terminal_report_leads_with_the_answer_and_gives_every_fact():
+    text = run("report", SAMPLE).stdout
+    assert text.startswith("DIVERGED  ort 1.24.2 (opt=all) against cpu: 1 finding in 4 nodes, 1 unchecked\n")
+    for fact in [
+        "n7 Pad -> n8 MaxPool right alone, wrong together",
+        "t8 float32[1,4,8,8] 61 of 256 elements wrong (23.8%), only at the border",
+        "inside loop > branch, iteration 3, on sample 1, in the converted model: pool",
+        "0.952 absolute",
+        "[0,0,0,3] expected 0 got -0.952 allowed 0 from 1.5, nan",
+        "also save: t7",
+        "reproduce: nodediff check repro/n7-n8 -c ort",
+        "n9 Mystery: unknown operator",
+        "21.5 dB at t6",
+        "1 cudnn",
+        "a warning of the candidate",
+        "a note of the model",
+        "fusions were not tested",
+        "x float32[1,4,8,8] normal",
+    ]:
+        assert fact in " ".join(text.split())
+
+
+def test_a_hundred_findings_and_unchecked_nodes_fit_a_screen(result):
+    candidate = result["candidates"][0]
+    candidate["findings"] *= 100
+    candidate["nodes"] += [{"name": f"u{i}", "verdict": "unchecked", "reason": f"cause {i}"} for i in range(100)]
+    lines = run("report", saved(result)).stdout.splitlines()
+    assert "100 findings" in lines[0]
+    assert len(lines) <= 40
+
+
+@pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])
+def test_colour_is_for_a_terminal_that_wants_it(no_color, coloured):
+    ours, theirs = pty.openpty()
+    environment = os.environ | {"TERM": "xterm", "NO_COLOR": no_color}
+    subprocess.run([os.environ["NODEDIFF"], "report", SAMPLE], stdout=theirs, env=environment, check=False)
+    assert (b"\x1b[" in os.read(ours, 4096)) == coloured
+    os.close(ours)
+    os.close(theirs)
+
+
+@pytest.mark.parametrize("models", [1, 2])
+def test_names_stay_text_in_every_format(result, models):
+    candidate = result["candidates"][0]
+    finding = candidate["findings"][0]
+    result["model"] = candidate["label"] = candidate["nodes"][3]["reason"] = AWKWARD
+    finding |= {"nodes": [AWKWARD], "ops": [AWKWARD], "tensor": AWKWARD, "hint": AWKWARD, "reproduce": AWKWARD}
+    files = [saved(result), SAMPLE][:models]
+    text = run("report", *files, "--junit", "j.xml", "--markdown", "m.md", "--json", "r.json").stdout
+    assert text.replace("\n", "").isprintable()
+    assert json.dumps(AWKWARD) in json.dumps(json.loads(Path("r.json").read_text()))
+    assert ElementTree.parse("j.xml").find(".//testcase").get("classname").startswith("<b>&\"'|`*_[x](y)]]>\\x1b")
+    prose = "\n".join(line for line in Path("m.md").read_text().splitlines() if not line.startswith("    "))
+    assert "&lt;b&gt;&amp;\"'\\|\\`\\*\\_\\[x\\](y)" in prose
+    assert "<b>" not in prose
+
+
+def test_a_name_that_is_not_utf8_gives_strict_json():
+    model = write_chain(Path("m.onnx"), **{"bad-XY": "Neg"})
+    model.write_bytes(model.read_bytes().replace(b"bad-XY", b"bad-\xff\xc3"))
+    assert check(model).report["candidates"][0]["nodes"][0]["name"] == "bad-\\xff\\xc3"
+
+
+def test_junit_fails_whatever_does_not_pass():
+    write_chain(Path("zoo/a.onnx"), first="Tanh")
+    write_chain(Path("zoo/b.onnx"), other="Tanh")
+    write_chain(Path("zoo/c.onnx"), other="Mystery")
+    Path("zoo/d.onnx").write_text("corrupt")
+
+    def outcomes(*words):
+        root = ElementTree.fromstring(run(*words, "zoo", "--junit", "-").stdout)
+        tags = [case[0].tag for case in root.iter("testcase")]
+        totals = [int(root.get(name)) for name in ("tests", "failures", "errors")]
+        assert totals == [len(tags), tags.count("failure"), tags.count("error")]
+        return tags
+
+    assert outcomes("zoo", "--inject", "first:scale=2") == ["failure", "system-out", "error", "error"]
+    run("gate", "zoo", "--baseline", "b.json", "--inject", "first:scale=2", "--update")
+    Path("zoo/b.onnx").unlink()
+    gated = outcomes("gate", "--baseline", "b.json", "--inject", "first:scale=2")
+    assert gated == ["system-out", "failure", "system-out", "system-out"]
+
+
+def test_results_of_other_candidates_join_and_none_is_lost(result):
+    result["candidates"][0] |= {"label": "cuda"}
+    joined = reported("report", SAMPLE, saved(result)).report
+    assert [candidate["label"] for candidate in joined["candidates"]] == ["ort", "cuda"]
+
+    result |= {"status": "pass", "candidates": [{"label": "ort", "status": "pass"}]}
+    status, both = reported("report", saved(result), SAMPLE)
+    assert (status, len(both["models"]), list(by_model(both, "status"))) == (1, 2, ["sample"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ('"schema": 1', '"schema": 2', "upgrade nodediff"),
+        ('"schema": 1,', "", "is not a nodediff result"),
+        ('"schema": 1', '"schema": NaN', "is not JSON"),
+        ('"runs": 9', '"runs": "9"', "'runs' must be an integer"),
+        ('"scope": "fused"', '"scope": "novel"', "'novel'"),
+        ('"producers": [2]', '"producers": [4]', "'producers' must be positions"),
+        ('"rows": 2', '"rows": 3', "'map' must be"),
+    ],
+)
+def test_a_damaged_result_is_refused(old, new, complaint):
+    Path("bad.json").write_text(SAMPLE.read_text().replace(old, new))
+    refused = run("report", "bad.json")
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert "bad.json" in refused.stderr
+    assert complaint in refused.stderr

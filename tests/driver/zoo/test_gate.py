@@ -1,0 +1,194 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support import KNOWN_FAULTS, ort_library, run
+from zoo_support import by_model, reported, write_chain
+
+SAMPLES = Path(__file__).parent / "samples"
+ABSENT = "cuda:device=4096,label=ort"
+
+
+@pytest.fixture(autouse=True)
+def zoo(tmp_path, monkeypatch):
+    monkeypatch.setenv("NODEDIFF_CACHE", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+    write_chain(tmp_path / "zoo/a.onnx", first="Tanh", second="Neg")
+    write_chain(tmp_path / "zoo/b.onnx", other="Neg")
+
+
+def gate(*args, path="zoo"):
+    status, report = reported("gate", path, "--baseline", "base.json", *args)
+    return status, by_model(report, "change")
+
+
+def record(*args, path="zoo"):
+    assert gate("--update", *args, path=path)[0] == 0
+
+
+def baseline():
+    return json.loads(Path("base.json").read_text())
+
+
+def changes(a="same", b="same"):
+    return {"a.onnx": a, "b.onnx": b}
+
+
+def test_the_baseline_is_sorted_versioned_and_the_same_each_time():
+    record("--inject", "first:scale=2")
+    text = Path("base.json").read_text()
+    assert json.dumps(baseline()) == json.dumps(baseline(), sort_keys=True)
+    assert baseline()["version"] == 1
+    assert str(Path.cwd()) not in text
+    Path("base.json").unlink()
+    record("--inject", "first:scale=2", "-j", 1)
+    assert Path("base.json").read_text() == text
+
+
+def test_an_accepted_finding_passes_and_hides_no_other():
+    record("--inject", "first:scale=1.001")
+    assert gate("--inject", "first:scale=1.001") == (0, changes())
+    assert gate("--inject", "first:scale=1.001", "--inject", "second:scale=2") == (1, changes("regressed"))
+    assert gate("--inject", "first:nan") == (1, changes("regressed"))
+    assert gate("--inject", "first:scale=2") == (1, changes("drifted"))
+    assert gate() == (0, changes("fixed"))
+
+
+def test_an_error_that_grows_tenfold_within_the_budget_has_drifted():
+    record("--atol", 0.1, "--inject", "other:scale=1.0001")
+    assert gate("--atol", 0.1, "--inject", "other:scale=1.0005") == (0, changes())
+    assert gate("--atol", 0.1, "--inject", "other:scale=1.002") == (1, changes(b="drifted"))
+
+
+def test_an_exact_node_may_round_the_other_way_but_no_more():
+    record("--atol", 0.1)
+    assert gate("--atol", 0.1, "--inject", "other:scale=1.0000001") == (0, changes())
+    assert gate("--atol", 0.1, "--inject", "other:scale=1.0001") == (1, changes(b="drifted"))
+
+
+@pytest.mark.parametrize("words", [["--quick"], ["-c", "ort:label=renamed"], ["-c", ABSENT], ["--samples", 1]], ids=str)
+def test_checking_less_is_lost_coverage(words):
+    record("--samples", 2)
+    samples = [] if "--samples" in words else ["--samples", 2]
+    assert gate(*words, *samples) == (1, changes("regressed", "regressed"))
+
+
+def test_a_node_that_goes_unchecked_is_lost_coverage_and_no_fix():
+    record("--inject", "second:scale=2")
+    write_chain(Path("zoo/a.onnx"), first="Tanh", second="Mystery")
+    status, report = reported("gate", "zoo", "--baseline", "base.json", "--allow-unchecked")
+    assert (status, by_model(report, "change")) == (1, changes("regressed"))
+    assert "fixed" not in [difference["change"] for difference in report["models"][0]["differences"]]
+    record()
+    assert gate() == (0, changes())
+
+
+def test_a_missing_model_fails_until_the_baseline_is_updated():
+    record()
+    Path("zoo/b.onnx").unlink()
+    assert gate() == (1, changes(b="missing"))
+    record()
+    assert gate() == (0, {"a.onnx": "same"})
+
+
+def test_a_new_model_fails_only_if_it_is_not_clean():
+    record()
+    write_chain(Path("zoo/c.onnx"), third="Tanh")
+    assert gate() == (0, changes() | {"c.onnx": "new"})
+    assert gate("--inject", "third:scale=2") == (1, changes() | {"c.onnx": "new"})
+    Path("zoo/c.onnx").write_text("corrupt")
+    assert gate() == (2, changes() | {"c.onnx": "new"})
+
+
+def test_updating_a_shard_or_a_subset_keeps_the_other_models():
+    record("--inject", "first:scale=2")
+    whole = baseline()
+    record("--shard", "2/2")
+    record(path="zoo/b.onnx")
+    assert baseline() == whole
+    write_chain(Path("more/c.onnx"), third="Neg")
+    record(path="more")
+    assert list(baseline()["models"]) == ["a.onnx", "b.onnx", "c.onnx"]
+    record("--prune", path="more")
+    assert list(baseline()["models"]) == ["c.onnx"]
+
+
+def test_updating_keeps_the_findings_of_what_could_not_run():
+    record("--inject", "first:scale=2")
+    whole = baseline()
+    assert gate("--update", "-c", ABSENT)[0] == 3
+    Path("zoo/a.onnx").write_text("corrupt")
+    assert gate() == (1, changes("regressed"))
+    assert gate("--update")[0] == 3
+    assert baseline() == whole
+    record("--prune")
+    assert gate() == (0, changes())
+
+
+def test_an_executor_that_cannot_run_is_never_recorded():
+    assert gate("--update", "-c", ABSENT)[0] == 3
+    assert not Path("base.json").exists()
+
+
+def test_merged_shards_of_a_gate_equal_the_single_run():
+    write_chain(Path("zoo/c.onnx"), third="Neg")
+    record()
+    Path("zoo/c.onnx").unlink()
+    words = ["gate", "zoo", "--baseline", "base.json", "--inject", "first:scale=2"]
+    for index in (1, 2):
+        run(*words, "--shard", f"{index}/2", "--json", f"{index}.json")
+    merged = reported("report", "1.json", "2.json")
+    assert merged == reported(*words)
+    assert by_model(merged.report, "change") == changes("regressed") | {"c.onnx": "missing"}
+
+
+def test_a_baseline_of_version_1_is_read():
+    shutil.copy(SAMPLES / "baseline-1.json", "base.json")
+    assert gate("--inject", "first:scale=2") == (0, changes(b="new"))
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('{"version": 2, "models": {}}', "upgrade nodediff"),
+        ("<<<<<<<", "is not JSON"),
+        ("[]", "not a nodediff baseline"),
+    ],
+)
+def test_a_file_that_is_no_baseline_is_neither_used_nor_overwritten(text, complaint):
+    Path("base.json").write_text(text)
+    for words in ([], ["--update"]):
+        result = run("gate", "zoo", "--baseline", "base.json", *words)
+        assert result.returncode == 2
+        assert complaint in result.stderr
+    assert Path("base.json").read_text() == text
+
+
+def test_a_gate_with_no_baseline_does_not_pass():
+    result = run("gate", "zoo", "--baseline", "base.json")
+    assert result.returncode == 2
+    assert "--update" in result.stderr
+
+
+def test_upgrading_onnx_runtime_changes_what_the_known_faults_predict():
+    old, new = "1.20.1", "1.24.2"
+    predictions = {
+        ("pass", "pass"): "same",
+        ("fault", "fault"): "same",
+        ("pass", "fault"): "regressed",
+        ("fault", "pass"): "fixed",
+    }
+    record("-c", f"ort:lib={ort_library(old)}", path=KNOWN_FAULTS)
+    status, again = gate("-c", f"ort:lib={ort_library(old)}", path=KNOWN_FAULTS)
+    assert (status, set(again.values())) == (0, {"same"})
+
+    status, upgraded = gate("-c", f"ort:lib={ort_library(new)}", path=KNOWN_FAULTS)
+    expected = {}
+    for case in KNOWN_FAULTS.glob("*/case.json"):
+        expect = json.loads(case.read_text())["expect"]
+        if change := predictions.get((expect[old]["all"], expect[new]["all"])):
+            expected[case.parent.name] = change
+    assert status == 1
+    assert {name: upgraded[name] for name in expected} == expected

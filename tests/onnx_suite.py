@@ -19,7 +19,10 @@ RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "Rando
 TEXT = {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"}
 
 #: Cases that the reference does not pass, each with its reason. There may be at most MAX_EXCLUSIONS.
-EXCLUSIONS: dict[str, str] = {}
+EXCLUSIONS = dict.fromkeys(
+    ("node/test_dft_inverse", "node/test_dft_inverse_opset19"),
+    "the stored output has 1.9e-7 of float32 rounding error where the exact result is 0",
+)
 MAX_EXCLUSIONS = 10
 
 #: ONNX's own tolerance.

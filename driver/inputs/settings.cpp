@@ -81,7 +81,12 @@ Settings::Settings(const Graph& graph, const InputRequest& request) {
   for (const std::string& word : request.shapes) {
     const Assignment given = assignment("--shape", word, "INPUT=1x3x224x224");
     const ValueId input = input_named(graph, given, request.many_models);
-    if (input != kAbsent) shapes[input] = parse_shape(given, graph.edges[input].type);
+    if (input == kAbsent) continue;
+    const Type& type = graph.edges[input].type;
+    shapes[input] = parse_shape(given, type);
+    // One model's shape outranks a dimension that is meant for many.
+    if (!request.many_models || !type.dimensions) continue;
+    for (const Dimension& dimension : *type.dimensions) dims.erase(dimension.symbol);
   }
   for (const std::string& word : request.ranges) {
     const Assignment given = assignment("--range", word, "INPUT=LO:HI");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <functional>
 
 #include "driver/report/escape.h"
 #include "driver/report/report.h"
@@ -28,7 +29,8 @@ std::string size_line(const Finding& finding) {
   std::vector<std::string> parts;
   if (finding.max_abs) parts.push_back(number_text(*finding.max_abs) + " absolute");
   if (finding.max_rel) parts.push_back(number_text(*finding.max_rel) + " relative");
-  if (finding.score && *finding.score < 1e300) parts.push_back(number_text(*finding.score) + " times the budget");
+  // A larger score says only that the budget was next to nothing.
+  if (finding.score && *finding.score < 1e12) parts.push_back(number_text(*finding.score) + " times the budget");
   return parts.empty() ? "" : "largest error " + join(parts, ", ");
 }
 
@@ -161,15 +163,14 @@ void Screen::line(std::string_view content) {
 void show_finding(Screen& screen, const Finding& finding, std::size_t elements) {
   const std::string chain = chain_text(finding);
   const std::string tensor = finding.tensor.empty() ? "" : brief(finding.tensor, 100) + "  " + brief(finding.type, 80);
-  const std::size_t column = std::clamp<std::size_t>(std::max(display_width(chain), display_width(tensor)), 24, 56);
+  const std::size_t widest = std::max({display_width(chain), display_width(tensor), std::size_t{24}});
+  const bool side_by_side = widest <= 44 && !tensor.empty();
+  const std::size_t column = side_by_side ? widest : 0;
   screen.line(
       text("  {}  {}", screen.paint(padded(chain, column), Ink::Bold), screen.paint(fault_text(finding), Ink::Red)));
   const std::string extent = extent_text(finding);
-  if (!tensor.empty()) {
-    screen.line(text("  {}  {}", padded(tensor, column), extent));
-  } else if (!extent.empty()) {
-    screen.line("      " + extent);
-  }
+  if (!tensor.empty()) screen.line(text("  {}  {}", padded(tensor, column), side_by_side ? extent : ""));
+  if (!side_by_side && !extent.empty()) screen.line("      " + extent);
   for (const std::string& line : {place_line(finding), size_line(finding)}) {
     if (!line.empty()) screen.line("      " + line);
   }
@@ -218,16 +219,18 @@ std::string terminal_report(const CheckResult& result, bool colour) {
   const auto troubled =
       std::ranges::count_if(result.candidates, [](const auto& c) { return c.status != Status::Pass; });
   const Room room = troubled > 1 ? Room{1, 2, 1} : Room{3, 4, 3};
+  const bool several = std::ranges::count_if(result.candidates, std::not_fn(is_stored)) > 1;
   for (const CandidateResult& candidate : result.candidates) {
+    if (is_stored(candidate) && candidate.status == Status::Pass && candidate.warnings.empty()) continue;
     screen.gap();
-    if (result.candidates.size() > 1) {
+    if (several || is_stored(candidate)) {
       Screen probe(false);
       show_candidate(probe, candidate, room);
       if (!probe.contents().empty()) screen.line(screen.paint(brief(candidate.label, 40), Ink::Bold));
     }
     show_candidate(screen, candidate, room);
   }
-  if (result.candidates.size() > 1) screen.gap();
+  if (several) screen.gap();
   show_setting(screen, result);
   return screen.contents();
 }

@@ -1,6 +1,7 @@
 #include "driver/report/zoo_summary.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "driver/report/escape.h"
@@ -71,11 +72,31 @@ std::string totals_text(const ZooResult& zoo) {
 
 std::vector<Group> finding_groups(const ZooResult& zoo) {
   Pairs pairs;
+  std::map<std::string, std::set<std::string>> labels;
   for (const ZooModel& model : zoo.models) {
     std::set<std::string> keys;
     for (const CandidateResult& candidate : model.result.candidates) {
       for (const Finding& finding : candidate.findings) {
-        keys.insert(text("{}: {}, {}", brief(candidate.label, 40), pattern_text(finding), fault_text(finding)));
+        const std::string key = pattern_text(finding) + ": " + fault_text(finding);
+        keys.insert(key);
+        labels[key].insert(candidate.label);
+      }
+    }
+    add_once(pairs, keys, model.result.model);
+  }
+  std::vector<Group> groups = grouped(pairs);
+  for (Group& group : groups) group.key += ", on " + list_text({labels[group.key].begin(), labels[group.key].end()}, 4);
+  return groups;
+}
+
+std::vector<Group> warning_groups(const ZooResult& zoo) {
+  Pairs pairs;
+  for (const ZooModel& model : zoo.models) {
+    std::set<std::string> keys;
+    for (const std::string& warning : model.result.warnings) keys.insert(brief(without_names(warning), 160));
+    for (const CandidateResult& candidate : model.result.candidates) {
+      for (const std::string& warning : candidate.warnings) {
+        keys.insert(text("{}: {}", brief(candidate.label, 40), brief(without_names(warning), 160)));
       }
     }
     add_once(pairs, keys, model.result.model);

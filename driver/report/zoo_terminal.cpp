@@ -70,6 +70,7 @@ std::string terminal_report(const ZooResult& zoo, bool colour) {
   } else {
     show_groups(screen, "Findings", finding_groups(zoo), kMaxRows);
     show_groups(screen, "Not checked in full", obstacle_groups(zoo), 10);
+    show_groups(screen, "Warnings", warning_groups(zoo), 5);
     show_table(screen, zoo_table(zoo, kMaxRows));
   }
   return screen.contents();

@@ -27,7 +27,7 @@ def zoo(tmp_path, monkeypatch):
 
 
 def cluster(**options):
-    return LocalCluster(host="127.0.0.1", threads_per_worker=1, dashboard_address=None, **options)
+    return LocalCluster(host="127.0.0.1", protocol="tcp", threads_per_worker=1, dashboard_address=None, **options)
 
 
 def test_a_cluster_that_loses_a_worker_equals_the_single_run(tmp_path):
@@ -49,7 +49,7 @@ def test_a_cluster_that_loses_a_worker_equals_the_single_run(tmp_path):
 
 
 def test_gpu_shards_go_to_workers_that_have_one(capsys):
-    with cluster(n_workers=1, processes=False, protocol="tcp", resources={"GPU": 1}) as workers:
+    with cluster(n_workers=1, processes=False, resources={"GPU": 1}) as workers:
         words = [
             "--scheduler",
             workers.scheduler_address,

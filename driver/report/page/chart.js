@@ -33,7 +33,7 @@ function chartColumns(nodes) {
 
 function scorePanel(columns, x, slot) {
   const highest = Math.max(1, ...columns.map(({ node }) => node.score ?? 0));
-  const axis = logAxis(-3, Math.min(12, Math.floor(Math.log10(highest)) + 1), 24, 130, 5);
+  const axis = logAxis(-3, Math.min(6, Math.floor(Math.log10(highest)) + 1), 24, 130, 5);
   const width = Math.max(1.5, Math.min(slot * 0.7, 22));
   const bars = columns.map(({ node }, i) => {
     const stub = node.verdict === "match" ? 2 : 8;
@@ -42,7 +42,7 @@ function scorePanel(columns, x, slot) {
   });
   const limit = axis.y(1);
   return [
-    svg("text", { class: "title", x: CHART.left, y: 12 }, "Error over budget, node by node"),
+    svg("text", { class: "title", x: CHART.left, y: 12 }, "Error over budget, node by node" + (highest > 1e6 ? " (cut off at 1e6)" : "")),
     axis.grid,
     bars,
     svg("line", { class: "limit", x1: CHART.left, x2: CHART.width - CHART.right, y1: limit, y2: limit }),
@@ -58,7 +58,7 @@ function driftPanel(columns, x) {
   const line = points.map(({ drift, i }) => `${x(i)},${axis.y(drift)}`).join(" ");
   const corner = (point) => `${x(point.i)},${axis.bottom}`;
   return [
-    svg("text", { class: "title", x: CHART.left, y: 184 }, "Cumulative drift: relative error when the candidate runs on its own results"),
+    svg("text", { class: "title", x: CHART.left, y: 184 }, "Cumulative drift: relative error when the candidate runs node by node on its own results"),
     axis.grid,
     svg("polygon", { class: "drift", points: `${corner(points[0])} ${line} ${corner(points.at(-1))}` }),
     svg("polyline", { class: "drift", points: line }),

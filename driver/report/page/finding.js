@@ -47,7 +47,7 @@ function findingFigures(finding) {
   const share = finding.wrong > 0 && finding.total > 0 && `${number((100 * finding.wrong) / finding.total)}%`;
   const figures = [
     [share, `wrong: ${finding.wrong.toLocaleString("en")} of ${finding.total.toLocaleString("en")}`],
-    [finding.score !== null && `${number(finding.score)}×`, "the budget"],
+    [finding.score > 0 && finding.score < 1e12 && `${number(finding.score)}×`, "the budget"],
     [number(finding.max_abs), "largest absolute error"],
     [number(finding.max_rel), "largest relative error"],
   ];

@@ -61,7 +61,7 @@ function graphPicture(graph, finding) {
       svg("title", {}, `${node.name}: ${node.verdict}`),
       svg("rect", { x: x - BOX.width / 2, y, width: BOX.width, height: BOX.height, rx: 8 }),
       svg("text", { class: "op", x, y: y + 17 }, clipped(node.op, 16)),
-      svg("text", { class: "name", x, y: y + 32 }, clipped(node.name, 18)));
+      svg("text", { class: "name", x, y: y + 32 }, clipped(node.name, 17)));
   });
   const height = (rows.length - 1) * BOX.down + BOX.height + 4;
   return svg("svg", { class: "graph", viewBox: `0 0 ${width} ${height}`, width, role: "img", "aria-label": "The graph around the finding" },

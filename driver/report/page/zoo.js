@@ -22,16 +22,38 @@ function groupCard(title, models, keysOf) {
   return groups.size > 0 && card(title, gradually([...groups].sort((a, b) => b[1].length - a[1].length), 12, "group", row));
 }
 
-function patternsOf(model) {
+function findingsOf(model) {
   return model.candidates.flatMap((candidate) => candidate.findings.map((finding) =>
-    `${candidate.label}: ${shortened(finding.ops).join(" → ") || "the whole graph"}, ${faultText(finding)}`));
+    ({ label: candidate.label, pattern: `${shortened(finding.ops).join(" → ") || "the whole graph"}: ${faultText(finding)}` })));
+}
+
+function patternsOf(model) {
+  return findingsOf(model).map(({ pattern }) => pattern);
+}
+
+function patternCard(models) {
+  const labels = new Map();
+  for (const { label, pattern } of models.flatMap(findingsOf)) labels.set(pattern, (labels.get(pattern) ?? new Set()).add(label));
+  const keyOf = (pattern) => `${pattern}, on ${[...labels.get(pattern)].join(", ")}`;
+  return groupCard("Findings by operator pattern", models, (model) => patternsOf(model).map(keyOf));
+}
+
+/** So that one cause makes one group. */
+function withoutNames(message) {
+  return message.replace(/'[^']*'/g, "'…'");
 }
 
 function obstaclesOf(model) {
   const reasons = (candidate) => candidate.problem ? [candidate.problem]
     : candidate.nodes.filter((node) => node.verdict === "unchecked").map((node) => node.reason ?? "unchecked");
-  return model.error ? [model.error] : model.candidates.flatMap((candidate) =>
-    reasons(candidate).map((reason) => `${candidate.label}: ${reason.replace(/'[^']*'/g, "'…'")}`));
+  const asked = model.candidates.filter((candidate) => candidate.spec !== "stored");
+  return model.error ? [model.error]
+    : asked.flatMap((candidate) => reasons(candidate).map((reason) => `${candidate.label}: ${withoutNames(reason)}`));
+}
+
+function warningsOf(model) {
+  const own = model.candidates.flatMap((candidate) => candidate.warnings.map((warning) => `${candidate.label}: ${warning}`));
+  return [...model.warnings, ...own].map(withoutNames);
 }
 
 function differenceCard(models) {
@@ -79,8 +101,9 @@ function zooPage(zoo) {
     messages("note", zoo.notes),
     models.length > 0 && card(null, shares(parts)),
     zoo.gate && differenceCard(models),
-    groupCard("Findings by operator pattern", models, patternsOf),
+    patternCard(models),
     groupCard("Not checked in full", models, obstaclesOf),
+    groupCard("Warnings", models, warningsOf),
     card("Models", dataTable(worstFirst, columns, { noun: "model", words }).element),
   ];
 }

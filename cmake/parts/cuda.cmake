@@ -58,3 +58,26 @@ if(NODEDIFF_CUDA AND CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE AND TARGE
 else()
   message(STATUS "The cuda and cudnn executors are left out; they need the CUDA toolkit, 12.8 or later")
 endif()
+
+if(NOT NODEDIFF_TESTS)
+  return()
+endif()
+
+# These load `cuda` as the program does, so they start on any machine. scripts/gpu-bundle packs them.
+enable_testing()
+find_package(GTest CONFIG REQUIRED)
+add_executable(nodediff-gpu-tests tests/executors/cuda/device_test.cpp)
+add_executable(nodediff-gpu-bandwidth tests/executors/cuda/bandwidth.cpp)
+target_link_libraries(nodediff-gpu-tests PRIVATE GTest::gtest_main)
+target_compile_options(nodediff-gpu-tests PRIVATE -O0)
+foreach(target nodediff-gpu-tests nodediff-gpu-bandwidth)
+  target_link_libraries(${target} PRIVATE nodediff-cuda-host nodediff-library nodediff-internal)
+  add_dependencies(${target} program)
+endforeach()
+add_test(NAME device COMMAND nodediff-gpu-tests --gtest_brief=1)
+
+if(TARGET nodediff-cudnn)
+  add_library(cudnn-stand-in MODULE tests/executors/cudnn/stand_in.cpp tests/executors/cudnn/stand_in_layers.cpp)
+  target_link_libraries(cudnn-stand-in PRIVATE nodediff-cudnn nodediff-cuda-host nodediff-library nodediff-internal
+                        nodediff-cudnn-library ${CMAKE_DL_LIBS})
+endif()

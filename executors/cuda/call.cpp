@@ -67,12 +67,12 @@ void Call::pass_on() {
   require(has(0), "input 0 is missing");
   input(0);
   outputs_[0] = slots_[0]->on_device.reshaped(types_.empty() ? shape(0) : output_shape());
-  note("a view");
+  note_kernel("view");
 }
 
 void Call::set(const Tensor& value) {
   outputs_[0] = value;
-  note("the host");
+  note("host");
 }
 
 bool Call::finish_if_empty() {

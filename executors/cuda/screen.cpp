@@ -92,9 +92,14 @@ Screening Runtime::screen(const Tensor& actual, const Target& target) const {
 }
 
 Screening Runtime::screen(const Tensor& actual, const Tensor& expected, double allowed) const {
-  // Another executor's tensor on this device is complete, as every node is waited for.
-  const bool is_here = expected.storage()->judge() != nullptr && expected.storage()->device() == backend_->device();
-  return compare(*this, upload(actual), is_here ? expected : upload(expected), {}, allowed);
+  const auto* owner = dynamic_cast<const Runtime*>(expected.storage()->judge());
+  if (owner == nullptr || owner->backend().device() != backend_->device()) {
+    return compare(*this, upload(actual), upload(expected), {}, allowed);
+  }
+  // It may come from another executor's stream.
+  const Tensor in_place = owner->upload(expected);
+  owner->backend().synchronize();
+  return compare(*this, upload(actual), in_place, {}, allowed);
 }
 
 }  // namespace nodediff::cuda

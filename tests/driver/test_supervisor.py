@@ -38,7 +38,7 @@ def test_a_hang_is_placed():
 def test_run_survives_a_crash():
     result = run("run", MLP, "-e", "ort", "--inject", "tanh:crash")
     assert result.returncode == 3
-    assert "signal" in result.stderr
+    assert "cannot run it: the process" in result.stderr
 
 
 @pytest.mark.parametrize(

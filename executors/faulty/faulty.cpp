@@ -79,6 +79,11 @@ class SplitPlan final : public Plan {
                                   Outputs& outputs) {
     if (nodes.empty()) return std::nullopt;
     Window part = window_of(graph_, nodes);
+    for (const ValueId output : window_.outputs) {
+      if (std::ranges::binary_search(nodes, graph_.edges[output].producer) &&
+          std::ranges::count(part.outputs, output) == 0)
+        part.outputs.push_back(output);
+    }
     // What the whole window holds constant, each part does too.
     const auto fixed = std::ranges::stable_partition(
         part.inputs, [&](ValueId edge) { return std::ranges::count(window_.constants, edge) == 0; });

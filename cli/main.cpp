@@ -88,7 +88,10 @@ int run_command(Entry& entry, std::vector<std::string> words) {
     std::ranges::reverse(words);
     app.parse(words);
   } catch (const CLI::CallForHelp&) {
-    std::printf("%s\n%s\n", app.help().c_str(), examples_text(entry.info.examples).c_str());
+    std::string help = app.help();
+    help.replace(help.find("\n" + app.get_name()) + 1, 0, "Usage: ");
+    while (help.find("\n\n\n") != std::string::npos) help.erase(help.find("\n\n\n"), 1);
+    std::printf("%s\n%s\n", help.c_str(), examples_text(entry.info.examples).c_str());
     return 0;
   } catch (const CLI::ParseError& error) {
     reject_extras(app);

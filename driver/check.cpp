@@ -39,7 +39,6 @@ std::vector<std::string> verdict_options(const CheckRequest& request) {
   if (request.reference != "cpu") add("--reference", request.reference);
   if (request.atol) add("--atol", text("{}", *request.atol));
   if (request.rtol) add("--rtol", text("{}", *request.rtol));
-  if (!request.config.empty()) add("--config", request.config);
   if (request.timeout > 0) add("--timeout", text("{}", request.timeout));
   for (const std::string& arithmetic : request.allow) add("--allow", arithmetic);
   for (const std::string& fault : request.inject) add("--inject", fault);
@@ -193,26 +192,37 @@ class Check {
     return result;
   }
 
+  /// What checks a reproducer. A config is left out, since it names nodes that the reproducer lacks.
+  CheckRequest request_for_reproducers() const {
+    CheckRequest request = request_;
+    request.inputs = {.many_models = true};
+    request.quick = request.measure_drift = false;
+    request.repro.clear();
+    request.config.clear();
+    if (const std::optional<Tolerance>& tolerance = settings_.tolerances.all) {
+      request.atol = tolerance->atol;
+      request.rtol = tolerance->rtol;
+    }
+    return request;
+  }
+
   void reproduce() {
-    const auto has_findings = [](const Candidate& candidate) {
-      return !candidate.is_dump() && !candidate.result.findings.empty();
-    };
+    const auto has_findings = [](const Candidate& candidate) { return !candidate.result.findings.empty(); };
     const bool several = std::ranges::count_if(candidates_, has_findings) > 1;
+    CheckRequest again = request_for_reproducers();
     for (Candidate& candidate : candidates_) {
       if (!has_findings(candidate)) continue;
+      if (converted_) candidate.result.notes.emplace_back("--repro writes nothing for a converted model");
+      again.candidates = {candidate.result.spec};
+      again.inject = candidate.is_dump() ? std::vector<std::string>() : request_.inject;
       const auto fails = [&](const std::string& path) {
-        CheckRequest again = request_;
         again.model = path;
-        again.candidates = {candidate.result.spec};
-        again.inputs = {.many_models = true};
-        again.quick = again.measure_drift = false;
-        again.repro.clear();
         return !run_check(again).candidates.front().findings.empty();
       };
       std::string folder = candidate.result.label;
-      std::ranges::replace(folder, '/', '_');
+      std::ranges::replace_if(folder, [](char letter) { return letter == '/' || letter == '.'; }, '_');
       write_reproducers(candidate.result, several ? request_.repro + "/" + folder : request_.repro, request_.model,
-                        verdict_options(request_), fails);
+                        verdict_options(again), fails);
     }
   }
 

@@ -47,9 +47,14 @@ class Comparer {
     }
     const std::optional<Trial> whole = settings_.quick ? std::nullopt : std::optional(bench_.run_whole());
     const bool ends_well = whole && whole->unchecked.empty() && !is_suspect(*whole);
+    const auto in_doubt = [&](ValueId pair) {
+      return pairing_.contains(pair) && !pairing_.is_output(pair) && is_suspect(trials_[pair]);
+    };
     for (const ValueId pair : pairs) {
-      if (pairing_.contains(pair) && !pairing_.is_output(pair) && is_suspect(trials_[pair]))
-        drop_if_renamed(pair, ends_well ? static_cast<int>(pairs.size()) : kReach);
+      if (in_doubt(pair)) drop_if_folded(pair);
+    }
+    for (const ValueId pair : pairs) {
+      if (in_doubt(pair)) drop_if_undone(pair, ends_well ? static_cast<int>(pairs.size()) : kReach);
     }
     for (const ValueId pair : pairing_.results()) record(trials_[pair]);
     if (whole) record_whole(*whole);
@@ -84,21 +89,38 @@ class Comparer {
     });
   }
 
+  void drop_if_folded(ValueId pair) {
+    for (const ValueId next : readers_of({pair})) {
+      if (!absorbed_a_reader(pair, trials_[next].stretch)) continue;
+      if (is_suspect(trials_[next]) || !is_suspect(bench_.run(pairing_.stretch_to(next, {pair})))) return drop({pair});
+    }
+  }
+
+  /// Whether `next` is much better off with the copy's own value of `pair` than with the reference's.
+  bool undoes(ValueId next, ValueId pair, std::set<ValueId> skipped) {
+    // Its other inputs may have changed their meaning too.
+    const Stretch joined = pairing_.stretch_to(next, skipped);
+    for (const ValueId input : joined.converted.inputs) {
+      if (trials_.contains(input) && is_suspect(trials_[input])) skipped.insert(input);
+    }
+    const Trial with_own = bench_.run(pairing_.stretch_to(next, skipped), false);
+    const auto improves_on = [&](const Trial& other) {
+      return with_own.distance.relative * kUndone < other.distance.relative;
+    };
+    skipped.erase(pair);
+    return with_own.unchecked.empty() && improves_on(trials_[next]) &&
+           improves_on(bench_.run(pairing_.stretch_to(next, skipped), false));
+  }
+
   /// A tensor that differs may only have changed its meaning. Then some later stretch fails on the reference's value
   /// and recovers on the copy's own, which two separate faults never do.
-  void drop_if_renamed(ValueId pair, int reach) {
+  void drop_if_undone(ValueId pair, int reach) {
     std::set<ValueId> between{pair};
-    for (const ValueId next : readers_of(between)) {
-      if (!absorbed_a_reader(pair, trials_[next].stretch)) continue;
-      if (is_suspect(trials_[next]) || !is_suspect(bench_.run(pairing_.stretch_to(next, between)))) return drop({pair});
-    }
     for (int hop = 0; hop < reach; ++hop) {
       const std::vector<ValueId> readers = readers_of(between);
       for (const ValueId next : readers) {
-        if (!is_suspect(trials_[next])) continue;
-        const Trial merged = bench_.run(pairing_.stretch_to(next, between), false);
-        if (merged.unchecked.empty() && merged.distance.relative * kUndone < trials_[next].distance.relative)
-          return drop(passed_through(merged.stretch.converted, between));
+        if (is_suspect(trials_[next]) && undoes(next, pair, between))
+          return drop(passed_through(pairing_.stretch_to(next, between).converted, between));
       }
       const std::size_t before = between.size();
       std::ranges::copy_if(readers, std::inserter(between, between.end()),
@@ -197,7 +219,8 @@ class Comparer {
     } else if (!whole.unchecked.empty() && std::isinf(whole.distance.relative)) {
       result_.problem = "the whole converted model cannot run: " + whole.unchecked;
     } else if (whole.narrowing != Narrowing::None && whole.distance.relative > 0) {
-      result_.notes.push_back(text("at the outputs the SQNR is {:.1f} dB", decibels(whole.distance.relative)));
+      std::vector<std::string>& messages = is_suspect(whole) ? result_.warnings : result_.notes;
+      messages.push_back(text("at the outputs the SQNR is {:.1f} dB", decibels(whole.distance.relative)));
     }
   }
 

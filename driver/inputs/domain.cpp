@@ -242,9 +242,11 @@ bool acts_as_mask(const Use& use) {
   return minuend.size() == 1 && minuend.to_reals().front() == 1;
 }
 
-Domain usual_domain(const Edge& input, const std::vector<Use>& uses, std::int64_t length) {
+Domain usual_domain(const Edge& input, const Shape& shape, const std::vector<Use>& uses, std::int64_t length) {
   const DType dtype = input.type.dtype;
   if (dtype == DType::Bool) return {Kind::Integers, 0, 1};
+  if (is_real(dtype) && element_count(shape) <= 4 && mentions(input.name, {"scale", "temperature", "speed"}))
+    return {Kind::Uniform, 0.5, 1.5, {}, "factors"};
   if (!is_integer(dtype)) return {};
   if (bits_of(dtype) <= 8) return {Kind::Integers, lowest_of(dtype), highest_of(dtype)};
   if (mentions(input.name, {"len"}))
@@ -269,7 +271,8 @@ Domain domain_of(const Edge& input, const Shape& shape, const std::vector<Use>& 
 
   std::optional<Domain> domain = required_domain(input, shape, uses, probe);
   if (!domain)
-    return is_integer(dtype) && std::ranges::any_of(uses, acts_as_mask) ? mask : usual_domain(input, uses, length);
+    return is_integer(dtype) && std::ranges::any_of(uses, acts_as_mask) ? mask
+                                                                        : usual_domain(input, shape, uses, length);
   if (domain->kind == Kind::Fixed) return *domain;
   if (!is_real(dtype) && domain->kind == Kind::Uniform) domain->kind = Kind::Integers;
   if (domain->kind == Kind::Integers && mentions(input.name, {"position"}) && !shape.empty())

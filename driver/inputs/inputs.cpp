@@ -147,6 +147,11 @@ InputSource::InputSource(const Graph& graph, const std::string& model, const Inp
   if (request.path.empty() && dump.empty() && !request.many_models && !request.dims.empty()) files_.clear();
   require(dump.empty() || (request.shapes.empty() && request.ranges.empty()),
           "a dump brings its own inputs, so --shape and --range do not apply");
+  if (!files_.empty() && !request.many_models && !request.dims.empty()) {
+    // This throws if a stored input contradicts --dim.
+    const Sample first = read(0);
+    generator_.shapes({first.inputs, first.summaries}, sizes_);
+  }
   count_ = request.samples.value_or(std::max(1, static_cast<int>(files_.size())));
   require(dump.empty() || count_ <= dump.size(), "--samples {}: the dump holds only {}", count_, dump.size());
 }

@@ -147,3 +147,28 @@ def test_a_copy_with_other_inputs_is_refused(tmp_path, original):
     onnx.save(make_model([node("Relu", ["x"], "y")], {"x": np.zeros(3, np.float32)}), tmp_path / "other.onnx")
     result = run("check", original, "--candidate-model", tmp_path / "other.onnx")
     assert (result.returncode, "other.onnx: input 'x' is float32[3]" in result.stderr) == (2, True)
+
+
+def test_a_scale_moved_out_of_both_branches_of_a_sum_passes(tmp_path):
+    nodes = [node("Conv", ["x", "w0"], "a"), node("Conv", ["x", "w1"], "b"), node("Add", ["a", "b"], "c")]
+    nodes.append(node("Conv", ["c", "w2"], "y"))
+    plain, moved = (
+        save(
+            tmp_path / f"{scale}.onnx",
+            nodes,
+            {"w0": WEIGHTS[0] * scale, "w1": WEIGHTS[1] * scale, "w2": WEIGHTS[2] / scale},
+        )
+        for scale in (1, 3)
+    )
+    assert compare(plain, moved)[0] == 0
+
+
+def test_a_fault_is_not_excused_by_a_harmless_rewrite_after_it(tmp_path):
+    nodes = [
+        node("Conv", ["x", "w0"], "a"),
+        node("Conv", ["a", "w1"], "b"),
+        node("Conv", ["b", "w2"], "y", pads=[1] * 4),
+    ]
+    plain = save(tmp_path / "plain.onnx", nodes, {"w0": WEIGHTS[0], "w1": WEIGHTS[1], "w2": WEIGHTS[2]})
+    copy = save(tmp_path / "copy.onnx", nodes, {"w0": WEIGHTS[0] * 1.01, "w1": WEIGHTS[1] * 3, "w2": WEIGHTS[2] / 3})
+    assert [finding["nodes"] for finding in compare(plain, copy)[1]["findings"]] == [["Conv:a"]]

@@ -23,7 +23,9 @@ def tensors_of(scaled=None):
     feed = {"image": np.random.default_rng(0).standard_normal((2, 3, 32, 32), np.float32)}
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    return feed | dict(zip(names, onnxruntime.InferenceSession(model.SerializeToString(), options).run(names, feed), strict=True))
+    return feed | dict(
+        zip(names, onnxruntime.InferenceSession(model.SerializeToString(), options).run(names, feed), strict=True)
+    )
 
 
 def dump(folder: Path, tensors) -> str:
@@ -124,3 +126,9 @@ def test_a_bad_manifest(tmp_path, manifest, message):
     (tmp_path / "manifest.json").write_text(manifest)
     result = run("show", tmp_path)
     assert (result.returncode, message in result.stderr) == (2, True), result.stderr
+
+
+def test_a_finding_in_a_dump_gets_a_reproducer(tmp_path):
+    _, report = check(CNN, "-c", dump(tmp_path / "dump", tensors_of("conv2_weight")), "--repro", tmp_path / "repro")
+    assert str(tmp_path / "repro/conv2") in findings(report)[0]["reproduce"]
+    assert [node.name for node in onnx.load(tmp_path / "repro/conv2/model.onnx").graph.node] == ["conv2"]

@@ -116,7 +116,9 @@ def test_wider_or_narrower_inputs_are_converted_with_a_note(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "tensors", [{"X": X, "k": K}, {"x": X}, {"x": X[0], "k": K}, {"x": X, "k": K + 0.5}], ids=["name", "missing", "shape", "type"]
+    "tensors",
+    [{"X": X, "k": K}, {"x": X}, {"x": X[0], "k": K}, {"x": X, "k": K + 0.5}],
+    ids=["name", "missing", "shape", "type"],
 )
 def test_wrong_inputs_list_what_the_model_wants(tmp_path, tensors):
     np.savez(tmp_path / "in.npz", **tensors)
@@ -149,5 +151,13 @@ def test_a_test_data_file_goes_by_position_although_a_tensor_has_its_name(tmp_pa
     save_model(tmp_path, model)
     (tmp_path / "test_data_set_0").mkdir()
     for name, value in [("input_0", 5), ("input_1", 3), ("output_0", 2)]:
-        onnx.save_tensor(numpy_helper.from_array(np.array([value], np.float32)), tmp_path / f"test_data_set_0/{name}.pb")
+        onnx.save_tensor(
+            numpy_helper.from_array(np.array([value], np.float32)), tmp_path / f"test_data_set_0/{name}.pb"
+        )
     assert check(tmp_path).status == 0
+
+
+def test_a_dimension_that_contradicts_the_file_is_refused(tmp_path):
+    np.savez(tmp_path / "in.npz", x=X, k=K)
+    result = run("check", save_model(tmp_path, AFFINE), "--inputs", tmp_path / "in.npz", "--dim", "n=5")
+    assert (result.returncode, "--dim n=5 contradicts" in result.stderr) == (2, True)

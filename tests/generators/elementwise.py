@@ -8,6 +8,14 @@ from generators import TYPES, Constant, Node, generates
 SPECIALS = (0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan)
 
 
+def unary_fault(op_type, x):
+    if op_type == "Erf" and np.isnan(x).any():
+        return "erf-nan"
+    if op_type in ("Softplus", "Mish") and x.dtype == np.float64 and (x > 709).any():
+        return "softplus-overflow"
+    return "shrink-through-float32" if op_type == "Shrink" and x.itemsize >= 4 and x.dtype != np.float32 else None
+
+
 @generates(
     "Abs Neg Sign Relu Round Floor Ceil Reciprocal Sqrt Exp Log Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh "
     "Atanh Erf Sigmoid Softplus Softsign Mish Gelu HardSwish HardSigmoid Swish LeakyRelu ThresholdedRelu Elu Selu Celu "
@@ -17,6 +25,7 @@ def unary(draw):
     x = draw.with_specials(draw.tensor(), *SPECIALS)
     return Node(
         x,
+        fault=unary_fault(draw.op_type, x),
         alpha=draw.option("alpha", 0.3, 2.0),
         beta=draw.option("beta", 0.0, 0.6),
         gamma=draw.option("gamma", 3.0),
@@ -45,7 +54,9 @@ def division(draw):
         a, b = (draw.with_specials(x, *SPECIALS) for x in (a, b))
         return Node(a, b, fmod=1 if draw.op_type == "Mod" else None)
     # Dividing an integer by 0, or the least by -1, ends the process that tries.
-    return Node(a, np.where((b == 0) | (b == -1), 3, b).astype(b.dtype), fmod=draw.option("fmod", 1))
+    b = np.where((b == 0) | (b == -1), 3, b).astype(b.dtype)
+    fmod = draw.option("fmod", 1)
+    return Node(a, b, fmod=fmod, fault="fmod-int64" if fmod and (np.abs(a.astype(float)) > 2**53).any() else None)
 
 
 @generates("Pow")
@@ -66,8 +77,9 @@ def bit_shift(draw):
 
 @generates("PRelu")
 def prelu(draw):
-    x = draw.tensor()
-    return Node(draw.with_specials(x, *SPECIALS), draw.values(draw.narrowed(x.shape), x.dtype.type, wide=False))
+    x = draw.with_specials(draw.tensor(), *SPECIALS)
+    slope = draw.values(draw.narrowed(x.shape), x.dtype.type, wide=False)
+    return Node(x, slope, fault="prelu-infinity" if np.isinf(x).any() else None)
 
 
 @generates("Min Max Sum Mean")

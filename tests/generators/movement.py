@@ -119,7 +119,9 @@ def slice_(draw):
     if draw.opset < 10:
         return Node(x, starts=starts, ends=ends, axes=draw.option("axes", axes))
     steps = [draw.choice(1, 1, 2, 3, -1, -2, INT64.max) for _ in axes]
-    return Node(x, ints(starts), ints(ends), draw.choice(None, ints(axes)), draw.choice(None, ints(steps)))
+    wrong = any(end == INT64.max and step < 0 for end, step in zip(ends, steps, strict=True))
+    optional = draw.choice(None, ints(axes)), draw.choice(None, ints(steps))
+    return Node(x, ints(starts), ints(ends), *optional, fault="slice-backward-to-int-max" if wrong else None)
 
 
 @generates("Expand")
@@ -149,7 +151,9 @@ def pad(draw):
     ]
     if draw.opset < 11:
         return Node(x, pads=pads, mode=mode, value=draw.option("value", 1.3))
-    return Node(x, ints(pads), draw.choice(None, draw.values((), x.dtype.type)), axes and ints(axes), mode=mode)
+    fault = "pad-wrap-beyond-extent" if mode == "wrap" and np.greater(pads, kept * 2).any() else None
+    value = draw.choice(None, draw.values((), x.dtype.type))
+    return Node(x, ints(pads), value, axes and ints(axes), mode=mode, fault=fault)
 
 
 @generates("CenterCropPad")
@@ -192,7 +196,10 @@ def gather(draw):
     return Node(x, indices(draw, draw.shape(0, 2), x.shape[axis]), axis=axis)
 
 
-def scatter_reduction(draw):
+def scatter_reduction(draw, x):
+    # ONNX Runtime loads a reduction of these types, and refuses it only when it runs.
+    if x.dtype in (np.float16, np.bool_):
+        return None
     return draw.option("reduction", "add", "mul", *(("max", "min") if draw.opset >= 18 else ()))
 
 
@@ -202,7 +209,7 @@ def elements(draw):
     axis = draw.axis(x.ndim)
     shape = resized([draw.integer(1, extent) for extent in x.shape], axis, draw.integer(0, 5))
     updates = None if draw.op_type == "GatherElements" else draw.values(shape, x.dtype.type, wide=False)
-    return Node(x, indices(draw, shape, x.shape[axis]), updates, axis=axis, reduction=scatter_reduction(draw))
+    return Node(x, indices(draw, shape, x.shape[axis]), updates, axis=axis, reduction=scatter_reduction(draw, x))
 
 
 @generates("GatherND ScatterND")
@@ -215,13 +222,14 @@ def coordinates(draw):
     if draw.op_type == "GatherND":
         return Node(x, rows, batch_dims=batch or None)
     return Node(
-        x, rows, draw.values(shape + x.shape[depth:], x.dtype.type, wide=False), reduction=scatter_reduction(draw)
+        x, rows, draw.values(shape + x.shape[depth:], x.dtype.type, wide=False), reduction=scatter_reduction(draw, x)
     )
 
 
 @generates("OneHot")
 def one_hot(draw):
-    shape, depth = draw.shape(0, 3), draw.integer(1, 4)
+    # Empty indices end ONNX Runtime's process: see the known fault onehot-empty-crash.
+    shape, depth = draw.shape(0, 3, empty=False), draw.integer(1, 4)
     positions = np.asarray(
         draw.rng.integers(-6 if draw.opset >= 11 else 0, 6, shape), draw.choice(np.int64, np.float32)
     )

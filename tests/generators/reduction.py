@@ -5,6 +5,16 @@ import numpy as np
 from generators import Node, generates, ints
 
 
+def reduce_fault(op_type, x, axes, noop):
+    if x.size == 0 and axes and min(axes) < 0:
+        return "reduce-empty-negative-axis"
+    if x.size == 0 and noop and not axes:
+        return "reduce-empty-noop"
+    if x.size == 0 and x.dtype.kind != "f" and op_type in ("ReduceMax", "ReduceMin"):
+        return "reducemax-empty-integer"
+    return "logsumexp-integer" if op_type == "ReduceLogSumExp" and x.dtype.kind != "f" else None
+
+
 @generates(
     "ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceSumSquare ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp"
 )
@@ -19,10 +29,12 @@ def reduce(draw):
         x = np.asarray(np.abs(x) + 1, dtype)
     axes = draw.axes(x.ndim, 0) or None
     keepdims = draw.option("keepdims", 0)
+    noop = draw.option("noop_with_empty_axes", 1)
+    fault = reduce_fault(draw.op_type, x, axes, noop)
     if "axes" in draw.schema.attributes:
-        return Node(x, axes=axes, keepdims=keepdims)
+        return Node(x, axes=axes, keepdims=keepdims, fault=fault)
     given = ints(axes) if axes else draw.choice(None, ints([]))
-    return Node(x, given, keepdims=keepdims, noop_with_empty_axes=draw.option("noop_with_empty_axes", 1))
+    return Node(x, given, keepdims=keepdims, noop_with_empty_axes=noop, fault=fault)
 
 
 @generates("ArgMax ArgMin Hardmax")
@@ -48,6 +60,19 @@ def cumulative(draw):
     return Node(x, ints(draw.axis(x.ndim)), exclusive=draw.option("exclusive", 1), reverse=draw.option("reverse", 1))
 
 
+def pool_fault(draw, node):
+    x, attributes = node.inputs[0], node.attributes
+    same = attributes.get("auto_pad", "").startswith("SAME")
+    if same and max(attributes.get("dilations", [1])) > 1:
+        return "maxpool-same-dilations"
+    if same and attributes.get("count_include_pad") and draw.opset >= 19:
+        return "averagepool-same-divisor"
+    if attributes.get("ceil_mode") and attributes.get("count_include_pad") and draw.opset < 19:
+        return "averagepool-ceil-divisor"
+    at_lowest = x.dtype.kind != "f" and (x == np.iinfo(x.dtype).min).any()
+    return "maxpool-index-of-lowest" if node.outputs == 2 and at_lowest else None
+
+
 @generates("MaxPool AveragePool LpPool")
 def pool(draw):
     rank = draw.integer(1, 3)
@@ -57,7 +82,7 @@ def pool(draw):
     reach = [(k - 1) * d + 1 for k, d in zip(kernel, dilations or [1] * rank, strict=True)]
     shape = [draw.integer(1, 2), draw.choice(1, 3, 16), *(least + draw.integer(0, 5) for least in reach)]
     with_indices = draw.op_type == "MaxPool" and draw.opset >= 8 and draw.chance(0.4)
-    return Node(
+    node = Node(
         draw.values(shape, draw.dtype()),
         outputs=2 if with_indices else 1,
         kernel_shape=kernel,
@@ -70,6 +95,8 @@ def pool(draw):
         storage_order=draw.option("storage_order", 1),
         p=draw.option("p", 1, 3),
     )
+    node.fault = pool_fault(draw, node)
+    return node
 
 
 @generates("GlobalAveragePool GlobalMaxPool GlobalLpPool")
@@ -95,6 +122,12 @@ def activations(draw, least, most=4, dtype=None):
     """Values of some one magnitude, with a mean of the order of their deviation."""
     x = draw.rng.standard_normal(draw.shape(least, most, empty=False)) + draw.choice(0, 0, 1)
     return (x * draw.choice(1e-2, 1, 1, 30)).astype(dtype or draw.dtype())
+
+
+def large_mean(rows):
+    """The fault of a variance that cancels, if a row's mean is large beside its deviation."""
+    rows = rows.astype(float)
+    return "layernorm-large-mean" if (np.abs(rows.mean(-1)) > 4 * rows.std(-1)).any() else None
 
 
 def epsilon(draw):
@@ -126,7 +159,9 @@ def layer_normalization(draw):
     scale, bias = (draw.values(x.shape[axis:], x.dtype.type, wide=False) for _ in range(2))
     if draw.op_type == "RMSNormalization":
         return Node(x, scale, axis=axis, epsilon=epsilon(draw))
-    return Node(x, scale, draw.choice(None, bias), axis=axis, epsilon=epsilon(draw), outputs=draw.integer(1, 3))
+    outputs = draw.integer(1, 3)
+    fault = "layernorm-half-statistics" if x.dtype == np.float16 and outputs > 1 else large_mean(x.reshape(-1, scale.size))
+    return Node(x, scale, draw.choice(None, bias), axis=axis, epsilon=epsilon(draw), outputs=outputs, fault=fault)
 
 
 @generates("InstanceNormalization GroupNormalization")
@@ -136,7 +171,7 @@ def group_normalization(draw):
     groups = draw.choice(*(n for n in range(1, channels + 1) if channels % n == 0)) if draw.op_type[0] == "G" else None
     length = groups if groups and draw.opset < 21 else channels
     scale, bias = (draw.values((length,), x.dtype.type, wide=False) for _ in range(2))
-    return Node(x, scale, bias, num_groups=groups, epsilon=epsilon(draw))
+    return Node(x, scale, bias, num_groups=groups, epsilon=epsilon(draw), fault=groups and large_mean(x.reshape(len(x), groups, -1)))
 
 
 @generates("LpNormalization")
@@ -148,7 +183,8 @@ def lp_normalization(draw):
 @generates("MeanVarianceNormalization")
 def mean_variance_normalization(draw):
     x = activations(draw, 4)
-    return Node(x, axes=draw.option("axes", draw.axes(4)))
+    axes = draw.option("axes", draw.axes(4))
+    return Node(x, axes=axes, fault="mvn-constant-channel" if (x.std(tuple(axes or (0, 2, 3))) == 0).any() else None)
 
 
 @generates("LRN")

@@ -46,6 +46,14 @@ void leave_open(Call& call, std::size_t output, const Tensor& mask) {
   leave_open(call, output, indices);
 }
 
+void leave_nonfinite_open(Call& call, std::size_t output, std::span<const double> values) {
+  std::vector<std::int64_t> indices;
+  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
+    if (!std::isfinite(values[i])) indices.push_back(i);
+  }
+  leave_open(call, output, indices);
+}
+
 double units_of(DType type, DType output) {
   return std::max(1.0, std::ldexp(1.0, -precision_of(type)) / unit_of(output));
 }

@@ -17,6 +17,8 @@ void write_scales(const Tensor& tensor, std::int64_t begin, std::span<double> sc
 void leave_open(Call& call, std::size_t output, std::span<const std::int64_t> indices);
 /// The same for the elements where a Bool tensor is true.
 void leave_open(Call& call, std::size_t output, const Tensor& mask);
+/// The same where the element's real value, one of `values`, is NaN or infinite.
+void leave_nonfinite_open(Call& call, std::size_t output, std::span<const double> values);
 
 /// The unit roundoff of `type` in units of the one that outputs of type `output` are held to, and at least 1.
 double units_of(DType type, DType output);

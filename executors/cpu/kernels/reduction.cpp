@@ -117,6 +117,9 @@ void log_of_sums(bool exponentiates, const Rows& rows, Call& call) {
                     std::fabs(std::log(total));
     }
   });
+  if (is_real(call.dtype(0))) return;
+  write_reals(call.output(), 0, values);
+  leave_nonfinite_open(call, 0, values);
 }
 
 /// Exact, keeping the low bits.

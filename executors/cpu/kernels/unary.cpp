@@ -142,7 +142,9 @@ void on_reals(const op::Unary& op, Call& call) {
   const Scale scale = is_real(y.dtype()) ? scale_of(op) : Scale{};
   call.budget() = {.relative = scale.relative, .floor = scale.floor};
   const Tensor scales = scale.of_input || scale.varying != nullptr ? make_scales(call) : Tensor();
-  const bool quick = is_real(x.dtype()) && x.declared() != DType::Float64;
+  const bool quick = x.declared() != DType::Float64;
+  // The function bodies that define these two hold their constants in float32, whatever the input's type.
+  const bool coarse = !quick && (op.kind == Kind::HardSwish || op.kind == Kind::GeluTanh);
   for_chunks(y.size(), [&](std::int64_t begin, std::size_t count) {
     std::array<double, kChunk> results;
     const std::span values(results.data(), count);
@@ -158,6 +160,7 @@ void on_reals(const op::Unary& op, Call& call) {
     } else {
       for (std::size_t i = 0; i < count; ++i) chunk[i] = scale.varying(chunk[i], values[i], op);
     }
+    if (coarse) scale_and_shift(chunk, units_of(DType::Float32, DType::Float64) / kSigmas, 0);
     write_scales(scales, begin, chunk);
   });
 }
@@ -213,7 +216,12 @@ void unary(const op::Unary& op, Call& call) {
   const Tensor& x = call.tensor(0);
   if (!is_real(x.dtype()))
     return op.kind == Kind::Erf || op.kind == Kind::Shrink ? through_reals(op, call) : on_integers(op, call);
-  if (!op.traits().step) return on_reals(op, call);
+  if (!op.traits().step) {
+    on_reals(op, call);
+    // The specification gives NaN no sign: numpy hands it on and PyTorch says 0.
+    if (op.kind == Kind::Sign) leave_nonfinite_open(call, 0, call.output().to_reals());
+    return;
+  }
   const Function round = function_of(op.kind);
   call.step(
       0, [&](std::int64_t i) { return Step{real_at(x, i)}; },

@@ -7,18 +7,23 @@ namespace {
 
 class Executors final : public Command {
  public:
-  void declare(Options& /*options*/) override {}
+  void declare(Options& options) override {
+    options.flag("--operators", operators_, "List the operators that the built-in executors have kernels for");
+  }
 
   int run() override {
-    write_file("-", show_executors());
+    write_file("-", operators_ ? show_operators() : show_executors());
     return 0;
   }
+
+ private:
+  bool operators_ = false;
 };
 
 const Subcommand<Executors> kExecutors{{
     .name = "executors",
     .summary = "List what can run on this machine, and why the rest cannot",
-    .examples = {"executors"},
+    .examples = {"executors", "executors --operators"},
     .order = 200,
 }};
 

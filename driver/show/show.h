@@ -11,4 +11,7 @@ std::string show_file(const std::string& path, const std::string& tensor, bool a
 /// Each executor with its version, or why it cannot run on this machine.
 std::string show_executors();
 
+/// A Markdown table of which built-in executors have a kernel for which operator.
+std::string show_operators();
+
 }  // namespace nodediff

@@ -107,7 +107,7 @@ std::vector<Tap> filter_taps(const Resize& op, const Resize::Axis& axis, double 
   return taps;
 }
 
-/// `other` gives the second reading wherever two are right.
+/// `other` gives the second reading wherever two are right. For Nearest, any taps after the first are right too.
 std::vector<Tap> taps_of(const Resize& op, const Resize::Axis& axis, std::int64_t x, bool other) {
   const Source source = source_of(op, axis, static_cast<double>(x), other);
   const bool exact = source.representable && 2 * source.at == std::floor(2 * source.at);
@@ -115,6 +115,13 @@ std::vector<Tap> taps_of(const Resize& op, const Resize::Axis& axis, std::int64_
   if (op.coordinates == Coordinates::CropAndResize) {
     const auto outside = [&](double at) { return at < 0 || at > static_cast<double>(axis.input - 1); };
     const bool near_edge = outside(source.at - doubt) != outside(source.at + doubt);
+    if (near_edge && op.mode == op::Interpolation::Nearest) {
+      const Tap edge{clamped(std::round(source.at), axis)};
+      return {outside(source.at) ? edge : Tap{Tap::kOutside},
+              edge,
+              {clamped(nearest_of(op, axis, source.at - doubt), axis)},
+              {clamped(nearest_of(op, axis, source.at + doubt), axis)}};
+    }
     if (outside(source.at) != near_edge) return {{Tap::kOutside}};
   }
   if (op.mode != op::Interpolation::Nearest)
@@ -205,7 +212,8 @@ void resize_nearest(const Resize& op, Call& call, const Tables& first, const Tab
 
   Tables both = first;
   for (std::size_t axis = 0; axis < both.size(); ++axis) {
-    for (std::size_t i = 0; i < both[axis].size(); ++i) both[axis][i].push_back(second[axis][i][0]);
+    for (std::size_t i = 0; i < both[axis].size(); ++i)
+      std::ranges::copy(second[axis][i], std::back_inserter(both[axis][i]));
   }
   const Tensor wide = convert(x, DType::Float64);
   const auto least = [](double a, double b, double /*weight*/) { return std::fmin(a, b); };

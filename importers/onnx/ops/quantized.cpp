@@ -32,7 +32,7 @@ IntegerProduct read_qlinear_product(NodeReader& node) {
 IntegerProduct read_qgemm(NodeReader& node) {
   return {.a = triple_at(0),
           .b = triple_at(3),
-          .output = output_at(7),
+          .output = node.has_input(7) ? output_at(7) : op::QuantizedInputs{},
           .bias = 6,
           .alpha = node.real("alpha", 1),
           .transpose_a = node.flag("transA", false),

@@ -145,8 +145,8 @@ Criterion WindowJudge::allowance(std::size_t output) const {
   if (state.step != kAbsent && interval(output, criterion.budget)) return criterion;
   const NodeId producer = scene_.graph.edges[edges_[output]].producer;
   const bool real = is_real(expected_[output].dtype());
-  // The least scale there is, which leaves one ulp.
-  if (real) criterion.budget.floor = std::numeric_limits<double>::denorm_min();
+  // The least scale there is, which leaves one ulp. Where no shadow moved at all, the nodes are exact.
+  if (real && state.own.typical > 0) criterion.budget.floor = std::numeric_limits<double>::denorm_min();
   if (!real && producer != kAbsent && scene_.graph.nodes[producer].op.traits().step) {
     // A step on integer operands, whose own slack comes on top of what they may differ by.
     const Node& node = scene_.graph.nodes[producer];

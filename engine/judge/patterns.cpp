@@ -146,8 +146,8 @@ std::string confinement(const Shape& shape, std::span<const Ruling> wrong) {
   const auto rank = std::ssize(shape);
   const Shape strides = dense_strides(shape);
   const auto at = [&](const Ruling& ruling, std::int64_t axis) { return ruling.index / strides[axis] % shape[axis]; };
-  // Confined to this share of the tensor, where scattered errors would be so less than once in a thousand times.
-  const auto unlikely = [&](double share) { return share < 1 && std::pow(share, static_cast<double>(count)) < 1e-3; };
+  // Confined to this share of the tensor, where scattered errors would be so less than once in a hundred times.
+  const auto unlikely = [&](double share) { return share < 1 && std::pow(share, static_cast<double>(count)) < 1e-2; };
   const auto share = [](std::int64_t part, std::int64_t whole) {
     return static_cast<double>(part) / static_cast<double>(whole);
   };

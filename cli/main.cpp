@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "driver/supervisor.h"
 #include "driver/version.h"
+#include "engine/support/allocator.h"
 #include "engine/support/text.h"
 
 namespace nodediff::cli {
@@ -185,6 +186,7 @@ void add_command(CommandInfo info, std::unique_ptr<Command> command) {
 int main(int count, char** arguments) {
   using namespace nodediff;
   try {
+    tune_allocator();
     arm_supervisor(arguments);
     return cli::dispatch({arguments + 1, arguments + count});
   } catch (const Unsupported& error) {

@@ -7,6 +7,9 @@
 namespace nodediff {
 namespace {
 
+/// Next to a mask's huge values an error looks smaller than any rounding, and is no base for a factor.
+constexpr double kNoticeable = 1e-18;
+
 struct Drifted {
   Value value;
   double error = 0;
@@ -53,7 +56,8 @@ std::pair<NodeId, double> trace_drift(const Scene& scene, Candidate& candidate) 
       const double error = numeric ? relative_error(right.tensor(), given.tensor()) : 0;
       if (numeric) candidate.nodes[id].drift = std::max(candidate.nodes[id].drift.value_or(0), error);
       if (!graph.edges[window.outputs[i]].readers.empty()) own[window.outputs[i]] = {given, error};
-      if (before > 0 && error / before > amplifier.second && !node.op.traits().moves) amplifier = {id, error / before};
+      if (before > kNoticeable && error / before > amplifier.second && !node.op.traits().moves)
+        amplifier = {id, error / before};
     }
     if (scene.settings.progress) scene.settings.progress("drift", id + 1, std::ssize(graph.nodes));
   }

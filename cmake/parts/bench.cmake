@@ -1,0 +1,11 @@
+if(NOT NODEDIFF_TESTS OR NODEDIFF_SANITIZE)
+  return()
+endif()
+
+find_package(benchmark CONFIG REQUIRED)
+add_executable(nodediff-detection bench/detection.cpp)
+target_link_libraries(nodediff-detection PRIVATE nodediff-library nodediff-internal)
+add_executable(nodediff-kernels bench/kernels.cpp)
+target_link_libraries(nodediff-kernels PRIVATE nodediff-library nodediff-internal benchmark::benchmark)
+add_executable(nodediff-floor bench/floor.cpp)
+target_link_libraries(nodediff-floor PRIVATE nodediff-library nodediff-internal)

@@ -1,0 +1,65 @@
+"""What the report says where nothing is wrong, or nothing can be told."""
+
+import numpy as np
+from onnx import helper
+from support import check, save_model
+
+RANDOM = np.random.default_rng(0)
+
+
+def test_drift_between_right_nodes_names_the_amplifier(tmp_path):
+    weights = RANDOM.standard_normal((256, 64), np.float32)
+    nodes = [
+        helper.make_node("MatMul", ["x", "w"], ["a"], "first"),
+        helper.make_node("MatMul", ["x", "near_w"], ["b"], "second"),
+        helper.make_node("Sub", ["a", "b"], ["d"], "cancel"),
+        helper.make_node("Neg", ["d"], ["y"], "negate"),
+    ]
+    constants = {"w": weights, "near_w": weights * np.float32(1 + 2**-20)}
+    status, report = check(
+        save_model(tmp_path, nodes, {"x": RANDOM.standard_normal((8, 256), np.float32)}, constants=constants)
+    )
+    assert status == 0
+    [note] = report["candidates"][0]["notes"]
+    assert "every node is right" in note
+    assert "cancel (Sub) amplifies" in note
+
+
+def test_the_first_node_where_the_reference_overflows_is_named(tmp_path):
+    nodes = [
+        helper.make_node(op, [a], [b], b) for op, a, b in [("Abs", "x", "p"), ("Exp", "p", "q"), ("Neg", "q", "r")]
+    ]
+    status, report = check(save_model(tmp_path, nodes, {"x": np.float32([1, 200])}))
+    assert status == 0
+    assert any("first at node 'q' (Exp)" in warning for warning in report["warnings"])
+
+
+def test_an_output_of_zeros_is_warned_of(tmp_path):
+    status, report = check(save_model(tmp_path, [helper.make_node("Relu", ["x"], ["y"])], {"x": np.float32([-1, -2])}))
+    assert status == 0
+    assert any("'y' is all zeros" in warning for warning in report["warnings"])
+
+
+def test_a_node_that_the_candidate_refuses_is_unchecked_and_the_rest_is_checked(tmp_path):
+    nodes = [helper.make_node("Conv", ["x", "w"], ["c"], "conv"), helper.make_node("Neg", ["c"], ["y"], "negate")]
+    model = save_model(
+        tmp_path, nodes, {"x": RANDOM.standard_normal((1, 1, 4, 4))}, constants={"w": np.ones((1, 1, 2, 2))}
+    )
+    status, report = check(model)
+    assert status == 3
+    assert [node["verdict"] for node in report["candidates"][0]["nodes"]] == ["unchecked", "match"]
+    assert check(model, "--allow-unchecked").status == 0
+    assert check(model, "--inject", "negate:scale=2").status == 1
+
+
+def test_a_node_that_the_reference_lacks_is_unchecked_and_the_candidates_value_carries_on(tmp_path):
+    nodes = [
+        helper.make_node("Binarizer", ["x"], ["b"], "binarize", domain="ai.onnx.ml"),
+        helper.make_node("Neg", ["b"], ["y"], "negate"),
+    ]
+    model = save_model(tmp_path, nodes, {"x": np.float32([-1, 2])})
+    status, report = check(model)
+    assert status == 3
+    assert [node["verdict"] for node in report["candidates"][0]["nodes"]] == ["unchecked", "match"]
+    status, report = check(model, "-c", "cpu", "--allow-unchecked")
+    assert (status, report["candidates"][0]["counts"]["unchecked"]) == (3, 2)

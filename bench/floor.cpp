@@ -72,12 +72,12 @@ class CountingOracle final : public Oracle {
   mutable std::atomic<std::int64_t> shadow_flops = 0;
 };
 
-void measure(const std::string& model, const std::string& inputs, std::size_t candidates) {
+void measure(const std::string& model, std::size_t candidates, const std::vector<std::string>& shapes) {
   const auto graph = import_model(model);
   std::atomic<double> seconds = 0;
   TimedExecutor executor(seconds);
   const CountingOracle oracle;
-  check_sample(*graph, InputSource(*graph, model, {.path = inputs}).sample(0).inputs, oracle,
+  check_sample(*graph, InputSource(*graph, model, {.shapes = shapes}).sample(0).inputs, oracle,
                std::vector<Executor*>(candidates, &executor), {});
   std::puts(
       text(
@@ -92,9 +92,9 @@ void measure(const std::string& model, const std::string& inputs, std::size_t ca
 
 int main(int count, char** arguments) {
   try {
-    nodediff::require(count == 4, "usage: nodediff-floor MODEL INPUTS CANDIDATES");
+    nodediff::require(count >= 3, "usage: nodediff-floor MODEL CANDIDATES [INPUT=SHAPE...]");
     nodediff::tune_allocator();
-    nodediff::measure(arguments[1], arguments[2], nodediff::parse_integer(arguments[3], "CANDIDATES"));
+    nodediff::measure(arguments[1], nodediff::parse_integer(arguments[2], "CANDIDATES"), {arguments + 3, arguments + count});
     return 0;
   } catch (const std::exception& error) {
     static_cast<void>(std::fprintf(stderr, "%s\n", error.what()));

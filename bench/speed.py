@@ -1,0 +1,170 @@
+"""Measures nodediff against Polygraphy and against the hardware, and prints a table of ratios."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import onnx
+
+from measure import Command, best_dgemm, output_of, side_by_side
+from synthetic import chain
+
+PARTS = ("polygraphy", "floor", "bisect", "kernels", "threads", "candidates", "scaling", "start")
+POLYGRAPHY = Path(sys.executable).with_name("polygraphy")
+TOKENS = 128
+
+
+class Row(NamedTuple):
+    work: str
+    figures: str
+    ratio: float
+    target: float
+    at_most: bool = False
+
+    def __str__(self) -> str:
+        met = self.ratio <= self.target if self.at_most else self.ratio >= self.target
+        target = f"{'≤' if self.at_most else '≥'} {self.target:g}{'' if met else ', missed'}"
+        return f"| {self.work} | {self.figures} | {self.ratio:.2f} | {target} |"
+
+
+class Job(NamedTuple):
+    name: str
+    model: Path
+    shapes: dict[str, tuple[int, ...]]
+
+    def shape_words(self) -> list[str]:
+        return [f"{name}={'x'.join(map(str, shape))}" for name, shape in self.shapes.items()]
+
+    def polygraphy_shapes(self) -> list[str]:
+        return [f"{name}:[{','.join(map(str, shape))}]" for name, shape in self.shapes.items()]
+
+
+def job_of(name: str, model: Path, shape: tuple[int, ...]) -> Job:
+    return Job(f"{name}, batch {shape[0]}", model, {value.name: shape for value in onnx.load(model).graph.input})
+
+
+class Bench:
+    def __init__(self, programs: Path, resnet: Path, minilm: Path, repeats: int) -> None:
+        self.programs, self.repeats = programs, repeats
+        self.jobs = [job_of("ResNet-50", resnet, (batch, 3, 224, 224)) for batch in (1, 8)]
+        self.jobs += [job_of("MiniLM", minilm, (batch, TOKENS)) for batch in (1, 8)]
+
+    @cached_property
+    def dgemm(self) -> float:
+        return best_dgemm()
+
+    def check(self, job: Job | Path, *options: object) -> Command:
+        if isinstance(job, Path):
+            return [self.programs / "nodediff", "check", job, *options]
+        return self.check(job.model, *(f"--shape={word}" for word in job.shape_words()), *options)
+
+    def work_of(self, job: Job, candidates: int) -> Any:
+        return json.loads(output_of([self.programs / "nodediff-floor", job.model, candidates, *job.shape_words()]))
+
+    def polygraphy(self) -> Iterator[Row]:
+        for job in self.jobs:
+            theirs = [POLYGRAPHY, "run", job.model, "--onnxrt", "--onnxrt", "--onnx-outputs", "mark", "all"]
+            commands = [[*theirs, "--input-shapes", *job.polygraphy_shapes()], self.check(job, "--quick")]
+            other, quick, full = side_by_side([*commands, self.check(job)], self.repeats)
+            for mode, cost, target in (("`--quick`", quick, 12), ("Full", full, 6)):
+                figures = f"{cost.seconds:.2f} s against {other.seconds:.2f} s"
+                yield Row(f"{mode}: {job.name}", figures, other.seconds / cost.seconds, target)
+            if job.name.endswith(" 8"):
+                figures = f"{full.mebibytes:.0f} MiB against {other.mebibytes:.0f} MiB"
+                yield Row(f"Peak memory: {job.name}", figures, full.mebibytes / other.mebibytes, 0.5, True)
+
+    def floor(self) -> Iterator[Row]:
+        for job in self.jobs:
+            work = min((self.work_of(job, 1) for _ in range(self.repeats)), key=lambda work: work["ort_seconds"])
+            inside, flops = work["ort_seconds"] / work["threads"], work["reference_flops"] / self.dgemm
+            (full,) = side_by_side([self.check(job)], self.repeats)
+            figures = f"{full.seconds:.2f} s against {inside:.2f} s + {flops:.2f} s"
+            yield Row(f"Full, over its floor: {job.name}", figures, full.seconds / (inside + flops), 1.5, True)
+
+    def bisect(self) -> Iterator[Row]:
+        job = self.jobs[0]
+        convolutions = [node.name for node in onnx.load(job.model).graph.node if node.op_type == "Conv"]
+        faulty = convolutions[len(convolutions) // 2]
+        theirs = [POLYGRAPHY, "debug", "reduce", job.model, "-o", "reduced.onnx", "--mode=bisect"]
+        theirs += ["--model-input-shapes", *job.polygraphy_shapes(), "--check", sys.executable]
+        (other,) = side_by_side([[*theirs, Path(__file__).with_name("reduce_check.py"), faulty, "1.01"]], 1)
+        left = [node.name for node in onnx.load("reduced.onnx").graph.node]
+        if faulty not in left:
+            sys.exit(f"Polygraphy's reduced model lacks {faulty}")
+        ours = self.check(job, "--inject", f"{faulty}:scale=1.01", "--repro", "repro")
+        (cost,) = side_by_side([ours], self.repeats, status=1)
+        figures = f"{cost.seconds:.2f} s against {other.seconds:.1f} s"
+        yield Row(f"One fault, to a reproducer: {job.name}", figures, other.seconds / cost.seconds, 30)
+
+    def kernels(self) -> Iterator[Row]:
+        options = ["--benchmark_format=json", "--benchmark_min_time=0.3s"]
+        cases = json.loads(output_of([self.programs / "nodediff-kernels", *options]))["benchmarks"]
+        values = [case for case in cases if case["name"].startswith("convolution") and "/0/real" in case["name"]]
+        rate = sum(case["flops"] * case["real_time"] for case in values) / sum(case["real_time"] for case in values)
+        rates = {"convolutions of ResNet-50": rate}
+        rates |= {case["name"].removesuffix("/real_time"): case["flops"] for case in cases if "matmul" in case["name"]}
+        for name, rate in rates.items():
+            figures = f"{rate / 1e9:.0f} against {self.dgemm / 1e9:.0f} GFLOP/s"
+            yield Row(f"Reference over dgemm: {name}", figures, rate / self.dgemm, 0.7)
+        judge, copy = (case["bytes_per_second"] for case in cases if "bytes_per_second" in case)
+        yield Row("Judging over copying", f"{judge / 1e9:.1f} against {copy / 1e9:.1f} GB/s", judge / copy, 0.5)
+
+    def threads(self) -> Iterator[Row]:
+        for job in self.jobs:
+            one, two = side_by_side([self.check(job, "--threads", count) for count in (1, 2)], self.repeats)
+            figures = f"{two.seconds:.2f} s against {one.seconds:.2f} s"
+            yield Row(f"2 threads against 1: {job.name}", figures, one.seconds / two.seconds, 1.7)
+
+    def candidates(self) -> Iterator[Row]:
+        for job in self.jobs[::2]:
+            one, three = (
+                work["reference_nodes"] + work["shadow_nodes"] for work in (self.work_of(job, 1), self.work_of(job, 3))
+            )
+            figures = f"{three} against {one} nodes evaluated"
+            yield Row(f"Reference work, 3 candidates over 1: {job.name}", figures, round(three / one, 2), 1, True)
+
+    def scaling(self) -> Iterator[Row]:
+        models = [chain(Path(f"long-{nodes}.onnx"), nodes, 4, 16) for nodes in (10_000, 100_000)]
+        short, long = side_by_side([self.check(model, "-c", "cpu") for model in models], self.repeats)
+        figures = f"{long.seconds:.2f} s against {short.seconds:.2f} s"
+        yield Row("Time, 100,000 nodes over 10,000", figures, long.seconds / short.seconds, 12, True)
+        models = [chain(Path(f"deep-{nodes}.onnx"), nodes, 4096, 256) for nodes in (100, 1000)]
+        short, long = side_by_side([self.check(model) for model in models], 1)
+        figures = f"{long.mebibytes:.0f} MiB against {short.mebibytes:.0f} MiB"
+        yield Row("Peak memory, 1,000 nodes deep over 100", figures, long.mebibytes / short.mebibytes, 1.3, True)
+
+    def start(self) -> Iterator[Row]:
+        commands = [[self.programs / "nodediff-load-ort"], self.check(chain(Path("small.onnx"), 10, 4, 16))]
+        load, whole = side_by_side(commands, 10 * self.repeats)
+        figures = f"{1000 * whole.seconds:.0f} ms against {1000 * load.seconds:.0f} ms"
+        yield Row("10 nodes, over loading ONNX Runtime", figures, whole.seconds / load.seconds, 3, True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("programs", "resnet", "minilm"):
+        parser.add_argument(name, type=lambda text: Path(text).resolve())
+    parser.add_argument("parts", nargs="*", help=f"default: {', '.join(PARTS)}")
+    parser.add_argument("--repeats", type=int, default=3)
+    args = parser.parse_intermixed_args()
+    if unknown := set(args.parts) - set(PARTS):
+        parser.error(f"no part is named {', '.join(sorted(unknown))}")
+    bench = Bench(args.programs, args.resnet, args.minilm, args.repeats)
+    print(f"Polygraphy {version('polygraphy')}, ONNX Runtime {version('onnxruntime')}, {os.cpu_count()} cores\n")
+    print("| Work | Measured | Ratio | Target |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for part in args.parts or PARTS:
+            for row in getattr(bench, part)():
+                print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,6 +1,7 @@
 #include "driver/run.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "driver/inputs/inputs.h"
 #include "driver/scoped_limits.h"
@@ -89,8 +90,13 @@ std::string run_model(const RunRequest& request) {
   if (!request.dump.empty()) {
     std::vector<ValueId> edges = graph->inputs;
     Values values = run.sample.inputs;
-    edges.insert(edges.end(), window.outputs.begin(), window.outputs.end());
-    values.insert(values.end(), run.outputs.begin(), run.outputs.end());
+    std::vector<std::size_t> order(window.outputs.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](std::size_t i) { return graph->edges[window.outputs[i]].producer; });
+    for (const std::size_t i : order) {
+      edges.push_back(window.outputs[i]);
+      values.push_back(run.outputs[i]);
+    }
     save_dump(request.dump, *graph, edges, values);
   }
   return table_of(*graph, run);

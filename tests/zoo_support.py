@@ -33,7 +33,7 @@ serve(load, version="1", fuses=False)
 
 
 def adapter(folder: Path) -> str:
-    """The spec of a candidate that runs Neg. On a node named `hangs` it writes adapter.py.pid and waits for adapter.py.go."""
+    """The spec of a candidate that runs Neg. At node `hangs` it writes adapter.py.pid and waits for adapter.py.go."""
     (folder / "adapter.py").write_text(ADAPTER)
     return f"process:cmd={sys.executable} {folder / 'adapter.py'}"
 

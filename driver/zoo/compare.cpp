@@ -8,14 +8,19 @@ namespace nodediff::zoo {
 namespace {
 
 constexpr double kDriftFactor = 10;
+/// An error of this many budgets leaves no digit right. It may be unwritten memory, which differs from run to run.
+constexpr double kGarbage = 1e5;
 
 std::string describe(const Finding& finding) { return chain_text(finding) + ": " + fault_text(finding); }
 
 /// Whether accepting the old kind of fault accepts the new. Garbage may look like any wrong value.
-bool is_no_worse(FindingKind now, FindingKind before) {
+bool is_no_worse(FindingKind now, const Finding& old) {
   using enum FindingKind;
+  const FindingKind before = old.kind;
   const bool inexact = now == Values || now == Precision;
-  if (before == Nondeterministic || before == Unwritten) return inexact || now == NonFinite || now == before;
+  const bool garbage = before == Nondeterministic || before == Unwritten || before == NonFinite ||
+                       (before == Values && old.score >= kGarbage);
+  if (garbage) return inexact || now == NonFinite || now == Nondeterministic || now == before;
   return now == before || (inexact && (before == Values || before == Precision));
 }
 
@@ -68,12 +73,12 @@ class Comparison {
   void compare_findings(const CandidateRecord& before, const CandidateRecord& now) {
     for (const Finding& finding : candidate_.findings) {
       const auto known = std::ranges::find_if(before.findings, [&](const Finding& old) {
-        return old.scope == finding.scope && is_no_worse(finding.kind, old.kind) && overlap(old, finding);
+        return old.scope == finding.scope && is_no_worse(finding.kind, old) && overlap(old, finding);
       });
       if (known == before.findings.end()) {
         add(Change::Regressed, Status::Diverged, "new finding: " + describe(finding));
       } else if (const bool steady = known->kind == FindingKind::Values || known->kind == FindingKind::Precision;
-                 steady && known->nodes == finding.nodes && known->score &&
+                 steady && known->nodes == finding.nodes && known->score && *known->score < kGarbage &&
                  finding.score >= kDriftFactor * *known->score) {
         add(Change::Drifted, Status::Diverged,
             text("{}: its error grew from {} to {} times the budget", chain_text(finding), number_text(*known->score),

@@ -144,7 +144,9 @@ Bisection bisect(const Scene& scene, Candidate& candidate, Trial failed) {
     failed.judge_fully();
     found = failed.outcome == Trial::Outcome::Passed ? failed : search(kAllShadows);
   }
-  if (found.outcome != Trial::Outcome::Passed && !flaky && !is_steady(found, kAllShadows, false)) {
+  // Twice, or a fault that comes on every other run could meet a single rerun each time.
+  if (found.outcome != Trial::Outcome::Passed && !flaky &&
+      !(is_steady(found, kAllShadows, false) && is_steady(found, kAllShadows, false))) {
     flaky = true;
     found = search(kAllShadows);
   }

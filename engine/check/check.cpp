@@ -83,7 +83,16 @@ void explain_drift(const Scene& scene, Candidate& candidate, bool drifted) {
   const auto [amplifier, factor] = trace_drift(scene, candidate);
   if (!drifted) return;
   std::string words = "every node is right, yet the outputs drift apart as rounding errors grow";
-  if (amplifier != kAbsent) {
+  const auto chooses = [&](const Node& node) {
+    const auto id = static_cast<NodeId>(&node - scene.graph.nodes.data());
+    return scene.structure.role(id) == Structure::Role::Varying &&
+           (scene.structure.is_decider(id) || node.op.traits().step);
+  };
+  // Alone, each node rounds as declared. A choice may tip only when they run together.
+  if (const auto choice = std::ranges::find_if(scene.graph.nodes, chooses);
+      factor < 2 && choice != scene.graph.nodes.end()) {
+    words += text("; {} ({}) is the first that can turn one into another choice", choice->name, choice->op_type);
+  } else if (amplifier != kAbsent) {
     const Node& node = scene.graph.nodes[amplifier];
     words += text("; {} ({}) amplifies them most, {:.3g} times", node.name, node.op_type, factor);
   }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "engine/check/candidate.h"
@@ -24,6 +25,26 @@ std::vector<std::string> tensors_to_save(const Structure& structure, const std::
   for (std::size_t i = 1; i <= kTensorsSuggested; ++i)
     spread.push_back(inner[i * inner.size() / (kTensorsSuggested + 1)]);
   return spread;
+}
+
+/// The last decimal place of a tensor whose elements all end by the third to sixth, as printed ones do; otherwise 0.
+double printed_place(const Value& value) {
+  if (!value.is_tensor() || (value.dtype() != DType::Float32 && value.dtype() != DType::Float64)) return 0;
+  const std::vector<double> values = value.tensor().to_reals();
+  const auto ends_by = [&](double power) {
+    return std::ranges::all_of(values, [&](double element) {
+      const double decimal = std::nearbyint(element * power) / power;
+      return element == decimal || element == static_cast<float>(decimal);
+    });
+  };
+  // Such as 0.125, which is short in binary too.
+  if (std::ranges::all_of(values, [](double element) { return std::nearbyint(element * 64) == element * 64; }))
+    return 0;
+  if (ends_by(1e2)) return 0;
+  for (const double power : {1e3, 1e4, 1e5, 1e6}) {
+    if (ends_by(power)) return 1 / power;
+  }
+  return 0;
 }
 
 struct Judged {
@@ -141,6 +162,14 @@ class RecordingCheck {
         if (nodes_[node].verdict == Verdict::Unchecked) nodes_[node].reason = error.what();
       }
       return;
+    }
+    if (judged.finding && judged.comparison.fault == FindingKind::Values && actual.size() == 1) {
+      const double place = printed_place(actual[0]);
+      if (judged.comparison.max_abs <= place && judged.finding->kind != FindingKind::NonFinite && place > 0) {
+        judged.finding.reset();
+        judged.comparison.score = judged.comparison.max_abs / place;
+        judged.reason = text("the saved values are rounded to {:g}, and right to that place", place);
+      }
     }
     record_figures(nodes_[id], judged.comparison);
     if (judged.finding) return blame(scene, stretch, outputs, std::move(*judged.finding));

@@ -21,6 +21,10 @@ struct Sum {
 /// Appends the terms of the element at a row-major index to an empty Sum. It owns what it reads and is thread-safe.
 using Terms = std::function<void(std::int64_t index, Sum& sum)>;
 
+/// The scale of the element at a row-major index, with the sums behind it taken term by term. Like Terms, it owns what
+/// it reads and is thread-safe.
+using Appeal = std::function<double(std::int64_t index, const Arithmetic& arithmetic)>;
+
 /// The default is exact: the candidate must give the reference's value.
 ///
 /// Otherwise an element may be off by 8 u scale + ulp, where u is 2^-53 for float64 and 2^-24 for any other real
@@ -37,6 +41,8 @@ struct Budget {
   /// Float32: a lower bound of each element's sum of squared terms. Times `squares_factor`, it is an estimate.
   Tensor squares;
   double squares_factor = 1;
+  /// For an element that is no sum itself but depends on one, as a softmax's does on its denominator.
+  Appeal appeal;
 
   /// In place of all that: the element must lie between these, which have the output's type.
   Tensor low;

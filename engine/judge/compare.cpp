@@ -173,6 +173,11 @@ double Judge::allowance(Ruling& ruling, double expected, double actual, bool app
       scale = std::max(scale, rest + appealed_scale(sum, dtype, criterion_.arithmetic));
     }
   }
+  if (budget.appeal && appeal && ruling.error > allowed + kSigmas * unit * scale) {
+    if (scale > 0) ruling.gain = ruling.error / (unit * scale);
+    const double appealed = budget.appeal(ruling.index, criterion_.arithmetic);
+    if (std::isfinite(appealed)) scale = std::max(scale, appealed);
+  }
   return std::max(allowed + kSigmas * unit * scale, tolerated(criterion_.least));
 }
 

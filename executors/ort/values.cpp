@@ -8,9 +8,21 @@
 namespace nodediff::ort {
 namespace {
 
+// ONNX Runtime numbers the types as ONNX does, but for the 2-bit ones: it has no float8e8m0 before them.
+ONNXTensorElementDataType type_to_ort(DType dtype) {
+  if (dtype == DType::Float8E8M0) unsupported("ONNX Runtime's C interface has no {}", name_of(dtype));
+  if (dtype == DType::UInt2) return ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2;
+  return dtype == DType::Int2 ? ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2 : static_cast<ONNXTensorElementDataType>(dtype);
+}
+
+DType type_from_ort(ONNXTensorElementDataType type) {
+  if (type == ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2) return DType::UInt2;
+  return type == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2 ? DType::Int2 : dtype_from_onnx(type);
+}
+
 Handle<OrtValue> tensor_to_ort(const Library& library, const Tensor& tensor, bool borrow) {
   const OrtApi& api = *library.api;
-  const auto type = static_cast<ONNXTensorElementDataType>(tensor.dtype());
+  const auto type = type_to_ort(tensor.dtype());
   const Shape& shape = tensor.shape();
   if (borrow && tensor.dtype() != DType::String && bits_of(tensor.dtype()) >= 8) {
     return library.make(api.ReleaseValue, [&](OrtValue** made) {
@@ -54,7 +66,7 @@ Tensor tensor_from_ort(const Library& library, Handle<OrtValue> value) {
   library.check(api.GetDimensionsCount(info.get(), &rank));
   Shape shape(rank);
   library.check(api.GetDimensions(info.get(), shape.data(), rank));
-  const DType dtype = dtype_from_onnx(type);
+  const DType dtype = type_from_ort(type);
   if (dtype == DType::String) return strings_from_ort(library, value.get(), shape);
   void* data = nullptr;
   library.check(api.GetTensorMutableData(value.get(), &data));

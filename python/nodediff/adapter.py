@@ -33,7 +33,9 @@ class Model:
 Run = Callable[[dict[str, Any]], Mapping[str, Any] | Sequence[Any]]
 
 
-def serve(load: Callable[[Model], Run], *, version: str = "", arithmetic: Sequence[str] = (), fuses: bool = True) -> None:
+def serve(
+    load: Callable[[Model], Run], *, version: str = "", arithmetic: Sequence[str] = (), fuses: bool = True
+) -> None:
     """Answer nodediff until it has finished.
 
     An exception from `load`, or NotImplementedError from a run, leaves the nodes unchecked. Any other exception from a

@@ -52,7 +52,8 @@ def _numpy_type(name: str) -> np.dtype[Any]:
     if name not in _ML_DTYPES:
         return np.dtype(name)
     try:
-        return np.dtype(getattr(importlib.import_module("ml_dtypes"), _ML_DTYPES[name]))
+        scalar: type[np.generic] = getattr(importlib.import_module("ml_dtypes"), _ML_DTYPES[name])
+        return np.dtype(scalar)
     except (ImportError, AttributeError):
         raise NotImplementedError(f"{name} needs a recent ml_dtypes package") from None
 

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
+
 from support import EXAMPLES, check, make_model, run, save_model
 
 MLP = EXAMPLES / "mlp.onnx"

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
+
 from support import EXAMPLES, check, run, save_model
 
 MLP = EXAMPLES / "mlp.onnx"
@@ -138,7 +139,9 @@ def test_diff_of_two_files(tmp_path, actual, options, kind):
     np.save(tmp_path / "b.npy", actual)
     result = run("diff", tmp_path / "a.npy", tmp_path / "b.npy", *options, "--json", "-")
     assert result.returncode == (kind is not None)
-    assert [finding["kind"] for finding in json.loads(result.stdout)["candidates"][0]["findings"]] == [kind][: bool(kind)]
+    assert [finding["kind"] for finding in json.loads(result.stdout)["candidates"][0]["findings"]] == [kind][
+        : bool(kind)
+    ]
 
 
 def test_diff_holds_large_integers_exactly(tmp_path):

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
+
 from support import EXAMPLES, check, run, save_model
 
 
@@ -60,7 +61,8 @@ def test_indices_span_the_table_that_they_address(generate, path, low, high):
 def test_indices_are_traced_into_a_body(generate):
     branch = "b () => (float[9] r) { r = Gather(t, i) }"
     inputs = generate(
-        f"g (bool c, int64[9] i) => (float[9] y) <{zeros('t', 3)}> {{ y = If<then_branch={branch}, else_branch={branch}>(c) }}"
+        f"g (bool c, int64[9] i) => (float[9] y) <{zeros('t', 3)}>"
+        f"{{ y = If<then_branch={branch}, else_branch={branch}>(c) }}"
     )
     assert (inputs["i"].min(), inputs["i"].max()) == (0, 2)
 

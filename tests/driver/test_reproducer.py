@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import onnx.reference
 from onnx import numpy_helper
+
 from support import EXAMPLES, KNOWN_FAULTS, check
 
 
@@ -15,12 +16,13 @@ def test_a_fusion_is_written_as_a_minimal_case_with_the_right_outputs(tmp_path):
     folder = tmp_path / "out put/n7-n8"
     model = onnx.load(folder / "model.onnx")
     onnx.checker.check_model(model, full_check=True)
-    assert [node.op_type for node in model.graph.node] == ["Pad", "MaxPool"]
+    # The Identity stands for the second reader of the pool's output.
+    assert [node.op_type for node in model.graph.node] == ["Pad", "MaxPool", "Identity"]
 
     given, right = (
         numpy_helper.to_array(onnx.load_tensor(folder / f"test_data_set_0/{role}_0.pb")) for role in ("input", "output")
     )
-    [computed] = onnx.reference.ReferenceEvaluator(model).run(None, {model.graph.input[0].name: given})
+    [computed, _] = onnx.reference.ReferenceEvaluator(model).run(None, {model.graph.input[0].name: given})
     np.testing.assert_array_equal(right, computed)
 
     status, again = check(*shlex.split(finding["reproduce"])[2:])

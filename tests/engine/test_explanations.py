@@ -2,6 +2,7 @@
 
 import numpy as np
 from onnx import helper
+
 from support import check, save_model
 
 RANDOM = np.random.default_rng(0)

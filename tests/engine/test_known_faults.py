@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from support import KNOWN_FAULTS, ORT_VERSIONS, check, ort_library
 
 CASES = {path.parent.name: json.loads(path.read_text()) for path in sorted(KNOWN_FAULTS.glob("*/case.json"))}
@@ -35,7 +36,7 @@ def test_a_known_case_gets_its_verdict(name, version):
     [
         ("qdq-add-ties", "rounding tie"),
         ("topk-unsorted", "order of its results"),
-        ("half-excess-precision-argmax", "higher precision"),
+        ("half-excess-precision-argmax", "n11 (ArgMax)"),
         ("reducesum-long", "long sum"),
     ],
 )

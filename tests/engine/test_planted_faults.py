@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from onnx import helper
+
 from support import EXAMPLES, check, save_model
 
 CNN = EXAMPLES / "cnn.onnx"

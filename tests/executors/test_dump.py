@@ -7,6 +7,7 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
+
 from support import EXAMPLES, ROOT, check, run, save_model
 
 CNN = EXAMPLES / "cnn.onnx"
@@ -132,3 +133,11 @@ def test_a_finding_in_a_dump_gets_a_reproducer(tmp_path):
     _, report = check(CNN, "-c", dump(tmp_path / "dump", tensors_of("conv2_weight")), "--repro", tmp_path / "repro")
     assert str(tmp_path / "repro/conv2") in findings(report)[0]["reproduce"]
     assert [node.name for node in onnx.load(tmp_path / "repro/conv2/model.onnx").graph.node] == ["conv2"]
+
+
+@pytest.mark.parametrize(("error", "status"), [(0, 0), (3e-4, 1)])
+def test_values_that_were_printed_are_judged_to_their_last_place(tmp_path, error, status):
+    x = np.linspace(0.1, 2, 7, dtype=np.float32)
+    printed = np.round(np.sqrt(x.astype(float)) + error, 4).astype(np.float32)
+    folder = save_model(tmp_path, [onnx.helper.make_node("Sqrt", ["x"], ["y"])], {"x": x}, {"y": printed})
+    assert check(folder).status == status

@@ -9,7 +9,17 @@ from onnx_suite import cases, run_case
 from support import check
 
 #: What ONNX Runtime 1.24.2 gets wrong.
-FINDINGS: dict[str, str] = {}
+FINDINGS = {
+    "node/test_attention_3d_with_past_and_present_qk_matmul_softcap": "applies softcap after the mask",
+    "node/test_attention_4d_softcap_neginf_mask": "applies softcap after the mask",
+    "node/test_attention_4d_softcap_neginf_mask_poison": "applies softcap after the mask",
+    "node/test_attention_4d_with_qk_matmul_softcap": "applies softcap after the mask",
+    "node/test_attention_4d_diff_heads_mask4d_padded_kv": "loads, then fails on a mask shorter than the keys",
+    "node/test_attention_4d_with_past_and_present_qk_matmul_bias_3d_mask_causal": "gives -3.4e38 for -inf",
+    "node/test_attention_4d_with_past_and_present_qk_matmul_bias_4d_mask_causal": "gives -3.4e38 for -inf",
+    "node/test_convinteger_with_padding": "loads, then fails on a zero point per channel",
+    "node/test_maxunpool_export_with_output_shape": "reads the indices as positions in output_shape",
+}
 
 
 @pytest.mark.parametrize("case", [pytest.param(case, id=case.name) for case in cases() if case.name not in FINDINGS])

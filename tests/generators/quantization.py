@@ -57,7 +57,7 @@ def product(draw, a, b, per_column, **attributes):
 
 @generates("MatMulInteger QLinearMatMul")
 def matmul(draw):
-    batch, (rows, depth, columns) = draw.shape(0, 2), draw.shape(3, 3, empty=False)
+    batch, (rows, depth, columns) = draw.shape(0, 2, empty=False), draw.shape(3, 3, empty=False)
     a = codes(draw, (*batch, rows, depth), np.uint8)
     return product(
         draw, a, codes(draw, (*draw.narrowed(batch), depth, columns), draw.choice(np.uint8, np.int8)), columns

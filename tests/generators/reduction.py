@@ -65,8 +65,10 @@ def pool_fault(draw, node):
     same = attributes.get("auto_pad", "").startswith("SAME")
     if same and max(attributes.get("dilations", [1])) > 1:
         return "maxpool-same-dilations"
-    if same and attributes.get("count_include_pad") and draw.opset >= 19:
-        return "averagepool-same-divisor"
+    if same and (np.array(attributes.get("strides", 1)) > np.add(attributes["kernel_shape"], 1)).any():
+        return "pool-same-negative-pad"
+    if attributes.get("count_include_pad") and draw.opset >= 19 and len(set(attributes.get("pads", [0, same]))) > 1:
+        return "averagepool-end-pad-divisor"
     if attributes.get("ceil_mode") and attributes.get("count_include_pad") and draw.opset < 19:
         return "averagepool-ceil-divisor"
     at_lowest = x.dtype.kind != "f" and (x == np.iinfo(x.dtype).min).any()
@@ -160,7 +162,9 @@ def layer_normalization(draw):
     if draw.op_type == "RMSNormalization":
         return Node(x, scale, axis=axis, epsilon=epsilon(draw))
     outputs = draw.integer(1, 3)
-    fault = "layernorm-half-statistics" if x.dtype == np.float16 and outputs > 1 else large_mean(x.reshape(-1, scale.size))
+    fault = (
+        "layernorm-half-statistics" if x.dtype == np.float16 and outputs > 1 else large_mean(x.reshape(-1, scale.size))
+    )
     return Node(x, scale, draw.choice(None, bias), axis=axis, epsilon=epsilon(draw), outputs=outputs, fault=fault)
 
 
@@ -171,7 +175,14 @@ def group_normalization(draw):
     groups = draw.choice(*(n for n in range(1, channels + 1) if channels % n == 0)) if draw.op_type[0] == "G" else None
     length = groups if groups and draw.opset < 21 else channels
     scale, bias = (draw.values((length,), x.dtype.type, wide=False) for _ in range(2))
-    return Node(x, scale, bias, num_groups=groups, epsilon=epsilon(draw), fault=groups and large_mean(x.reshape(len(x), groups, -1)))
+    return Node(
+        x,
+        scale,
+        bias,
+        num_groups=groups,
+        epsilon=epsilon(draw),
+        fault=groups and large_mean(x.reshape(len(x), groups, -1)),
+    )
 
 
 @generates("LpNormalization")

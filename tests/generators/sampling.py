@@ -124,7 +124,7 @@ def col2im(draw):
     pads, size = draw.rng.integers(0, 2, (2, spatial)), draw.rng.integers(3, 7, spatial)
     blocks = (size + pads.sum(0) - np.multiply(dilations, np.subtract(block, 1)) - 1) // strides + 1
     x = draw.values((draw.integer(1, 2), draw.integer(1, 3) * math.prod(block), math.prod(blocks)), np.float32)
-    fault = "col2im-channels" if spatial != 2 and x.shape[1] > math.prod(block) else None
+    fault = "col2im-channels" if spatial != 2 else None
     return Node(
         x, ints(size), ints(block), strides=strides, dilations=dilations, pads=pads.ravel().tolist(), fault=fault
     )

@@ -76,7 +76,8 @@ def test_nesting_has_a_limit(tmp_path):
 
 def loop(trips, condition):
     return f"""g (float[4] x, int64 n, bool c) => (float[4] y, float[?,4] all) {{
-        y, all = Loop({trips}, {condition}, x) <body = b (int64 i, bool go, float[4] v) => (bool on, float[4] w, float[4] s) {{
+        y, all = Loop({trips}, {condition}, x)
+          <body = b (int64 i, bool go, float[4] v) => (bool on, float[4] w, float[4] s) {{
             two = Constant <value_int = 2> ()
             on = Less(i, two)
             w = Add(v, x)
@@ -111,7 +112,8 @@ def test_scan_follows_axes_and_directions(tmp_path):
     text = """g (float[2] s, float[2,3] x) => (float[2] t, float[2,3] y) {
         t, y = Scan(s, x) <num_scan_inputs = 1, scan_input_axes = [-1], scan_input_directions = [1],
                            scan_output_axes = [1], scan_output_directions = [1],
-                           body = b (float[2] a, float[2] e) => (float[2] n, float[2] o) { n = Add(a, e)  o = Identity(n) }>
+                           body = b (float[2] a, float[2] e) => (float[2] n, float[2] o)
+                                  { n = Add(a, e)  o = Identity(n) }>
     }"""
     x = np.arange(6, dtype=np.float32).reshape(2, 3)
     total, sums = outputs(tmp_path, text, {"s": np.zeros(2, np.float32), "x": x})

@@ -11,6 +11,7 @@ import onnx
 import pytest
 import safetensors.numpy
 from onnx import helper, numpy_helper
+
 from support import check, make_model, run, save_model
 
 X = np.arange(-12, 12, dtype=np.float32).reshape(2, 3, 4)

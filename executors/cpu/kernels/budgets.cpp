@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
+#include <mutex>
 
 #include "engine/ir/elements.h"
 #include "executors/cpu/kernels/vector_math.h"
@@ -52,6 +54,26 @@ void leave_nonfinite_open(Call& call, std::size_t output, std::span<const double
     if (!std::isfinite(values[i])) indices.push_back(i);
   }
   leave_open(call, output, indices);
+}
+
+void allow_appeals(Call& call, const Rows& rows, RowScales scales_of) {
+  if (call.rounding().values_only || call.rounding().shadow) return;
+  struct Known {
+    std::mutex mutex;
+    std::map<std::pair<std::int64_t, bool>, std::vector<double>> rows;
+  };
+  call.budget().appeal = [rows, scales_of = std::move(scales_of), dtype = call.output_type().dtype,
+                          known = std::make_shared<Known>()](std::int64_t index, const Arithmetic& arithmetic) {
+    const std::int64_t place = rows.place_of(index);
+    const std::scoped_lock lock(known->mutex);
+    std::vector<double>& scales = known->rows[{place / rows.length(), arithmetic.f16_accumulate}];
+    // These sums do not run on tensor cores, so nothing truncates them.
+    const auto error_of = [&](std::vector<double> terms) {
+      return appealed_scale({std::move(terms)}, dtype, {.f16_accumulate = arithmetic.f16_accumulate});
+    };
+    if (scales.empty()) scales = scales_of(place / rows.length(), error_of);
+    return scales[place % rows.length()];
+  };
 }
 
 double units_of(DType type, DType output) {

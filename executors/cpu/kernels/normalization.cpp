@@ -36,6 +36,28 @@ class RowWriter {
   std::optional<Strided> scales_;
 };
 
+std::vector<double> read_row(const Strided& source, std::int64_t row, std::int64_t length) {
+  std::vector<double> values(length);
+  source.read(row * length, values);
+  return values;
+}
+
+/// Behind one large term, all the small ones are rounded away, and so all in the same direction.
+std::vector<double> appealed_softmax_scales(std::vector<double> shifted, bool log, const SumError& error_of) {
+  scale_and_shift(shifted, 1, -largest_of(shifted));
+  std::vector<double> powers = shifted;
+  apply_plainly({op::Unary::Kind::Exp}, powers);
+  const double total = moments_of(powers).total;
+  const double fixed = std::pow(error_of(powers) / total, 2) + 2;
+  if (log) {
+    scale_and_shift(shifted, -1, std::log(total) + std::sqrt(fixed));
+  } else {
+    scale_and_shift(powers, 1 / total, 0);
+    softmax_scales(shifted, powers.data(), fixed);
+  }
+  return shifted;
+}
+
 void softmax(const op::Softmax& op, Call& call) {
   if (call.output().size() == 0) return;
   const Rows rows = Rows::along(call.shape(0), op.axis, op.flatten);
@@ -66,6 +88,9 @@ void softmax(const op::Softmax& op, Call& call) {
         y.write(row, powers, shifted);
       }
     }
+  });
+  allow_appeals(call, rows, [x, length = rows.length(), log = op.log](std::int64_t row, const SumError& error_of) {
+    return appealed_softmax_scales(read_row(x, row, length), log, error_of);
   });
 }
 
@@ -114,6 +139,15 @@ RowStatistics statistics_of(const Normalization& how, std::span<const double> ro
   return result;
 }
 
+RowStatistics appealed_statistics(const Normalization& how, std::vector<double> row, const SumError& error_of) {
+  RowStatistics found = statistics_of(how, row);
+  const auto count = static_cast<double>(row.size());
+  if (how.centres) found.mean_scale = std::max(found.mean_scale, error_of(row) / count);
+  for (double& value : row) value = (value - found.mean) * (value - found.mean);
+  found.inverse_scale = std::max(found.inverse_scale, error_of(row) / count * found.inverse * found.inverse / 2 + 1);
+  return found;
+}
+
 std::vector<RowStatistics> normalise(const Normalization& how, const Rows& rows, Call& call) {
   const DType dtype = call.output_type().dtype;
   const Strided x = rows.of(how.x);
@@ -126,6 +160,18 @@ std::vector<RowStatistics> normalise(const Normalization& how, const Rows& rows,
   // Two roundings in X's type, of z and of z gain, at their worst.
   const double restored =
       stashes && precision_of(how.x.declared()) < 24 ? 2 * units_of(how.x.declared(), dtype) / kSigmas : 0;
+  const auto standardisation = [units, restored](const RowStatistics& found) {
+    const double fixed = units * found.inverse * found.mean_scale;
+    const double on_z = units * found.inverse_scale + restored;
+    return Standardise{found.mean, found.inverse, fixed * fixed, on_z * on_z};
+  };
+  allow_appeals(call, rows, [=, length = rows.length()](std::int64_t row, const SumError& error_of) {
+    std::vector<double> values = read_row(x, row, length);
+    std::vector<double> scales(length);
+    standardise(standardisation(appealed_statistics(how, values, error_of)), values, read_row(gain, row, length).data(),
+                read_row(bias, row, length).data(), scales.data());
+    return scales;
+  });
   std::vector<RowStatistics> all(rows.count());
   rows.for_ranges([&](std::int64_t first, std::int64_t end) {
     std::vector<double> values(rows.length());
@@ -136,11 +182,8 @@ std::vector<RowStatistics> normalise(const Normalization& how, const Rows& rows,
       x.read(row * rows.length(), values);
       gain.read(row * rows.length(), gains);
       bias.read(row * rows.length(), biases);
-      const RowStatistics& found = all[row] = statistics_of(how, values);
-      const double fixed = units * found.inverse * found.mean_scale;
-      const double on_z = units * found.inverse_scale + restored;
-      standardise({found.mean, found.inverse, fixed * fixed, on_z * on_z}, values, gains.data(), biases.data(),
-                  scales.data());
+      all[row] = statistics_of(how, values);
+      standardise(standardisation(all[row]), values, gains.data(), biases.data(), scales.data());
       y.write(row, values, scales);
     }
   });
@@ -276,6 +319,14 @@ void lp_normalization(const op::LpNormalization& op, Call& call) {
       for (double& value : values) value = norm == 0 ? 0 : static_cast<double>(value / norm);
       y.write(row * rows.length(), values);
     }
+  });
+  allow_appeals(call, rows, [x, y, length = rows.length(), p = op.p](std::int64_t row, const SumError& error_of) {
+    std::vector<double> powers = read_row(x, row, length);
+    for (double& value : powers) value = p == 1 ? std::fabs(value) : value * value;
+    const double relative = error_of(powers) / moments_of(powers).total / static_cast<double>(p) + 1;
+    std::vector<double> scales = read_row(y, row, length);
+    for (double& value : scales) value = std::fabs(value) * relative;
+    return scales;
   });
 }
 

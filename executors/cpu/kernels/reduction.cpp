@@ -251,16 +251,18 @@ void accumulate_row(const op::Cumulative& op, std::span<T> row, const Next& next
   }
 }
 
-/// The elements that lead up to each element of a cumulative sum.
-Terms prefix_terms(const op::Cumulative& op, const Tensor& x, std::int64_t axis) {
-  const std::int64_t stride = dense_strides(x.shape())[axis];
-  return [op, x, stride, length = x.shape()[axis]](std::int64_t index, Sum& sum) {
-    const std::int64_t position = index / stride % length;
-    const std::int64_t before = op.reverse ? length - 1 - position : position;
-    const std::int64_t step = op.reverse ? -stride : stride;
-    sum.terms.resize(before + (op.exclusive ? 0 : 1));
-    Strided(x, {std::ssize(sum.terms)}, {step}, index - before * step).read(0, sum.terms);
-  };
+/// Each prefix is given the appeal of the next one in a series that grows by a sixteenth, so that the cost stays
+/// linear.
+std::vector<double> appealed_prefix_scales(std::vector<double> row, bool reverse, const SumError& error_of) {
+  if (reverse) std::ranges::reverse(row);
+  std::vector<double> scales;
+  for (double scale = 0; scales.size() < row.size();) {
+    const std::size_t end = std::min(row.size(), scales.size() + scales.size() / 16 + 1);
+    scale = std::max(scale, error_of({row.data(), row.data() + end}));
+    scales.resize(end, scale);
+  }
+  if (reverse) std::ranges::reverse(scales);
+  return scales;
 }
 
 void accumulate_reals(const op::Cumulative& op, const Rows& rows, Call& call) {
@@ -295,9 +297,14 @@ void cumulative(const op::Cumulative& op, Call& call) {
   const std::int64_t axis = call.integer(1) < 0 ? call.integer(1) + call.rank(0) : call.integer(1);
   const Rows rows = Rows::along(call.shape(0), axis);
   if (is_real(call.dtype(0))) {
-    // The counts differ, so the scales hold the estimate and the terms serve only an appeal.
-    if (!op.multiplies) call.budget() = {.terms = prefix_terms(op, call.tensor(0), axis), .count = 1};
-    return accumulate_reals(op, rows, call);
+    accumulate_reals(op, rows, call);
+    if (op.multiplies) return;
+    return allow_appeals(call, rows,
+                         [op, elements = row_terms(rows, call.tensor(0))](std::int64_t row, const SumError& error_of) {
+                           Sum sum;
+                           elements(row, sum);
+                           return appealed_prefix_scales(std::move(sum.terms), op.reverse, error_of);
+                         });
   }
   const Strided x = rows.of(call.tensor(0));
   const Strided y = rows.of(call.output());

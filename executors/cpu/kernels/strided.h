@@ -73,6 +73,9 @@ class Rows {
   /// A tensor that broadcasts to the shape, row after row.
   Strided of(const Tensor& tensor) const;
 
+  /// Where the element at a row-major index of the shape lies when the rows are read one after another.
+  std::int64_t place_of(std::int64_t index) const;
+
   /// Calls `body(first, end)` for ranges of rows, on any threads.
   template <class Body>
   void for_ranges(const Body& body) const {

@@ -209,6 +209,13 @@ Rows Rows::along(const Shape& shape, std::int64_t axis, bool and_later) {
   return {shape, axes};
 }
 
+std::int64_t Rows::place_of(std::int64_t index) const {
+  std::int64_t place = 0;
+  for (const std::int64_t axis : order_)
+    place = place * shape_[axis] + index / extent_of(shape_, axis + 1, std::ssize(shape_)) % shape_[axis];
+  return place;
+}
+
 Strided Rows::of(const Tensor& tensor) const {
   const Shape source = broadcast_strides(tensor.shape(), shape_.size());
   Shape shape;

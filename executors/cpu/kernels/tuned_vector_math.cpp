@@ -124,7 +124,7 @@ NODEDIFF_VECTORISED bool apply_quickly(const op::Unary& op, std::span<double> va
       for (double& x : values) x = clamp(alpha * x + beta, 0, 1);
       return true;
     case HardSwish:
-      for (double& x : values) x *= clamp(x * (1.0 / 6) + 0.5, 0, 1);
+      for (double& x : values) x *= clamp((x + 3) * (1.0 / 6), 0, 1);
       return true;
     case Exp:
       for (double& x : values) x = quick_exp(x);

@@ -53,7 +53,7 @@ Function function_of(Kind kind) {
     case GeluTanh: return [](double x, double, double) {
       return x * sigmoid(2 * std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x));
     };
-    case HardSwish: return [](double x, double, double) { return x * std::clamp(x / 6 + 0.5, 0.0, 1.0); };
+    case HardSwish: return [](double x, double, double) { return x * std::clamp((x + 3) / 6, 0.0, 1.0); };
     case HardSigmoid: return [](double x, double a, double b) { return std::clamp(a * x + b, 0.0, 1.0); };
     case Swish: return [](double x, double a, double) { return x * sigmoid(a * x); };
     case LeakyRelu: return [](double x, double a, double) { return x < 0 ? a * x : x; };

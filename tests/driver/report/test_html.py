@@ -41,7 +41,8 @@ def search(browser, words):
 
 def click(browser, selector, text):
     browser.evaluate(f"""{{
-        [...document.querySelectorAll({json.dumps(selector)})].find((e) => e.textContent.includes({json.dumps(text)})).click();
+        [...document.querySelectorAll({json.dumps(selector)})]
+            .find((e) => e.textContent.includes({json.dumps(text)})).click();
         new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
     }}""")
 

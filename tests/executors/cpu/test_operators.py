@@ -178,7 +178,13 @@ def test_long_rows_raise_no_false_alarm(dtype, tmp_path):
     lines += ["Softmax <axis = 0> (columns)", "ReduceMean (columns, first)"]
     nodes = [onnx.parser.parse_node(f"y{i} = {line}") for i, line in enumerate(lines)]
     inputs = {"x": x.astype(dtype), "planes": x[None].astype(dtype), "columns": x.T.astype(dtype)}
-    constants = {"axes": i64(1), "first": i64(0), "axis": np.int64(1), "gain": np.ones(x.shape[1], dtype), "ones": np.ones(8, dtype)}
+    constants = {
+        "axes": i64(1),
+        "first": i64(0),
+        "axis": np.int64(1),
+        "gain": np.ones(x.shape[1], dtype),
+        "ones": np.ones(8, dtype),
+    }
     model = make_model(nodes, inputs, [node.output[0] for node in nodes], constants=constants, opset=23)
     findings = check(save_model(tmp_path, model, inputs), "--quick").report["candidates"][0]["findings"]
     assert [(finding["nodes"], finding["score"], finding["worst"][:1]) for finding in findings] == []

@@ -24,7 +24,7 @@ TYPES = {
     for name in "FLOAT FLOAT16 BFLOAT16 BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64".split()
 }
 #: Parts of the names of ONNX's cases that have no kernel. docs/gpu.md lists the same limits.
-WITHOUT_KERNEL = ("training_mode", "antialias", "tf_crop_and_resize")
+WITHOUT_KERNEL = ("training_mode", "training_dropout", "antialias", "tf_crop_and_resize")
 
 
 @pytest.fixture(params=["cuda-host", "cuda", "cudnn"])

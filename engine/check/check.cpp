@@ -113,6 +113,7 @@ SampleResult check_sample(const Graph& graph, const Values& inputs, const Oracle
           counted(std::ssize(graph.inputs), "input"), inputs.size());
   const Structure structure(graph);
   Reference reference(graph, oracle);
+  reference.set_checkpoints(edges_between_bands(structure));
   for (std::size_t i = 0; i < inputs.size(); ++i) reference.pin(graph.inputs[i], inputs[i]);
   const Scene scene{graph, structure, reference, settings};
   std::deque<Candidate> candidates;

@@ -4,28 +4,34 @@
 #include <set>
 
 #include "engine/support/memory.h"
+#include "engine/support/parallel.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
 namespace {
 
-/// The budget follows the widest tensor, and not the depth of the graph.
-constexpr std::size_t kTensorsHeld = 12;
 constexpr std::size_t kLeastBudget = std::size_t{32} << 20U;
 
 }  // namespace
 
 std::size_t Reference::budget() const {
-  return std::min(breadth_ * std::max(kLeastBudget, kTensorsHeld * largest_), memory_limit() / 4);
+  // It follows the widest tensor and the windows in progress, and not the depth of the graph.
+  const std::size_t tensors = 8 + 4 * static_cast<std::size_t>(thread_count());
+  return std::min(breadth_ * std::max(kLeastBudget, tensors * largest_), memory_limit() / 4);
+}
+
+void Reference::let_go(ValueId edge) {
+  Entry& entry = entries_[edge];
+  Shelf& shelf = shelf_of(edge);
+  shelf.bytes -= entry.value.byte_size();
+  shelf.uses.erase(entry.use);
+  entry.value = {};
 }
 
 void Reference::pin(ValueId edge, const Value& value) {
   const std::scoped_lock lock(mutex_);
   Entry& entry = entries_[edge];
-  if (entry.value && !entry.pinned) {
-    held_ -= entry.value.byte_size();
-    uses_.erase(entry.use);
-  }
+  if (entry.value && !entry.pinned) let_go(edge);
   entry = {value.dense(), value.dtype(), true, {}};
 }
 
@@ -33,7 +39,7 @@ void Reference::offer(ValueId edge, const Value& value, bool wanted) {
   const std::scoped_lock lock(mutex_);
   entries_[edge].dtype = value.dtype();
   if (wanted) largest_ = std::max(largest_, value.byte_size());
-  if (wanted && held_ + value.byte_size() <= budget()) hold(edge, value);
+  if (wanted && held() + value.byte_size() <= budget()) hold(edge, value);
 }
 
 void Reference::widen() {
@@ -50,21 +56,19 @@ DType Reference::dtype(ValueId edge) {
 void Reference::hold(ValueId edge, const Value& value) {
   Entry& entry = entries_[edge];
   if (entry.value) return;
-  entry = {value, value.dtype(), false, uses_.insert(uses_.end(), edge)};
-  held_ += value.byte_size();
-  while (held_ > budget()) {
-    Value& oldest = entries_[uses_.front()].value;
-    held_ -= oldest.byte_size();
-    oldest = {};
-    uses_.pop_front();
-  }
+  Shelf& shelf = shelf_of(edge);
+  entry = {value, value.dtype(), false, shelf.uses.insert(shelf.uses.end(), edge)};
+  shelf.bytes += value.byte_size();
+  for (const std::size_t most = budget(); held() > most;)
+    let_go((checkpoints_held_.bytes > most / 2 ? checkpoints_held_ : others_held_).uses.front());
 }
 
 Value Reference::find(ValueId edge) {
   if (graph_.edges[edge].constant) return graph_.edges[edge].constant;
   const std::scoped_lock lock(mutex_);
   const Entry& entry = entries_[edge];
-  if (entry.value && !entry.pinned) uses_.splice(uses_.end(), uses_, entry.use);
+  std::list<ValueId>& uses = shelf_of(edge).uses;
+  if (entry.value && !entry.pinned) uses.splice(uses.end(), uses, entry.use);
   return entry.value;
 }
 

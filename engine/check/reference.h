@@ -19,6 +19,9 @@ class Reference {
   void pin(ValueId edge, const Value& value);
   /// Notes a value's type and size, and holds it if it is `wanted` later and there is room.
   void offer(ValueId edge, const Value& value, bool wanted);
+  /// Half of the room is kept for these edges, so that computing a value again need not start from the inputs. Call
+  /// it first.
+  void set_checkpoints(std::vector<bool> edges) { checkpoints_ = std::move(edges); }
   /// Makes room for several times as much, for bisection.
   void widen();
 
@@ -38,6 +41,17 @@ class Reference {
     std::list<ValueId>::iterator use;
   };
 
+  /// Values that may be let go, the next to go first.
+  struct Shelf {
+    std::list<ValueId> uses;
+    std::size_t bytes = 0;
+  };
+
+  Shelf& shelf_of(ValueId edge) {
+    return !checkpoints_.empty() && checkpoints_[edge] ? checkpoints_held_ : others_held_;
+  }
+  std::size_t held() const { return checkpoints_held_.bytes + others_held_.bytes; }
+  void let_go(ValueId edge);
   std::size_t budget() const;
   Value find(ValueId edge);
   void hold(ValueId edge, const Value& value);
@@ -47,9 +61,9 @@ class Reference {
   std::mutex mutex_;
   std::mutex computing_;
   std::unordered_map<ValueId, Entry> entries_;
-  /// The values that may be let go, the next to go first.
-  std::list<ValueId> uses_;
-  std::size_t held_ = 0;
+  std::vector<bool> checkpoints_;
+  Shelf checkpoints_held_;
+  Shelf others_held_;
   std::size_t largest_ = 0;
   std::size_t breadth_ = 1;
 };

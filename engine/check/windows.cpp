@@ -74,18 +74,30 @@ Members all_members(const Structure& structure) {
   return members;
 }
 
+std::vector<bool> edges_between_bands(const Structure& structure) {
+  const Graph& graph = structure.graph;
+  const auto half_band = [&](NodeId node) { return structure.depth(node) / (kBandDepth / 2); };
+  std::vector<bool> crosses(graph.edges.size());
+  for (ValueId id = 0; id < std::ssize(graph.edges); ++id) {
+    const Edge& edge = graph.edges[id];
+    crosses[id] =
+        edge.producer != kAbsent && !structure.is_fixed(id) && std::ranges::any_of(edge.readers, [&](NodeId reader) {
+          return structure.role(reader) == Role::Varying && half_band(reader) != half_band(edge.producer);
+        });
+  }
+  return crosses;
+}
+
 std::vector<bool> edges_wanted(const Structure& structure, bool with_bands) {
   const Graph& graph = structure.graph;
-  std::vector<bool> wanted(graph.edges.size());
+  std::vector<bool> wanted = with_bands ? edges_between_bands(structure) : std::vector<bool>(graph.edges.size());
   for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
     if (structure.role(id) != Role::Varying) continue;
     const Node& node = graph.nodes[id];
     const bool chooses = structure.is_step(id, DType::Float64) || structure.is_decider(id);
     for (const ValueId input : node.inputs) {
       if (input == kAbsent || graph.edges[input].producer == kAbsent || structure.is_fixed(input)) continue;
-      const NodeId producer = graph.edges[input].producer;
-      const bool crosses = structure.depth(producer) / (kBandDepth / 2) != structure.depth(id) / (kBandDepth / 2);
-      if (chooses || (with_bands && (crosses || node.op.traits().dequantize))) wanted[input] = true;
+      if (chooses || (with_bands && node.op.traits().dequantize)) wanted[input] = true;
     }
   }
   return wanted;

@@ -20,6 +20,8 @@ Members all_members(const Structure& structure);
 
 /// By edge, whether windows and their shadows will ask for its value.
 std::vector<bool> edges_wanted(const Structure& structure, bool with_bands);
+/// The edges at which a band begins or ends.
+std::vector<bool> edges_between_bands(const Structure& structure);
 
 /// The window of the members that are not healed, with the unhealed constant-only nodes that feed them. With `pairs`,
 /// each Quantize and its Dequantizes stay together, as optimisers look for them.

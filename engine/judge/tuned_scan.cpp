@@ -101,18 +101,22 @@ struct Largest {
 template <class T>
 [[gnu::always_inline]] inline Largest<T> rate_chunk(std::int64_t size, const T* expected, const T* actual,
                                                     T* __restrict ratios) {
-  constexpr T kInfinity = std::numeric_limits<T>::infinity();
+  constexpr auto kInfinity = std::bit_cast<Bits<T>>(std::numeric_limits<T>::infinity());
+  constexpr Bits<T> kMagnitude = std::numeric_limits<Bits<T>>::max();
   Bits<T> most_ratio = 0;
   Bits<T> most_error = 0;
   Bits<T> most_relative = 0;
   for (std::int64_t i = 0; i < size; ++i) {
-    const T error = std::fabs(actual[i] - expected[i]);
-    const T ratio = error / ratios[i];
-    const T relative = error / std::fabs(expected[i]);
-    ratios[i] = actual[i] == expected[i] ? 0 : ratio < kInfinity ? ratio : kInfinity;
-    most_ratio = std::max(most_ratio, std::bit_cast<Bits<T>>(ratios[i]));
-    most_error = std::max(most_error, std::bit_cast<Bits<T>>(error < kInfinity ? error : 0));
-    most_relative = std::max(most_relative, std::bit_cast<Bits<T>>(relative < kInfinity ? relative : 0));
+    // Masks in place of branches, which would keep the compiler from vectorising.
+    const T difference = actual[i] - expected[i];
+    const Bits<T> error = std::bit_cast<Bits<T>>(difference) & kMagnitude;
+    const Bits<T> relative = std::bit_cast<Bits<T>>(difference / expected[i]) & kMagnitude;
+    const Bits<T> ratio = std::min(std::bit_cast<Bits<T>>(difference / ratios[i]) & kMagnitude, kInfinity) &
+                          -static_cast<Bits<T>>(actual[i] != expected[i]);
+    ratios[i] = std::bit_cast<T>(ratio);
+    most_ratio = std::max(most_ratio, ratio);
+    most_error = std::max(most_error, error & -static_cast<Bits<T>>(error < kInfinity));
+    most_relative = std::max(most_relative, relative & -static_cast<Bits<T>>(relative < kInfinity));
   }
   return {std::bit_cast<T>(most_ratio), std::bit_cast<T>(most_error), std::bit_cast<T>(most_relative)};
 }

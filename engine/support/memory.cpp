@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstdint>
 #include <cstdlib>
 
 #include "engine/support/text.h"
@@ -20,15 +21,36 @@ class HostStorage final : public Storage {
   HostStorage(void* data, std::size_t size) : Storage(data, size) { held += size; }
   ~HostStorage() override {
     held -= size();
-    std::free(data());
+    free_aligned(data());
   }
 };
 
 }  // namespace
 
+void* allocate_aligned(std::size_t bytes) {
+#ifdef __SANITIZE_ADDRESS__
+  return std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment);
+#else
+  if (bytes > SIZE_MAX - 2 * kAlignment) return nullptr;
+  auto* block = static_cast<unsigned char*>(std::malloc(bytes + 2 * kAlignment));
+  if (block == nullptr) return nullptr;
+  const std::size_t skipped = kAlignment - reinterpret_cast<std::uintptr_t>(block) % kAlignment;
+  block[skipped - 1] = static_cast<unsigned char>(skipped);
+  return block + skipped;
+#endif
+}
+
+void free_aligned(void* data) {
+  auto* block = static_cast<unsigned char*>(data);
+#ifndef __SANITIZE_ADDRESS__
+  if (block != nullptr) block -= block[-1];
+#endif
+  std::free(block);
+}
+
 std::shared_ptr<const Storage> allocate(std::size_t bytes) {
   require_memory(bytes);
-  void* data = std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment);
+  void* data = allocate_aligned(bytes);
   if (data == nullptr) throw MemoryLimitError(text("out of memory: cannot allocate {}", size_text(bytes)));
   return std::make_shared<HostStorage>(data, bytes);
 }

@@ -15,6 +15,11 @@ class MemoryLimitError : public Error {
   using Error::Error;
 };
 
+/// Uncounted memory that is aligned for vectors and has room for one more behind it, or null. glibc's own aligned
+/// allocation cannot reuse a freed block for another of the same size, so its heap would grow with a graph's depth.
+void* allocate_aligned(std::size_t bytes);
+void free_aligned(void* data);
+
 /// Host memory, aligned for vectors and counted against the limit.
 std::shared_ptr<const Storage> allocate(std::size_t bytes);
 

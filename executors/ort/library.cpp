@@ -2,12 +2,13 @@
 
 #include <dlfcn.h>
 
+#include <deque>
 #include <filesystem>
 #include <map>
 #include <mutex>
 
 #include "engine/support/files.h"
-#include "engine/support/parallel.h"
+#include "engine/support/memory.h"
 #include "engine/support/text.h"
 
 namespace nodediff::ort {
@@ -26,6 +27,25 @@ std::string default_path() {
 
 void discard_log(void*, OrtLoggingLevel, const char*, const char*, const char*, const char*) {}
 
+/// For all sessions. ONNX Runtime's own would scatter the heap: see `allocate_aligned`.
+void register_allocator(const Library& library) {
+  struct Allocator : OrtAllocator {
+    const OrtMemoryInfo* memory;
+  };
+  static std::deque<Allocator> allocators;
+  Allocator& allocator = allocators.emplace_back();
+  allocator.memory = library.host_memory;
+  allocator.version = kApiVersion;
+  allocator.Alloc = [](OrtAllocator*, std::size_t bytes) {
+    void* data = allocate_aligned(bytes);
+    if (data == nullptr) throw std::bad_alloc();
+    return data;
+  };
+  allocator.Free = [](OrtAllocator*, void* data) { free_aligned(data); };
+  allocator.Info = [](const OrtAllocator* self) { return static_cast<const Allocator*>(self)->memory; };
+  library.check(library.api->RegisterAllocator(library.environment, &allocator));
+}
+
 Library start(void* handle, const std::string& path) {
   auto* get_base = reinterpret_cast<const OrtApiBase* (*)()>(dlsym(handle, "OrtGetApiBase"));
   if (get_base == nullptr) unsupported("{} is not ONNX Runtime: it has no OrtGetApiBase", path);
@@ -43,6 +63,7 @@ Library start(void* handle, const std::string& path) {
   library.check(api.DisableTelemetryEvents(library.environment));
   library.check(api.CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &library.host_memory));
   library.check(api.GetAllocatorWithDefaultOptions(&library.allocator));
+  register_allocator(library);
   return library;
 }
 

@@ -143,6 +143,7 @@ class OrtExecutor final : public Executor {
     // A session runs once, so an arena and a memory plan would only hold on to memory.
     library_.check(api.DisableCpuMemArena(options.get()));
     library_.check(api.DisableMemPattern(options.get()));
+    library_.check(api.AddSessionConfigEntry(options.get(), "session.use_env_allocators", "1"));
     for (const auto& [key, value] : spec_.keys) {
       if (key.find('.') != std::string::npos)
         library_.check(api.AddSessionConfigEntry(options.get(), key.c_str(), value.c_str()));

@@ -8,13 +8,7 @@
 namespace nodediff::ort {
 namespace {
 
-// ONNX Runtime numbers the types as ONNX does, but for the 2-bit ones: it has no float8e8m0 before them.
-ONNXTensorElementDataType type_to_ort(DType dtype) {
-  if (dtype == DType::Float8E8M0) unsupported("ONNX Runtime's C interface has no {}", name_of(dtype));
-  if (dtype == DType::UInt2) return ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2;
-  return dtype == DType::Int2 ? ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2 : static_cast<ONNXTensorElementDataType>(dtype);
-}
-
+/// ONNX Runtime takes ONNX's numbers for types, but gives the 2-bit ones back under its own.
 DType type_from_ort(ONNXTensorElementDataType type) {
   if (type == ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2) return DType::UInt2;
   return type == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2 ? DType::Int2 : dtype_from_onnx(type);
@@ -22,7 +16,7 @@ DType type_from_ort(ONNXTensorElementDataType type) {
 
 Handle<OrtValue> tensor_to_ort(const Library& library, const Tensor& tensor, bool borrow) {
   const OrtApi& api = *library.api;
-  const auto type = type_to_ort(tensor.dtype());
+  const auto type = static_cast<ONNXTensorElementDataType>(tensor.dtype());
   const Shape& shape = tensor.shape();
   if (borrow && tensor.dtype() != DType::String && bits_of(tensor.dtype()) >= 8) {
     return library.make(api.ReleaseValue, [&](OrtValue** made) {

@@ -91,7 +91,7 @@ void explain_drift(const Scene& scene, Candidate& candidate, bool drifted) {
   // Alone, each node rounds as declared. A choice may tip only when they run together.
   if (const auto choice = std::ranges::find_if(scene.graph.nodes, chooses);
       factor < 2 && choice != scene.graph.nodes.end()) {
-    words += text("; {} ({}) is the first that can turn one into another choice", choice->name, choice->op_type);
+    words += text("; {} ({}) is the first where they can tip a choice", choice->name, choice->op_type);
   } else if (amplifier != kAbsent) {
     const Node& node = scene.graph.nodes[amplifier];
     words += text("; {} ({}) amplifies them most, {:.3g} times", node.name, node.op_type, factor);

@@ -91,6 +91,7 @@ Values NodeJudge::in_reference_order(const Values& actual) const {
 
 NodeVerdict NodeJudge::judge(const Values& actual) {
   const bool random = scene_.structure.is_random(id_);
+  const bool steps = node_.op.traits().step || (!inputs_.empty() && scene_.structure.is_step(id_, inputs_[0].dtype()));
   const Values ordered = in_reference_order(actual);
   NodeVerdict verdict;
   std::vector<std::size_t> failed;
@@ -105,6 +106,8 @@ NodeVerdict NodeJudge::judge(const Values& actual) {
     if (!comparison.passed() || random) continue;
     if (expected_.budgets[i].unordered_axis >= 0 && !identical(ordered[i], actual[i]))
       verdict.reason = "the order of its results is left open";
+    // Shadows know that a step may fall either way, but not of other results that have several right values.
+    if (comparison.ties > 0 && !steps && scene_.structure.is_used(node_.outputs[i])) verdict.beyond_budget = true;
     if (tolerance_ && comparison.max_abs > 0) {
       verdict.beyond_budget =
           verdict.beyond_budget ||
@@ -122,7 +125,10 @@ NodeVerdict NodeJudge::judge(const Values& actual) {
     verdict.outputs.output = failed[verdict.outputs.output];
   }
   if (random) verdict.reason = "random, so only shape and type were checked";
-  if (verdict.outputs.comparison.ties > 0) verdict.reason = "a value on a rounding tie fell the other way";
+  if (verdict.outputs.comparison.ties > 0)
+    verdict.reason =
+        steps ? "a value on a rounding tie fell the other way"
+              : "the operator allows several results, as on a rounding tie, and this is another than the reference's";
   if (verdict.outputs.comparison.gain > 1)
     verdict.reason = "a long sum drifts no more than its order of summation explains";
   if (verdict.outputs.unsettled_shape) verdict.reason = "the shape of its result depends on rounding";

@@ -13,7 +13,7 @@ struct NodeVerdict {
   WindowVerdict outputs;
   /// Why a difference is benign.
   std::string reason;
-  /// It passed only by a fixed tolerance, so shadows cannot account for its error.
+  /// It passed only by a fixed tolerance or as another right result, so shadows cannot account for its error.
   bool beyond_budget = false;
 
   bool passed() const { return outputs.passed(); }

@@ -40,6 +40,10 @@ bool Structure::is_fixed(ValueId edge) const {
   return value.constant || (value.producer != kAbsent && roles_[value.producer] != Role::Varying);
 }
 
+bool Structure::is_used(ValueId edge) const {
+  return edge != kAbsent && (!graph.edges[edge].readers.empty() || std::ranges::count(graph.outputs, edge) > 0);
+}
+
 bool Structure::is_step(NodeId node, DType input) const {
   const Node& step = graph.nodes[node];
   const OpTraits& traits = step.op.traits();

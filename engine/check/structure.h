@@ -23,6 +23,8 @@ class Structure {
   Role role(NodeId node) const { return roles_[node]; }
   /// It does not depend on the values of the inputs.
   bool is_fixed(ValueId edge) const;
+  /// Whether a node reads it or the graph gives it out.
+  bool is_used(ValueId edge) const;
   /// The longest path to an output, in nodes that vary.
   int depth(NodeId node) const { return depths_[node]; }
   /// The node, or one in its bodies, has no right values.

@@ -135,6 +135,11 @@ Window cut_window(const Structure& structure, const Members& members, const std:
     const NodeId producer = graph.edges[edge].producer;
     return structure.role(producer) == Role::Constant && !std::ranges::binary_search(members, producer);
   };
+  // Nor does the model ask for an output that nothing reads, such as Dropout's mask. The node pass has judged it.
+  const auto is_used = [&](ValueId edge) { return structure.is_used(edge); };
+  std::erase_if(window.outputs, [&](ValueId edge) {
+    return !is_used(edge) && std::ranges::any_of(graph.nodes[graph.edges[edge].producer].outputs, is_used);
+  });
   std::erase_if(window.outputs, is_copy);
   std::erase_if(window.shared_outputs, is_copy);
   const auto fixed =

@@ -130,7 +130,11 @@ class DevicePlan final : public Plan {
       live[node.outputs[i]].value = call.outputs()[i];
     }
     for (const ValueId input : node.inputs) {
-      if (last_reader_[input] == id) live.erase(input);
+      if (last_reader_[input] != id) continue;
+      live.erase(input);
+      // A weight leaves the device too, so that a model may be larger than its memory.
+      if (const auto constant = constants_.find(input); constant != constants_.end())
+        constant->second = {.value = constant->second.value};
     }
   }
 
@@ -138,7 +142,6 @@ class DevicePlan final : public Plan {
   bool tensor_cores_;
   std::shared_ptr<Library> library_;
   const Window& window_;
-  /// They stay on the device from run to run.
   Slots constants_;
   std::unordered_map<ValueId, NodeId> last_reader_;
 };

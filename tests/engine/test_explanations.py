@@ -1,9 +1,10 @@
 """What the report says where nothing is wrong, or nothing can be told."""
 
 import numpy as np
+import pytest
 from onnx import helper
 
-from support import check, save_model
+from support import check, make_model, save_model
 
 RANDOM = np.random.default_rng(0)
 
@@ -64,3 +65,18 @@ def test_a_node_that_the_reference_lacks_is_unchecked_and_the_candidates_value_c
     assert [node["verdict"] for node in report["candidates"][0]["nodes"]] == ["unchecked", "match"]
     status, report = check(model, "-c", "cpu", "--allow-unchecked")
     assert (status, report["candidates"][0]["counts"]["unchecked"]) == (3, 2)
+
+
+@pytest.mark.parametrize("outputs", [["y"], ["y", "z"]])
+def test_a_result_that_the_specification_leaves_open_is_no_fused_fault(outputs, tmp_path):
+    """Before opset 12, Dropout's mask may be anything in inference."""
+    nodes = [
+        helper.make_node("Relu", ["x"], ["a"]),
+        helper.make_node("Dropout", ["a"], ["b", "mask"]),
+        helper.make_node("Neg", ["b"], ["y"]),
+        helper.make_node("Neg", ["mask"], ["z"]),
+    ]
+    model = make_model(nodes[: 2 + len(outputs)], {"x": np.zeros(8, np.float32)}, outputs, opset=9)
+    # A finding elsewhere makes nodediff cut windows, and not only load the file.
+    _, report = check(save_model(tmp_path, model), "--inject", "Neg_2:scale=2")
+    assert [finding["nodes"] for finding in report["candidates"][0]["findings"]] == [["Neg_2"]]

@@ -32,6 +32,12 @@ void copy_run(std::byte* to, std::int64_t to_stride, const std::byte* from, std:
     std::memcpy(to, from, count * bytes);
     return;
   }
+  if (to_stride == 1 && from_stride == 0 && count > 16) {
+    std::memcpy(to, from, bytes);
+    for (std::int64_t done = 1; done < count; done *= 2)
+      std::memcpy(to + done * bytes, to, std::min(done, count - done) * bytes);
+    return;
+  }
   with_width(bytes, [=](auto width) {
     for (std::int64_t i = 0; i < count; ++i)
       std::memcpy(to + i * to_stride * width, from + i * from_stride * width, width);

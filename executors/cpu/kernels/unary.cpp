@@ -91,10 +91,13 @@ Scale scale_of(const op::Unary& op) {
     // Polynomials and rational functions are fitted to an absolute error.
     case Sigmoid:
     case Tanh:
-    case Erf:
     case Sin:
     case Cos:
       return {.floor = 1};
+    // The usual formula, Abramowitz and Stegun's 7.1.26, is 1 - p(t) exp(-x^2) with t = 1 / (1 + a x). Near 0 it is off
+    // by 2.5 u itself, by 5 u from the roundings of t, as p's slope is 3.4, and by 6 u from the other operations.
+    case Erf:
+      return {.floor = 1.75};
     case HardSigmoid:
       return {.floor = std::max(1.0, std::fabs(op.beta))};
     // Where these cross zero, a kernel takes the logarithm of a rounded number near 1, or subtracts from pi / 2.

@@ -117,6 +117,14 @@ HWY_NOINLINE void pack_right(const From* data, const std::int64_t* lines, std::i
     // Columns past the end repeat the last one, and are never stored.
     std::int64_t offsets[kWidth];
     for (std::int64_t j = 0; j < kWidth; ++j) offsets[j] = lines[std::min(column + j, columns - 1)];
+    // A transposed factor is read along its rows. Side by side, they would often fall into one cache set.
+    if (offsets[1] - offsets[0] > depth[count - 1] - depth[0]) {
+      for (std::int64_t j = 0; j < kWidth; ++j) {
+        const From* from = data + offsets[j];
+        for (std::int64_t k = 0; k < count; ++k) panel[k * kWidth + j] = prepare<T, Square>(from[depth[k]]);
+      }
+      continue;
+    }
     for (std::int64_t k = 0; k < count; ++k) {
       const From* from = data + depth[k];
       for (std::int64_t j = 0; j < kWidth; ++j) panel[k * kWidth + j] = prepare<T, Square>(from[offsets[j]]);

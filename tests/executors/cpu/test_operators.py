@@ -188,3 +188,23 @@ def test_long_rows_raise_no_false_alarm(dtype, tmp_path):
     model = make_model(nodes, inputs, [node.output[0] for node in nodes], constants=constants, opset=23)
     findings = check(save_model(tmp_path, model, inputs), "--quick").report["candidates"][0]["findings"]
     assert [(finding["nodes"], finding["score"], finding["worst"][:1]) for finding in findings] == []
+
+
+@pytest.mark.parametrize(("offset", "status"), [(0, 0), (2e-6, 1)])
+def test_the_usual_formula_for_erf_is_within_budget(offset, status, tmp_path):
+    """Abramowitz and Stegun's 7.1.26, with every operation rounded to float32."""
+    x = np.linspace(0, 4, 1_000_000, dtype=np.float32)
+    t = 1 / (1 + np.float32(0.3275911) * x)
+    polynomial = np.zeros_like(x)
+    for coefficient in f32(1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592):
+        polynomial = (polynomial + coefficient) * t
+    y = 1 - polynomial * np.exp(-x * x) + np.float32(offset)
+    folder = save_model(tmp_path, [helper.make_node("Erf", ["x"], ["y"])], {"x": x}, {"y": y})
+    assert check(folder, "-c", "cpu").status == status
+
+
+@pytest.mark.parametrize("op_type", ["Softmax", "LogSoftmax", "LayerNormalization", "CumSum"])
+def test_an_appeal_does_not_excuse_a_fault(op_type, tmp_path):
+    x = np.random.default_rng(0).standard_normal((4, 4096), np.float32)
+    others = {"LayerNormalization": [np.ones(4096, np.float32)], "CumSum": [np.int64(1)]}.get(op_type, [])
+    assert check(save_node(tmp_path, op_type, [x, *others]), "--inject", "node:scale=1.0001").status == 1

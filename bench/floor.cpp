@@ -79,12 +79,11 @@ void measure(const std::string& model, std::size_t candidates, const std::vector
   const CountingOracle oracle;
   check_sample(*graph, InputSource(*graph, model, {.shapes = shapes}).sample(0).inputs, oracle,
                std::vector<Executor*>(candidates, &executor), {});
-  std::puts(
-      text(
-          R"({{"threads": {}, "ort_seconds": {}, "reference_flops": {}, "shadow_flops": {}, "reference_nodes": {}, "shadow_nodes": {}}})",
-          thread_count(), seconds.load(), oracle.reference_flops.load(), oracle.shadow_flops.load(),
-          oracle.reference_nodes.load(), oracle.shadow_nodes.load())
-          .c_str());
+  std::puts(text(R"({{"threads": {}, "ort_seconds": {}, "reference_flops": {}, )"
+                 R"("shadow_flops": {}, "reference_nodes": {}, "shadow_nodes": {}}})",
+                 thread_count(), seconds.load(), oracle.reference_flops.load(), oracle.shadow_flops.load(),
+                 oracle.reference_nodes.load(), oracle.shadow_nodes.load())
+                .c_str());
 }
 
 }  // namespace
@@ -94,7 +93,8 @@ int main(int count, char** arguments) {
   try {
     nodediff::require(count >= 3, "usage: nodediff-floor MODEL CANDIDATES [INPUT=SHAPE...]");
     nodediff::tune_allocator();
-    nodediff::measure(arguments[1], nodediff::parse_integer(arguments[2], "CANDIDATES"), {arguments + 3, arguments + count});
+    nodediff::measure(arguments[1], nodediff::parse_integer(arguments[2], "CANDIDATES"),
+                      {arguments + 3, arguments + count});
     return 0;
   } catch (const std::exception& error) {
     static_cast<void>(std::fprintf(stderr, "%s\n", error.what()));

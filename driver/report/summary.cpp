@@ -129,7 +129,7 @@ std::string fault_text(const Finding& finding) {
                                "leaves elements unwritten",
                                "writes out of bounds",
                                "fails to run"};
-  const std::string fault = kFaults.at(static_cast<std::size_t>(finding.kind));
+  std::string fault = kFaults.at(static_cast<std::size_t>(finding.kind));
   if (finding.scope == Scope::Node) return fault;
   if (finding.scope == Scope::Stretch) return fault + ", somewhere in this stretch";
   return "right alone, wrong together" + (finding.kind == FindingKind::Values ? "" : ": " + fault);

@@ -19,7 +19,7 @@ bool is_no_worse(FindingKind now, const Finding& old) {
   const FindingKind before = old.kind;
   const bool inexact = now == Values || now == Precision;
   const bool garbage = before == Nondeterministic || before == Unwritten || before == NonFinite ||
-                       (before == Values && old.score >= kGarbage);
+                       (before == Values && old.score.value_or(kGarbage) >= kGarbage);
   if (garbage) return inexact || now == NonFinite || now == Nondeterministic || now == before;
   return now == before || (inexact && (before == Values || before == Precision));
 }

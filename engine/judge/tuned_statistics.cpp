@@ -48,7 +48,7 @@ NODEDIFF_VECTORISED bool all_finite(std::span<const float> values) {
 NODEDIFF_VECTORISED void subtract(std::span<double> a, const double* b) {
   for (std::size_t i = 0; i < a.size(); ++i) {
     const double difference = std::fabs(a[i] - b[i]);
-    const bool same = (a[i] == b[i]) | ((a[i] != a[i]) & (b[i] != b[i]));
+    const bool same = (a[i] == b[i]) | (std::isnan(a[i]) & std::isnan(b[i]));
     a[i] = same ? 0 : difference < kInfinity ? difference : kInfinity;
   }
 }

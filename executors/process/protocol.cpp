@@ -217,7 +217,8 @@ Request decode_request(std::string_view line) {
   }
   if (request != "load") unsupported("the request '{}' is unknown", request);
   LoadRequest load{.model = string_at(message, "model")};
-  for (const Json& input : list_at(message, "inputs")) load.inputs.push_back({string_at(input, "name"), type_at(input)});
+  for (const Json& input : list_at(message, "inputs"))
+    load.inputs.push_back({string_at(input, "name"), type_at(input)});
   return load;
 }
 

@@ -126,7 +126,7 @@ Tensor read_npy(std::string_view bytes, const Owner& owner) {
 
   const std::string_view header = bytes.substr(start, length);
   const Shape shape = shape_of(header);
-  const Tensor tensor = read_elements(type_code(header), shape, bytes.substr(start + length), owner);
+  Tensor tensor = read_elements(type_code(header), shape, bytes.substr(start + length), owner);
   if (!value_of(header, "fortran_order").starts_with("True") || tensor.size() == 0) return tensor;
   Shape strides = dense_strides({shape.rbegin(), shape.rend()});
   std::ranges::reverse(strides);

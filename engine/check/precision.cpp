@@ -90,7 +90,10 @@ std::string explain_precision(const Scene& scene, const Conditions& conditions, 
 
   // The order of a kernel's own roundings is unknown. Then every value must be one of that format, and the errors
   // must look like roundings and have their size.
-  if (!looks_like_rounding(expected, given)) return "";
+  // A step's results lie on a grid of their own, which would pass for that of a narrow format.
+  const bool has_step =
+      std::ranges::any_of(nodes, [&](NodeId node) { return scene.graph.nodes[node].op.traits().step; });
+  if (has_step || !looks_like_rounding(expected, given)) return "";
   for (const Hypothesis& hypothesis : kHypotheses) {
     if (!is_representable(hypothesis)) continue;
     const Conditions wider = widened(hypothesis);

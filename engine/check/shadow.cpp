@@ -78,6 +78,10 @@ class Shadow {
         value = scene_.reference.get(output);
       } else if (is_real_tensor(value)) {
         if (conditions_.recorded && index_ >= kFewShadows) line_up_errors(value.tensor(), result->budgets[i], seed);
+        // The first shadows differ from the reference by its own rounding to a half type, which is one draw only, and
+        // may be small just where later nodes amplify errors. The others draw again.
+        if (index_ > kFewShadows && is_half(value.tensor().declared()) && result->budgets[i].has_scale())
+          value = jittered(value.tensor(), precision_of(value.tensor().declared()), mix(seed, ~i));
         if (narrowing_.results) value = narrow(value.tensor(), mix(seed, node.inputs.size() + i));
       }
       values[output] = std::move(value);

@@ -67,7 +67,7 @@ def run(
             client.submit(
                 _run_shard,
                 (*words, "--shard", f"{index}/{count}"),
-                os.getcwd(),
+                str(Path.cwd()),
                 gpu,
                 resources={"GPU": 1} if gpu else None,
                 retries=retries,

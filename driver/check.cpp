@@ -78,8 +78,10 @@ class Check {
     const bool has_dump = std::ranges::any_of(candidates_, &Candidate::is_dump);
     require(!has_dump || request_.candidate_model.empty(),
             "a dump cannot run --candidate-model; check it against the model that made it");
-    auto models = std::async(thread_count() > 1 ? std::launch::async : std::launch::deferred, [&] {
-      const bool converted = !request_.candidate_model.empty();
+    const bool converted = !request_.candidate_model.empty();
+    // Inferring types forks, which must not meet a library that is half loaded.
+    const bool at_once = thread_count() > 1 && !has_dump && !converted;
+    auto models = std::async(at_once ? std::launch::async : std::launch::deferred, [&] {
       graph_ = import_model(model_file(request_.model), {.infer_types = has_dump || converted});
       if (converted) converted_ = import_model(model_file(request_.candidate_model), {.infer_types = true});
     });

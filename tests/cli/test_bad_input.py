@@ -166,3 +166,18 @@ def test_a_config_as_windows_saves_it(tmp_path):
     fault = ["--quick", "--inject", "hidden:scale=1.01"]
     assert check(MLP, *fault).status == 1
     assert check(MLP, *fault, "--config", path).status == 0
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "y = ai.onnx.ml.TreeEnsemble (x)",
+        "y = Attention <q_num_heads = 0, kv_num_heads = 0> (x, x, x)",
+        "y, mean = LayerNormalization <axis = -2147483648> (x, x)",
+    ],
+)
+def test_a_node_that_crashes_the_shape_inference_of_onnx_is_still_shown(node, tmp_path):
+    header = '<ir_version: 11, opset_import: ["" : 23, "ai.onnx.ml" : 5]>'
+    result = run("show", save_model(tmp_path, f"{header} g (float[2, 2, 2] x) => (float[] y) {{ {node} }}"))
+    assert result.returncode in (0, 2)
+    assert node.split()[node.split().index("=") + 1].split(".")[-1] in result.stdout + result.stderr

@@ -49,7 +49,7 @@ void slice_each_node(const Graph& graph) {
   }
 }
 
-void fuzz_model(std::string_view bytes) { slice_each_node(*import_model_bytes(bytes, {.infer_types = true})); }
+void fuzz_model(std::string_view bytes) { slice_each_node(*import_model_bytes(bytes)); }
 
 void fuzz_proto(std::string_view bytes) {
   tensor_proto_name(bytes);

@@ -19,7 +19,7 @@ const ExecutorEntries kEntries{{"dump", "tensors that any runtime saved earlier:
 
 }  // namespace
 
-void Candidate::add_sample(CandidateResult sample, int number) {
+void NamedCandidate::add_sample(CandidateResult sample, int number) {
   if (samples++ > 0) return merge_sample(result, std::move(sample), number);
   for (Finding& finding : sample.findings) finding.sample = number;
   sample.label = result.label;
@@ -27,8 +27,8 @@ void Candidate::add_sample(CandidateResult sample, int number) {
   result = std::move(sample);
 }
 
-std::vector<Candidate> name_candidates(const CheckRequest& request) {
-  std::vector<Candidate> candidates;
+std::vector<NamedCandidate> name_candidates(const CheckRequest& request) {
+  std::vector<NamedCandidate> candidates;
   std::set<std::string> labels{std::string(kStoredLabel)};
   for (const std::string& spec : request.candidates.empty() ? std::vector<std::string>{"ort"} : request.candidates) {
     candidates.push_back({.spec = Spec::parse(spec), .result = {.spec = spec}});
@@ -39,7 +39,7 @@ std::vector<Candidate> name_candidates(const CheckRequest& request) {
     require(labels.insert(label).second, "two candidates have the label '{}'", label);
     candidates.back().result.label = label;
   }
-  for (Candidate& candidate : candidates) {
+  for (NamedCandidate& candidate : candidates) {
     for (int repeat = 1; candidate.result.label.empty(); ++repeat) {
       const std::string label = repeat == 1 ? candidate.spec.name : text("{}-{}", candidate.spec.name, repeat);
       require(!label.empty(), "executor '{}' has no name", candidate.result.spec);
@@ -49,8 +49,8 @@ std::vector<Candidate> name_candidates(const CheckRequest& request) {
   return candidates;
 }
 
-void start_candidates(std::vector<Candidate>& candidates, const CheckRequest& request) {
-  for (Candidate& candidate : candidates) {
+void start_candidates(std::vector<NamedCandidate>& candidates, const CheckRequest& request) {
+  for (NamedCandidate& candidate : candidates) {
     if (candidate.is_dump()) continue;
     try {
       candidate.executor = make_candidate(candidate.spec, request.inject, request.timeout);

@@ -14,7 +14,8 @@ namespace nodediff {
 /// The label of the outputs that lay beside the inputs.
 inline constexpr std::string_view kStoredLabel = "stored";
 
-struct Candidate {
+/// A candidate as the user named it, and its result over all samples.
+struct NamedCandidate {
   Spec spec;
   /// Null for a dump, and for an executor that cannot run here.
   std::unique_ptr<Executor> executor;
@@ -27,10 +28,10 @@ struct Candidate {
 };
 
 /// Labels the candidates of a request. Throws Error for a malformed spec and for a label that is used twice.
-std::vector<Candidate> name_candidates(const CheckRequest& request);
+std::vector<NamedCandidate> name_candidates(const CheckRequest& request);
 
 /// Makes their executors. One that cannot run here gets a problem in its result instead.
-void start_candidates(std::vector<Candidate>& candidates, const CheckRequest& request);
+void start_candidates(std::vector<NamedCandidate>& candidates, const CheckRequest& request);
 
 /// One per node that is not a constant, each unchecked for this reason.
 std::vector<NodeResult> unchecked_nodes(const Graph& graph, const std::string& reason);

@@ -61,7 +61,7 @@ class Check {
     open_inputs();
     result_.samples = source_->count();
     for (int number = 0; number < source_->count() && oracle_ != nullptr; ++number) check_with_valid_inputs(number);
-    for (Candidate& candidate : candidates_) candidate.executor.reset();
+    for (NamedCandidate& candidate : candidates_) candidate.executor.reset();
     if (!request_.repro.empty()) reproduce();
     return conclude();
   }
@@ -75,7 +75,7 @@ class Check {
 
   /// Reading the model and loading the executors' libraries take about as long as each other.
   void load() {
-    const bool has_dump = std::ranges::any_of(candidates_, &Candidate::is_dump);
+    const bool has_dump = std::ranges::any_of(candidates_, &NamedCandidate::is_dump);
     require(!has_dump || request_.candidate_model.empty(),
             "a dump cannot run --candidate-model; check it against the model that made it");
     const bool converted = !request_.candidate_model.empty();
@@ -102,13 +102,13 @@ class Check {
     try {
       reference_ = make_candidate(spec, {}, request_.timeout);
     } catch (const Unsupported& error) {
-      for (Candidate& candidate : candidates_)
+      for (NamedCandidate& candidate : candidates_)
         candidate.result.problem = text("the reference cannot run: {}", error.what());
     }
   }
 
   void require_plantable_faults() const {
-    require(request_.inject.empty() || !std::ranges::all_of(candidates_, &Candidate::is_dump),
+    require(request_.inject.empty() || !std::ranges::all_of(candidates_, &NamedCandidate::is_dump),
             "--inject cannot plant a fault in a dump");
     for (const std::string& word : request_.inject) {
       const faulty::Fault fault = faulty::Fault::parse(word);
@@ -118,7 +118,7 @@ class Check {
 
   /// The first dump's inputs feed the executors too.
   void open_inputs() {
-    for (const Candidate& candidate : candidates_) {
+    for (const NamedCandidate& candidate : candidates_) {
       if (!candidate.is_dump()) continue;
       Dump& dump = dumps_[&candidate];
       dump.tensors = dump::open(candidate.spec, *graph_);
@@ -147,7 +147,7 @@ class Check {
       source_->recover(number, *rejection);
       sample = source_->sample(number);
     }
-    for (Candidate& candidate : candidates_) {
+    for (NamedCandidate& candidate : candidates_) {
       if (!candidate.is_dump()) continue;
       const Dump& dump = dumps_.at(&candidate);
       if (number >= dump.inputs->count()) continue;
@@ -164,7 +164,7 @@ class Check {
   /// Gives the cause if the reference finds the inputs invalid.
   std::optional<std::string> check_executors(const Sample& sample, int number, const CheckSettings& settings) {
     std::vector<Executor*> executors;
-    for (const Candidate& candidate : candidates_) {
+    for (const NamedCandidate& candidate : candidates_) {
       if (candidate.executor) executors.push_back(candidate.executor.get());
     }
     if (executors.empty()) return std::nullopt;
@@ -178,7 +178,7 @@ class Check {
       return error.what();
     }
     auto next = checked.candidates.begin();
-    for (Candidate& candidate : candidates_) {
+    for (NamedCandidate& candidate : candidates_) {
       if (candidate.executor) candidate.add_sample(std::move(*next++), number);
     }
     append_new(result_.notes, checked.notes);
@@ -209,10 +209,10 @@ class Check {
   }
 
   void reproduce() {
-    const auto has_findings = [](const Candidate& candidate) { return !candidate.result.findings.empty(); };
+    const auto has_findings = [](const NamedCandidate& candidate) { return !candidate.result.findings.empty(); };
     const bool several = std::ranges::count_if(candidates_, has_findings) > 1;
     CheckRequest again = request_for_reproducers();
-    for (Candidate& candidate : candidates_) {
+    for (NamedCandidate& candidate : candidates_) {
       if (!has_findings(candidate)) continue;
       if (converted_) candidate.result.notes.emplace_back("--repro writes nothing for a converted model");
       again.candidates = {candidate.result.spec};
@@ -229,10 +229,10 @@ class Check {
   }
 
   CheckResult conclude() {
-    const bool crashed = std::ranges::any_of(candidates_, [](const Candidate& candidate) {
+    const bool crashed = std::ranges::any_of(candidates_, [](const NamedCandidate& candidate) {
       return std::ranges::count(candidate.result.findings, FindingKind::Crash, &Finding::kind) > 0;
     });
-    for (Candidate& candidate : candidates_) {
+    for (NamedCandidate& candidate : candidates_) {
       // Which candidate it was cannot be told, so none of them passes.
       if (!restart_cause().empty() && !crashed && !candidate.is_dump() && candidate.result.problem.empty())
         candidate.result.problem = restart_cause() + ", but not when the check was run again";
@@ -258,9 +258,9 @@ class Check {
   const Progress& progress_;
   std::shared_ptr<const Graph> graph_;
   std::shared_ptr<const Graph> converted_;
-  std::vector<Candidate> candidates_;
-  Candidate stored_{.result = {.label = std::string(kStoredLabel), .spec = std::string(kStoredLabel)}};
-  std::map<const Candidate*, Dump> dumps_;
+  std::vector<NamedCandidate> candidates_;
+  NamedCandidate stored_{.result = {.label = std::string(kStoredLabel), .spec = std::string(kStoredLabel)}};
+  std::map<const NamedCandidate*, Dump> dumps_;
   std::unique_ptr<Executor> reference_;
   std::unique_ptr<Oracle> outside_oracle_;
   /// Null if the reference cannot run here.

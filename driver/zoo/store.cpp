@@ -1,6 +1,8 @@
 #include "driver/zoo/store.h"
 
 #define XXH_INLINE_ALL
+// Forced inlining does not compile at -Og.
+#define XXH_NO_INLINE_HINTS 1
 #include <xxhash.h>
 
 #include <algorithm>

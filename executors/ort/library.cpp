@@ -32,7 +32,7 @@ void register_allocator(const Library& library) {
   struct Allocator : OrtAllocator {
     const OrtMemoryInfo* memory;
   };
-  static std::deque<Allocator> allocators;
+  static auto& allocators = *std::make_unique<std::deque<Allocator>>().release();
   Allocator& allocator = allocators.emplace_back();
   allocator.memory = library.host_memory;
   allocator.version = kApiVersion;
@@ -71,7 +71,8 @@ Library start(void* handle, const std::string& path) {
 
 const Library* Library::load(const std::string& path) {
   static std::mutex mutex;
-  static std::map<void*, Library> registry;
+  // Like the allocators, it is never destroyed: the libraries' own destructors may run later.
+  static auto& registry = *std::make_unique<std::map<void*, Library>>().release();
   const std::scoped_lock lock(mutex);
   std::string file = path.empty() ? default_path() : path;
   if (std::filesystem::exists(file)) file = std::filesystem::absolute(file).string();

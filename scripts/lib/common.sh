@@ -7,6 +7,7 @@ cache=$(realpath -m "${NODEDIFF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/nodediff}
 if [[ ${NODEDIFF_SANITIZE:-0} == 1 ]]; then
   sanitize=ON
   build=$root/build-sanitize
+  export LSAN_OPTIONS=suppressions=$root/scripts/lib/leaks.txt:print_suppressions=0
 else
   sanitize=OFF
   build=$root/build

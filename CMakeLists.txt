@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.26)
 project(nodediff VERSION 0.1.0 LANGUAGES CXX)
 
 option(NODEDIFF_TESTS "Build the tests and benchmarks" OFF)

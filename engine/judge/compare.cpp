@@ -16,7 +16,7 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// Once a tensor is convicted, counting its wrong elements may cost this many terms. The rest go by the estimate.
-constexpr std::int64_t kTermsForCounting = 4'000'000;
+constexpr std::int64_t kTermsForCounting = 250'000;
 
 bool is_numeric(DType dtype) { return is_real(dtype) || is_integer(dtype) || dtype == DType::Bool; }
 
@@ -256,7 +256,7 @@ std::vector<Ruling> Judge::wrong_elements(const Tensor& actual) const {
     });
   };
   const std::int64_t appeals =
-      std::max<std::int64_t>(8, kTermsForCounting / std::max<std::int64_t>(criterion_.budget.count, 1));
+      std::max<std::int64_t>(64, kTermsForCounting / std::max<std::int64_t>(criterion_.budget.count, 1));
   const bool all_appeal = std::ssize(rulings) <= appeals;
   rule_all(std::ssize(rulings), [](std::int64_t i) { return i; }, all_appeal);
   if (!all_appeal && criterion_.budget.terms) {

@@ -33,5 +33,8 @@ def test_no_false_alarm(case):
 def test_finding_is_confirmed_by_the_stored_outputs(name, tmp_path):
     case = next(case for case in cases() if case.name == name)
     assert check(case.folder, "-c", "ort", "--threads", 1).status == 1
+    if FINDINGS[name].startswith("loads, then fails"):
+        assert "ort cannot run it" in run_case(case, "ort", tmp_path)
+        return
     with pytest.raises(AssertionError):
         run_case(case, "ort", tmp_path)

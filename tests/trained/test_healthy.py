@@ -9,7 +9,7 @@ import pytest
 from onnx import helper
 
 from onnx_suite import DATA
-from support import check, make_model
+from support import ROOT, check, make_model
 from trained_support import assert_clean, fetch, findings, opt_in
 
 pytestmark = opt_in
@@ -64,7 +64,8 @@ def test_the_cuda_kernels_on_the_host(name):
 
 
 @pytest.mark.parametrize("name", ["resnet50", "minilm"])
-def test_openvino(name):
+def test_openvino(name, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
     adapter = f"process:cmd={sys.executable} -m nodediff.openvino_adapter"
     assert_clean(fetch(name), "-c", adapter)
     assert {finding["kind"] for finding in findings(fetch(name), "-c", f"{adapter} --precision bf16")} <= {"precision"}

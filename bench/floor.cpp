@@ -5,10 +5,10 @@
 #include <chrono>
 #include <cstdio>
 
-#include "driver/inputs/inputs.h"
+#include "driver/inputs.h"
 #include "driver/registry.h"
-#include "engine/check/check.h"
-#include "engine/support/allocator.h"
+#include "engine/platform/allocator.h"
+#include "engine/search/check.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
 #include "executors/cpu/cpu.h"

@@ -1,6 +1,6 @@
 #include "cli/command.h"
 #include "driver/show/show.h"
-#include "engine/support/files.h"
+#include "engine/platform/files.h"
 
 namespace nodediff::cli {
 namespace {

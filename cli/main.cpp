@@ -6,7 +6,7 @@
 #include "cli/command.h"
 #include "driver/supervisor.h"
 #include "driver/version.h"
-#include "engine/support/allocator.h"
+#include "engine/platform/allocator.h"
 #include "engine/support/text.h"
 
 namespace nodediff::cli {
@@ -174,7 +174,9 @@ void Options::required(const std::string& names, const std::string& placeholder,
 }
 
 void Options::flag(const std::string& names, bool& to, const std::string& help) {
-  app_.add_flag_callback(names, [&to] { to = true; }, help)->group(heading_);
+  app_.add_flag_callback(
+          names, [&to] { to = true; }, help)
+      ->group(heading_);
 }
 
 void add_command(CommandInfo info, std::unique_ptr<Command> command) {

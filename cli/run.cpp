@@ -1,7 +1,7 @@
 #include "driver/run.h"
 
 #include "cli/options.h"
-#include "engine/support/files.h"
+#include "engine/platform/files.h"
 
 namespace nodediff::cli {
 namespace {

@@ -1,7 +1,7 @@
 #include "driver/show/show.h"
 
 #include "cli/command.h"
-#include "engine/support/files.h"
+#include "engine/platform/files.h"
 
 namespace nodediff::cli {
 namespace {

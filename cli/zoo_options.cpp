@@ -7,7 +7,7 @@
 
 #include "cli/options.h"
 #include "cli/progress.h"
-#include "engine/support/files.h"
+#include "engine/platform/files.h"
 #include "engine/support/text.h"
 
 namespace nodediff::cli {

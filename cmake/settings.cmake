@@ -12,7 +12,7 @@ endif()
 
 # Most of the code is not hot, and compiles much sooner at -O1. A file named tuned_*.cpp, or listed here, gets -O3.
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
-set(NODEDIFF_HOT "/tuned_[^/]*$|/engine/ir/(elements|small_floats|tensor)\\.cpp$|/engine/judge/budget\\.cpp$")
+set(NODEDIFF_HOT "/tuned_[^/]*$|/engine/ir/(elements|small_floats|tensor)\\.cpp$|/engine/reference/budget\\.cpp$")
 
 # What all of the project's own code is compiled with.
 add_library(nodediff-internal INTERFACE)
@@ -27,7 +27,7 @@ if(NODEDIFF_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=address,undefined;-fno-sanitize-recover=all>")
   add_link_options(-fsanitize=address,undefined)
   # oneTBB's flow graph casts a task down after destroying it.
-  set_property(SOURCE engine/check/schedule.cpp PROPERTY COMPILE_OPTIONS -fno-sanitize=vptr)
+  set_property(SOURCE engine/search/schedule.cpp PROPERTY COMPILE_OPTIONS -fno-sanitize=vptr)
 endif()
 
 # The target nodediff-FOLDER, from every source under FOLDER. Operators register themselves, so a layer is an object

@@ -5,7 +5,7 @@
 
 #include "driver/registry.h"
 #include "driver/supervisor.h"
-#include "engine/check/check.h"
+#include "engine/search/check.h"
 #include "engine/support/text.h"
 
 namespace nodediff {

@@ -7,15 +7,15 @@
 #include "driver/candidates.h"
 #include "driver/config.h"
 #include "driver/converted/converted.h"
-#include "driver/inputs/inputs.h"
+#include "driver/inputs.h"
 #include "driver/reproducer.h"
 #include "driver/scoped_limits.h"
 #include "driver/supervisor.h"
-#include "engine/check/check.h"
-#include "engine/check/outside_reference.h"
-#include "engine/support/files.h"
+#include "engine/platform/files.h"
+#include "engine/search/check.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"
+#include "engine/trial/outside_reference.h"
 #include "executors/cpu/cpu.h"
 #include "executors/dump/dump.h"
 #include "executors/faulty/faulty.h"
@@ -172,8 +172,8 @@ class Check {
     try {
       checked = converted_ ? check_converted(*graph_, *converted_, sample.inputs, *oracle_, executors, settings)
                            : check_sample(*graph_, sample.inputs, *oracle_, executors, settings);
-    } catch (const MemoryLimitError& error) {
-      throw MemoryLimitError(text("{}: {}", request_.model, error.what()));
+    } catch (const OutOfMemory& error) {
+      throw OutOfMemory(text("{}: {}", request_.model, error.what()));
     } catch (const Error& error) {
       return error.what();
     }
@@ -222,7 +222,8 @@ class Check {
         return !run_check(again).candidates.front().findings.empty();
       };
       std::string folder = candidate.result.label;
-      std::ranges::replace_if(folder, [](char letter) { return letter == '/' || letter == '.'; }, '_');
+      std::ranges::replace_if(
+          folder, [](char letter) { return letter == '/' || letter == '.'; }, '_');
       write_reproducers(candidate.result, several ? request_.repro + "/" + folder : request_.repro, request_.model,
                         verdict_options(again), fails);
     }

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "driver/request.h"
-#include "engine/check/settings.h"
+#include "engine/reference/settings.h"
 
 namespace nodediff {
 

@@ -7,8 +7,8 @@
 
 #include "driver/report/report.h"
 #include "driver/version.h"
-#include "engine/check/check.h"
-#include "engine/support/files.h"
+#include "engine/platform/files.h"
+#include "engine/search/check.h"
 #include "engine/support/text.h"
 #include "importers/onnx/slice.h"
 #include "importers/tensors/save.h"

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <numeric>
 
-#include "driver/inputs/inputs.h"
+#include "driver/inputs.h"
 #include "driver/scoped_limits.h"
 #include "driver/show/tensor_text.h"
 #include "driver/supervisor.h"
-#include "engine/support/files.h"
+#include "engine/platform/files.h"
 #include "engine/support/text.h"
 #include "executors/faulty/faulty.h"
 #include "importers/onnx/import.h"

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "engine/check/check.h"
+#include "engine/search/check.h"
 
 namespace nodediff {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "driver/inputs/settings.h"
+#include "engine/generate/settings.h"
 #include "engine/support/text.h"
 #include "importers/onnx/import.h"
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "driver/converted/loss.h"
-#include "engine/check/check.h"
+#include "engine/search/check.h"
 
 namespace nodediff::converted {
 

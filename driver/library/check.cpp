@@ -4,7 +4,7 @@
 
 #include "driver/registry.h"
 #include "driver/report/report.h"
-#include "engine/check/check.h"
+#include "engine/search/check.h"
 #include "engine/support/text.h"
 #include "executors/cpu/cpu.h"
 #include "importers/onnx/import.h"

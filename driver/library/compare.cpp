@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "driver/report/report.h"
+#include "engine/diagnose/describe.h"
 #include "engine/ir/elements.h"
-#include "engine/judge/describe.h"
 #include "engine/judge/screen.h"
 #include "engine/support/text.h"
 

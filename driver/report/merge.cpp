@@ -5,7 +5,7 @@
 #include "driver/report/result_json.h"
 #include "driver/report/summary.h"
 #include "driver/report/zoo_json.h"
-#include "engine/support/files.h"
+#include "engine/platform/files.h"
 #include "engine/support/text.h"
 
 namespace nodediff {

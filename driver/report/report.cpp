@@ -5,7 +5,7 @@
 
 #include "driver/report/formats.h"
 #include "driver/report/zoo_summary.h"
-#include "engine/support/files.h"
+#include "engine/platform/files.h"
 #include "engine/support/text.h"
 
 namespace nodediff {

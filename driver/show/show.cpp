@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "driver/inputs/inputs.h"
+#include "driver/inputs.h"
 #include "driver/registry.h"
 #include "driver/report/report.h"
 #include "driver/show/tensor_text.h"

@@ -9,7 +9,7 @@
 
 #include "driver/report/summary.h"
 #include "driver/zoo/baseline.h"
-#include "engine/support/files.h"
+#include "engine/platform/files.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"
 

@@ -38,7 +38,7 @@ Message answer(const CheckRequest& request) {
   CheckResult result{.seed = request.inputs.seed, .status = Status::Error};
   try {
     result = request.model.empty() ? version_of(request.candidates.at(0)) : run_check(request);
-  } catch (const MemoryLimitError& error) {
+  } catch (const OutOfMemory& error) {
     return {Message::Kind::OutOfMemory, error.what()};
   } catch (const std::bad_alloc&) {
     return {Message::Kind::OutOfMemory, "out of memory"};

@@ -11,7 +11,7 @@
 
 #include "driver/report/report.h"
 #include "driver/zoo/job.h"
-#include "engine/support/files.h"
+#include "engine/platform/files.h"
 #include "engine/support/text.h"
 #include "executors/spec.h"
 #include "importers/onnx/external_files.h"

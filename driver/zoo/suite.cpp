@@ -6,7 +6,7 @@
 
 #include "driver/report/report.h"
 #include "driver/zoo/job.h"
-#include "engine/support/files.h"
+#include "engine/platform/files.h"
 #include "engine/support/text.h"
 #include "executors/spec.h"
 

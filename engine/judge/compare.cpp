@@ -6,8 +6,8 @@
 #include <limits>
 
 #include "engine/ir/elements.h"
+#include "engine/ir/statistics.h"
 #include "engine/judge/scan.h"
-#include "engine/judge/statistics.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
 
@@ -258,7 +258,8 @@ std::vector<Ruling> Judge::wrong_elements(const Tensor& actual) const {
   const std::int64_t appeals =
       std::max<std::int64_t>(64, kTermsForCounting / std::max<std::int64_t>(criterion_.budget.count, 1));
   const bool all_appeal = std::ssize(rulings) <= appeals;
-  rule_all(std::ssize(rulings), [](std::int64_t i) { return i; }, all_appeal);
+  rule_all(
+      std::ssize(rulings), [](std::int64_t i) { return i; }, all_appeal);
   if (!all_appeal && criterion_.budget.terms) {
     // The worst, which are the ones shown, get their exact allowance.
     std::vector<std::int64_t> order(rulings.size());
@@ -266,7 +267,8 @@ std::vector<Ruling> Judge::wrong_elements(const Tensor& actual) const {
     std::nth_element(order.begin(), order.begin() + appeals, order.end(), [&](std::int64_t a, std::int64_t b) {
       return std::pair(rulings[a].ratio(), b) > std::pair(rulings[b].ratio(), a);
     });
-    rule_all(appeals, [&](std::int64_t i) { return order[i]; }, true);
+    rule_all(
+        appeals, [&](std::int64_t i) { return order[i]; }, true);
   }
   std::erase_if(rulings, [](const Ruling& ruling) { return ruling.passed(); });
   return rulings;

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "engine/check/settings.h"
-#include "engine/judge/budget.h"
+#include "engine/reference/budget.h"
+#include "engine/reference/settings.h"
 
 namespace nodediff {
 

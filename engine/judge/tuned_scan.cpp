@@ -8,7 +8,7 @@
 
 #include "engine/ir/elements.h"
 #include "engine/judge/scan.h"
-#include "engine/judge/sum_weights.h"
+#include "engine/reference/sum_weights.h"
 #include "engine/support/parallel.h"
 
 namespace nodediff {

@@ -51,7 +51,7 @@ void free_aligned(void* data) {
 std::shared_ptr<const Storage> allocate(std::size_t bytes) {
   require_memory(bytes);
   void* data = allocate_aligned(bytes);
-  if (data == nullptr) throw MemoryLimitError(text("out of memory: cannot allocate {}", size_text(bytes)));
+  if (data == nullptr) throw OutOfMemory(text("out of memory: cannot allocate {}", size_text(bytes)));
   return std::make_shared<HostStorage>(data, bytes);
 }
 
@@ -66,7 +66,7 @@ std::size_t memory_limit() {
 void require_memory(std::size_t bytes) {
   const std::size_t most = memory_limit();
   if (bytes <= most && held <= most - bytes) return;
-  throw MemoryLimitError(
+  throw OutOfMemory(
       text("a tensor of {} on top of {} in use exceeds the memory limit of {}; use smaller inputs or raise --memory",
            size_text(bytes), size_text(held), size_text(most)));
 }

@@ -4,16 +4,10 @@
 #include <memory>
 #include <string>
 
-#include "nodediff/error.h"
+#include "engine/support/errors.h"
 #include "nodediff/tensor.h"
 
 namespace nodediff {
-
-/// An allocation that was refused. It ends the check, whichever node asked.
-class MemoryLimitError : public Error {
- public:
-  using Error::Error;
-};
 
 /// Uncounted memory that is aligned for vectors and has room for one more behind it, or null. glibc's own aligned
 /// allocation cannot reuse a freed block for another of the same size, so its heap would grow with a graph's depth.
@@ -26,7 +20,7 @@ std::shared_ptr<const Storage> allocate(std::size_t bytes);
 /// Caps the tensor memory that this process holds at once; 0 means the machine's memory.
 void set_memory_limit(std::size_t bytes);
 std::size_t memory_limit();
-/// Throws MemoryLimitError if this much more would exceed the limit.
+/// Throws OutOfMemory if this much more would exceed the limit.
 void require_memory(std::size_t bytes);
 
 /// "1.5 GiB"

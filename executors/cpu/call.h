@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/check/oracle.h"
-#include "engine/judge/budget.h"
+#include "engine/reference/budget.h"
+#include "engine/reference/oracle.h"
 
 namespace nodediff::cpu {
 

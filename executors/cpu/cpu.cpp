@@ -10,7 +10,7 @@ template <class Work>
 auto guarded(const Work& work) -> Result<decltype(work())> {
   try {
     return work();
-  } catch (const MemoryLimitError&) {
+  } catch (const OutOfMemory&) {
     throw;
   } catch (const Unsupported& error) {
     return Failure{Failure::Kind::Unsupported, error.what()};

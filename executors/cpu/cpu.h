@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "engine/check/oracle.h"
+#include "engine/reference/oracle.h"
 #include "nodediff/executor.h"
 
 namespace nodediff::cpu {

@@ -6,7 +6,7 @@
 
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/basic.h"
-#include "engine/judge/noise.h"
+#include "engine/reference/noise.h"
 #include "engine/support/memory.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"
@@ -98,7 +98,7 @@ Values evaluate(const Window& window, std::span<const Value> inputs, std::span<c
       for (std::size_t i = 0; i < node.outputs.size(); ++i) {
         if (last_reader.contains(node.outputs[i])) values[node.outputs[i]] = std::move(expected.values[i]);
       }
-    } catch (const MemoryLimitError&) {
+    } catch (const OutOfMemory&) {
       throw;
     } catch (const Error& error) {
       fail("node '{}' ({}): {}", node.name, node.op_type, error.what());

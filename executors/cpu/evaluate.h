@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/check/oracle.h"
+#include "engine/reference/oracle.h"
 
 namespace nodediff::cpu {
 

@@ -79,7 +79,7 @@ class DevicePlan final : public Plan {
       const Node& node = window_.graph->nodes[id];
       try {
         run_node(id, live, outputs.events);
-      } catch (const MemoryLimitError&) {
+      } catch (const OutOfMemory&) {
         throw;
       } catch (const DeviceFault& fault) {
         return failure_at(node, Failure::Kind::Crash, fault.what());

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/check/oracle.h"
+#include "engine/reference/oracle.h"
 #include "executors/spec.h"
 #include "importers/tensors/binding.h"
 

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "engine/ir/elements.h"
-#include "engine/judge/statistics.h"
+#include "engine/ir/statistics.h"
 #include "engine/support/parallel.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"

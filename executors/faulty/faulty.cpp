@@ -8,7 +8,7 @@
 #include <thread>
 #include <unordered_map>
 
-#include "engine/judge/narrow.h"
+#include "engine/reference/narrow.h"
 #include "executors/faulty/damage.h"
 
 namespace nodediff::faulty {

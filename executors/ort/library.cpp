@@ -7,7 +7,7 @@
 #include <map>
 #include <mutex>
 
-#include "engine/support/files.h"
+#include "engine/platform/files.h"
 #include "engine/support/memory.h"
 #include "engine/support/text.h"
 

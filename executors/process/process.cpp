@@ -6,7 +6,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "engine/support/files.h"
+#include "engine/platform/files.h"
 #include "engine/support/memory.h"
 #include "engine/support/text.h"
 #include "executors/process/child.h"
@@ -111,7 +111,7 @@ class Connection {
     std::string line;
     try {
       line = encode(request);
-    } catch (const MemoryLimitError&) {
+    } catch (const OutOfMemory&) {
       throw;
     } catch (const Error& error) {
       // A full disk is no fault of the candidate.
@@ -152,7 +152,7 @@ class Connection {
     if (!answer) return answer.failure();
     try {
       return decode(*answer);
-    } catch (const MemoryLimitError&) {
+    } catch (const OutOfMemory&) {
       throw;
     } catch (const Error& error) {
       // Its next line may be the rest of this reply.

@@ -71,7 +71,7 @@ class Session {
 std::string reply_from(const std::function<std::string()>& work) {
   try {
     return work();
-  } catch (const MemoryLimitError& error) {
+  } catch (const OutOfMemory& error) {
     return encode(Failure{Failure::Kind::Unsupported, error.what()});
   } catch (const Unsupported& error) {
     return encode(Failure{Failure::Kind::Unsupported, error.what()});

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "engine/support/files.h"
+#include "engine/platform/files.h"
 #include "engine/support/text.h"
 
 namespace nodediff::process {

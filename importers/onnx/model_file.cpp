@@ -5,7 +5,7 @@
 #include <climits>
 #include <functional>
 
-#include "engine/support/files.h"
+#include "engine/platform/files.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
 #include "importers/onnx/proto_walk.h"

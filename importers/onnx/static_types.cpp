@@ -1,6 +1,6 @@
 #include <onnx/shape_inference/implementation.h>
 
-#include "engine/support/isolate.h"
+#include "engine/platform/isolate.h"
 #include "importers/onnx/origin.h"
 
 namespace nodediff::onnx_io {

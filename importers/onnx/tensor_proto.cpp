@@ -7,7 +7,7 @@
 #include <filesystem>
 
 #include "engine/ir/elements.h"
-#include "engine/support/files.h"
+#include "engine/platform/files.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
 

@@ -3,7 +3,7 @@
 #include <cctype>
 #include <set>
 
-#include "engine/support/files.h"
+#include "engine/platform/files.h"
 #include "engine/support/text.h"
 #include "importers/tensors/manifest.h"
 

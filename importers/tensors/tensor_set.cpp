@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "engine/support/files.h"
+#include "engine/platform/files.h"
 #include "engine/support/memory.h"
 #include "engine/support/text.h"
 #include "importers/tensors/manifest.h"
@@ -46,8 +46,8 @@ template <class Work>
 auto at(const std::string& place, const Work& work) {
   try {
     return work();
-  } catch (const MemoryLimitError& error) {
-    throw MemoryLimitError(text("{}: {}", place, error.what()));
+  } catch (const OutOfMemory& error) {
+    throw OutOfMemory(text("{}: {}", place, error.what()));
   } catch (const std::runtime_error& error) {
     if (std::string_view(error.what()).starts_with(place + ": ")) throw;
     fail("{}: {}", place, error.what());

@@ -1,12 +1,12 @@
-#include "engine/check/check.h"
+#include "engine/search/check.h"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <atomic>
 
-#include "engine/check/reference.h"
 #include "engine/ir/elements.h"
+#include "engine/reference/reference.h"
 #include "engine/support/memory.h"
 #include "engine/support/random.h"
 #include "executors/cpu/cpu.h"

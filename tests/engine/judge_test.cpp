@@ -3,8 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "engine/diagnose/describe.h"
 #include "engine/judge/compare.h"
-#include "engine/judge/describe.h"
 #include "engine/support/random.h"
 
 namespace nodediff {

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/generate/generator.h"
+#include "importers/tensors/binding.h"
+
+namespace nodediff {
+
+/// The .onnx file that a MODEL argument means. Throws Error for a folder that holds none.
+std::string model_file(const std::string& model);
+
+/// Runs the reference, and gives the cause if it finds these inputs invalid.
+std::optional<std::string> reference_rejection(const Graph& graph, const Values& inputs);
+
+struct Sample {
+  /// One per input of the graph.
+  Values inputs;
+  std::vector<InputSummary> summaries;
+  /// The other tensors that lay with the inputs. It may be empty.
+  Binding stored;
+  std::vector<std::string> notes;
+  std::vector<std::string> warnings;
+};
+
+/// The sets of inputs that a request asks for: read from files where there are some, otherwise generated.
+class InputSource {
+ public:
+  /// `dump` holds the tensors of a dump, which has the first say. Throws Error for a bad option or file.
+  InputSource(const Graph& graph, const std::string& model, const InputRequest& request,
+              const std::vector<Binding>& dump = {});
+
+  int count() const { return count_; }
+  /// Throws Error, listing what the model wants, for a wrong name, type or shape.
+  Sample sample(int number) const;
+
+  /// For when the reference rejects a sample, with this `cause`. Looks for sizes that it accepts, which later calls of
+  /// `sample` then use. Where there are none, throws an Error that says which option to give.
+  void recover(int number, const std::string& cause);
+
+ private:
+  Sample read(int number) const;
+
+  const Graph& graph_;
+  std::string model_;
+  inputs::Generator generator_;
+  std::vector<Binding> files_;
+  inputs::Sizes sizes_;
+  bool searched_ = false;
+  int count_ = 1;
+};
+
+}  // namespace nodediff

@@ -1,0 +1,82 @@
+#include "engine/analysis/structure.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace nodediff {
+namespace {
+
+bool holds_random(const Node& node) {
+  return node.op.traits().random || std::ranges::any_of(node.bodies, [](const auto& body) {
+           return std::ranges::any_of(body->nodes, holds_random);
+         });
+}
+
+}  // namespace
+
+Structure::Structure(const Graph& source) : graph(source), depths_(source.nodes.size()) {
+  for (const Node& node : graph.nodes) {
+    random_.push_back(holds_random(node));
+    Role role = random_.back() ? Role::Varying : Role::Constant;
+    for (const ValueId input : node.inputs) {
+      if (input == kAbsent || graph.edges[input].constant) continue;
+      const NodeId producer = graph.edges[input].producer;
+      role = std::max(role, producer == kAbsent ? Role::Varying : roles_[producer]);
+    }
+    roles_.push_back(node.op.traits().reads_shape ? std::min(role, Role::ShapeDerived) : role);
+  }
+  for (auto node = static_cast<NodeId>(graph.nodes.size()); node-- > 0;) {
+    for (const ValueId output : graph.nodes[node].outputs) {
+      if (output == kAbsent) continue;
+      for (const NodeId reader : graph.edges[output].readers) {
+        if (roles_[reader] == Role::Varying) depths_[node] = std::max(depths_[node], depths_[reader] + 1);
+      }
+    }
+  }
+}
+
+bool Structure::is_fixed(ValueId edge) const {
+  const Edge& value = graph.edges[edge];
+  return value.constant || (value.producer != kAbsent && roles_[value.producer] != Role::Varying);
+}
+
+bool Structure::is_used(ValueId edge) const {
+  return edge != kAbsent && (!graph.edges[edge].readers.empty() || std::ranges::count(graph.outputs, edge) > 0);
+}
+
+bool Structure::is_step(NodeId node, DType input) const {
+  const Node& step = graph.nodes[node];
+  const OpTraits& traits = step.op.traits();
+  if (!is_real(input)) return false;
+  if (traits.step) return true;
+  if (!traits.cast || *traits.cast == input) return false;
+  if (is_integer(*traits.cast) || (is_real(*traits.cast) && bits_of(*traits.cast) <= 8)) return true;
+  if (!is_half(*traits.cast) || step.outputs.empty() || step.outputs[0] == kAbsent) return false;
+  // Arithmetic may take a half at a higher precision. A round trip has no purpose but to round.
+  const std::vector<NodeId>& readers = graph.edges[step.outputs[0]].readers;
+  return !readers.empty() &&
+         std::ranges::all_of(readers, [&](NodeId reader) { return graph.nodes[reader].op.traits().cast.has_value(); });
+}
+
+bool Structure::is_decider(NodeId node) const {
+  const OpTraits& traits = graph.nodes[node].op.traits();
+  return traits.decider || traits.cast == DType::Bool;
+}
+
+std::vector<NodeId> Structure::ancestors(std::span<const NodeId> nodes, std::span<const ValueId> edges) const {
+  std::unordered_set<ValueId> needed(edges.begin(), edges.end());
+  needed.erase(kAbsent);
+  std::vector<NodeId> found;
+  for (auto id = nodes.rbegin(); id != nodes.rend(); ++id) {
+    const Node& node = graph.nodes[*id];
+    if (std::ranges::none_of(node.outputs,
+                             [&](ValueId output) { return output != kAbsent && needed.contains(output); }))
+      continue;
+    found.push_back(*id);
+    needed.insert(node.inputs.begin(), node.inputs.end());
+  }
+  std::ranges::reverse(found);
+  return found;
+}
+
+}  // namespace nodediff

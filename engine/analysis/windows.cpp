@@ -1,0 +1,151 @@
+#include "engine/analysis/windows.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+
+namespace nodediff {
+namespace {
+
+using Role = Structure::Role;
+
+constexpr int kBandDepth = 24;
+
+bool leaves_graph(const Graph& graph, NodeId node) {
+  return std::ranges::any_of(graph.nodes[node].outputs,
+                             [&](ValueId output) { return std::ranges::count(graph.outputs, output) > 0; });
+}
+
+std::vector<Members> groups_of(std::map<int, Members>&& groups) {
+  std::vector<Members> list;
+  for (auto& [key, members] : groups) list.push_back(std::move(members));
+  return list;
+}
+
+}  // namespace
+
+std::vector<Members> bands(const Structure& structure) {
+  // From the inputs on, so that the reference's values are needed in the order in which they are computed.
+  std::map<int, Members> groups;
+  for (NodeId node = 0; node < std::ssize(structure.graph.nodes); ++node) {
+    if (structure.role(node) != Role::Varying) continue;
+    groups[-2 * (structure.depth(node) / kBandDepth) - 1].push_back(node);
+    groups[-2 * ((structure.depth(node) + kBandDepth / 2) / kBandDepth)].push_back(node);
+  }
+  return groups_of(std::move(groups));
+}
+
+std::vector<Members> pieces_between_steps(const Structure& structure, const std::function<bool(NodeId)>& is_step) {
+  const Graph& graph = structure.graph;
+  std::vector<NodeId> parent(graph.nodes.size());
+  std::iota(parent.begin(), parent.end(), 0);
+  const auto root = [&](NodeId node) {
+    while (parent[node] != node) node = parent[node] = parent[parent[node]];
+    return node;
+  };
+  std::vector<bool> cuts(graph.nodes.size());
+  for (NodeId node = 0; node < std::ssize(graph.nodes); ++node) {
+    if (structure.role(node) != Role::Varying) continue;
+    const OpTraits& traits = graph.nodes[node].op.traits();
+    cuts[node] = traits.step || (is_step(node) && !is_half(*traits.cast));
+    for (const ValueId input : graph.nodes[node].inputs) {
+      const NodeId producer = input == kAbsent || structure.is_fixed(input) ? kAbsent : graph.edges[input].producer;
+      if (producer == kAbsent || cuts[producer]) continue;
+      const auto [first, second] = std::minmax({root(node), root(producer)});
+      parent[second] = first;
+    }
+  }
+  std::map<int, Members> groups;
+  if (std::ranges::count(cuts, true) == 0) return {};
+  for (NodeId node = 0; node < std::ssize(graph.nodes); ++node) {
+    if (structure.role(node) == Role::Varying) groups[root(node)].push_back(node);
+  }
+  return groups_of(std::move(groups));
+}
+
+Members all_members(const Structure& structure) {
+  Members members;
+  for (NodeId node = 0; node < std::ssize(structure.graph.nodes); ++node) {
+    if (structure.graph.is_constant(node)) continue;
+    if (structure.role(node) != Role::Constant || leaves_graph(structure.graph, node)) members.push_back(node);
+  }
+  return members;
+}
+
+std::vector<bool> edges_between_bands(const Structure& structure) {
+  const Graph& graph = structure.graph;
+  const auto half_band = [&](NodeId node) { return structure.depth(node) / (kBandDepth / 2); };
+  std::vector<bool> crosses(graph.edges.size());
+  for (ValueId id = 0; id < std::ssize(graph.edges); ++id) {
+    const Edge& edge = graph.edges[id];
+    crosses[id] =
+        edge.producer != kAbsent && !structure.is_fixed(id) && std::ranges::any_of(edge.readers, [&](NodeId reader) {
+          return structure.role(reader) == Role::Varying && half_band(reader) != half_band(edge.producer);
+        });
+  }
+  return crosses;
+}
+
+std::vector<bool> edges_wanted(const Structure& structure, bool with_bands) {
+  const Graph& graph = structure.graph;
+  std::vector<bool> wanted = with_bands ? edges_between_bands(structure) : std::vector<bool>(graph.edges.size());
+  for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
+    if (structure.role(id) != Role::Varying) continue;
+    const Node& node = graph.nodes[id];
+    const bool chooses = structure.is_step(id, DType::Float64) || structure.is_decider(id);
+    for (const ValueId input : node.inputs) {
+      if (input == kAbsent || graph.edges[input].producer == kAbsent || structure.is_fixed(input)) continue;
+      if (chooses || (with_bands && node.op.traits().dequantize)) wanted[input] = true;
+    }
+  }
+  return wanted;
+}
+
+Window cut_window(const Structure& structure, const Members& members, const std::vector<char>& healed, bool pairs) {
+  const Graph& graph = structure.graph;
+  std::set<NodeId> nodes;
+  std::vector<NodeId> pending;
+  const auto add = [&](NodeId node) {
+    if (node != kAbsent && healed[node] == 0 && !graph.is_constant(node) && nodes.insert(node).second)
+      pending.push_back(node);
+  };
+  std::ranges::for_each(members, add);
+  while (!pending.empty()) {
+    const NodeId id = pending.back();
+    const Node& node = graph.nodes[id];
+    pending.pop_back();
+    for (const ValueId input : node.inputs) {
+      const NodeId producer = input == kAbsent ? kAbsent : graph.edges[input].producer;
+      if (producer == kAbsent) continue;
+      const bool paired = pairs && node.op.traits().dequantize && graph.nodes[producer].op.traits().quantize;
+      if (paired || structure.role(producer) == Role::Constant) add(producer);
+    }
+    if (!pairs || !node.op.traits().quantize || structure.role(id) != Role::Varying || node.outputs[0] == kAbsent)
+      continue;
+    for (const NodeId reader : graph.edges[node.outputs[0]].readers) {
+      if (graph.nodes[reader].op.traits().dequantize) add(reader);
+    }
+  }
+
+  Window window = window_of(graph, {nodes.begin(), nodes.end()});
+  // The constant-only nodes are copies. As outputs they would keep an optimiser from folding them.
+  const auto is_copy = [&](ValueId edge) {
+    const NodeId producer = graph.edges[edge].producer;
+    return structure.role(producer) == Role::Constant && !std::ranges::binary_search(members, producer);
+  };
+  // Nor does the model ask for an output that nothing reads, such as Dropout's mask. The node pass has judged it.
+  const auto is_used = [&](ValueId edge) { return structure.is_used(edge); };
+  std::erase_if(window.outputs, [&](ValueId edge) {
+    return !is_used(edge) && std::ranges::any_of(graph.nodes[graph.edges[edge].producer].outputs, is_used);
+  });
+  std::erase_if(window.outputs, is_copy);
+  std::erase_if(window.shared_outputs, is_copy);
+  const auto fixed =
+      std::ranges::stable_partition(window.inputs, [&](ValueId edge) { return !structure.is_fixed(edge); });
+  window.constants.insert(window.constants.end(), fixed.begin(), fixed.end());
+  window.inputs.erase(fixed.begin(), fixed.end());
+  return window;
+}
+
+}  // namespace nodediff

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "engine/analysis/structure.h"
+
+// Which nodes run together, and how they are cut out of the graph.
+
+namespace nodediff {
+
+/// Sorted nodes.
+using Members = std::vector<NodeId>;
+
+/// Two sets of bands by depth, so that any group that spans 13 depths or fewer lies within one band.
+std::vector<Members> bands(const Structure& structure);
+/// What hangs together once the graph is cut behind each step; nothing if it has none.
+std::vector<Members> pieces_between_steps(const Structure& structure, const std::function<bool(NodeId)>& is_step);
+/// Every node that is not merely a constant input of another.
+Members all_members(const Structure& structure);
+
+/// By edge, whether windows and their shadows will ask for its value.
+std::vector<bool> edges_wanted(const Structure& structure, bool with_bands);
+/// The edges at which a band begins or ends.
+std::vector<bool> edges_between_bands(const Structure& structure);
+
+/// The window of the members that are not healed, with the unhealed constant-only nodes that feed them. With `pairs`,
+/// each Quantize and its Dequantizes stay together, as optimisers look for them.
+Window cut_window(const Structure& structure, const Members& members, const std::vector<char>& healed, bool pairs);
+
+}  // namespace nodediff

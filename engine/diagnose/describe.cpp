@@ -1,0 +1,112 @@
+#include "engine/diagnose/describe.h"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#include "engine/diagnose/patterns.h"
+#include "engine/ir/elements.h"
+#include "engine/support/text.h"
+
+namespace nodediff {
+namespace {
+
+constexpr std::ptrdiff_t kWorstShown = 5;
+constexpr std::int64_t kMapSide = 48;
+constexpr int kDecades = 8;
+
+std::vector<std::string> operands_at(std::span<const Value> operands, const Shape& index) {
+  std::vector<std::string> texts;
+  for (const Value& operand : operands) {
+    if (!operand.is_tensor() || operand.tensor().size() == 0 || operand.tensor().rank() > std::ssize(index)) continue;
+    const Tensor tensor = operand.tensor().dense();
+    std::int64_t offset = 0;
+    for (std::int64_t axis = 0; axis < tensor.rank(); ++axis) {
+      const std::int64_t extent = tensor.shape()[axis];
+      offset = offset * extent + index[index.size() - tensor.rank() + axis] % extent;
+    }
+    texts.push_back(element_text(tensor, offset));
+  }
+  return texts;
+}
+
+ErrorMap map_errors(const Tensor& tensor, std::span<const Ruling> wrong) {
+  const std::int64_t columns = tensor.rank() >= 1 ? tensor.shape().back() : 1;
+  const std::int64_t rows = tensor.rank() >= 2 ? tensor.shape()[tensor.rank() - 2] : 1;
+  ErrorMap map{.rows = static_cast<int>(std::min(rows, kMapSide)),
+               .columns = static_cast<int>(std::min(columns, kMapSide))};
+  map.histogram.resize(kDecades);
+  std::vector<std::int64_t> counts(static_cast<std::size_t>(map.rows) * map.columns);
+  for (const Ruling& ruling : wrong) {
+    ++counts[ruling.index / columns % rows * map.rows / rows * map.columns +
+             ruling.index % columns * map.columns / columns];
+    ++map.histogram[static_cast<int>(std::clamp(std::log10(ruling.ratio()), 0.0, kDecades - 1.0))];
+  }
+  const auto extent = [](std::int64_t cell, std::int64_t cells, std::int64_t total) {
+    return ((cell + 1) * total + cells - 1) / cells - (cell * total + cells - 1) / cells;
+  };
+  for (std::int64_t cell = 0; cell < std::ssize(counts); ++cell) {
+    const std::int64_t held = tensor.size() / (rows * columns) * extent(cell / map.columns, map.rows, rows) *
+                              extent(cell % map.columns, map.columns, columns);
+    map.cells.push_back(static_cast<float>(counts[cell]) / static_cast<float>(held));
+  }
+  return map;
+}
+
+}  // namespace
+
+Finding describe_failure(const Judge& judge, const Value& actual, std::span<const Value> operands,
+                         const std::function<std::string()>& precision) {
+  const Comparison comparison = judge.compare(actual);
+  Finding finding{.kind = comparison.fault.value_or(FindingKind::Values),
+                  .type = describe(judge.expected()),
+                  .hint = comparison.mismatch};
+  if (comparison.passed() || !comparison.mismatch.empty()) return finding;
+  if (!actual.is_tensor()) {
+    std::size_t position = 0;
+    while (judge.item(position)->compare(actual.items()[position]).passed()) ++position;
+    finding = describe_failure(*judge.item(position), actual.items()[position]);
+    finding.hint = text("in item {} of the sequence{}{}", position, finding.hint.empty() ? "" : ": ", finding.hint);
+    return finding;
+  }
+
+  const Tensor& expected = judge.expected().tensor();
+  const Tensor given = actual.tensor().dense();
+  std::vector<Ruling> wrong = judge.wrong_elements(given);
+  finding.score = comparison.score;
+  finding.wrong = std::max<std::int64_t>(std::ssize(wrong), 1);
+  finding.total = expected.size();
+  if (wrong.empty()) return finding;
+  finding.kind = std::ranges::any_of(wrong, &Ruling::nonfinite) ? FindingKind::NonFinite : FindingKind::Values;
+  for (const Ruling& ruling : wrong) {
+    if (!std::isfinite(ruling.error)) continue;
+    const double size = std::fabs(real_at(expected, ruling.index));
+    finding.max_abs = std::max(finding.max_abs.value_or(0), ruling.error);
+    if (size > 0) finding.max_rel = std::max(finding.max_rel.value_or(0), ruling.error / size);
+  }
+  finding.map = map_errors(expected, wrong);
+
+  const std::string what = transformation(judge, given, wrong);
+  const std::string where = what == "all zeros" ? "" : confinement(expected.shape(), wrong);
+  if (precision && what.empty() && finding.kind == FindingKind::Values) finding.hint = precision();
+  if (finding.hint.empty()) {
+    finding.hint = what + (what.empty() || where.empty() ? "" : ", ") + where;
+  } else {
+    finding.kind = FindingKind::Precision;
+  }
+
+  const auto shown = wrong.begin() + std::min(kWorstShown, std::ssize(wrong));
+  std::ranges::partial_sort(wrong, shown, std::greater{}, [](const Ruling& ruling) {
+    return std::tuple(ruling.ratio(), ruling.error, -ruling.index);
+  });
+  const double ratio = wrong.front().ratio();
+  finding.score = std::isfinite(ratio) ? std::optional(ratio) : std::nullopt;
+  for (const Ruling& ruling : std::span(wrong.begin(), shown)) {
+    const Shape index = unravel(ruling.index, expected.shape());
+    finding.worst.push_back({index, element_text(expected, ruling.index), element_text(given, ruling.index),
+                             ruling.allowed, operands_at(operands, index)});
+  }
+  return finding;
+}
+
+}  // namespace nodediff

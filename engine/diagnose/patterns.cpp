@@ -1,0 +1,200 @@
+#include "engine/diagnose/patterns.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/ir/elements.h"
+#include "engine/ir/statistics.h"
+#include "engine/support/text.h"
+
+namespace nodediff {
+namespace {
+
+/// A hypothesis must explain at least this many elements, or chance could.
+constexpr std::size_t kEvidence = 4;
+
+std::string nonfinite_pattern(const Tensor& expected, const Tensor& actual, std::span<const Ruling> wrong) {
+  const auto all = [&](const auto& holds) {
+    return std::ranges::all_of(wrong, [&](const Ruling& ruling) {
+      return holds(real_at(expected, ruling.index), real_at(actual, ruling.index));
+    });
+  };
+  if (all([](double right, double given) { return std::isfinite(right) && std::isinf(given); })) {
+    const bool past_half =
+        !is_half(expected.dtype()) && all([](double right, double) { return std::fabs(right) > 65504; });
+    return past_half ? "overflow: infinite just where the value exceeds float16's range"
+                     : "overflow: infinite where the value is finite";
+  }
+  if (all([](double right, double given) { return !std::isnan(right) && std::isnan(given); }))
+    return "NaN where the value is a number";
+  if (all([](double right, double given) { return std::isnan(right) && !std::isnan(given); }))
+    return "a number where the value is NaN";
+  if (all([](double right, double given) { return std::isinf(right) && std::isfinite(given); }))
+    return "finite where the value is infinite";
+  return "";
+}
+
+/// Fits actual = scale * expected, or actual = expected + offset, and tests that undoing it leaves nothing wrong.
+std::string linear_pattern(const Judge& judge, const Tensor& actual, std::span<const Ruling> wrong) {
+  const Tensor& expected = judge.expected().tensor();
+  const std::vector<double> right = expected.to_reals();
+  const std::vector<double> given = actual.to_reals();
+  std::vector<double> factors;
+  std::vector<double> offsets;
+  for (std::size_t i = 0; i < wrong.size(); i += wrong.size() / 4096 + 1) {
+    const std::int64_t index = wrong[i].index;
+    if (wrong[i].nonfinite) continue;
+    offsets.push_back(given[index] - right[index]);
+    if (right[index] != 0) factors.push_back(given[index] / right[index]);
+  }
+  const auto median = [](std::vector<double>& values) {
+    std::ranges::nth_element(values, values.begin() + std::ssize(values) / 2);
+    return values[values.size() / 2];
+  };
+  const auto explains = [&](double scale, double offset) {
+    // The fit is itself a little off, and the candidate rounded once more.
+    std::vector<double> undone(given.size());
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      undone[i] = (given[i] - offset) / scale;
+      const double slack = 0.02 * std::fabs(given[i] - right[i]) +
+                           (is_real(actual.dtype()) ? 2 * spacing_of(actual.dtype(), given[i]) / std::fabs(scale) : 0);
+      if (std::fabs(undone[i] - right[i]) <= slack) undone[i] = right[i];
+    }
+    return judge.compare(Tensor::of_reals(actual.dtype(), actual.shape(), undone)).passed();
+  };
+  if (factors.size() >= kEvidence) {
+    const double scale = median(factors);
+    const int digits = std::clamp(3 - static_cast<int>(std::floor(std::log10(std::fabs(scale - 1) + 1e-12))), 4, 12);
+    if (scale != 0 && explains(scale, 0)) return text("scaled by {:.{}g}", scale, digits);
+  }
+  if (offsets.size() >= kEvidence && explains(1, median(offsets))) return text("offset by {:.3g}", median(offsets));
+  return "";
+}
+
+/// Whether a rearrangement of `actual`, wherever it has an element to offer, is right.
+template <class Source>
+bool is_right_from(const Judge& judge, const Tensor& actual, const Source& source_of) {
+  const Tensor& expected = judge.expected().tensor();
+  const Tensor moved(actual.dtype(), actual.shape());
+  const std::size_t width = width_of(actual.dtype());
+  std::int64_t offered = 0;
+  for (std::int64_t i = 0; i < actual.size(); ++i) {
+    const std::int64_t source = source_of(i);
+    offered += source >= 0 ? 1 : 0;
+    std::copy_n(source >= 0 ? actual.bytes() + source * width : expected.bytes() + i * width, width,
+                moved.bytes() + i * width);
+  }
+  return 2 * offered >= actual.size() && judge.compare(moved).passed();
+}
+
+std::string movement_pattern(const Judge& judge, const Tensor& actual, std::span<const Ruling> wrong) {
+  const Tensor& expected = judge.expected().tensor();
+  const Shape& shape = actual.shape();
+  // A look at a few wrong elements spares most hypotheses the full test.
+  const auto holds = [&](const auto& source_of) {
+    std::size_t seen = 0;
+    for (std::size_t i = 0; i < wrong.size(); i += wrong.size() / 32 + 1) {
+      const std::int64_t source = source_of(wrong[i].index);
+      if (source < 0) continue;
+      if (std::fabs(real_at(actual, source) - real_at(expected, wrong[i].index)) > 4 * wrong[i].allowed) return false;
+      ++seen;
+    }
+    return seen >= kEvidence && is_right_from(judge, actual, source_of);
+  };
+  if (actual.rank() >= 2) {
+    const std::int64_t columns = shape.back();
+    const std::int64_t rows = shape[shape.size() - 2];
+    const std::int64_t area = rows * columns;
+    if (holds([&](std::int64_t i) { return i / area * area + i % columns * rows + i % area / columns; }))
+      return "the last two axes are transposed";
+  }
+  if (actual.rank() >= 4) {
+    const std::int64_t area = actual.strides()[1];
+    const std::int64_t image = actual.strides()[0];
+    if (holds([&](std::int64_t i) { return i / image * image + i % area * shape[1] + i % image / area; }))
+      return "transposed to channels last";
+  }
+  for (std::int64_t axis = actual.rank(); axis-- > 0;) {
+    const std::int64_t stride = actual.strides()[axis];
+    for (const std::int64_t shift : {1, -1, 2, -2}) {
+      const auto source_of = [&](std::int64_t i) {
+        const std::int64_t position = i / stride % shape[axis] + shift;
+        return position >= 0 && position < shape[axis] ? i + shift * stride : -1;
+      };
+      if (holds(source_of)) return text("shifted by {} along axis {}", shift, axis);
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+std::string transformation(const Judge& judge, const Tensor& actual, std::span<const Ruling> wrong) {
+  if (!is_real(actual.dtype()) && !is_integer(actual.dtype())) return "";
+  if (is_all_zeros(actual)) return "all zeros";
+  std::string found = nonfinite_pattern(judge.expected().tensor(), actual, wrong);
+  if (found.empty() && wrong.size() >= kEvidence) found = linear_pattern(judge, actual, wrong);
+  if (found.empty() && wrong.size() >= kEvidence) found = movement_pattern(judge, actual, wrong);
+  return found;
+}
+
+std::string confinement(const Shape& shape, std::span<const Ruling> wrong) {
+  const std::int64_t total = element_count(shape);
+  const auto count = std::ssize(wrong);
+  if (count == total) return "";
+  if (count == 1) return "a single element";
+  const auto rank = std::ssize(shape);
+  const Shape strides = dense_strides(shape);
+  const auto at = [&](const Ruling& ruling, std::int64_t axis) { return ruling.index / strides[axis] % shape[axis]; };
+  // Confined to this share of the tensor, where scattered errors would be so less than once in a hundred times.
+  const auto unlikely = [&](double share) { return share < 1 && std::pow(share, static_cast<double>(count)) < 1e-2; };
+  const auto share = [](std::int64_t part, std::int64_t whole) {
+    return static_cast<double>(part) / static_cast<double>(whole);
+  };
+
+  // Of the regions that hold every wrong element, the smallest says the most.
+  std::string found;
+  double smallest = 1;
+  const auto offer = [&](double size, std::string words) {
+    if (size >= smallest || !unlikely(size)) return;
+    smallest = size;
+    found = std::move(words);
+  };
+  for (std::int64_t axis = 0; axis < std::min<std::int64_t>(2, rank - 1); ++axis) {
+    const std::int64_t first = at(wrong.front(), axis);
+    if (!std::ranges::all_of(wrong, [&](const Ruling& ruling) { return at(ruling, axis) == first; })) continue;
+    offer(share(1, shape[axis]), axis == 0   ? text("only in batch item {}", first)
+                                 : rank >= 4 ? text("only in channel {}", first)
+                                             : text("only at index {} of axis 1", first));
+  }
+  if (rank >= 2 && std::ranges::all_of(wrong, [&](const Ruling& ruling) {
+        return at(ruling, rank - 1) == at(wrong.front(), rank - 1);
+      })) {
+    offer(share(1, shape.back()), text("only at index {} of the last axis", at(wrong.front(), rank - 1)));
+  }
+  if (const std::int64_t tail = total - wrong.front().index; 2 * tail <= total)
+    offer(share(tail, total), text("only in the tail: the last {} elements", tail));
+  if (rank >= 2) {
+    std::int64_t tail = 0;
+    for (const Ruling& ruling : wrong) tail = std::max(tail, shape.back() - at(ruling, rank - 1));
+    if (2 * tail <= shape.back())
+      offer(share(tail, shape.back()), text("only in the tail: the last {} of each row", tail));
+  }
+  if (rank >= 2) {
+    const std::int64_t first_axis = rank >= 4 ? 2 : rank - 2;
+    std::int64_t width = 0;
+    for (const Ruling& ruling : wrong) {
+      std::int64_t distance = total;
+      for (std::int64_t axis = first_axis; axis < rank; ++axis)
+        distance = std::min({distance, at(ruling, axis), shape[axis] - 1 - at(ruling, axis)});
+      width = std::max(width, distance + 1);
+    }
+    double inner = 1;
+    for (std::int64_t axis = first_axis; axis < rank; ++axis)
+      inner *= share(std::max<std::int64_t>(shape[axis] - 2 * width, 0), shape[axis]);
+    if (width <= 3) offer(1 - inner, "only at the border");
+  }
+  return found;
+}
+
+}  // namespace nodediff

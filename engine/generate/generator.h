@@ -1,0 +1,35 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/generate/sizes.h"
+#include "nodediff/result.h"
+
+namespace nodediff::inputs {
+
+/// One value per input of a graph, and where each came from. An absent value is still to be generated.
+struct InputSet {
+  Values values;
+  std::vector<InputSummary> summaries;
+};
+
+/// Makes seeded inputs that a model accepts and that exercise it.
+class Generator {
+ public:
+  Generator(const Graph& graph, Settings settings, std::uint64_t seed, Evaluate evaluate);
+
+  const Settings& settings() const { return settings_; }
+  /// The shapes that `complete` would give.
+  std::vector<Shape> shapes(const InputSet& given, const Sizes& sizes) const;
+  /// Fills in the absent values.
+  InputSet complete(InputSet given, const Sizes& sizes, int sample) const;
+
+ private:
+  const Graph& graph_;
+  Settings settings_;
+  std::uint64_t seed_;
+  Evaluate evaluate_;
+  std::vector<std::vector<Use>> uses_;
+};
+
+}  // namespace nodediff::inputs

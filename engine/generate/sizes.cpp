@@ -1,0 +1,242 @@
+#include "engine/generate/sizes.h"
+
+#include <algorithm>
+
+#include "engine/generate/symbols.h"
+#include "engine/ir/ops/linear.h"
+#include "engine/support/text.h"
+
+namespace nodediff::inputs {
+namespace {
+
+/// An input with this many elements per item gets a batch of 1.
+constexpr double kLargeItem = 1 << 16;
+
+/// The extent that a weight, or a constant operand, demands of one axis of an input of this rank.
+std::optional<std::int64_t> demanded_extent(const Use& use, std::int64_t axis, std::int64_t rank) {
+  const Node& node = *use.reading.node;
+  if (!use.same_shape || use.reading.position != 0 || node.inputs.size() < 2) return std::nullopt;
+  const Shape other = Probe({}).shape(use.reading.sibling(1)).value_or(Shape());
+  if (other.empty()) return std::nullopt;
+  const auto* conv = node.op.get_if<op::Conv>();
+  const auto* gemm = node.op.get_if<op::Gemm>();
+  const bool last = axis == rank - 1;
+  if (conv != nullptr && axis == 1 && other.size() > 1) return other[1] * conv->group;
+  if (gemm != nullptr && other.size() == 2 && last != gemm->transpose_a) return other[gemm->transpose_b ? 1 : 0];
+  if (node.op_type == "MatMul" && last) return other[other.size() < 2 ? 0 : other.size() - 2];
+  if (axis == 1 && (node.op_type == "ConvTranspose" || node.op_type == "BatchNormalization" ||
+                    node.op_type == "InstanceNormalization"))
+    return other.front();
+  if (last && (node.op_type == "LSTM" || node.op_type == "GRU" || node.op_type == "RNN")) return other.back();
+  const std::int64_t aligned = axis - rank + std::ssize(other);
+  const bool broadcasts = node.op.traits().elementwise || node.op_type == "LayerNormalization";
+  if (broadcasts && aligned >= 0 && other[aligned] > 1 && !node.op.traits().quantize && !node.op.traits().dequantize)
+    return other[aligned];
+  return std::nullopt;
+}
+
+std::vector<Dimension> dimensions_of(const Type& type, const std::vector<Use>& uses) {
+  if (type.dimensions) return *type.dimensions;
+  for (const Use& use : uses) {
+    if (!use.same_shape || !use.reading.node->op_type.starts_with("Conv")) continue;
+    if (const auto weights = Probe({}).shape(use.reading.sibling(1))) return std::vector<Dimension>(weights->size());
+  }
+  return std::vector<Dimension>(2);
+}
+
+class ShapeChooser {
+ public:
+  ShapeChooser(const Graph& graph, const std::vector<std::vector<Use>>& uses, const std::map<ValueId, Shape>& fixed,
+               const std::map<std::string, std::int64_t>& dims, const Sizes& sizes)
+      : graph_(graph), uses_(uses), fixed_(fixed), sizes_(sizes), known_(dims) {
+    for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+      const auto given = fixed.find(graph.inputs[i]);
+      const Type& type = graph.edges[graph.inputs[i]].type;
+      if (given != fixed.end() && type.dimensions) learn(graph.edges[graph.inputs[i]], given->second, dims);
+      if (given == fixed.end()) open_.push_back({i, dimensions_of(type, uses[i])});
+    }
+  }
+
+  std::vector<Shape> choose() {
+    for_each_open([&](Pending& input, std::size_t axis) { settle(input, axis, demanded(input, axis)); });
+    for_each_open([&](Pending& input, std::size_t axis) {
+      if (!is_derived(input, axis)) settle(input, axis, usual(input, axis));
+    });
+    for_each_open(
+        [&](Pending& input, std::size_t axis) { settle(input, axis, derived(input.dimensions[axis].symbol)); });
+
+    std::vector<Shape> shapes(graph_.inputs.size());
+    for (std::size_t i = 0; i < shapes.size(); ++i) {
+      if (fixed_.contains(graph_.inputs[i])) shapes[i] = fixed_.at(graph_.inputs[i]);
+    }
+    for (const Pending& input : open_) {
+      for (const Dimension& dimension : input.dimensions) shapes[input.position].push_back(dimension.size);
+    }
+    return shapes;
+  }
+
+ private:
+  struct Pending {
+    std::size_t position;
+    std::vector<Dimension> dimensions;
+  };
+
+  const Edge& edge_of(const Pending& input) const { return graph_.edges[graph_.inputs[input.position]]; }
+
+  void learn(const Edge& edge, const Shape& shape, const std::map<std::string, std::int64_t>& dims) {
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      const Dimension& dimension = (*edge.type.dimensions)[axis];
+      if (!dimension.is_open()) continue;
+      // Dimensions without a symbol most often agree from one input to the next too.
+      if (dimension.symbol.empty()) unnamed_.emplace(std::pair(shape.size(), axis), shape[axis]);
+      if (dimension.symbol.empty()) continue;
+      const std::int64_t size = known_.emplace(dimension.symbol, shape[axis]).first->second;
+      require(size == shape[axis] || !dims.contains(dimension.symbol), "--dim {}={} contradicts the shape {} of '{}'",
+              dimension.symbol, size, to_string(shape), edge.name);
+    }
+  }
+
+  template <class Visit>
+  void for_each_open(const Visit& visit) {
+    for (Pending& input : open_) {
+      for (std::size_t axis = 0; axis < input.dimensions.size(); ++axis) {
+        Dimension& dimension = input.dimensions[axis];
+        if (dimension.is_open() && known_.contains(dimension.symbol)) dimension.size = known_[dimension.symbol];
+        if (dimension.is_open()) visit(input, axis);
+      }
+    }
+  }
+
+  void settle(Pending& input, std::size_t axis, std::optional<std::int64_t> size) {
+    if (!size) return;
+    input.dimensions[axis].size = *size;
+    // Some exporters give every unknown dimension this one name.
+    const std::string& symbol = input.dimensions[axis].symbol;
+    if (!symbol.empty() && symbol != "?" && symbol != "None") known_[symbol] = *size;
+  }
+
+  std::optional<std::int64_t> demanded(const Pending& input, std::size_t axis) const {
+    for (const Use& use : uses_[input.position]) {
+      if (const auto size = demanded_extent(use, static_cast<std::int64_t>(axis), std::ssize(input.dimensions)))
+        return size;
+    }
+    return std::nullopt;
+  }
+
+  bool has_cache() const {
+    return std::ranges::any_of(symbols_of(graph_), [](const std::string& name) { return mentions(name, {"past"}); });
+  }
+
+  /// A mask covers the cache and the new tokens.
+  bool is_derived(const Pending& input, std::size_t axis) const {
+    const std::string& symbol = input.dimensions[axis].symbol;
+    return names_in(symbol) != std::vector{symbol} || (mentions(symbol, {"total"}) && has_cache());
+  }
+
+  std::int64_t derived(const std::string& symbol) {
+    const auto size_of = [&](const std::string& name) {
+      return known_.emplace(name, mentions(name, {"past"}) ? sizes_.past : sizes_.length).first->second;
+    };
+    if (const auto size = evaluate_symbol(symbol, size_of)) return std::max<std::int64_t>(*size, 0);
+    std::int64_t past = sizes_.past;
+    std::int64_t fresh = sizes_.length;
+    for (const auto& [name, size] : known_) {
+      if (mentions(name, {"past"})) past = size;
+    }
+    for (const Pending& input : open_) {
+      const bool tokens = is_integer(edge_of(input).type.dtype) && !mentions(edge_of(input).name, {"mask"});
+      if (tokens && input.dimensions.size() == 2 && !input.dimensions[1].is_open())
+        return past + input.dimensions[1].size;
+    }
+    for (const auto& [input, shape] : fixed_) {
+      if (is_integer(graph_.edges[input].type.dtype) && shape.size() == 2) fresh = shape[1];
+    }
+    return past + fresh;
+  }
+
+  static bool is_image(const Pending& input) {
+    const auto few = [](const Dimension& dimension) { return dimension.size >= 1 && dimension.size <= 4; };
+    return input.dimensions.size() == 4 &&
+           ((few(input.dimensions[1]) && input.dimensions[2].is_open() == input.dimensions[3].is_open()) ||
+            (few(input.dimensions[3]) && input.dimensions[1].is_open() == input.dimensions[2].is_open()));
+  }
+
+  std::int64_t batch() const {
+    if (sizes_.batch > 0) return sizes_.batch;
+    for (const Pending& input : open_) {
+      double item = 1;
+      for (std::size_t axis = 1; axis < input.dimensions.size(); ++axis) {
+        const Dimension& dimension = input.dimensions[axis];
+        item *= static_cast<double>(!dimension.is_open() ? dimension.size
+                                    : is_image(input)    ? sizes_.image
+                                                         : sizes_.length);
+      }
+      if (item >= kLargeItem) return 1;
+    }
+    return 2;
+  }
+
+  std::int64_t usual(const Pending& input, std::size_t axis) {
+    if (!batch_) {
+      batch_ = batch();
+      for (const Pending& other : open_) images_.push_back(is_image(other));
+    }
+    const std::string& symbol = input.dimensions[axis].symbol;
+    const std::size_t rank = input.dimensions.size();
+    if (symbol.empty() && unnamed_.contains({rank, axis})) return unnamed_.at({rank, axis});
+    if (mentions(symbol, {"past"})) return sizes_.past;
+    const bool named_length = mentions(symbol, {"seq", "len", "time", "frame", "token"});
+    const bool leads = axis == 0 && (rank > 1 || leads_elsewhere(symbol));
+    if (mentions(symbol, {"batch"}) || (leads && !named_length)) return *batch_;
+    if (images_[&input - open_.data()] && !named_length) return sizes_.image;
+    if (rank == 4 && axis == 1 && mentions(symbol, {"channel"})) return 3;
+    const bool tokens = is_integer(edge_of(input).type.dtype) && !mentions(edge_of(input).name, {"mask"});
+    return sizes_.single_step && tokens ? 1 : sizes_.length;
+  }
+
+  /// The only axis of a vector is the batch if it starts an input of higher rank too.
+  bool leads_elsewhere(const std::string& symbol) const {
+    return std::ranges::any_of(open_, [&](const Pending& other) {
+      const auto& declared = edge_of(other).type.dimensions;
+      return declared && declared->size() > 1 && declared->front().is_open() && declared->front().symbol == symbol;
+    });
+  }
+
+  const Graph& graph_;
+  const std::vector<std::vector<Use>>& uses_;
+  const std::map<ValueId, Shape>& fixed_;
+  const Sizes& sizes_;
+  std::map<std::string, std::int64_t> known_;
+  /// By rank and axis.
+  std::map<std::pair<std::size_t, std::size_t>, std::int64_t> unnamed_;
+  std::vector<Pending> open_;
+  /// Decided once, before the usual sizes hide which dimensions were open.
+  std::optional<std::int64_t> batch_;
+  std::vector<bool> images_;
+};
+
+}  // namespace
+
+std::vector<Sizes> sizes_to_try() {
+  std::vector<Sizes> all;
+  for (const std::int64_t batch : {0, 1}) {
+    all.push_back({.batch = batch});
+    all.push_back({.batch = batch, .single_step = true});
+    for (const std::int64_t length : {16, 8, 4, 2, 128, 512, 3000, 16000})
+      all.push_back({.batch = batch, .length = length, .past = std::min<std::int64_t>(8, length)});
+    for (const std::int64_t image : {256, 32, 28, 64, 128, 384, 512, 640})
+      all.push_back({.batch = batch, .image = image});
+    all.push_back({.batch = batch, .past = 0});
+  }
+  // Dimensions of different kinds may have to be equal, as in a square matrix.
+  for (const std::int64_t size : {8, 1}) all.push_back({.batch = size, .length = size, .past = size, .image = size});
+  return all;
+}
+
+std::vector<Shape> choose_shapes(const Graph& graph, const std::vector<std::vector<Use>>& uses,
+                                 const std::map<ValueId, Shape>& fixed, const std::map<std::string, std::int64_t>& dims,
+                                 const Sizes& sizes) {
+  return ShapeChooser(graph, uses, fixed, dims, sizes).choose();
+}
+
+}  // namespace nodediff::inputs

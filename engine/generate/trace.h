@@ -1,0 +1,69 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "nodediff/graph.h"
+
+// Follows an input through the nodes that only pass it on, to those that give it a meaning.
+
+namespace nodediff::inputs {
+
+/// A graph, with the node whose body it is.
+struct Frame {
+  const Graph* graph = nullptr;
+  const Node* owner = nullptr;
+  std::shared_ptr<const Frame> parent;
+};
+
+/// One input of one node.
+struct Reading {
+  std::shared_ptr<const Frame> frame;
+  const Node* node = nullptr;
+  std::size_t position = 0;
+
+  Reading sibling(std::size_t other) const { return {frame, node, other}; }
+  ValueId edge() const { return position < node->inputs.size() ? node->inputs[position] : kAbsent; }
+};
+
+struct Use {
+  Reading reading;
+  /// The Add, Sub, Mul and Div nodes on the way, in order.
+  std::vector<Reading> arithmetic;
+  /// It arrives with its shape unchanged, but for broadcasting.
+  bool same_shape = true;
+  /// The type that it arrives in.
+  DType dtype = DType::Undefined;
+};
+
+/// Every reading of the input, those that pass it on included.
+std::vector<Use> uses_of(const Graph& graph, ValueId input);
+
+/// The right outputs of a node, or none where they cannot be had.
+using Evaluate = std::function<Values(const Node& node, const Values& operands)>;
+
+/// Finds out about operands, by running as little as it must of the graph on placeholder inputs.
+class Probe {
+ public:
+  /// One per input of the graph. Those that are absent, and whatever depends on them, stay unknown.
+  Probe(Values placeholders, Evaluate evaluate)
+      : placeholders_(std::move(placeholders)), evaluate_(std::move(evaluate)) {}
+
+  /// These give nothing where the answer cannot be found.
+  Tensor tensor(const Reading& reading);
+  std::optional<Shape> shape(const Reading& reading);
+  std::optional<std::int64_t> extent(const Reading& reading, std::int64_t axis);
+
+ private:
+  Value value(const Reading& reading, int depth);
+
+  Values placeholders_;
+  Evaluate evaluate_;
+  std::map<const Node*, Values> results_;
+};
+
+}  // namespace nodediff::inputs

@@ -1,0 +1,164 @@
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "engine/ir/elements.h"
+#include "engine/ir/statistics.h"
+#include "engine/support/parallel.h"
+#include "engine/support/random.h"
+
+namespace nodediff {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr std::int64_t kSample = 2048;
+constexpr std::size_t kLanes = 16;
+
+/// Calls `use` with each chunk in order, while it returns true.
+template <class Use>
+bool all_chunks(const Tensor& tensor, const Use& use) {
+  std::array<double, kChunk> buffer;
+  for (std::int64_t begin = 0; begin < tensor.size(); begin += kChunk) {
+    const std::span chunk(buffer.data(), std::min(kChunk, tensor.size() - begin));
+    read_reals(tensor, begin, chunk);
+    if (!use(chunk)) return false;
+  }
+  return true;
+}
+
+/// Replaces what is not finite by 0, and counts the rest.
+NODEDIFF_VECTORISED std::int64_t keep_finite(std::span<double> values, double factor) {
+  std::int64_t count = 0;
+  for (double& value : values) {
+    count += std::fabs(value) < kInfinity ? 1 : 0;
+    value = std::fabs(value) < kInfinity ? value * factor : 0;
+  }
+  return count;
+}
+
+NODEDIFF_VECTORISED bool all_finite(std::span<const float> values) {
+  std::int32_t largest = 0;
+  for (const float value : values) largest = std::max(largest, std::bit_cast<std::int32_t>(value) & 0x7fffffff);
+  return largest < 0x7f800000;
+}
+
+NODEDIFF_VECTORISED void subtract(std::span<double> a, const double* b) {
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    const double difference = std::fabs(a[i] - b[i]);
+    const bool same = (a[i] == b[i]) | (std::isnan(a[i]) & std::isnan(b[i]));
+    a[i] = same ? 0 : difference < kInfinity ? difference : kInfinity;
+  }
+}
+
+NODEDIFF_VECTORISED void raise(std::span<float> values, const float* other) {
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = std::max(values[i], other[i]);
+}
+
+}  // namespace
+
+NODEDIFF_VECTORISED double total_of(std::span<const double> values) {
+  std::array<double, kLanes> lanes{};
+  std::size_t i = 0;
+  for (; i + kLanes <= values.size(); i += kLanes) {
+    for (std::size_t lane = 0; lane < kLanes; ++lane) lanes[lane] += values[i + lane];
+  }
+  double total = 0;
+  for (; i < values.size(); ++i) total += values[i];
+  for (const double lane : lanes) total += lane;
+  return total;
+}
+
+NODEDIFF_VECTORISED double squares_of(std::span<const double> values) {
+  std::array<double, kLanes> lanes{};
+  std::size_t i = 0;
+  for (; i + kLanes <= values.size(); i += kLanes) {
+    for (std::size_t lane = 0; lane < kLanes; ++lane) lanes[lane] += values[i + lane] * values[i + lane];
+  }
+  double total = 0;
+  for (; i < values.size(); ++i) total += values[i] * values[i];
+  for (const double lane : lanes) total += lane;
+  return total;
+}
+
+double rms(const Tensor& tensor) {
+  // The squares of float64 values can overflow, or all vanish.
+  for (const double factor : {1.0, 0x1p-600, 0x1p600}) {
+    double squares = 0;
+    std::int64_t count = 0;
+    all_chunks(tensor, [&](std::span<double> chunk) {
+      count += keep_finite(chunk, factor);
+      squares += squares_of(chunk);
+      return true;
+    });
+    if (std::isnormal(squares)) return std::sqrt(squares / static_cast<double>(count)) / factor;
+    if (tensor.dtype() != DType::Float64) break;
+  }
+  return 0;
+}
+
+double typical(const Tensor& tensor) {
+  std::vector<double> magnitudes;
+  const auto add = [&](double value) {
+    if (value != 0 && std::isfinite(value)) magnitudes.push_back(std::fabs(value));
+  };
+  if (tensor.size() > kSample) {
+    for (std::int64_t i = 0; i < kSample; ++i)
+      add(real_at(tensor, static_cast<std::int64_t>(mix(0, i) % tensor.size())));
+  }
+  if (magnitudes.size() < kSample / 16) {
+    magnitudes.clear();
+    all_chunks(tensor, [&](std::span<double> chunk) {
+      std::ranges::for_each(chunk, add);
+      return true;
+    });
+  }
+  if (magnitudes.empty()) return 0;
+  const auto middle = magnitudes.begin() + std::ssize(magnitudes) / 2;
+  std::ranges::nth_element(magnitudes, middle);
+  return std::min(rms(tensor), 4 * *middle);
+}
+
+Tensor deviation(const Tensor& a, const Tensor& b) {
+  const Tensor result(b.dtype() == DType::Float64 ? DType::Float64 : DType::Float32, b.shape());
+  parallel_for(b.size(), 64 * kChunk, [&](std::int64_t begin, std::int64_t end) {
+    std::array<double, kChunk> first;
+    std::array<double, kChunk> second;
+    for (; begin < end; begin += kChunk) {
+      const std::span chunk(first.data(), std::min(kChunk, end - begin));
+      read_reals(a, begin, chunk);
+      read_reals(b, begin, {second.data(), chunk.size()});
+      subtract(chunk, second.data());
+      write_reals(result, begin, chunk);
+    }
+  });
+  return result;
+}
+
+double relative_error(const Tensor& expected, const Tensor& actual) {
+  const double error = rms(deviation(actual, expected));
+  const double size = error == 0 ? 1 : rms(expected);
+  return size > 0 ? error / size : 1;
+}
+
+void raise_to(const Tensor& tensor, const Tensor& other) {
+  if (tensor.dtype() == DType::Float32) return raise(tensor.span<float>(), other.span<const float>().data());
+  std::ranges::transform(tensor.span<double>(), other.span<const double>(), tensor.span<double>().begin(),
+                         [](double a, double b) { return std::max(a, b); });
+}
+
+bool has_nonfinite(const Tensor& tensor) {
+  if (tensor.dtype() == DType::Float32) return !all_finite(tensor.span<const float>());
+  return is_real(tensor.dtype()) &&
+         !all_chunks(tensor, [](std::span<double> chunk) { return keep_finite(chunk, 1) == std::ssize(chunk); });
+}
+
+bool is_all_zeros(const Tensor& tensor) {
+  return tensor.size() > 0 && all_chunks(tensor, [](std::span<double> chunk) {
+           return std::ranges::count(chunk, 0.0) == std::ssize(chunk);
+         });
+}
+
+}  // namespace nodediff

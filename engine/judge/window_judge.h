@@ -1,0 +1,78 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "engine/judge/compare.h"
+#include "engine/reference/shadow.h"
+
+namespace nodediff {
+
+struct WindowVerdict {
+  /// Of all outputs, with the fault of the first that is wrong.
+  Comparison comparison;
+  /// The position of that output, and the judge that convicted it.
+  std::size_t output = 0;
+  std::shared_ptr<const Judge> judge;
+  /// The results follow a shadow that keeps halves in float32 more closely than they follow the reference.
+  bool carried_wider = false;
+  /// An output's shape depends on rounding, so its elements were not compared.
+  bool unsettled_shape = false;
+
+  bool passed() const { return comparison.passed(); }
+};
+
+/// Judges what a candidate made of several nodes by how far other legal roundings land. Shadows run only when they
+/// are needed, and serve every later call. Thread-safe.
+class WindowJudge {
+ public:
+  WindowJudge(const Scene& scene, std::vector<NodeId> nodes, std::vector<ValueId> outputs, Conditions conditions);
+
+  /// Takes one value per output. In a `hurry`, it gives up on an output that is far out after a few shadows.
+  WindowVerdict judge(const Values& actual, int shadows, bool hurry = false);
+  /// The finding for a failed verdict, without its nodes.
+  Finding describe(const WindowVerdict& verdict, const Values& actual) const;
+
+  const Values& expected() const { return expected_; }
+
+ private:
+  /// How far shadows have put one tensor from the reference.
+  struct Spread {
+    Tensor deviations;
+    double typical = 0;
+    void add(const Value& shadow, const Value& right, bool after_choice);
+  };
+
+  struct Output {
+    int shadows = 0;
+    Spread own;
+    /// The step that makes it, or that feeds the Dequantize that does; and the spread of that step's input.
+    NodeId step = kAbsent;
+    Spread before_step;
+    bool after_choice = false;
+    bool reshaped = false;
+    Value first_shadow;
+    std::shared_ptr<const Judge> judge;
+  };
+
+  bool is_inside(NodeId node) const;
+  NodeId step_behind(ValueId edge) const;
+  Criterion base_criterion(std::size_t output) const;
+  Criterion screen(std::size_t output) const;
+  Criterion allowance(std::size_t output) const;
+  bool interval(std::size_t output, Budget& budget) const;
+  void add_shadow(const std::vector<std::size_t>& outputs, int index);
+  void find_choices();
+
+  Scene scene_;
+  std::vector<NodeId> nodes_;
+  std::vector<ValueId> edges_;
+  Conditions conditions_;
+  Values expected_;
+  std::vector<Output> outputs_;
+  bool holds_halves_ = false;
+  std::mutex mutex_;
+};
+
+}  // namespace nodediff

@@ -1,0 +1,126 @@
+#include "engine/platform/files.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+
+#include "engine/support/text.h"
+
+namespace nodediff {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string cause() { return std::generic_category().message(errno); }
+
+struct Descriptor {
+  int number;
+  ~Descriptor() {
+    if (number >= 0) close(number);
+  }
+};
+
+bool write_all(int descriptor, std::string_view contents) {
+  while (!contents.empty()) {
+    const ssize_t written = write(descriptor, contents.data(), contents.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) contents.remove_prefix(written);
+  }
+  return true;
+}
+
+/// A pipe or a device, which is written in place because it cannot be replaced.
+bool is_stream(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_other(fs::status(path, ignored));
+}
+
+}  // namespace
+
+MappedFile::MappedFile(const std::string& path) {
+  const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  if (file.number < 0) fail("{}: {}", path, cause());
+  struct stat status {};
+  if (fstat(file.number, &status) != 0) fail("{}: {}", path, cause());
+  require(S_ISREG(status.st_mode), "{}: is {}", path,
+          S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
+  size_ = status.st_size;
+  if (size_ == 0) return;
+  data_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.number, 0);
+  if (data_ == MAP_FAILED) fail("{}: cannot be mapped: {}", path, cause());
+}
+
+MappedFile::~MappedFile() {
+  if (data_ != nullptr) munmap(data_, size_);
+}
+
+void MappedFile::release(std::string_view part) const {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const auto begin = static_cast<std::size_t>(part.data() - contents().data()) / page * page;
+  madvise(static_cast<char*>(data_) + begin, part.data() + part.size() - contents().data() - begin, MADV_DONTNEED);
+}
+
+std::string read_text(const std::string& path) {
+  const MappedFile file(path);
+  std::string_view contents = file.contents();
+  require(!contents.starts_with("\xff\xfe") && !contents.starts_with("\xfe\xff"), "{}: is UTF-16; save it as UTF-8",
+          path);
+  if (contents.starts_with("\xef\xbb\xbf")) contents.remove_prefix(3);
+  return std::string(contents);
+}
+
+void write_file(const std::string& path, std::string_view contents) {
+  if (path == "-") {
+    std::fflush(stdout);
+    if (!write_all(STDOUT_FILENO, contents)) fail("cannot write to standard output: {}", cause());
+    return;
+  }
+  if (is_stream(path)) {
+    const Descriptor stream{open(path.c_str(), O_WRONLY | O_CLOEXEC)};
+    if (stream.number < 0 || !write_all(stream.number, contents)) fail("{}: cannot be written: {}", path, cause());
+    return;
+  }
+  std::error_code error;
+  const fs::path target = fs::weakly_canonical(fs::absolute(path), error);
+  if (!error) fs::create_directories(target.parent_path(), error);
+  if (error) fail("{}: cannot be written: {}", path, error.message());
+  static std::atomic<unsigned> serial{0};
+  const fs::path partial = target.parent_path() / text(".nodediff-{}-{}.partial", getpid(), serial++);
+  const Descriptor file{open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)};
+  if (file.number < 0 || !write_all(file.number, contents) || rename(partial.c_str(), target.c_str()) != 0) {
+    const std::string why = cause();
+    unlink(partial.c_str());
+    fail("{}: cannot be written: {}", path, why);
+  }
+}
+
+void require_writable(const std::string& path, bool folder) {
+  if (!folder && (path == "-" || is_stream(path))) return;
+  require(!path.empty(), "an output path is empty");
+  std::error_code ignored;
+  require(folder || !fs::is_directory(path, ignored), "{}: cannot be written: it is a folder", path);
+  fs::path existing = folder ? fs::absolute(path) : fs::absolute(path).parent_path();
+  while (!fs::exists(existing, ignored) && existing.has_relative_path()) existing = existing.parent_path();
+  require(fs::is_directory(existing, ignored), "{}: cannot be written: {} is not a folder", path, existing.string());
+  std::string probe = (existing / ".nodediff-XXXXXX").string();
+  const Descriptor file{mkstemp(probe.data())};
+  if (file.number < 0) fail("{}: cannot be written: {}", path, cause());
+  unlink(probe.c_str());
+}
+
+std::string library_folder() {
+  Dl_info info{};
+  static const char anchor = 0;
+  dladdr(&anchor, &info);
+  return fs::weakly_canonical(fs::absolute(info.dli_fname)).parent_path().string();
+}
+
+}  // namespace nodediff

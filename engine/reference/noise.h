@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+#include "engine/reference/budget.h"
+
+namespace nodediff {
+
+/// Moves each element of a fresh, dense, real tensor by gain u scale + relative |y|, with a random sign.
+void add_noise(const Tensor& values, const Budget& budget, const Arithmetic& arithmetic, double gain, double relative,
+               std::uint64_t seed);
+
+}  // namespace nodediff

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "engine/search/candidate.h"
+
+namespace nodediff {
+
+/// One run of a body, as the reference made it.
+struct BodyRun {
+  NodeId owner = kAbsent;
+  const Graph* body = nullptr;
+  Values inputs;
+  std::int64_t iteration = 0;
+};
+
+struct NodePass {
+  /// In graph order. Of a long loop, only some iterations.
+  std::vector<BodyRun> bodies;
+  std::vector<std::string> warnings;
+};
+
+/// Runs each node alone, on the reference's inputs, on every candidate. The scene's reference must hold the graph's
+/// inputs, and is offered every value; those `wanted`, by edge, it may keep.
+NodePass run_node_pass(const Scene& scene, std::deque<Candidate>& candidates, const std::vector<bool>& wanted);
+
+}  // namespace nodediff

@@ -1,0 +1,88 @@
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "engine/search/check.h"
+
+namespace nodediff {
+namespace {
+
+int severity(Verdict verdict) {
+  return verdict == Verdict::Diverged ? 3 : verdict == Verdict::Unchecked ? 2 : verdict == Verdict::Covered ? 1 : 0;
+}
+
+void merge_node(NodeResult& all, NodeResult sample) {
+  if (severity(sample.verdict) > severity(all.verdict)) {
+    sample.producers = std::move(all.producers);
+    all = std::move(sample);
+  } else if (sample.verdict == all.verdict && all.verdict != Verdict::Diverged) {
+    all.score = std::max(all.score, sample.score);
+    all.max_abs = std::max(all.max_abs, sample.max_abs);
+    all.max_rel = std::max(all.max_rel, sample.max_rel);
+    all.drift = std::max(all.drift, sample.drift);
+    if (all.reason.empty()) all.reason = std::move(sample.reason);
+  }
+}
+
+/// Notes that differ only in the names before a colon, or the figures after a semicolon, say the same of another
+/// sample.
+void add_new(std::vector<std::string>& all, std::vector<std::string> more) {
+  const auto gist = [](std::string_view words) {
+    words = words.substr(0, words.find("; "));
+    const std::size_t colon = words.rfind(": ");
+    return colon == std::string_view::npos ? words : words.substr(colon);
+  };
+  for (std::string& words : more) {
+    if (std::ranges::none_of(all, [&](const std::string& known) { return gist(known) == gist(words); }))
+      all.push_back(std::move(words));
+  }
+}
+
+}  // namespace
+
+void merge_sample(CandidateResult& all, CandidateResult sample, int number) {
+  all.runs += sample.runs;
+  if (all.version.empty()) all.version = sample.version;
+  if (all.problem.empty()) all.problem = sample.problem;
+  if (all.losses.empty()) all.losses = std::move(sample.losses);
+  add_new(all.warnings, std::move(sample.warnings));
+  add_new(all.notes, std::move(sample.notes));
+
+  std::unordered_map<std::string, int> positions;
+  for (const NodeResult& node : all.nodes) positions.emplace(node.name, static_cast<int>(positions.size()));
+  std::vector<int> moved;
+  for (NodeResult& node : sample.nodes) {
+    const auto [found, added] = positions.emplace(node.name, static_cast<int>(all.nodes.size()));
+    moved.push_back(found->second);
+    for (int& producer : node.producers) producer = producer < std::ssize(moved) ? moved[producer] : found->second;
+    added ? all.nodes.push_back(std::move(node)) : merge_node(all.nodes[found->second], std::move(node));
+  }
+
+  std::unordered_set<std::string> blamed;
+  for (const Finding& finding : all.findings) blamed.insert(finding.nodes.begin(), finding.nodes.end());
+  for (Finding& finding : sample.findings) {
+    if (std::ranges::any_of(finding.nodes, [&](const std::string& node) { return blamed.contains(node); })) continue;
+    finding.sample = number;
+    all.findings.push_back(std::move(finding));
+  }
+  std::ranges::stable_sort(all.findings, {}, [&](const Finding& finding) {
+    return finding.nodes.empty() ? -1 : positions[finding.nodes[0]];
+  });
+}
+
+Status status_of(const CandidateResult& candidate, bool allow_unchecked) {
+  if (!candidate.findings.empty()) return Status::Diverged;
+  const auto unchecked = std::ranges::count(candidate.nodes, Verdict::Unchecked, &NodeResult::verdict);
+  // With not one node checked there is nothing to call a pass.
+  const bool tolerated = allow_unchecked && unchecked < std::ssize(candidate.nodes);
+  return !candidate.problem.empty() || (unchecked > 0 && !tolerated) ? Status::Inconclusive : Status::Pass;
+}
+
+Status status_of(std::span<const CandidateResult> candidates) {
+  if (std::ranges::count(candidates, Status::Diverged, &CandidateResult::status) > 0) return Status::Diverged;
+  const bool clean = !candidates.empty() &&
+                     std::ranges::count(candidates, Status::Pass, &CandidateResult::status) == std::ssize(candidates);
+  return clean ? Status::Pass : Status::Inconclusive;
+}
+
+}  // namespace nodediff

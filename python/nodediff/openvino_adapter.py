@@ -18,13 +18,18 @@ def main() -> None:
     import openvino
 
     core = openvino.Core()
-    version = "OpenVINO " + openvino.get_version().split("-")[0]
-    capabilities = core.get_property(options.device, "OPTIMIZATION_CAPABILITIES")
-    if {"f32": "FP32", "bf16": "BF16", "f16": "FP16"}[options.precision] not in capabilities:
+    settings = {"INFERENCE_PRECISION_HINT": options.precision}
+
+    # The hint is only a wish. A device that lacks the precision either emulates it or takes another.
+    x = openvino.opset13.parameter([2, 2], openvino.Type.f32)
+    probe = openvino.Model([openvino.opset13.matmul(x, x, transpose_a=False, transpose_b=False)], [x])
+    used = core.compile_model(probe, options.device, settings).get_property("INFERENCE_PRECISION_HINT").get_type_name()
+    version = f"OpenVINO {openvino.get_version().split('-')[0]} in {used}"
+    if used != options.precision:
         version += f" (this {options.device} has no {options.precision})"
 
     def load(model: Model) -> Run:
-        compiled = core.compile_model(model.path, options.device, {"INFERENCE_PRECISION_HINT": options.precision})
+        compiled = core.compile_model(model.path, options.device, settings)
         for port in (*compiled.inputs, *compiled.outputs):
             kind = port.get_element_type()
             if kind.bitwidth < 8 or kind.get_type_name().startswith(("bf16", "f8")):

@@ -1,9 +1,17 @@
-"""Defaults for what scripts/test exports, so that pytest also runs directly in any checkout."""
+"""Defaults for what scripts/test exports, so that pytest also runs directly in any checkout, however it is started."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
+
+# ONNX Runtime's wheels report to their makers unless this is set before they load.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+# A shell starts a background job with SIGINT ignored, and every child would inherit that. A handler is not inherited.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, lambda *_: None)
 
 pytest.register_assert_rewrite("support")
 

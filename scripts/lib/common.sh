@@ -4,6 +4,9 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 cache=$(realpath -m "${NODEDIFF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/nodediff}")
 
+# ONNX Runtime's wheels report to their makers unless this is set before they load.
+export ORT_DISABLE_TELEMETRY=1
+
 if [[ ${NODEDIFF_SANITIZE:-0} == 1 ]]; then
   sanitize=ON
   build=$root/build-sanitize

@@ -19,7 +19,8 @@ install(CODE "set(source [[${PROJECT_SOURCE_DIR}]])
 install(EXPORT nodediff NAMESPACE nodediff:: FILE nodediff-targets.cmake DESTINATION lib/cmake/nodediff
         COMPONENT development)
 configure_file(cmake/nodediff-config.cmake.in nodediff-config.cmake @ONLY)
-write_basic_package_version_file(nodediff-config-version.cmake COMPATIBILITY SameMinorVersion)
+# Every release builds the programs that were written for an earlier one.
+write_basic_package_version_file(nodediff-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/nodediff-config.cmake ${PROJECT_BINARY_DIR}/nodediff-config-version.cmake
         DESTINATION lib/cmake/nodediff COMPONENT development)
 

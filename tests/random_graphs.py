@@ -111,6 +111,30 @@ class Builder:
         x = self.node("DequantizeLinear", self.node("QuantizeLinear", x, scale, zero), scale, zero)
         return x if self.dtype == np.float32 else self.node("Cast", x, to=self.to)
 
+    def integer_weights(self, *shape, terms):
+        codes = self.constant(self.rng.integers(-127, 128, shape), np.int8)
+        return self.node("DequantizeLinear", codes, self.constant(1 / 73 / terms**0.5), self.constant(0, np.int8))
+
+    def integer_conv(self, x):
+        size, group = self.choice(1, 3), self.choice(1, 2, 8)
+        weights = self.integer_weights(8, 8 // group, size, size, terms=8 // group * size * size)
+        return self.quantise(self.node("Conv", x, weights, pads=[size // 2] * 4, group=group))
+
+    def integer_linear(self, x):
+        return self.quantise(self.node("MatMul", x, self.integer_weights(6, 6, terms=6)))
+
+    def model(self):
+        return make_model(self.nodes, {"x": np.zeros(SHAPE, self.dtype)}, constants=self.constants, opset=17)
+
+
+def random_quantised_graph(seed):
+    """As a quantiser writes it: weights are stored as integers, and each layer lies between two quantisations."""
+    builder = Builder(seed, np.float32)
+    x = builder.quantise("x")
+    for _ in range(builder.rng.integers(1, 5)):
+        x = builder.choice(builder.integer_conv, builder.integer_conv, builder.integer_linear)(x)
+    return builder.model()
+
 
 def random_graph(seed, dtype):
     builder = Builder(seed, dtype)
@@ -118,4 +142,4 @@ def random_graph(seed, dtype):
     layers = [*names.split(), "move", "clip", *(["step", "select", "rank", "quantise"] if seed % 2 else [])]
     for _ in range(builder.rng.integers(3, 16)):
         builder.tensors.append(getattr(builder, builder.choice(*layers))(builder.tensors[-1]))
-    return make_model(builder.nodes, {"x": np.zeros(SHAPE, dtype)}, constants=builder.constants, opset=17)
+    return builder.model()

@@ -5,8 +5,9 @@ The evidence for a finding is independent of the reference: ONNX Runtime must al
 
 import pytest
 
-from onnx_suite import cases, run_case
+from onnx_suite import DATA, SETS, cases, run_case
 from support import check
+from zoo_support import reported
 
 #: What ONNX Runtime 1.24.2 gets wrong.
 FINDINGS = {
@@ -21,12 +22,26 @@ FINDINGS = {
     "node/test_maxunpool_export_with_output_shape": "reads the indices as positions in output_shape",
 }
 
+#: For each set, the fewest cases that must pass with every node checked, and the fewest operators that they hold.
+#: A case that either side cannot run raises no alarm, but proves nothing. Both ONNX and ONNX Runtime are pinned.
+FLOORS = {"node": (1535, 174), "simple": (14, 11), "pytorch-converted": (59, 18), "pytorch-operator": (24, 23)}
 
-@pytest.mark.parametrize("case", [pytest.param(case, id=case.name) for case in cases() if case.name not in FINDINGS])
-def test_no_false_alarm(case):
-    status, report = check(case.folder, "-c", "ort", "--threads", 1)
-    assert report["candidates"][0]["findings"] == []
-    assert status in (0, 3)
+
+@pytest.mark.parametrize("name", SETS)
+def test_no_false_alarm_in_all_that_can_be_checked(name, tmp_path):
+    models = reported("zoo", DATA / name, "-c", "ort", "--state", tmp_path, timeout=1200).report["models"]
+    results = {f"{name}/{model['model']}": model for model in models}
+    assert set(results) == {case.name for case in cases() if case.name.startswith(f"{name}/")}
+    assert {case: model["error"] for case, model in results.items() if "error" in model} == {}
+    on_ort = {case: model["candidates"][0] for case, model in results.items()}
+    assert {case for case, result in on_ort.items() if result["findings"]} == FINDINGS.keys() & results.keys()
+    assert {case for case, model in results.items() if model["status"] == "diverged"} <= FINDINGS.keys()
+
+    passed = [result for result in on_ort.values() if result["status"] == "pass" and result["runs"] > 0]
+    operators = {node["op"] for result in passed for node in result["nodes"] if node["verdict"] == "match"}
+    fewest_cases, fewest_operators = FLOORS[name]
+    assert len(passed) >= fewest_cases
+    assert len(operators) >= fewest_operators
 
 
 @pytest.mark.parametrize("name", FINDINGS)

@@ -1,4 +1,7 @@
-"""For the tests on trained and large models, which run only with NODEDIFF_TRAINED=1, since they download gigabytes."""
+"""For the tests on trained and large models, which download them and so run only when asked to.
+
+NODEDIFF_TRAINED=1 runs all, which takes gigabytes. NODEDIFF_TRAINED=direct runs those on the two that need no PyTorch.
+"""
 
 import os
 import subprocess
@@ -9,7 +12,9 @@ import pytest
 
 from support import ROOT, check
 
-opt_in = pytest.mark.skipif(os.environ.get("NODEDIFF_TRAINED") != "1", reason="set NODEDIFF_TRAINED=1 to fetch models")
+ASKED = os.environ.get("NODEDIFF_TRAINED")
+opt_in = pytest.mark.skipif(ASKED != "1", reason="set NODEDIFF_TRAINED=1 to fetch models")
+opt_in_direct = pytest.mark.skipif(ASKED not in ("1", "direct"), reason="set NODEDIFF_TRAINED=direct to fetch two")
 
 
 @cache

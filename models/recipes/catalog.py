@@ -30,6 +30,12 @@ TRAINED = {
     "whisper-encoder": _recipe("speech.whisper_encoder"),
 }
 
+# models/fetch tells by the prefix that these need no PyTorch.
+DIRECT = {
+    "direct/resnet18": _recipe("direct.resnet18"),
+    "direct/minilm": _recipe("direct.minilm"),
+}
+
 CONVERTED = {
     "resnet18-f16": _recipe("conversions.to_float16", "resnet18"),
     "minilm-f16": _recipe("conversions.to_float16", "minilm"),
@@ -53,5 +59,5 @@ TINY = {
     for exporter in EXPORTERS
 }
 
-RECIPES = TRAINED | CONVERTED | OTHERS | TINY
-GROUPS = {"trained": TRAINED, "converted": CONVERTED, "architectures": TINY, "all": RECIPES}
+RECIPES = TRAINED | DIRECT | CONVERTED | OTHERS | TINY
+GROUPS = {"trained": TRAINED, "direct": DIRECT, "converted": CONVERTED, "architectures": TINY, "all": RECIPES}

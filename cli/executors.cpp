@@ -5,27 +5,20 @@
 namespace nodediff::cli {
 namespace {
 
-class Executors final : public Command {
- public:
-  void declare(Options& options) override {
-    options.flag("--operators", operators_, "List the operators that the built-in executors have kernels for");
-  }
+int executors_command(const Parse& parse) {
+  bool operators = false;
+  parse({{"--operators", "", operators, "List the operators that the built-in executors have kernels for"}});
+  write_file("-", operators ? show_operators() : show_executors());
+  return 0;
+}
 
-  int run() override {
-    write_file("-", operators_ ? show_operators() : show_executors());
-    return 0;
-  }
-
- private:
-  bool operators_ = false;
-};
-
-const Subcommand<Executors> kExecutors{{
+const Subcommand kExecutors({
     .name = "executors",
     .summary = "List what can run on this machine, and why the rest cannot",
     .examples = {"executors", "executors --operators"},
     .order = 200,
-}};
+    .run = executors_command,
+});
 
 }  // namespace
 }  // namespace nodediff::cli

@@ -15,14 +15,9 @@ namespace {
 constexpr int kBadInput = 2;
 constexpr int kInconclusive = 3;
 
-struct Entry {
-  CommandInfo info;
-  std::unique_ptr<Command> command;
-};
-
-std::vector<Entry>& registry() {
-  static std::vector<Entry> entries;
-  return entries;
+std::vector<Command>& registry() {
+  static std::vector<Command> commands;
+  return commands;
 }
 
 std::string examples_text(const std::vector<std::string>& examples) {
@@ -35,8 +30,8 @@ std::string overview() {
   std::string help =
       "Finds the node at which an executor goes wrong on an ONNX model.\n\n"
       "Usage: nodediff COMMAND [OPTIONS]\n\nCommands:\n";
-  for (const Entry& entry : registry()) {
-    if (!entry.info.summary.empty()) help += text("  {:<11}{}\n", entry.info.name, entry.info.summary);
+  for (const Command& command : registry()) {
+    if (!command.summary.empty()) help += text("  {:<11}{}\n", command.name, command.summary);
   }
   return help +
          "\nExit status: 0 checked and clean, 1 a finding, 2 bad usage or input, 3 inconclusive.\n"
@@ -44,11 +39,11 @@ std::string overview() {
          examples_text({"check model.onnx"}) + "\n";
 }
 
-Entry& find_command(const std::string& name) {
+const Command& find_command(const std::string& name) {
   std::vector<std::string> names{"--help", "--version"};
-  for (Entry& entry : registry()) {
-    if (entry.info.name == name) return entry;
-    if (!entry.info.summary.empty()) names.push_back(entry.info.name);
+  for (const Command& command : registry()) {
+    if (command.name == name) return command;
+    if (!command.summary.empty()) names.push_back(command.name);
   }
   require(!name.ends_with(".onnx"), "a command must come first; did you mean 'nodediff check {}'?", shell_quote(name));
   const std::string nearest = suggestion(name, names);
@@ -72,8 +67,30 @@ void reject_extras(const CLI::App& app) {
   if (!extras.empty()) fail("unexpected argument '{}'; see '{} --help'", extras.front(), app.get_name());
 }
 
-int run_command(Entry& entry, std::vector<std::string> words) {
-  CLI::App app(entry.info.summary, "nodediff " + entry.info.name);
+void declare(CLI::App& app, const Option& option, Words& given) {
+  const bool positional = !option.names.starts_with('-');
+  const bool single = option.field.form == Field::Form::Single;
+  const auto keep = [=, &given, name = option.name()](const Words& values) {
+    if (single && !positional) {
+      require(values.size() == 1, "{} is given more than once", name);
+      require(!values[0].empty() && !values[0].starts_with("--"), "{} needs a value", name);
+    }
+    option.field.set(values, name);
+    given.push_back(name);
+    return true;
+  };
+  if (option.field.form == Field::Form::Flag) {
+    app.add_flag_callback(option.names, [keep] { keep({""}); }, option.help)->group(option.heading);
+    return;
+  }
+  CLI::Option* added = app.add_option(option.names, CLI::callback_t(keep), option.help);
+  added->required(positional || option.has(Option::Required))->option_text(positional ? " " : option.placeholder);
+  if (!positional) added->take_all()->group(option.heading);
+  if (positional && !single) added->expected(1, -1)->allow_extra_args();
+}
+
+int run_command(const Command& command, std::vector<std::string> words) {
+  CLI::App app(command.summary, "nodediff " + command.name);
   app.allow_extras();
   app.set_help_flag("-h,--help", "Print this help")->group("Options");
   const auto formatter = app.get_formatter();
@@ -83,27 +100,29 @@ int run_command(Entry& entry, std::vector<std::string> words) {
   formatter->enable_description_formatting(false);
   formatter->label("POSITIONALS", "Arguments");
   formatter->label("REQUIRED", "(required)");
-  Options options(app);
-  entry.command->declare(options);
+  Words given;
   try {
-    std::ranges::reverse(words);
-    app.parse(words);
+    return command.run([&](const Options& options) {
+      for (const Option& option : options) declare(app, option, given);
+      std::ranges::reverse(words);
+      app.parse(words);
+      reject_extras(app);
+      return given;
+    });
   } catch (const CLI::CallForHelp&) {
     std::string help = app.help();
     help.replace(help.find("\n" + app.get_name()) + 1, 0, "Usage: ");
     while (help.find("\n\n\n") != std::string::npos) help.erase(help.find("\n\n\n"), 1);
-    std::printf("%s\n%s\n", help.c_str(), examples_text(entry.info.examples).c_str());
+    std::printf("%s\n%s\n", help.c_str(), examples_text(command.examples).c_str());
     return 0;
   } catch (const CLI::ParseError& error) {
     reject_extras(app);
     fail("{}; see '{} --help'", error.what(), app.get_name());
   }
-  reject_extras(app);
-  return entry.command->run();
 }
 
 int dispatch(const std::vector<std::string>& words) {
-  std::ranges::sort(registry(), {}, [](const Entry& entry) { return entry.info.order; });
+  std::ranges::sort(registry(), {}, &Command::order);
   if (words.empty()) {
     std::fputs(overview().c_str(), stderr);
     return kBadInput;
@@ -127,61 +146,7 @@ int complain(std::string_view message, int status) {
 
 }  // namespace
 
-void Options::positional(const std::string& name, std::string& to, const std::string& help) {
-  app_.add_option(name, to, help)->required()->option_text(" ");
-}
-
-void Options::positional(const std::string& name, std::vector<std::string>& to, const std::string& help) {
-  const auto keep = [&to](const CLI::results_t& values) {
-    to = values;
-    return true;
-  };
-  app_.add_option(name, CLI::callback_t(keep), help)->expected(1, -1)->allow_extra_args()->required()->option_text(" ");
-}
-
-void Options::option(const std::string& names, const std::string& placeholder, std::string& to,
-                     const std::string& help) {
-  const auto keep = [&to, name = names.substr(names.find("--"))](const std::string& value) {
-    require(!value.empty() && !value.starts_with("--"), "{} needs a value", name);
-    to = value;
-  };
-  option(names, placeholder, keep, help);
-}
-
-void Options::option(const std::string& names, const std::string& placeholder, std::vector<std::string>& to,
-                     const std::string& help) {
-  const auto keep = [&to](const CLI::results_t& values) {
-    to = values;
-    return true;
-  };
-  app_.add_option(names, CLI::callback_t(keep), help)->take_all()->option_text(placeholder)->group(heading_);
-}
-
-void Options::option(const std::string& names, const std::string& placeholder,
-                     const std::function<void(const std::string&)>& parse, const std::string& help) {
-  const auto keep = [parse, name = names.substr(names.find("--"))](const CLI::results_t& values) {
-    require(values.size() == 1, "{} is given more than once", name);
-    parse(values.front());
-    return true;
-  };
-  app_.add_option(names, CLI::callback_t(keep), help)->take_all()->option_text(placeholder)->group(heading_);
-}
-
-void Options::required(const std::string& names, const std::string& placeholder, std::string& to,
-                       const std::string& help) {
-  option(names, placeholder, to, help + " (required)");
-  app_.get_options().back()->required();
-}
-
-void Options::flag(const std::string& names, bool& to, const std::string& help) {
-  app_.add_flag_callback(
-          names, [&to] { to = true; }, help)
-      ->group(heading_);
-}
-
-void add_command(CommandInfo info, std::unique_ptr<Command> command) {
-  registry().push_back({std::move(info), std::move(command)});
-}
+Subcommand::Subcommand(Command command) { registry().push_back(std::move(command)); }
 
 }  // namespace nodediff::cli
 

@@ -6,31 +6,24 @@
 namespace nodediff::cli {
 namespace {
 
-class Show final : public Command {
- public:
-  void declare(Options& options) override {
-    options.positional("FILE", path_, "A model, a tensor file, or a folder of tensors");
-    options.option("--tensor", "NAME", tensor_, "Only this tensor, or this constant of a model");
-    options.flag("--all", all_, "Every element, however many");
-  }
+int show_command(const Parse& parse) {
+  std::string path;
+  std::string tensor;
+  bool all = false;
+  parse({{"FILE", "", path, "A model, a tensor file, or a folder of tensors"},
+         {"--tensor", "NAME", tensor, "Only this tensor, or this constant of a model"},
+         {"--all", "", all, "Every element, however many"}});
+  write_file("-", show_file(path, tensor, all));
+  return 0;
+}
 
-  int run() override {
-    write_file("-", show_file(path_, tensor_, all_));
-    return 0;
-  }
-
- private:
-  std::string path_;
-  std::string tensor_;
-  bool all_ = false;
-};
-
-const Subcommand<Show> kShow{{
+const Subcommand kShow({
     .name = "show",
     .summary = "Print a model's typed graph, or tensors with their statistics",
     .examples = {"show model.onnx", "show batch.npz --tensor input_ids"},
     .order = 40,
-}};
+    .run = show_command,
+});
 
 }  // namespace
 }  // namespace nodediff::cli

@@ -4,35 +4,29 @@
 namespace nodediff::cli {
 namespace {
 
-class Zoo final : public Command {
- public:
-  void declare(Options& options) override { add_zoo_options(options, request_, paths_); }
+int zoo_command(const Parse& parse) {
+  zoo::ZooRequest request;
+  ReportPaths paths;
+  request.given = parse(options_of(request) + options_of(paths));
+  return run_and_report(request, paths, [&](const zoo::ZooProgress& progress) {
+    return zoo::run_zoo(request, zoo::collect(request), progress);
+  });
+}
 
-  int run() override {
-    return run_and_report(request_, paths_, [this](const zoo::ZooProgress& progress) {
-      return zoo::run_zoo(request_, zoo::collect(request_.paths, request_.check), progress);
-    });
-  }
+int worker_command(const Parse& parse) {
+  parse({});
+  return zoo::serve_checks();
+}
 
- private:
-  zoo::ZooRequest request_;
-  ReportPaths paths_;
-};
-
-class Worker final : public Command {
- public:
-  void declare(Options& /*options*/) override {}
-  int run() override { return zoo::serve_checks(); }
-};
-
-const Subcommand<Zoo> kZoo({
+const Subcommand kZoo({
     .name = "zoo",
     .summary = "Check every model under some folders, or in a suite file",
     .examples = {"zoo models/ --timeout 300 --html zoo.html", "zoo suite.toml --shard 1/4 --json shard-1.json"},
     .order = 50,
+    .run = zoo_command,
 });
 
-const Subcommand<Worker> kWorker({.name = "worker"});
+const Subcommand kWorker({.name = "worker", .run = worker_command});
 
 }  // namespace
 }  // namespace nodediff::cli

@@ -5,7 +5,6 @@
 #include <csignal>
 #include <cstdio>
 
-#include "cli/options.h"
 #include "cli/progress.h"
 #include "engine/platform/files.h"
 #include "engine/support/text.h"
@@ -21,28 +20,6 @@ void on_interrupt(int signal) {
 }
 
 }  // namespace
-
-void add_zoo_options(Options& options, zoo::ZooRequest& request, ReportPaths& paths) {
-  options.positional("PATH", request.paths, "Folders to search, models, or suites in TOML");
-  options.heading("Running");
-  const auto jobs = [&request](const std::string& number) {
-    const long long count = parse_integer(number, "--jobs");
-    require(count >= 1 && count <= 1024, "--jobs must be from 1 to 1024, not {}", number);
-    request.jobs = static_cast<int>(count);
-  };
-  const auto shard = [&request](const std::string& typed) { request.shard = zoo::Shard::parse(typed); };
-  options.option("-j,--jobs", "N", jobs,
-                 "Models at once, which share --threads and --memory (default: one per thread)");
-  options.option("--shard", "I/N", shard, "Check only the Ith of N parts, from 1; 'nodediff report' merges them");
-  options.flag("--resume", request.resume, "Keep the saved results of this run that still hold, and do the rest");
-  options.option("--state", "DIR", request.state, "Where results are saved (default ~/.cache/nodediff/results)");
-  add_check_options(options, request.check);
-  add_input_options(options, request.check.inputs);
-  add_limit_options(options, request.check.threads, request.check.memory, request.check.timeout,
-                    "How long one model may take (default 3600)");
-  add_output_options(options, paths);
-  options.option("--repro", "DIR", request.check.repro, "A small model for each finding, in a folder per model");
-}
 
 int run_and_report(zoo::ZooRequest& request, const ReportPaths& paths,
                    const std::function<ZooResult(const zoo::ZooProgress&)>& run) {

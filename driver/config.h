@@ -11,4 +11,7 @@ namespace nodediff {
 /// an unknown key, operator, node or arithmetic.
 CheckSettings settings_of(const CheckRequest& request, const Graph& graph);
 
+/// What --allow takes.
+std::vector<std::string> allow_names();
+
 }  // namespace nodediff

@@ -10,7 +10,8 @@
 
 namespace nodediff {
 
-/// Everything that `nodediff check` can be told, but for where its reports go.
+/// Everything that `nodediff check` can be told, but for where its reports go. A member reaches a zoo's workers by its
+/// row in driver/options/table.cpp.
 struct CheckRequest {
   /// A .onnx file or a test-data folder.
   std::string model;

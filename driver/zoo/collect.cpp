@@ -3,7 +3,7 @@
 #include <map>
 
 #include "driver/report/escape.h"
-#include "driver/zoo/job.h"
+#include "driver/zoo/zoo.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"
 
@@ -47,7 +47,8 @@ Job job_of(const fs::path& model, std::string name, const fs::path& origin, cons
   return job;
 }
 
-std::vector<Job> jobs_in(const std::string& path, const CheckRequest& shared, std::set<std::string>& searched) {
+std::vector<Job> jobs_in(const std::string& path, const ZooRequest& request, std::set<std::string>& searched) {
+  const CheckRequest& shared = request.check;
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   require(!error, "{}: {}", path, error.message());
@@ -57,7 +58,7 @@ std::vector<Job> jobs_in(const std::string& path, const CheckRequest& shared, st
     return {job_of(path, whole.filename(), whole.parent_path(), shared)};
   }
   searched.insert(valid_utf8(whole.filename().string()));
-  if (suite) return read_suite(path, shared);
+  if (suite) return read_suite(path, request);
   std::vector<Job> jobs;
   for (const std::string& name : find_models(path)) jobs.push_back(job_of(fs::path(path) / name, name, whole, shared));
   require(!jobs.empty(), "{}: holds no .onnx file", path);
@@ -99,13 +100,13 @@ std::vector<std::string> find_models(const std::string& folder) {
   return found;
 }
 
-Collection collect(const std::vector<std::string>& paths, const CheckRequest& shared) {
+Collection collect(const ZooRequest& request) {
   Collection collection;
   std::map<std::string, std::vector<std::pair<std::string, Job>>> by_name;
   std::set<fs::path> seen;
-  for (const std::string& path : paths) {
+  for (const std::string& path : request.paths) {
     if (!path.empty() && !seen.insert(normal(path)).second) continue;
-    for (Job& job : jobs_in(path, shared, collection.searched)) {
+    for (Job& job : jobs_in(path, request, collection.searched)) {
       const std::string name = job.name;
       const bool from_suite = path.ends_with(".toml");
       const fs::path longer = from_suite ? fs::path(path) / name : fs::path(job.request.model).lexically_normal();
@@ -119,7 +120,7 @@ Collection collect(const std::vector<std::string>& paths, const CheckRequest& sh
     for (auto& [longer, job] : namesakes) {
       job.name = valid_utf8(namesakes.size() > 1 ? longer : name);
       job.origin = valid_utf8(job.origin);
-      if (!shared.repro.empty()) job.request.repro = repro_folder(shared.repro, job.name);
+      if (!job.request.repro.empty()) job.request.repro = repro_folder(job.request.repro, job.name);
       require(sorted.emplace(job.name, job).second, "two models would be named '{}'; name them in a suite", job.name);
     }
   }

@@ -3,13 +3,15 @@
 #include <optional>
 #include <set>
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include "driver/options/words.h"
 #include "driver/request.h"
 #include "nodediff/result.h"
 
 namespace nodediff::zoo {
+
+struct ZooRequest;
 
 /// Findings that a suite accepts. A part that is empty matches any finding.
 struct Acceptance {
@@ -39,9 +41,8 @@ struct Collection {
   std::set<std::string> searched;
 };
 
-/// The models in these files, folders and suites, each to be checked as `shared` says. Throws Error if a path holds
-/// none.
-Collection collect(const std::vector<std::string>& paths, const CheckRequest& shared);
+/// The models in the request's files, folders and suites. Throws Error if a path holds none.
+Collection collect(const ZooRequest& request);
 
 /// A folder with model.onnx and test_data_set_N.
 bool is_test_folder(const std::string& path);
@@ -49,11 +50,7 @@ bool is_test_folder(const std::string& path);
 /// The models and test-data folders under a folder, relative to it and sorted.
 std::vector<std::string> find_models(const std::string& folder);
 
-/// Reads a TOML suite. A model's own keys outrank `shared`, which outranks the suite's defaults.
-std::vector<Job> read_suite(const std::string& path, const CheckRequest& shared);
-
-/// A request as it goes to a worker, and back.
-std::string encode(const CheckRequest& request);
-CheckRequest decode(std::string_view bytes);
+/// Reads a TOML suite. A model's own keys outrank the options that were given, which outrank the suite's defaults.
+std::vector<Job> read_suite(const std::string& path, const ZooRequest& request);
 
 }  // namespace nodediff::zoo

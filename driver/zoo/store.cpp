@@ -9,8 +9,9 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "driver/options/table.h"
+#include "driver/options/words.h"
 #include "driver/report/report.h"
-#include "driver/zoo/job.h"
 #include "engine/platform/files.h"
 #include "engine/support/text.h"
 #include "executors/spec.h"
@@ -150,18 +151,14 @@ std::string Store::contents_of_executor(const std::string& spec) {
 }
 
 std::string Store::key_of(CheckRequest request, std::string_view versions) {
-  request.threads = 0;
-  request.memory = 0;
-  request.timeout = 0;
-  std::vector<std::string> parts{program_,
-                                 encode(request),
-                                 std::string(versions),
-                                 contents_of_model(request.model),
-                                 contents_of_model(request.candidate_model),
-                                 contents_of(request.inputs.path),
-                                 contents_of(request.config),
-                                 contents_of_executor(request.reference)};
-  for (const std::string& spec : request.candidates) parts.push_back(contents_of_executor(spec));
+  Words parts{program_, encode(request, Option::Limit), std::string(versions)};
+  for (const Option& option : members_of(request)) {
+    for (const std::string& value : option.field.get()) {
+      if (option.has(Option::NamesFile)) parts.push_back(contents_of(value));
+      if (option.has(Option::NamesModel)) parts.push_back(contents_of_model(value));
+      if (option.has(Option::NamesExecutor)) parts.push_back(contents_of_executor(value));
+    }
+  }
   return digest(join(parts, "\n"));
 }
 

@@ -170,15 +170,17 @@ class Run {
 
 }  // namespace
 
-Shard Shard::parse(const std::string& typed) {
+Shard Shard::parse(const std::string& typed, const std::string& what) {
   const std::vector<std::string> parts = split(typed, '/');
-  require(parts.size() == 2, "--shard: '{}' is not I/N, such as 1/4", typed);
-  const long long index = parse_integer(parts[0], "--shard");
-  const long long count = parse_integer(parts[1], "--shard");
-  require(count >= 1 && count <= kMaxShards, "--shard {}: N must be from 1 to {}", typed, kMaxShards);
-  require(index >= 1 && index <= count, "--shard {0}: shards are counted from 1/{1} to {1}/{1}", typed, count);
+  require(parts.size() == 2, "{}: '{}' is not I/N, such as 1/4", what, typed);
+  const long long index = parse_integer(parts[0], what);
+  const long long count = parse_integer(parts[1], what);
+  require(count >= 1 && count <= kMaxShards, "{} {}: N must be from 1 to {}", what, typed, kMaxShards);
+  require(index >= 1 && index <= count, "{0} {1}: shards are counted from 1/{2} to {2}/{2}", what, typed, count);
   return {static_cast<int>(index), static_cast<int>(count)};
 }
+
+std::vector<std::string> as_typed(const Shard& shard) { return {text("{}/{}", shard.index, shard.count)}; }
 
 ZooResult run_zoo(const ZooRequest& request, const Collection& collection, const ZooProgress& progress) {
   std::vector<const Job*> jobs;

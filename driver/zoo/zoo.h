@@ -18,15 +18,19 @@ struct Shard {
   int count = 1;
 
   /// Reads "I/N".
-  static Shard parse(const std::string& typed);
+  static Shard parse(const std::string& typed, const std::string& what);
   bool holds(std::size_t position) const { return position % count == index - 1; }
 };
+
+std::vector<std::string> as_typed(const Shard& shard);
 
 struct ZooRequest {
   /// Models, folders and suites.
   std::vector<std::string> paths;
   /// What each model is checked with. Its threads and memory are for all workers together; its timeout is per model.
   CheckRequest check;
+  /// The long names of the options that the user gave, even where a value is the default one.
+  std::vector<std::string> given;
   /// Models at once; 0 means one per thread.
   int jobs = 0;
   Shard shard;

@@ -4,7 +4,7 @@ import json
 import os
 import tempfile
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import ParamSpec, Protocol
 
@@ -30,61 +30,33 @@ def check(
     inputs: Mapping[str, ArrayLike] | PathLike | None = None,
     candidates: str | Sequence[str] = (),
     *,
-    reference: str | None = None,
     candidate_model: Model | None = None,
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     ranges: Mapping[str, tuple[float, float]] | None = None,
-    seed: int | None = None,
-    samples: int | None = None,
-    atol: float | None = None,
-    rtol: float | None = None,
-    config: PathLike | None = None,
-    allow: str | Sequence[str] = (),
-    quick: bool = False,
-    allow_unchecked: bool = False,
-    inject: str | Sequence[str] = (),
-    repro: PathLike | None = None,
-    threads: int | None = None,
-    memory: int | str | None = None,
-    timeout: float | None = None,
+    **options: object,
 ) -> Result:
     """Check executors (by default `ort`) on a model: a path, an `onnx.ModelProto` or its bytes.
 
-    `inputs` are arrays by name, or a tensor file or folder; those left out are generated. The other arguments are the
-    options of `nodediff check`. Raises NodediffError for bad usage or input, but not for a finding.
+    `inputs` are arrays by name, or a tensor file or folder; those left out are generated. Any other option of
+    `nodediff check` is a keyword, such as `allow_unchecked=True`, and a list repeats it. Raises NodediffError for bad
+    usage or input, but not for a finding.
     """
     with tempfile.TemporaryDirectory(prefix="nodediff-") as name:
         folder = Path(name)
         report = folder / "result.json"
-        single = {
+        converted = {
             "json": report,
-            "inputs": _save_inputs(inputs, folder / "inputs.npz") if isinstance(inputs, Mapping) else _path(inputs),
-            "reference": reference,
-            "candidate-model": None if candidate_model is None else _save(candidate_model, folder / "candidate.onnx"),
-            "seed": seed,
-            "samples": samples,
-            "atol": atol,
-            "rtol": rtol,
-            "config": _path(config),
-            "repro": _path(repro),
-            "threads": threads,
-            "memory": memory,
-            "timeout": timeout,
-        }
-        repeated = {
+            "inputs": _save_inputs(inputs, folder / "inputs.npz") if isinstance(inputs, Mapping) else inputs,
             "candidate": candidates,
-            "allow": allow,
-            "inject": inject,
+            "candidate_model": None if candidate_model is None else _save(candidate_model, folder / "candidate.onnx"),
             "dim": [f"{key}={size}" for key, size in (dims or {}).items()],
             "shape": [f"{key}={'x'.join(map(str, shape))}" for key, shape in (shapes or {}).items()],
             "range": [f"{key}={low}:{high}" for key, (low, high) in (ranges or {}).items()],
         }
         words = ["check", _save(model, folder / "model.onnx")]
-        words += [f"--{option}={value}" for option, value in single.items() if value is not None]
-        for option, values in repeated.items():
-            words += [f"--{option}={value}" for value in ([values] if isinstance(values, str) else values)]
-        words += ["--quick"] * quick + ["--allow-unchecked"] * allow_unchecked
+        for keyword, value in [*converted.items(), *options.items()]:
+            words += _words("--" + keyword.replace("_", "-"), value)
         text = run_program(words, writes=report)
         return Result.from_json(json.loads(report.read_bytes()), text.rstrip())
 
@@ -104,8 +76,14 @@ def _asserting(function: Callable[_Arguments, Result]) -> Callable[_Arguments, R
 assert_matches = _asserting(check)
 
 
-def _path(path: PathLike | None) -> str | None:
-    return None if path is None else os.fspath(path)
+def _words(option: str, value: object) -> list[str]:
+    if value is None or isinstance(value, bool):
+        return [option] if value else []
+    if isinstance(value, str | bytes | os.PathLike):
+        return [f"{option}={os.fsdecode(value)}"]
+    if isinstance(value, Iterable):
+        return [word for item in value for word in _words(option, item)]
+    return [f"{option}={value}"]
 
 
 def _save(model: Model, file: Path) -> str:

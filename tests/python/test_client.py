@@ -50,6 +50,15 @@ def test_options_reach_the_program():
     assert nodediff.check(MLP, shapes={"features": (5, 16)}, inject=["tanh:scale"], atol=10, timeout=30.5).passed
 
 
+def test_any_option_of_the_program_is_a_keyword(tmp_path):
+    result = nodediff.check(MLP, markdown=tmp_path / "a.md", allow=("tf32", "f16"), quick=False, seed=0, atol=None)
+    assert result.passed
+    assert not result.json["quick"]
+    assert "mlp.onnx" in (tmp_path / "a.md").read_text()
+    with pytest.raises(nodediff.NodediffError, match="did you mean '--seed'"):
+        nodediff.check(MLP, sed=1)
+
+
 def test_a_converted_model_may_be_a_proto():
     copy = onnx.load(MLP)
     copy.graph.node[1].op_type = "Sigmoid"

@@ -1,4 +1,4 @@
-#include "driver/zoo/gate.h"
+#include "driver/gate/gate.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -126,7 +126,7 @@ ZooResult run_gate(const GateRequest& request, const ZooProgress& progress) {
   require(request.update || fs::exists(path), "{}: there is no such baseline; record one with --update", path);
   if (request.update) require_writable(path);
   const Baseline baseline = request.update ? read_if_present(path) : read_baseline(path);
-  const Collection collection = collect(request.zoo.paths, request.zoo.check);
+  const Collection collection = collect(request.zoo);
 
   ZooResult zoo = run_zoo(request.zoo, collection, progress);
   zoo.gate = true;

@@ -60,21 +60,4 @@ void start_candidates(std::vector<NamedCandidate>& candidates, const CheckReques
   }
 }
 
-std::vector<NodeResult> unchecked_nodes(const Graph& graph, const std::string& reason) {
-  std::vector<NodeResult> nodes;
-  std::vector<int> positions(graph.nodes.size(), -1);
-  for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
-    if (graph.is_constant(id)) continue;
-    positions[id] = static_cast<int>(nodes.size());
-    NodeResult node{.name = graph.nodes[id].name, .op = graph.nodes[id].op_type, .reason = reason};
-    for (const ValueId input : graph.nodes[id].inputs) {
-      const NodeId producer = input != kAbsent ? graph.edges[input].producer : kAbsent;
-      const int position = producer != kAbsent ? positions[producer] : -1;
-      if (position >= 0 && std::ranges::count(node.producers, position) == 0) node.producers.push_back(position);
-    }
-    nodes.push_back(std::move(node));
-  }
-  return nodes;
-}
-
 }  // namespace nodediff

@@ -33,7 +33,4 @@ std::vector<NamedCandidate> name_candidates(const CheckRequest& request);
 /// Makes their executors. One that cannot run here gets a problem in its result instead.
 void start_candidates(std::vector<NamedCandidate>& candidates, const CheckRequest& request);
 
-/// One per node that is not a constant, each unchecked for this reason.
-std::vector<NodeResult> unchecked_nodes(const Graph& graph, const std::string& reason);
-
 }  // namespace nodediff

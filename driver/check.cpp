@@ -6,11 +6,11 @@
 
 #include "driver/candidates.h"
 #include "driver/config.h"
-#include "driver/converted/converted.h"
 #include "driver/inputs.h"
 #include "driver/reproducer.h"
 #include "driver/scoped_limits.h"
 #include "driver/supervisor.h"
+#include "engine/analysis/pairing.h"
 #include "engine/platform/files.h"
 #include "engine/search/check.h"
 #include "engine/support/random.h"
@@ -43,6 +43,24 @@ std::vector<std::string> verdict_options(const CheckRequest& request) {
   for (const std::string& arithmetic : request.allow) add("--allow", arithmetic);
   for (const std::string& fault : request.inject) add("--inject", fault);
   return words;
+}
+
+/// The original, with the dimensions of its inputs fixed wherever the converted model fixes them. Throws Error unless
+/// its inputs can feed the converted model, and the two have an output in common.
+std::shared_ptr<const Graph> fitted_to(const Graph& original, const Graph& converted) try {
+  const Pairing pairing(original, converted);
+  auto fitted = std::make_shared<Graph>(original);
+  for (const ValueId input : converted.inputs) {
+    const auto& fixed = converted.edges[input].type.dimensions;
+    auto& dimensions = fitted->edges[pairing.original_of(input)].type.dimensions;
+    if (!dimensions) dimensions = fixed;
+    for (std::size_t axis = 0; fixed && axis < fixed->size(); ++axis) {
+      if (!(*fixed)[axis].is_open()) (*dimensions)[axis] = (*fixed)[axis];
+    }
+  }
+  return fitted;
+} catch (const Error& error) {
+  fail("{}: {}", file_of(converted), error.what());
 }
 
 class Check {
@@ -170,11 +188,10 @@ class Check {
     if (executors.empty()) return std::nullopt;
     SampleResult checked;
     try {
-      checked = converted_ ? check_converted(*graph_, *converted_, sample.inputs, *oracle_, executors, settings)
-                           : check_sample(*graph_, sample.inputs, *oracle_, executors, settings);
+      checked = check_sample(*graph_, sample.inputs, *oracle_, executors, settings, converted_.get());
     } catch (const OutOfMemory& error) {
       throw OutOfMemory(text("{}: {}", request_.model, error.what()));
-    } catch (const Error& error) {
+    } catch (const InvalidInputs& error) {
       return error.what();
     }
     auto next = checked.candidates.begin();
@@ -214,16 +231,15 @@ class Check {
     CheckRequest again = request_for_reproducers();
     for (NamedCandidate& candidate : candidates_) {
       if (!has_findings(candidate)) continue;
-      if (converted_) candidate.result.notes.emplace_back("--repro writes nothing for a converted model");
       again.candidates = {candidate.result.spec};
       again.inject = candidate.is_dump() ? std::vector<std::string>() : request_.inject;
       const auto fails = [&](const std::string& path) {
         again.model = path;
+        if (converted_) again.candidate_model = path + "/" + std::string(kConvertedFile);
         return !run_check(again).candidates.front().findings.empty();
       };
       std::string folder = candidate.result.label;
-      std::ranges::replace_if(
-          folder, [](char letter) { return letter == '/' || letter == '.'; }, '_');
+      std::ranges::replace_if(folder, [](char letter) { return letter == '/' || letter == '.'; }, '_');
       write_reproducers(candidate.result, several ? request_.repro + "/" + folder : request_.repro, request_.model,
                         verdict_options(again), fails);
     }

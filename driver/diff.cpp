@@ -1,139 +1,77 @@
 #include "driver/diff.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <map>
 
 #include "driver/report/report.h"
 #include "engine/ir/elements.h"
 #include "engine/support/text.h"
+#include "engine/trial/ledger.h"
+#include "engine/trial/loss.h"
 #include "importers/tensors/binding.h"
 
 namespace nodediff {
 namespace {
 
-constexpr std::size_t kWorstElements = 3;
 constexpr std::size_t kFindingsShown = 5;
-/// A mask's stand-in for minus infinity would make the budget of every other element huge.
-constexpr double kLargestSentinel = -1e8;
 
 /// How many units in the last place of its largest element a tensor may be off by. Half types are summed in float32,
 /// so they gather less error for their precision.
 double units_allowed(DType dtype) { return precision_of(dtype) >= 24 ? 128 : is_half(dtype) ? 8 : 1; }
 
-template <class Visit>
-void for_each_pair(const Tensor& expected, const Tensor& actual, const Visit& visit) {
-  std::array<double, kChunk> wanted;
-  std::array<double, kChunk> got;
-  for (std::int64_t begin = 0; begin < expected.size(); begin += kChunk) {
-    const std::int64_t count = std::min(kChunk, expected.size() - begin);
-    read_reals(expected, begin, std::span(wanted).first(count));
-    read_reals(actual, begin, std::span(got).first(count));
-    for (std::int64_t i = 0; i < count; ++i) visit(begin + i, wanted[i], got[i]);
+Tolerance tolerance_for(const Value& expected, const Value& actual, const DiffRequest& request) {
+  if (request.atol || request.rtol) return {request.atol.value_or(0), request.rtol.value_or(0)};
+  if (!expected.is_tensor() || !actual.is_tensor() || !is_real(expected.dtype()) || !is_real(actual.dtype()) ||
+      expected.tensor().shape() != actual.tensor().shape())
+    return {};
+  double largest = 0;
+  std::vector<double> chunk;
+  for (std::int64_t begin = 0; begin < expected.tensor().size(); begin += kChunk) {
+    chunk.resize(std::min(kChunk, expected.tensor().size() - begin));
+    read_reals(expected.tensor(), begin, chunk);
+    for (std::int64_t i = begin; const double wanted : chunk) {
+      if (std::isfinite(wanted) && (wanted > kLargestSentinel || wanted != real_at(actual.tensor(), i)))
+        largest = std::max(largest, std::abs(wanted));
+      ++i;
+    }
   }
+  const DType coarser =
+      precision_of(actual.dtype()) < precision_of(expected.dtype()) ? actual.dtype() : expected.dtype();
+  return {units_allowed(coarser) * spacing_of(coarser, std::min(largest, highest_of(coarser)))};
 }
 
-/// Gathers the differences of one tensor into a finding, which counts only if an element is wrong.
-class Differ {
- public:
-  Differ(const Tensor& expected, const Tensor& actual, const DiffRequest& request)
-      : expected_(expected), actual_(actual) {
-    finding_.total = expected.size();
-    if (is_real(expected.dtype())) {
-      compare_reals(request);
-    } else {
-      compare_exactly();
-    }
+/// A type that holds the values of both, if they are of one family; otherwise the first.
+DType common_type(DType a, DType b) {
+  if (a != b && is_integer(a) && is_integer(b)) return DType::Int64;
+  if (a == b || !is_real(a) || !is_real(b)) return a;
+  return a == DType::Float64 || b == DType::Float64 ? DType::Float64 : DType::Float32;
+}
+
+/// The result for a graph of one node, which makes this tensor. A sequence's items are its outputs.
+CandidateResult compare_values(const std::string& name, const Value& expected, const Value& actual,
+                               const DiffRequest& request) {
+  const Graph graph{.nodes = {{.name = name, .op_type = "tensor", .outputs = {0}}},
+                    .edges = {{.name = name, .producer = 0}}};
+  const bool itemwise = expected.kind() == Value::Kind::Sequence && actual.kind() == expected.kind() &&
+                        expected.items().size() == actual.items().size();
+  Evidence evidence{window_of(graph, {0})};
+  Values given;
+  std::vector<Tolerance> tolerances;
+  for (std::size_t i = 0; i < (itemwise ? expected.items().size() : 1); ++i) {
+    const Value wanted = itemwise ? expected.items()[i] : expected;
+    const Value got = itemwise ? actual.items()[i] : actual;
+    const DType common = common_type(wanted.dtype(), got.dtype());
+    tolerances.push_back(tolerance_for(wanted, got, request));
+    evidence.expected.push_back(retyped(wanted, common));
+    given.push_back(retyped(got, common));
   }
-
-  Finding take() { return std::move(finding_); }
-
- private:
-  double derived_budget() const {
-    double largest = 0;
-    for_each_pair(expected_, actual_, [&](std::int64_t /*index*/, double wanted, double got) {
-      if (std::isfinite(wanted) && (wanted > kLargestSentinel || wanted != got))
-        largest = std::max(largest, std::abs(wanted));
-    });
-    const DType coarser =
-        precision_of(actual_.dtype()) < precision_of(expected_.dtype()) ? actual_.dtype() : expected_.dtype();
-    return units_allowed(coarser) * spacing_of(coarser, std::min(largest, highest_of(coarser)));
-  }
-
-  void compare_reals(const DiffRequest& request) {
-    const double absolute = request.atol || request.rtol ? request.atol.value_or(0) : derived_budget();
-    finding_.score = finding_.max_abs = finding_.max_rel = 0;
-    for_each_pair(expected_, actual_, [&](std::int64_t index, double wanted, double got) {
-      if (wanted == got || (std::isnan(wanted) && std::isnan(got))) return;
-      if (!std::isfinite(wanted) || !std::isfinite(got)) {
-        finding_.kind = FindingKind::NonFinite;
-        return add_wrong(index, INFINITY, 0);
-      }
-      const double error = std::abs(got - wanted);
-      const double allowed = absolute + request.rtol.value_or(0) * std::abs(wanted);
-      finding_.max_abs = std::max(*finding_.max_abs, error);
-      if (wanted != 0) finding_.max_rel = std::max(*finding_.max_rel, error / std::abs(wanted));
-      finding_.score = std::max(*finding_.score, error / allowed);
-      if (error > allowed) add_wrong(index, error, allowed);
-    });
-    if (finding_.kind == FindingKind::NonFinite || std::isinf(*finding_.score)) finding_.score.reset();
-  }
-
-  void compare_exactly() {
-    const bool same_type = expected_.dtype() == actual_.dtype();
-    const Tensor a = same_type ? expected_ : convert(expected_, DType::Int64);
-    const Tensor b = same_type ? actual_ : convert(actual_, DType::Int64);
-    const auto width = static_cast<std::int64_t>(width_of(a.dtype()));
-    for (std::int64_t i = 0; i < a.size(); ++i) {
-      if (std::equal(a.bytes() + i * width, a.bytes() + (i + 1) * width, b.bytes() + i * width)) continue;
-      const double error = is_integer(a.dtype()) ? std::abs(real_at(a, i) - real_at(b, i)) : 0;
-      if (error > 0) finding_.max_abs = std::max(finding_.max_abs.value_or(0), error);
-      add_wrong(i, error, 0);
-    }
-  }
-
-  void add_wrong(std::int64_t index, double error, double allowed) {
-    ++finding_.wrong;
-    const auto place = std::ranges::find_if(errors_, [&](double other) { return other < error; }) - errors_.begin();
-    if (place >= kWorstElements) return;
-    errors_.insert(errors_.begin() + place, error);
-    finding_.worst.insert(
-        finding_.worst.begin() + place,
-        {unravel(index, expected_.shape()), element_text(expected_, index), element_text(actual_, index), allowed});
-    errors_.resize(std::min(errors_.size(), kWorstElements));
-    finding_.worst.resize(errors_.size());
-  }
-
-  const Tensor& expected_;
-  const Tensor& actual_;
-  Finding finding_;
-  std::vector<double> errors_;
-};
-
-bool is_wrong(const Finding& finding) { return finding.wrong > 0 || !finding.hint.empty(); }
-
-Finding compare_values(const Value& expected, const Value& actual, const DiffRequest& request) {
-  const auto mismatch = [&](FindingKind kind) {
-    return Finding{.kind = kind, .hint = text("expected {}, got {}", describe(expected), describe(actual))};
-  };
-  const DType a = expected.dtype();
-  const DType b = actual.dtype();
-  if (expected.kind() != actual.kind() || !(a == b || (is_real(a) && is_real(b)) || (is_integer(a) && is_integer(b))))
-    return mismatch(FindingKind::Type);
-  if (expected.is_tensor()) {
-    if (expected.tensor().shape() != actual.tensor().shape()) return mismatch(FindingKind::Shape);
-    return Differ(expected.tensor(), actual.tensor(), request).take();
-  }
-  if (expected.kind() != Value::Kind::Sequence) return {};
-  if (expected.items().size() != actual.items().size()) return mismatch(FindingKind::Shape);
-  for (std::size_t i = 0; i < expected.items().size(); ++i) {
-    Finding item = compare_values(expected.items()[i], actual.items()[i], request);
-    if (!is_wrong(item)) continue;
-    item.hint = text("in item {}{}", i, item.hint.empty() ? "" : ": " + item.hint);
-    return item;
-  }
-  return {};
+  evidence.window.outputs.resize(given.size());
+  const auto subject = recorded_subject(given, Origination::Live, {});
+  const Structure structure(graph);
+  Ledger ledger(structure, {});
+  ledger.enter(settled(*subject, run_trial(*subject, ask_within_tolerance(evidence, tolerances), Effort::Full)));
+  return ledger.close();
 }
 
 /// For each entry of `expected`, the one of `actual` that goes with it, or null.
@@ -174,20 +112,18 @@ void compare_sets(const TensorSet& expected, const TensorSet& actual, int sample
     const Value second = (raw_first ? expected.entries[i] : *found[i]).load(type_of(first));
     const Value& wanted = raw_first ? second : first;
     const Value& got = raw_first ? first : second;
-    Finding finding = compare_values(wanted, got, request);
-    result.nodes.push_back({name, "tensor", is_wrong(finding) ? Verdict::Diverged : Verdict::Match, finding.score,
-                            finding.max_abs, finding.max_rel});
+    CandidateResult compared = compare_values(name, wanted, got, request);
+    result.nodes.push_back(compared.nodes[0]);
     const std::string note = text("{} was compared with {}", name_of(wanted.dtype()), name_of(got.dtype()));
-    if (wanted.dtype() != got.dtype() && finding.kind != FindingKind::Type &&
+    if (wanted.dtype() != got.dtype() &&
+        std::ranges::count(compared.findings, FindingKind::Type, &Finding::kind) == 0 &&
         std::ranges::count(result.notes, note) == 0)
       result.notes.push_back(note);
-    if (!is_wrong(finding)) continue;
-    finding.nodes = {name};
-    finding.ops = {"tensor"};
-    finding.tensor = name;
-    finding.type = describe(wanted);
-    finding.sample = sample;
-    result.findings.push_back(std::move(finding));
+    for (Finding& finding : compared.findings) {
+      finding.type = describe(wanted);
+      finding.sample = sample;
+      result.findings.push_back(std::move(finding));
+    }
   }
   for (const TensorEntry& entry : actual.entries) {
     if (std::ranges::count(found, &entry) == 0)
@@ -224,9 +160,7 @@ CheckResult run_diff(const DiffRequest& request) {
   const auto unchecked = std::ranges::count(candidate.nodes, Verdict::Unchecked, &NodeResult::verdict);
   require(unchecked < std::ssize(candidate.nodes), "{} and {} have no tensor name in common", request.expected,
           request.actual);
-  candidate.status = !candidate.findings.empty()                 ? Status::Diverged
-                     : unchecked > 0 && !request.allow_unchecked ? Status::Inconclusive
-                                                                 : Status::Pass;
+  candidate.status = status_of(candidate, request.allow_unchecked);
   return {.model = request.expected,
           .samples = static_cast<int>(samples),
           .reference = request.expected,

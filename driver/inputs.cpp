@@ -14,7 +14,6 @@ namespace nodediff {
 namespace {
 
 namespace fs = std::filesystem;
-using inputs::wanted_inputs;
 
 /// Kyanite keeps check data beside the model, under its name.
 bool has_check_data(const std::string& path, const Graph& graph) {

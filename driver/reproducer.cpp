@@ -8,8 +8,8 @@
 #include "driver/report/report.h"
 #include "driver/version.h"
 #include "engine/platform/files.h"
-#include "engine/search/check.h"
 #include "engine/support/text.h"
+#include "engine/trial/question.h"
 #include "importers/onnx/slice.h"
 #include "importers/tensors/save.h"
 
@@ -51,11 +51,13 @@ fs::path choose_folder(const std::string& parent, const Finding& finding, std::s
 /// The options, without faults planted in nodes that are not there.
 std::string command_for(const std::string& path, const std::string& spec, const std::vector<std::string>& options,
                         const Finding& finding) {
-  std::string command =
-      text("nodediff check {} -c {}", shell_quote(path.starts_with('-') ? "./" + path : path), shell_quote(spec));
+  const std::string folder = path.starts_with('-') ? "./" + path : path;
+  std::string command = text("nodediff check {} -c {}", shell_quote(folder), shell_quote(spec));
+  if (finding.evidence->copy) command += " --candidate-model " + shell_quote(text("{}/{}", folder, kConvertedFile));
+  const std::vector<std::string>& nodes = finding.evidence->copy ? finding.candidate_nodes : finding.nodes;
   for (std::size_t i = 0; i < options.size(); ++i) {
     const bool planted = options[i] == "--inject" && i + 1 < options.size();
-    if (planted && std::ranges::count(finding.nodes, options[i + 1].substr(0, options[i + 1].rfind(':'))) == 0) {
+    if (planted && std::ranges::count(nodes, options[i + 1].substr(0, options[i + 1].rfind(':'))) == 0) {
       ++i;
     } else {
       command += " " + shell_quote(options[i]);
@@ -64,7 +66,7 @@ std::string command_for(const std::string& path, const std::string& spec, const 
   return command;
 }
 
-void write_case(const fs::path& folder, const Evidence& evidence) {
+void write_model(const fs::path& file, const Evidence& evidence) {
   Window window = evidence.window;
   std::vector<Type> types;
   std::ranges::transform(evidence.inputs, std::back_inserter(types), type_of);
@@ -72,17 +74,22 @@ void write_case(const fs::path& folder, const Evidence& evidence) {
   std::ranges::transform(evidence.expected, std::back_inserter(window.output_types), type_of);
   std::size_t weights = 0;
   for (const Value& constant : evidence.constants) weights += constant.byte_size();
-  SliceOptions options;
+  SliceOptions options{.data_file = file.stem().string() + ".weights"};
   if (weights > kLargestInline) options.detach_above = 4096;
   const Slice slice = slice_model(window, types, evidence.constants, options);
-  write_file(folder / "model.onnx", slice.model);
+  write_file(file, slice.model);
   std::string data;
   for (const Slice::Detached& constant : slice.detached) {
     data.resize(constant.offset);
     data.append(reinterpret_cast<const char*>(constant.tensor.bytes()), constant.tensor.byte_size());
   }
-  if (!data.empty()) write_file(folder / options.data_file, data);
+  if (!data.empty()) write_file(file.parent_path() / options.data_file, data);
+}
 
+void write_case(const fs::path& folder, const Evidence& evidence) {
+  const Window& window = evidence.window;
+  write_model(folder / "model.onnx", evidence);
+  if (evidence.copy) write_model(folder / kConvertedFile, *evidence.copy);
   std::vector<ValueId> edges;
   Values outputs;
   const auto add = [&](ValueId edge) {

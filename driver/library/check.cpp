@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "driver/library/tolerance.h"
 #include "driver/registry.h"
 #include "driver/report/report.h"
 #include "engine/search/check.h"
 #include "engine/support/text.h"
 #include "executors/cpu/cpu.h"
 #include "importers/onnx/import.h"
-#include "nodediff/compare.h"
 
 namespace nodediff {
 namespace {
@@ -17,10 +17,8 @@ class GivenOutputs final : public Recording {
  public:
   GivenOutputs(const Graph& graph, const Values& values) : edges_(graph.outputs), values_(values) {}
 
-  bool has(ValueId edge) const override { return std::ranges::count(edges_, edge) > 0; }
-  Value observed(ValueId edge) const override {
-    return values_[std::ranges::find(edges_, edge) - edges_.begin()].dense();
-  }
+  bool has(ValueId edge) const override { return static_cast<bool>(observed(edge)); }
+  Value observed(ValueId edge) const override { return pick({&edge, 1}, edges_, values_)[0]; }
 
  private:
   const std::vector<ValueId>& edges_;
@@ -53,62 +51,34 @@ Values dense_inputs(const Graph& graph, Values inputs) {
   return inputs;
 }
 
-Values constants_of(const Window& window) {
-  Values constants;
-  for (const ValueId constant : window.constants) constants.push_back(window.graph->edges[constant].constant);
-  return constants;
-}
-
-/// Whether each node is needed for this edge.
-std::vector<bool> ancestors_of(const Graph& graph, ValueId edge) {
-  std::vector<bool> needed(graph.nodes.size());
-  const auto mark = [&](ValueId read) {
-    if (read != kAbsent && graph.edges[read].producer != kAbsent) needed[graph.edges[read].producer] = true;
-  };
-  mark(edge);
-  for (NodeId node = graph.edges[edge].producer; node >= 0; --node) {
-    if (needed[node]) std::ranges::for_each(graph.nodes[node].inputs, mark);
-  }
-  return needed;
-}
-
 /// Only the outputs have a right value, so all that leads to a wrong one shares the blame.
-CandidateResult judge_by_function(const Graph& graph, const Values& inputs, const Result<Outputs>& actual,
+CandidateResult judge_by_function(const Graph& graph, const Values& inputs, Subject& subject,
                                   const CheckOptions& options) {
-  const std::vector<NodeId> nodes = whole_window(graph).nodes;
-  const bool refused = !actual && actual.failure().kind == Failure::Kind::Unsupported;
-  const Verdict clean = refused ? Verdict::Unchecked : nodes.size() == 1 ? Verdict::Match : Verdict::Covered;
-  CandidateResult result{.runs = 1};
-  for (const NodeId node : nodes) {
-    result.nodes.push_back({.name = graph.nodes[node].name,
-                            .op = graph.nodes[node].op_type,
-                            .verdict = clean,
-                            .reason = refused ? actual.failure().message : ""});
-  }
-  const auto blame = [&](Finding finding, const std::vector<bool>& guilty) {
-    for (std::size_t i = 0; i < nodes.size(); ++i) {
-      if (!guilty[nodes[i]]) continue;
-      finding.nodes.push_back(result.nodes[i].name);
-      finding.ops.push_back(result.nodes[i].op);
-      result.nodes[i].verdict = Verdict::Diverged;
-    }
-    finding.scope = finding.nodes.size() == 1 ? Scope::Node : Scope::Stretch;
-    result.findings.push_back(std::move(finding));
-  };
-  if (!actual) {
-    if (!refused)
-      blame({.kind = FindingKind::Crash, .hint = actual.failure().message}, std::vector(graph.nodes.size(), true));
-    return result;
-  }
   const Values expected = options.reference(inputs);
   require_one_each(expected, graph.outputs, "output");
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    auto finding = compare({expected[i], actual->values[i], options.atol, options.rtol});
-    if (!finding) continue;
-    finding->tensor = graph.edges[graph.outputs[i]].name;
-    blame(std::move(*finding), ancestors_of(graph, graph.outputs[i]));
+  Evidence evidence{whole_window(graph), inputs, {}, expected};
+  for (const ValueId constant : evidence.window.constants) evidence.constants.push_back(graph.edges[constant].constant);
+  std::vector<Tolerance> tolerances;
+  for (const Value& value : expected) tolerances.push_back(tolerance_of({value, {}, options.atol, options.rtol}));
+
+  const Structure structure(graph);
+  Ledger ledger(structure, {});
+  Trial trial = run_trial(subject, ask_within_tolerance(evidence, tolerances), Effort::Full);
+  const Values actual = trial.outcome == Trial::Outcome::Wrong ? trial.actual : Values();
+  trial = settled(subject, std::move(trial));
+  if (!actual.empty()) trial = {.window = trial.window, .flaky = trial.flaky};
+  if (!trial.window.nodes.empty()) ledger.enter(trial);
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    const Window window = window_to(graph, {graph.outputs[i]}, [](ValueId) { return false; });
+    const auto output = recorded_subject({actual[i]}, Origination::Live, {});
+    Trial part =
+        run_trial(*output, ask_within_tolerance({window, {}, {}, {expected[i]}}, {tolerances[i]}), Effort::Full);
+    part.flaky = trial.flaky;
+    part.conclude();
+    if (part.finding) part.finding->scope = window.nodes.size() == 1 ? Scope::Node : Scope::Stretch;
+    if (part.finding) ledger.convict(window.nodes, std::move(*part.finding));
   }
-  return result;
+  return ledger.close(&subject);
 }
 
 CheckResult result_of(const Graph& graph, SampleResult sample, const CheckOptions& options) {
@@ -138,19 +108,17 @@ CheckResult check(const Graph& graph, const Values& inputs, Executor& candidate,
     Executor* const executors[]{&candidate};
     return result_of(graph, check_sample(graph, fed, cpu::oracle(), executors, settings_of(options)), options);
   }
-  const Window window = whole_window(graph);
-  CandidateResult judged =
-      judge_by_function(graph, fed, execute(candidate, window, fed, constants_of(window)), options);
-  judged.version = candidate.traits().version;
-  return result_of(graph, {.candidates = {std::move(judged)}}, options);
+  Subject subject(candidate, {});
+  return result_of(graph, {.candidates = {judge_by_function(graph, fed, subject, options)}}, options);
 }
 
 CheckResult check(const Graph& graph, const Values& inputs, const Values& outputs, const CheckOptions& options) {
   const Values fed = dense_inputs(graph, inputs);
   require_one_each(outputs, graph.outputs, "output");
-  CandidateResult judged = options.reference ? judge_by_function(graph, fed, Outputs{outputs, {}}, options)
-                                             : check_recording(graph, fed, cpu::oracle(), GivenOutputs(graph, outputs),
-                                                               settings_of(options));
+  CandidateResult judged =
+      options.reference
+          ? judge_by_function(graph, fed, *recorded_subject(outputs, Origination::Live, {}), options)
+          : check_recording(graph, fed, cpu::oracle(), GivenOutputs(graph, outputs), settings_of(options));
   return result_of(graph, {.candidates = {std::move(judged)}}, options);
 }
 
@@ -170,19 +138,17 @@ NodeCheck check_node(const Operator& op, const Values& inputs, const Values& act
   builder.node_with_outputs(actual.size(), op, names, op.type);
   const std::shared_ptr<const Graph> graph = builder.build();
 
-  Window window = whole_window(*graph);
-  const Result<Outputs> right = execute(*cpu::make_executor(), window, fed, constants_of(window));
+  Values constants;
+  const Window window = whole_window(*graph);
+  for (const ValueId constant : window.constants) constants.push_back(graph->edges[constant].constant);
+  const Result<Outputs> right = execute(*cpu::make_executor(), window, fed, constants);
   if (!right) return {.reason = right.failure().message};
-  Values given;
-  window.outputs.clear();
-  for (std::size_t i = 0; i < actual.size(); ++i) {
-    if (!actual[i]) continue;
-    window.outputs.push_back(graph->outputs[i]);
-    given.push_back(actual[i]);
-  }
-  const auto finding = check_outputs(window, fed, given, cpu::oracle(), settings_of(options));
-  if (!finding) return {.reason = finding.failure().message};
-  return {.verdict = *finding ? Verdict::Diverged : Verdict::Match, .expected = right->values, .finding = *finding};
+  const CandidateResult result = check_recording(*graph, fed, cpu::oracle(), GivenOutputs(*graph, actual),
+                                                 settings_of(options), Origination::Live);
+  const NodeResult& node = result.nodes.back();
+  if (node.verdict == Verdict::Unchecked) return {.reason = node.reason};
+  if (result.findings.empty()) return {.verdict = Verdict::Match, .expected = right->values};
+  return {.verdict = Verdict::Diverged, .expected = right->values, .finding = result.findings[0]};
 }
 
 }  // namespace nodediff

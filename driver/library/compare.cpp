@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "driver/library/tolerance.h"
 #include "driver/report/report.h"
 #include "engine/diagnose/describe.h"
 #include "engine/ir/elements.h"
@@ -50,11 +51,14 @@ bool matches_on_device(const Compared& pair) {
 
 }  // namespace
 
+Tolerance tolerance_of(const Compared& pair) {
+  return tolerance_of(pair, [&] { return largest_of(pair.expected.dense()); });
+}
+
 std::optional<Finding> compare(const Compared& pair) {
   require(static_cast<bool>(pair.expected), "there is no expected value to compare with");
   if (matches_on_device(pair)) return std::nullopt;
-  const Value expected = pair.expected.dense();
-  const Judge judge(expected, {.fixed = tolerance_of(pair, [&] { return largest_of(expected); })});
+  const Judge judge(pair.expected, {.fixed = tolerance_of(pair)});
   const Value actual = pair.actual.dense();
   if (judge.compare(actual).passed()) return std::nullopt;
   return describe_failure(judge, actual);

@@ -1,7 +1,10 @@
 #include "engine/analysis/structure.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_set>
+
+#include "engine/support/text.h"
 
 namespace nodediff {
 namespace {
@@ -77,6 +80,31 @@ std::vector<NodeId> Structure::ancestors(std::span<const NodeId> nodes, std::spa
   }
   std::ranges::reverse(found);
   return found;
+}
+
+Window window_to(const Graph& graph, std::vector<ValueId> edges, const std::function<bool(ValueId)>& stops) {
+  std::set<NodeId> nodes;
+  for (std::vector<ValueId> wanted = edges; !wanted.empty();) {
+    const Edge& next = graph.edges[wanted.back()];
+    wanted.pop_back();
+    if (next.producer == kAbsent || next.constant || !nodes.insert(next.producer).second) continue;
+    for (const ValueId input : graph.nodes[next.producer].inputs) {
+      if (input != kAbsent && !stops(input)) wanted.push_back(input);
+    }
+  }
+  Window window = window_of(graph, {nodes.begin(), nodes.end()});
+  if (nodes.empty() && edges.size() == 1) (graph.edges[edges[0]].constant ? window.constants : window.inputs) = edges;
+  window.outputs = std::move(edges);
+  window.shared_outputs.clear();
+  return window;
+}
+
+std::string wanted_inputs(const Graph& graph) {
+  std::vector<std::string> inputs;
+  inputs.reserve(graph.inputs.size());
+  for (const ValueId input : graph.inputs)
+    inputs.push_back(text("{} {}", graph.edges[input].name, to_string(graph.edges[input].type)));
+  return inputs.empty() ? "no inputs" : join(inputs, ", ");
 }
 
 }  // namespace nodediff

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -45,5 +46,11 @@ class Structure {
   std::vector<int> depths_;
   std::vector<bool> random_;
 };
+
+/// The window that makes `edges`, back to the constants and to the edges at which `stops` holds.
+Window window_to(const Graph& graph, std::vector<ValueId> edges, const std::function<bool(ValueId)>& stops);
+
+/// "x float32[batch,3], mask int64[batch]"
+std::string wanted_inputs(const Graph& graph);
 
 }  // namespace nodediff

@@ -10,6 +10,7 @@ namespace {
 
 using Role = Structure::Role;
 
+/// Twice the deepest fusion that optimisers make, attention with its mask and scale, so that half a band holds one.
 constexpr int kBandDepth = 24;
 
 bool leaves_graph(const Graph& graph, NodeId node) {
@@ -24,6 +25,12 @@ std::vector<Members> groups_of(std::map<int, Members>&& groups) {
 }
 
 }  // namespace
+
+void fix_inputs(Window& window, const std::function<bool(ValueId)>& is_fixed) {
+  const auto fixed = std::ranges::stable_partition(window.inputs, std::not_fn(is_fixed));
+  window.constants.insert(window.constants.end(), fixed.begin(), fixed.end());
+  window.inputs.erase(fixed.begin(), fixed.end());
+}
 
 std::vector<Members> bands(const Structure& structure) {
   // From the inputs on, so that the reference's values are needed in the order in which they are computed.
@@ -102,7 +109,9 @@ std::vector<bool> edges_wanted(const Structure& structure, bool with_bands) {
   return wanted;
 }
 
-Window cut_window(const Structure& structure, const Members& members, const std::vector<char>& healed, bool pairs) {
+Window cut_window(const Structure& structure, const Members& members, const std::vector<char>& healed,
+                  Quantisers quantisers) {
+  const bool pairs = quantisers == Quantisers::Together;
   const Graph& graph = structure.graph;
   std::set<NodeId> nodes;
   std::vector<NodeId> pending;
@@ -141,10 +150,7 @@ Window cut_window(const Structure& structure, const Members& members, const std:
   });
   std::erase_if(window.outputs, is_copy);
   std::erase_if(window.shared_outputs, is_copy);
-  const auto fixed =
-      std::ranges::stable_partition(window.inputs, [&](ValueId edge) { return !structure.is_fixed(edge); });
-  window.constants.insert(window.constants.end(), fixed.begin(), fixed.end());
-  window.inputs.erase(fixed.begin(), fixed.end());
+  fix_inputs(window, [&](ValueId edge) { return structure.is_fixed(edge); });
   return window;
 }
 

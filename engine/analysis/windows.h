@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "engine/analysis/structure.h"
@@ -11,6 +12,17 @@ namespace nodediff {
 
 /// Sorted nodes.
 using Members = std::vector<NodeId>;
+
+/// A window, and for a converted copy the window that stands for it.
+struct Excerpt {
+  Window window;
+  std::optional<Window> copy;
+  /// The copy's window passes through paired tensors.
+  bool joined = false;
+};
+
+/// Makes constants of those inputs for which this holds.
+void fix_inputs(Window& window, const std::function<bool(ValueId)>& is_fixed);
 
 /// Two sets of bands by depth, so that any group that spans 13 depths or fewer lies within one band.
 std::vector<Members> bands(const Structure& structure);
@@ -24,8 +36,11 @@ std::vector<bool> edges_wanted(const Structure& structure, bool with_bands);
 /// The edges at which a band begins or ends.
 std::vector<bool> edges_between_bands(const Structure& structure);
 
-/// The window of the members that are not healed, with the unhealed constant-only nodes that feed them. With `pairs`,
-/// each Quantize and its Dequantizes stay together, as optimisers look for them.
-Window cut_window(const Structure& structure, const Members& members, const std::vector<char>& healed, bool pairs);
+/// Whether each Quantize and its Dequantizes stay together, as optimisers look for them.
+enum class Quantisers { Together, Apart };
+
+/// The window of the members that are not healed, with the unhealed constant-only nodes that feed them.
+Window cut_window(const Structure& structure, const Members& members, const std::vector<char>& healed,
+                  Quantisers quantisers);
 
 }  // namespace nodediff

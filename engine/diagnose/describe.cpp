@@ -6,7 +6,7 @@
 
 #include "engine/diagnose/patterns.h"
 #include "engine/ir/elements.h"
-#include "engine/support/text.h"
+#include "engine/support/remarks.h"
 
 namespace nodediff {
 namespace {
@@ -56,17 +56,16 @@ ErrorMap map_errors(const Tensor& tensor, std::span<const Ruling> wrong) {
 }  // namespace
 
 Finding describe_failure(const Judge& judge, const Value& actual, std::span<const Value> operands,
-                         const std::function<std::string()>& precision) {
+                         const std::function<std::optional<Remark>()>& precision) {
   const Comparison comparison = judge.compare(actual);
-  Finding finding{.kind = comparison.fault.value_or(FindingKind::Values),
-                  .type = describe(judge.expected()),
-                  .hint = comparison.mismatch};
+  Finding finding{.kind = comparison.fault.value_or(FindingKind::Values), .type = describe(judge.expected())};
+  if (!comparison.mismatch.empty()) end_with(finding, remark(Code::Mismatch, {comparison.mismatch}));
   if (comparison.passed() || !comparison.mismatch.empty()) return finding;
   if (!actual.is_tensor()) {
     std::size_t position = 0;
     while (judge.item(position)->compare(actual.items()[position]).passed()) ++position;
     finding = describe_failure(*judge.item(position), actual.items()[position]);
-    finding.hint = text("in item {} of the sequence{}{}", position, finding.hint.empty() ? "" : ": ", finding.hint);
+    lead_with(finding, remark(Code::InItem, {std::to_string(position)}));
     return finding;
   }
 
@@ -86,14 +85,13 @@ Finding describe_failure(const Judge& judge, const Value& actual, std::span<cons
   }
   finding.map = map_errors(expected, wrong);
 
-  const std::string what = transformation(judge, given, wrong);
-  const std::string where = what == "all zeros" ? "" : confinement(expected.shape(), wrong);
-  if (precision && what.empty() && finding.kind == FindingKind::Values) finding.hint = precision();
-  if (finding.hint.empty()) {
-    finding.hint = what + (what.empty() || where.empty() ? "" : ", ") + where;
-  } else {
-    finding.kind = FindingKind::Precision;
-  }
+  const std::optional<Remark> what = transformation(judge, given, wrong);
+  const std::optional<Remark> narrow =
+      precision && !what && finding.kind == FindingKind::Values ? precision() : std::nullopt;
+  if (narrow) finding.kind = FindingKind::Precision;
+  if (narrow || what) end_with(finding, narrow ? *narrow : *what);
+  const std::optional<Remark> where = confinement(expected.shape(), wrong);
+  if (where && !narrow && !(what && is(*what, Code::AllZeros))) end_with(finding, *where);
 
   const auto shown = wrong.begin() + std::min(kWorstShown, std::ssize(wrong));
   std::ranges::partial_sort(wrong, shown, std::greater{}, [](const Ruling& ruling) {

@@ -5,6 +5,7 @@
 
 #include "engine/ir/elements.h"
 #include "engine/ir/statistics.h"
+#include "engine/support/remarks.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
@@ -12,30 +13,35 @@ namespace {
 
 /// A hypothesis must explain at least this many elements, or chance could.
 constexpr std::size_t kEvidence = 4;
+/// A fitted scale or offset is a median of rounded values, and so may miss each error by this share of it.
+constexpr double kFitSlack = 0.02;
+/// Errors are confined to a region if scattered ones would all lie in it less often than this.
+constexpr double kByChance = 1e-2;
+/// The padding of a 7 x 7 kernel.
+constexpr std::int64_t kWidestBorder = 3;
 
-std::string nonfinite_pattern(const Tensor& expected, const Tensor& actual, std::span<const Ruling> wrong) {
+std::optional<Remark> nonfinite_pattern(const Tensor& expected, const Tensor& actual, std::span<const Ruling> wrong) {
   const auto all = [&](const auto& holds) {
     return std::ranges::all_of(wrong, [&](const Ruling& ruling) {
       return holds(real_at(expected, ruling.index), real_at(actual, ruling.index));
     });
   };
   if (all([](double right, double given) { return std::isfinite(right) && std::isinf(given); })) {
-    const bool past_half =
-        !is_half(expected.dtype()) && all([](double right, double) { return std::fabs(right) > 65504; });
-    return past_half ? "overflow: infinite just where the value exceeds float16's range"
-                     : "overflow: infinite where the value is finite";
+    const bool past_half = !is_half(expected.dtype()) &&
+                           all([](double right, double) { return std::fabs(right) > highest_of(DType::Float16); });
+    return past_half ? remark(Code::PastHalf) : remark(Code::Overflow);
   }
   if (all([](double right, double given) { return !std::isnan(right) && std::isnan(given); }))
-    return "NaN where the value is a number";
+    return remark(Code::NanForNumber);
   if (all([](double right, double given) { return std::isnan(right) && !std::isnan(given); }))
-    return "a number where the value is NaN";
+    return remark(Code::NumberForNan);
   if (all([](double right, double given) { return std::isinf(right) && std::isfinite(given); }))
-    return "finite where the value is infinite";
-  return "";
+    return remark(Code::FiniteForInfinite);
+  return {};
 }
 
 /// Fits actual = scale * expected, or actual = expected + offset, and tests that undoing it leaves nothing wrong.
-std::string linear_pattern(const Judge& judge, const Tensor& actual, std::span<const Ruling> wrong) {
+std::optional<Remark> linear_pattern(const Judge& judge, const Tensor& actual, std::span<const Ruling> wrong) {
   const Tensor& expected = judge.expected().tensor();
   const std::vector<double> right = expected.to_reals();
   const std::vector<double> given = actual.to_reals();
@@ -56,7 +62,7 @@ std::string linear_pattern(const Judge& judge, const Tensor& actual, std::span<c
     std::vector<double> undone(given.size());
     for (std::size_t i = 0; i < given.size(); ++i) {
       undone[i] = (given[i] - offset) / scale;
-      const double slack = 0.02 * std::fabs(given[i] - right[i]) +
+      const double slack = kFitSlack * std::fabs(given[i] - right[i]) +
                            (is_real(actual.dtype()) ? 2 * spacing_of(actual.dtype(), given[i]) / std::fabs(scale) : 0);
       if (std::fabs(undone[i] - right[i]) <= slack) undone[i] = right[i];
     }
@@ -65,10 +71,11 @@ std::string linear_pattern(const Judge& judge, const Tensor& actual, std::span<c
   if (factors.size() >= kEvidence) {
     const double scale = median(factors);
     const int digits = std::clamp(3 - static_cast<int>(std::floor(std::log10(std::fabs(scale - 1) + 1e-12))), 4, 12);
-    if (scale != 0 && explains(scale, 0)) return text("scaled by {:.{}g}", scale, digits);
+    if (scale != 0 && explains(scale, 0)) return remark(Code::Scaled, {text("{:.{}g}", scale, digits)});
   }
-  if (offsets.size() >= kEvidence && explains(1, median(offsets))) return text("offset by {:.3g}", median(offsets));
-  return "";
+  if (offsets.size() >= kEvidence && explains(1, median(offsets)))
+    return remark(Code::Offset, {text("{:.3g}", median(offsets))});
+  return {};
 }
 
 /// Whether a rearrangement of `actual`, wherever it has an element to offer, is right.
@@ -87,7 +94,7 @@ bool is_right_from(const Judge& judge, const Tensor& actual, const Source& sourc
   return 2 * offered >= actual.size() && judge.compare(moved).passed();
 }
 
-std::string movement_pattern(const Judge& judge, const Tensor& actual, std::span<const Ruling> wrong) {
+std::optional<Remark> movement_pattern(const Judge& judge, const Tensor& actual, std::span<const Ruling> wrong) {
   const Tensor& expected = judge.expected().tensor();
   const Shape& shape = actual.shape();
   // A look at a few wrong elements spares most hypotheses the full test.
@@ -106,13 +113,13 @@ std::string movement_pattern(const Judge& judge, const Tensor& actual, std::span
     const std::int64_t rows = shape[shape.size() - 2];
     const std::int64_t area = rows * columns;
     if (holds([&](std::int64_t i) { return i / area * area + i % columns * rows + i % area / columns; }))
-      return "the last two axes are transposed";
+      return remark(Code::Transposed);
   }
   if (actual.rank() >= 4) {
     const std::int64_t area = actual.strides()[1];
     const std::int64_t image = actual.strides()[0];
     if (holds([&](std::int64_t i) { return i / image * image + i % area * shape[1] + i % image / area; }))
-      return "transposed to channels last";
+      return remark(Code::ChannelsLast);
   }
   for (std::int64_t axis = actual.rank(); axis-- > 0;) {
     const std::int64_t stride = actual.strides()[axis];
@@ -121,64 +128,65 @@ std::string movement_pattern(const Judge& judge, const Tensor& actual, std::span
         const std::int64_t position = i / stride % shape[axis] + shift;
         return position >= 0 && position < shape[axis] ? i + shift * stride : -1;
       };
-      if (holds(source_of)) return text("shifted by {} along axis {}", shift, axis);
+      if (holds(source_of)) return remark(Code::Shifted, {std::to_string(shift), std::to_string(axis)});
     }
   }
-  return "";
+  return {};
 }
 
 }  // namespace
 
-std::string transformation(const Judge& judge, const Tensor& actual, std::span<const Ruling> wrong) {
-  if (!is_real(actual.dtype()) && !is_integer(actual.dtype())) return "";
-  if (is_all_zeros(actual)) return "all zeros";
-  std::string found = nonfinite_pattern(judge.expected().tensor(), actual, wrong);
-  if (found.empty() && wrong.size() >= kEvidence) found = linear_pattern(judge, actual, wrong);
-  if (found.empty() && wrong.size() >= kEvidence) found = movement_pattern(judge, actual, wrong);
+std::optional<Remark> transformation(const Judge& judge, const Tensor& actual, std::span<const Ruling> wrong) {
+  if (!is_real(actual.dtype()) && !is_integer(actual.dtype())) return {};
+  if (is_all_zeros(actual)) return remark(Code::AllZeros);
+  std::optional<Remark> found = nonfinite_pattern(judge.expected().tensor(), actual, wrong);
+  if (!found && wrong.size() >= kEvidence) found = linear_pattern(judge, actual, wrong);
+  if (!found && wrong.size() >= kEvidence) found = movement_pattern(judge, actual, wrong);
   return found;
 }
 
-std::string confinement(const Shape& shape, std::span<const Ruling> wrong) {
+std::optional<Remark> confinement(const Shape& shape, std::span<const Ruling> wrong) {
   const std::int64_t total = element_count(shape);
   const auto count = std::ssize(wrong);
-  if (count == total) return "";
-  if (count == 1) return "a single element";
+  if (count == total) return {};
+  if (count == 1) return remark(Code::SingleElement);
   const auto rank = std::ssize(shape);
   const Shape strides = dense_strides(shape);
   const auto at = [&](const Ruling& ruling, std::int64_t axis) { return ruling.index / strides[axis] % shape[axis]; };
-  // Confined to this share of the tensor, where scattered errors would be so less than once in a hundred times.
-  const auto unlikely = [&](double share) { return share < 1 && std::pow(share, static_cast<double>(count)) < 1e-2; };
+  const auto unlikely = [&](double share) {
+    return share < 1 && std::pow(share, static_cast<double>(count)) < kByChance;
+  };
   const auto share = [](std::int64_t part, std::int64_t whole) {
     return static_cast<double>(part) / static_cast<double>(whole);
   };
 
   // Of the regions that hold every wrong element, the smallest says the most.
-  std::string found;
+  std::optional<Remark> found;
   double smallest = 1;
-  const auto offer = [&](double size, std::string words) {
+  const auto offer = [&](double size, Remark place) {
     if (size >= smallest || !unlikely(size)) return;
     smallest = size;
-    found = std::move(words);
+    found = std::move(place);
   };
   for (std::int64_t axis = 0; axis < std::min<std::int64_t>(2, rank - 1); ++axis) {
     const std::int64_t first = at(wrong.front(), axis);
     if (!std::ranges::all_of(wrong, [&](const Ruling& ruling) { return at(ruling, axis) == first; })) continue;
-    offer(share(1, shape[axis]), axis == 0   ? text("only in batch item {}", first)
-                                 : rank >= 4 ? text("only in channel {}", first)
-                                             : text("only at index {} of axis 1", first));
+    offer(share(1, shape[axis]), axis == 0   ? remark(Code::InBatchItem, {std::to_string(first)})
+                                 : rank >= 4 ? remark(Code::InChannel, {std::to_string(first)})
+                                             : remark(Code::AtIndex, {std::to_string(first), "axis 1"}));
   }
   if (rank >= 2 && std::ranges::all_of(wrong, [&](const Ruling& ruling) {
         return at(ruling, rank - 1) == at(wrong.front(), rank - 1);
       })) {
-    offer(share(1, shape.back()), text("only at index {} of the last axis", at(wrong.front(), rank - 1)));
+    offer(share(1, shape.back()),
+          remark(Code::AtIndex, {std::to_string(at(wrong.front(), rank - 1)), "the last axis"}));
   }
   if (const std::int64_t tail = total - wrong.front().index; 2 * tail <= total)
-    offer(share(tail, total), text("only in the tail: the last {} elements", tail));
+    offer(share(tail, total), remark(Code::InTail, {std::to_string(tail)}));
   if (rank >= 2) {
     std::int64_t tail = 0;
     for (const Ruling& ruling : wrong) tail = std::max(tail, shape.back() - at(ruling, rank - 1));
-    if (2 * tail <= shape.back())
-      offer(share(tail, shape.back()), text("only in the tail: the last {} of each row", tail));
+    if (2 * tail <= shape.back()) offer(share(tail, shape.back()), remark(Code::InRowTails, {std::to_string(tail)}));
   }
   if (rank >= 2) {
     const std::int64_t first_axis = rank >= 4 ? 2 : rank - 2;
@@ -192,7 +200,7 @@ std::string confinement(const Shape& shape, std::span<const Ruling> wrong) {
     double inner = 1;
     for (std::int64_t axis = first_axis; axis < rank; ++axis)
       inner *= share(std::max<std::int64_t>(shape[axis] - 2 * width, 0), shape[axis]);
-    if (width <= 3) offer(1 - inner, "only at the border");
+    if (width <= kWidestBorder) offer(1 - inner, remark(Code::AtBorder));
   }
   return found;
 }

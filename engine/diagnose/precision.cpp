@@ -6,7 +6,7 @@
 
 #include "engine/ir/statistics.h"
 #include "engine/judge/window_judge.h"
-#include "engine/support/text.h"
+#include "engine/support/remarks.h"
 
 namespace nodediff {
 namespace {
@@ -27,6 +27,15 @@ constexpr std::array<Hypothesis, 4> kHypotheses{{
 
 /// An emulation matches when it leaves at most this share of the error.
 constexpr double kResidual = 0.25;
+/// Rounding touches most elements, so its typical error is near its RMS. Below this share, a few outliers make it.
+constexpr double kSpreadOut = 1.0 / 16;
+/// Truncating errs twice as much as rounding, so it cannot explain what rounding leaves this far short of.
+constexpr double kFarShort = 1.0 / 8;
+/// A kernel may round fewer or more often than the emulation, and errors grow with the root of that count. An
+/// accumulator may also be split into partial sums, each of which errs far less than one long sum.
+constexpr double kLeastOfUsual = 1.0 / 4;
+constexpr double kLeastOfAccumulator = 1.0 / 32;
+constexpr double kMostOfUsual = 2;
 
 /// Rounding errors touch most elements, and lean neither up nor away from zero.
 bool looks_like_rounding(const Tensor& expected, const Tensor& actual) {
@@ -49,9 +58,9 @@ bool looks_like_rounding(const Tensor& expected, const Tensor& actual) {
 
 }  // namespace
 
-std::string explain_precision(const Scene& scene, const Conditions& conditions, const std::vector<NodeId>& nodes,
-                              ValueId edge, const Tensor& actual) {
-  if (!is_real(actual.dtype())) return "";
+std::optional<Remark> explain_precision(const Scene& scene, const Conditions& conditions,
+                                        const std::vector<NodeId>& nodes, ValueId edge, const Tensor& actual) {
+  if (!is_real(actual.dtype())) return {};
   const Tensor given = actual.dense();
   const Tensor expected = scene.reference.get(edge).tensor();
   const double error = rms(deviation(given, expected));
@@ -67,15 +76,15 @@ std::string explain_precision(const Scene& scene, const Conditions& conditions, 
     return wider;
   };
   const auto accepted = [&](const Hypothesis& hypothesis) {
-    return WindowJudge(scene, nodes, {edge}, widened(hypothesis)).judge({given}, kAllShadows, true).passed();
+    return WindowJudge(scene, nodes, {edge}, widened(hypothesis)).judge({given}, Effort::Hurried).passed();
   };
   const auto words = [](const Hypothesis& hypothesis) {
-    return text("matches {}; accept it with --allow {}", hypothesis.words, hypothesis.flag);
+    return remark(Code::NarrowArithmetic, {std::string(hypothesis.words), std::string(hypothesis.flag)});
   };
   const auto is_representable = [&](const Hypothesis& hypothesis) {
     return hypothesis.format != Narrow::Tf32 && identical(narrowed(given, hypothesis.format), given);
   };
-  if (error == 0 || typical(deviation(given, expected)) < error / 16) return "";
+  if (error == 0 || typical(deviation(given, expected)) < kSpreadOut * error) return {};
 
   // First the strong test: rounding the operands that way gives these very errors.
   for (const Hypothesis& hypothesis : kHypotheses) {
@@ -84,7 +93,7 @@ std::string explain_precision(const Scene& scene, const Conditions& conditions, 
     for (const auto mode : {Narrowing::Mode::Nearest, Narrowing::Mode::Truncate}) {
       const Tensor emulated = emulate(conditions, {hypothesis.format, mode, results});
       if (rms(deviation(emulated, given)) <= kResidual * error && accepted(hypothesis)) return words(hypothesis);
-      if (rms(deviation(emulated, expected)) < error / 8) break;
+      if (rms(deviation(emulated, expected)) < kFarShort * error) break;
     }
   }
 
@@ -93,16 +102,16 @@ std::string explain_precision(const Scene& scene, const Conditions& conditions, 
   // A step's results lie on a grid of their own, which would pass for that of a narrow format.
   const bool has_step =
       std::ranges::any_of(nodes, [&](NodeId node) { return scene.graph.nodes[node].op.traits().step; });
-  if (has_step || !looks_like_rounding(expected, given)) return "";
+  if (has_step || !looks_like_rounding(expected, given)) return {};
   for (const Hypothesis& hypothesis : kHypotheses) {
     if (!is_representable(hypothesis)) continue;
     const Conditions wider = widened(hypothesis);
     const double usual = rms(deviation(emulate(wider, narrowing_of(wider.arithmetic, 0)), expected));
-    const bool sized = hypothesis.arithmetic.f16_accumulate ? error > usual / 32 && error < 2 * usual
-                                                            : error > usual / 4 && error < 2 * usual;
+    const double least = hypothesis.arithmetic.f16_accumulate ? kLeastOfAccumulator : kLeastOfUsual;
+    const bool sized = error > least * usual && error < kMostOfUsual * usual;
     if (sized && accepted(hypothesis)) return words(hypothesis);
   }
-  return "";
+  return {};
 }
 
 }  // namespace nodediff

@@ -1,15 +1,16 @@
 #pragma once
 
-#include <string>
+#include <optional>
 #include <vector>
 
 #include "engine/reference/scene.h"
+#include "nodediff/result.h"
 
 namespace nodediff {
 
-/// Tests whether narrower arithmetic in these nodes explains a wrong tensor. Gives the words for it, with the flag
+/// Tests whether narrower arithmetic in these nodes explains a wrong tensor. Gives that diagnosis, with the flag
 /// that accepts it, or nothing.
-std::string explain_precision(const Scene& scene, const Conditions& conditions, const std::vector<NodeId>& nodes,
-                              ValueId edge, const Tensor& actual);
+std::optional<Remark> explain_precision(const Scene& scene, const Conditions& conditions,
+                                        const std::vector<NodeId>& nodes, ValueId edge, const Tensor& actual);
 
 }  // namespace nodediff

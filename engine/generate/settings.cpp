@@ -95,14 +95,6 @@ Settings::Settings(const Graph& graph, const InputRequest& request) {
   }
 }
 
-std::string wanted_inputs(const Graph& graph) {
-  std::vector<std::string> inputs;
-  inputs.reserve(graph.inputs.size());
-  for (const ValueId input : graph.inputs)
-    inputs.push_back(text("{} {}", graph.edges[input].name, to_string(graph.edges[input].type)));
-  return inputs.empty() ? "no inputs" : join(inputs, ", ");
-}
-
 bool suits(const Shape& shape, const Type& type) {
   return !type.dimensions ||
          std::ranges::equal(shape, *type.dimensions, [](std::int64_t extent, const Dimension& wanted) {

@@ -3,8 +3,8 @@
 #include <map>
 #include <string>
 
+#include "engine/analysis/structure.h"
 #include "engine/generate/request.h"
-#include "nodediff/graph.h"
 
 namespace nodediff::inputs {
 
@@ -23,9 +23,6 @@ struct Settings {
   Settings(const Graph& graph, const InputRequest& request);
   bool mentions(ValueId input) const { return shapes.contains(input) || ranges.contains(input); }
 };
-
-/// "x float32[batch,3], mask int64[batch]"
-std::string wanted_inputs(const Graph& graph);
 
 /// Whether a shape has the rank and the fixed extents of a type.
 bool suits(const Shape& shape, const Type& type);

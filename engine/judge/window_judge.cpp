@@ -4,15 +4,13 @@
 #include <limits>
 #include <unordered_set>
 
-#include "engine/diagnose/describe.h"
-#include "engine/diagnose/precision.h"
 #include "engine/ir/elements.h"
 #include "engine/ir/statistics.h"
 
 namespace nodediff {
 namespace {
 
-/// An output this far out after a few shadows is unlikely to be acquitted by the rest.
+/// The largest of 16 draws is rarely over twice the largest of 3, so the rest will not acquit an output this far out.
 constexpr double kHopeless = 4;
 
 bool is_numeric(const Value& value) {
@@ -183,7 +181,8 @@ void WindowJudge::add_shadow(const std::vector<std::size_t>& outputs, int index)
   }
 }
 
-WindowVerdict WindowJudge::judge(const Values& actual, int shadows, bool hurry) {
+Judgement WindowJudge::judge(const Values& actual, Effort effort) {
+  const int shadows = effort == Effort::Brief ? kFewShadows : kAllShadows;
   const std::scoped_lock lock(mutex_);
   std::vector<Comparison> comparisons(edges_.size());
   std::vector<std::shared_ptr<const Judge>> judges(edges_.size());
@@ -195,13 +194,13 @@ WindowVerdict WindowJudge::judge(const Values& actual, int shadows, bool hurry) 
     if (!comparisons[i].passed()) open.push_back(i);
   }
 
-  WindowVerdict verdict;
+  Judgement verdict;
   for (int index = 0; index < shadows && !open.empty(); ++index) {
     // Only a choice can change a shape, and nothing can change a type.
     const auto is_lost = [&](std::size_t i) {
       if (comparisons[i].fault == FindingKind::Type) return true;
       if (comparisons[i].fault == FindingKind::Shape) return index > 0 && !outputs_[i].after_choice;
-      return hurry && index >= kFewShadows && comparisons[i].score > kHopeless;
+      return effort == Effort::Hurried && index >= kFewShadows && comparisons[i].score > kHopeless;
     };
     if (std::ranges::any_of(open, is_lost)) {
       std::erase_if(open, [&](std::size_t i) { return !is_lost(i); });
@@ -229,23 +228,9 @@ WindowVerdict WindowJudge::judge(const Values& actual, int shadows, bool hurry) 
       return comparisons[i].passed();
     });
   }
-  if (!open.empty()) {
-    verdict.output = open.front();
-    verdict.judge = judges[verdict.output];
-    verdict.comparison = comparisons[verdict.output];
-    return verdict;
-  }
+  if (!open.empty()) return {comparisons[open[0]], edges_[open[0]], actual[open[0]], judges[open[0]]};
   for (const Comparison& comparison : comparisons) verdict.comparison.merge(comparison);
   return verdict;
-}
-
-Finding WindowJudge::describe(const WindowVerdict& verdict, const Values& actual) const {
-  const ValueId edge = edges_[verdict.output];
-  const Value& given = actual[verdict.output];
-  Finding finding = describe_failure(
-      *verdict.judge, given, {}, [&] { return explain_precision(scene_, conditions_, nodes_, edge, given.tensor()); });
-  finding.tensor = scene_.graph.edges[edge].name;
-  return finding;
 }
 
 }  // namespace nodediff

@@ -4,24 +4,10 @@
 #include <mutex>
 #include <vector>
 
-#include "engine/judge/compare.h"
+#include "engine/judge/judgement.h"
 #include "engine/reference/shadow.h"
 
 namespace nodediff {
-
-struct WindowVerdict {
-  /// Of all outputs, with the fault of the first that is wrong.
-  Comparison comparison;
-  /// The position of that output, and the judge that convicted it.
-  std::size_t output = 0;
-  std::shared_ptr<const Judge> judge;
-  /// The results follow a shadow that keeps halves in float32 more closely than they follow the reference.
-  bool carried_wider = false;
-  /// An output's shape depends on rounding, so its elements were not compared.
-  bool unsettled_shape = false;
-
-  bool passed() const { return comparison.passed(); }
-};
 
 /// Judges what a candidate made of several nodes by how far other legal roundings land. Shadows run only when they
 /// are needed, and serve every later call. Thread-safe.
@@ -29,12 +15,8 @@ class WindowJudge {
  public:
   WindowJudge(const Scene& scene, std::vector<NodeId> nodes, std::vector<ValueId> outputs, Conditions conditions);
 
-  /// Takes one value per output. In a `hurry`, it gives up on an output that is far out after a few shadows.
-  WindowVerdict judge(const Values& actual, int shadows, bool hurry = false);
-  /// The finding for a failed verdict, without its nodes.
-  Finding describe(const WindowVerdict& verdict, const Values& actual) const;
-
-  const Values& expected() const { return expected_; }
+  /// Takes one value per output.
+  Judgement judge(const Values& actual, Effort effort);
 
  private:
   /// How far shadows have put one tensor from the reference.

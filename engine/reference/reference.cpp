@@ -35,6 +35,12 @@ void Reference::pin(ValueId edge, const Value& value) {
   entry = {value.dense(), value.dtype(), true, {}};
 }
 
+void Reference::pin(std::span<const ValueId> edges, std::span<const Value> values) {
+  for (std::size_t i = 0; i < edges.size(); ++i) {
+    if (edges[i] != kAbsent && values[i] && !graph_.edges[edges[i]].constant) pin(edges[i], values[i]);
+  }
+}
+
 void Reference::offer(ValueId edge, const Value& value, bool wanted) {
   const std::scoped_lock lock(mutex_);
   entries_[edge].dtype = value.dtype();
@@ -98,7 +104,7 @@ void Reference::compute(std::unordered_map<ValueId, Value>& wanted) {
         oracle.evaluate(node, operands_of(node, [&](ValueId input) { return live[input]; }), {.values_only = true});
     if (!expected && expected.failure().kind == Failure::Kind::Unsupported)
       throw Unsupported(expected.failure().message);
-    if (!expected) fail("node '{}' ({}): {}", node.name, node.op_type, expected.failure().message);
+    if (!expected) throw InvalidInputs(text("node '{}' ({}): {}", node.name, node.op_type, expected.failure().message));
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       const ValueId output = node.outputs[i];
       if (output == kAbsent || live[output]) continue;

@@ -17,6 +17,8 @@ class Reference {
 
   /// Holds a value for good: an input, or one that cannot be computed.
   void pin(ValueId edge, const Value& value);
+  /// The same for each of these that is not absent.
+  void pin(std::span<const ValueId> edges, std::span<const Value> values);
   /// Notes a value's type and size, and holds it if it is `wanted` later and there is room.
   void offer(ValueId edge, const Value& value, bool wanted);
   /// Half of the room is kept for these edges, so that computing a value again need not start from the inputs. Call
@@ -28,6 +30,8 @@ class Reference {
   /// An absent edge gives an absent value. Throws Unsupported or Error where the oracle fails.
   Values get(std::span<const ValueId> edges);
   Value get(ValueId edge) { return get({&edge, 1})[0]; }
+  /// Whether `get` would need to compute nothing.
+  bool holds(ValueId edge) { return edge == kAbsent || find(edge); }
   /// Undefined for an edge that was never computed.
   DType dtype(ValueId edge);
 

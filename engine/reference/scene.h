@@ -28,6 +28,8 @@ struct Conditions {
   std::map<NodeId, double> gains;
   /// The values were recorded: no node pass has seen the sums, and a half may have been rounded only for the record.
   bool recorded = false;
+  /// They may have been through text.
+  bool printed = false;
 
   bool operator==(const Conditions&) const = default;
 };

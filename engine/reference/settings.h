@@ -23,7 +23,11 @@ struct Tolerances {
   std::map<std::string, Tolerance> by_op;
   std::map<std::string, Tolerance> by_node;
 
-  std::optional<Tolerance> of(const Node& node) const;
+  std::optional<Tolerance> of(const Node& node) const {
+    if (const auto found = by_node.find(node.name); found != by_node.end()) return found->second;
+    if (const auto found = by_op.find(node.op_type); found != by_op.end()) return found->second;
+    return all;
+  }
 };
 
 struct CheckSettings {

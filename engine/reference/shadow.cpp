@@ -16,6 +16,20 @@ namespace {
 /// A fixed tensor this small is a size, a scale or an exponent: noise in it would change the meaning of the graph.
 constexpr std::int64_t kParameterSize = 8;
 
+/// How many of a tensor's sums are looked at, and how much an appeal must gain on one before its noise is added.
+constexpr std::uint64_t kSumsSampled = 4;
+constexpr double kTellingGain = 2;
+
+/// The last recipe serves for all later shadows, each with its own random signs.
+constexpr Recipe kRecipes[]{
+    {"nearest", Narrowing::Mode::Nearest},
+    {"steps up", Narrowing::Mode::Jitter, 1},
+    {"steps down", Narrowing::Mode::Truncate, -1},
+    // For a fused kernel that does not overflow where its parts do.
+    {.name = "wide range", .carrier = DType::Float64, .lines_up = true},
+    {.name = "redrawn", .lines_up = true, .redraws_halves = true},
+};
+
 bool is_real_tensor(const Value& value) {
   return value.is_tensor() && is_real(value.dtype()) && bits_of(value.dtype()) >= 16;
 }
@@ -37,20 +51,17 @@ Tensor jittered(const Tensor& tensor, int precision, std::uint64_t seed) {
 class Shadow {
  public:
   Shadow(const Scene& scene, const Conditions& conditions, int index, const Narrowing& narrowing)
-      : scene_(scene), conditions_(conditions), index_(index), narrowing_(narrowing) {}
+      : scene_(scene), conditions_(conditions), index_(index), recipe_(recipe_of(index)), narrowing_(narrowing) {}
 
   void evaluate(NodeId id) {
     const Node& node = scene_.graph.nodes[id];
     const std::uint64_t seed = mix(mix(scene_.settings.seed, index_), id);
     Values inputs = operands_of(node, [&](ValueId edge) { return value_of(edge); });
     const auto gain = conditions_.gains.find(id);
-    // The fourth shadow has float64's range, for a fused kernel that does not overflow where its parts do.
-    Rounding rounding{.carrier = index_ == 3 ? DType::Float64 : DType::Float32,
+    Rounding rounding{.carrier = recipe_.carrier,
                       .shadow = true,
                       .seed = seed,
-                      .direction = index_ == 1   ? 1
-                                   : index_ == 2 ? -1
-                                                 : 0,
+                      .direction = recipe_.direction,
                       .arithmetic = conditions_.arithmetic,
                       .gain = gain != conditions_.gains.end() ? gain->second : 1};
     const bool step = !inputs.empty() && scene_.structure.is_step(id, inputs[0].dtype());
@@ -77,10 +88,8 @@ class Shadow {
       if (!value || parameter) {
         value = scene_.reference.get(output);
       } else if (is_real_tensor(value)) {
-        if (conditions_.recorded && index_ >= kFewShadows) line_up_errors(value.tensor(), result->budgets[i], seed);
-        // The first shadows differ from the reference by its own rounding to a half type, which is one draw only, and
-        // may be small just where later nodes amplify errors. The others draw again.
-        if (index_ > kFewShadows && is_half(value.tensor().declared()) && result->budgets[i].has_scale())
+        if (conditions_.recorded && recipe_.lines_up) line_up_errors(value.tensor(), result->budgets[i], seed);
+        if (recipe_.redraws_halves && is_half(value.tensor().declared()) && result->budgets[i].has_scale())
           value = jittered(value.tensor(), precision_of(value.tensor().declared()), mix(seed, ~i));
         if (narrowing_.results) value = narrow(value.tensor(), mix(seed, node.inputs.size() + i));
       }
@@ -150,19 +159,20 @@ class Shadow {
   void line_up_errors(const Tensor& value, const Budget& budget, std::uint64_t seed) const {
     if (!budget.terms || budget.composite || value.size() == 0) return;
     double gain = 0;
-    for (std::uint64_t i = 0; i < std::min<std::uint64_t>(value.size(), 4); ++i) {
+    for (std::uint64_t i = 0; i < std::min<std::uint64_t>(value.size(), kSumsSampled); ++i) {
       Sum sum;
       budget.terms(static_cast<std::int64_t>(mix(seed, i) % value.size()), sum);
       const double usual =
           sum_scale(static_cast<double>(sum.terms.size()), total_of(sum.terms), squares_of(sum.terms), sum.bias);
       if (usual > 0) gain = std::max(gain, appealed_scale(sum, value.declared(), {}) / usual);
     }
-    if (gain > 2) add_noise(value, budget, {}, gain, 0, mix(seed, 4));
+    if (gain > kTellingGain) add_noise(value, budget, {}, gain, 0, mix(seed, 4));
   }
 
   const Scene& scene_;
   const Conditions& conditions_;
   int index_;
+  const Recipe& recipe_;
   Narrowing narrowing_;
   /// Edges behind a step or a decider.
   std::unordered_set<ValueId> chosen_;
@@ -170,15 +180,14 @@ class Shadow {
 
 }  // namespace
 
+const Recipe& recipe_of(int index) { return kRecipes[std::min<std::size_t>(index, std::size(kRecipes) - 1)]; }
+
 Narrowing narrowing_of(const Arithmetic& arithmetic, int index) {
   const Narrow format = arithmetic.bf16   ? Narrow::BFloat16
                         : arithmetic.f16  ? Narrow::Float16
                         : arithmetic.tf32 ? Narrow::Tf32
                                           : Narrow::None;
-  const auto mode = index == 0   ? Narrowing::Mode::Nearest
-                    : index == 2 ? Narrowing::Mode::Truncate
-                                 : Narrowing::Mode::Jitter;
-  return {format, mode, arithmetic.bf16 || arithmetic.f16};
+  return {format, recipe_of(index).mode, arithmetic.bf16 || arithmetic.f16};
 }
 
 Tensor margin_of(const Tensor& deviations, double typical_deviation) {

@@ -21,6 +21,24 @@ struct Narrowing {
   bool results = false;
 };
 
+/// One legal way to round.
+struct Recipe {
+  std::string_view name;
+  /// How it rounds to a narrow format that the candidate is allowed.
+  Narrowing::Mode mode = Narrowing::Mode::Jitter;
+  /// Which way it moves a value before a step: up (1), down (-1) or at random (0).
+  int direction = 0;
+  DType carrier = DType::Float32;
+  /// Recorded sums get the noise of the worst case, where an appeal would grant it.
+  bool lines_up = false;
+  /// Half results are rounded again, at random. Otherwise they differ from the reference by its own rounding, which is
+  /// one draw only, and may be small just where later nodes amplify errors.
+  bool redraws_halves = false;
+};
+
+/// The recipe of the shadow with this index.
+const Recipe& recipe_of(int index);
+
 /// The narrowing that shadow `index` uses for this arithmetic.
 Narrowing narrowing_of(const Arithmetic& arithmetic, int index);
 

@@ -3,38 +3,32 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/search/reduce.h"
+
 namespace nodediff {
 namespace {
+
+using Outcome = Trial::Outcome;
 
 /// How often a window of an unsteady candidate runs before it counts as right.
 constexpr int kFlakyRuns = 4;
 
 class Search {
  public:
-  Search(const Scene& scene, Candidate& candidate, const Trial& failed, int shadows, int repeats)
-      : best(failed),
-        scene_(scene),
-        candidate_(candidate),
-        shadows_(shadows),
-        repeats_(repeats),
-        members_(members_of(failed.window)) {}
+  Search(const Scene& scene, const Candidate& candidate, const Trial& failed, Effort effort, bool flaky)
+      : scene_(scene), candidate_(candidate), effort_(effort), repeats_(flaky ? kFlakyRuns : 1), best_(failed) {}
 
-  void run() {
+  Trial run() {
+    const StillFails fails = [&](const Members& members) { return attempt(members, Quantisers::Together); };
+    Members members = ancestors_among(members_of(best_.window));
     // The file itself may be optimised in ways that a slice of it is not.
-    if (best.window.untouched) {
-      if (!keep_ancestors() && !attempt(members_, true)) return;
-    } else {
-      keep_ancestors();
+    if (!best_.window.untouched || fails(members)) {
+      shortest_suffix(ancestors_among(shortest_prefix(members, fails)), fails);
+      without_spares(members_of(best_.window), [&](const Members& fewer) { return attempt(fewer, Quantisers::Apart); });
     }
-    find_end();
-    keep_ancestors();
-    find_start();
-    members_ = members_of(best.window);
-    while (drop_nodes()) {
-    }
+    if (best_.outcome == Outcome::Wrong) best_.judge(Effort::Full);
+    return std::move(best_);
   }
-
-  Trial best;
 
  private:
   /// Without the constant-only nodes that come along with them.
@@ -50,24 +44,19 @@ class Search {
   }
 
   /// Whether these fail as the first window did; if so, they are the new best.
-  bool attempt(const Members& members, bool pairs) {
-    Window window = cut_window(scene_.structure, members, candidate_.healed, pairs);
-    if (window.nodes == best.window.nodes && !best.window.untouched) {
-      members_ = members;
-      return true;
-    }
+  bool attempt(const Members& members, Quantisers quantisers) {
+    Subject& subject = *candidate_.subject;
+    Excerpt excerpt = subject.cut(scene_.structure, members, candidate_.ledger->healed(), quantisers);
+    const Window& window = excerpt.window;
+    if (window.nodes == best_.window.nodes && !best_.window.untouched) return true;
     if (window.outputs.empty() || (repeats_ == 1 && passed_in_node_pass(window)) || !tried_.insert(window.nodes).second)
       return false;
-    std::shared_ptr<WindowJudge> judge;
-    for (int run = 0; run < repeats_; ++run) {
-      Trial trial(scene_, candidate_, window, shadows_, false, judge);
-      judge = trial.judge;
-      if (trial.outcome != best.outcome) continue;
-      best = std::move(trial);
-      members_ = members;
-      return true;
-    }
-    return false;
+    Trial trial = run_trial(subject, scene_, std::move(excerpt), effort_);
+    for (int run = 1; run < repeats_ && trial.outcome != best_.outcome && trial.question; ++run)
+      trial = run_trial(subject, trial.question, effort_);
+    if (trial.outcome != best_.outcome) return false;
+    best_ = std::move(trial);
+    return true;
   }
 
   bool passed_in_node_pass(const Window& window) const {
@@ -76,81 +65,44 @@ class Search {
            });
   }
 
-  bool keep_ancestors() {
-    if (best.outcome != Trial::Outcome::Wrong) return false;
-    const std::vector<NodeId> ancestors =
-        scene_.structure.ancestors(best.window.nodes, {&best.window.outputs[best.verdict.output], 1});
+  /// Those that lead to the wrong output, if they fail too; otherwise all.
+  Members ancestors_among(const Members& members) {
+    if (best_.outcome != Outcome::Wrong) return members;
     Members kept;
-    std::ranges::set_intersection(members_, ancestors, std::back_inserter(kept));
-    return kept.size() < members_.size() && attempt(kept, true);
-  }
-
-  void find_end() {
-    const Members all = members_;
-    for (std::ptrdiff_t right = 0, wrong = std::ssize(all); wrong - right > 1;) {
-      const std::ptrdiff_t middle = (right + wrong) / 2;
-      (attempt({all.begin(), all.begin() + middle}, true) ? wrong : right) = middle;
-    }
-  }
-
-  /// Fusions are short, so the search gallops back from the end, through windows that are cheap to judge.
-  void find_start() {
-    const Members all = members_;
-    std::ptrdiff_t right = 0;
-    std::ptrdiff_t wrong = std::ssize(all);
-    for (std::ptrdiff_t length = 4; length < wrong; length *= 4)
-      (attempt({all.end() - length, all.end()}, true) ? wrong : right) = length;
-    while (wrong - right > 1) {
-      const std::ptrdiff_t middle = (right + wrong) / 2;
-      (attempt({all.end() - middle, all.end()}, true) ? wrong : right) = middle;
-    }
-  }
-
-  bool drop_nodes() {
-    bool dropped = false;
-    for (std::ptrdiff_t i = std::ssize(members_); i-- > 0 && members_.size() > 1;) {
-      Members fewer = members_;
-      fewer.erase(fewer.begin() + i);
-      dropped = attempt(fewer, false) || dropped;
-    }
-    return dropped;
+    std::ranges::set_intersection(members, scene_.structure.ancestors(best_.window.nodes, {&best_.judgement.edge, 1}),
+                                  std::back_inserter(kept));
+    return kept.size() < members.size() && attempt(kept, Quantisers::Together) ? kept : members;
   }
 
   const Scene& scene_;
-  Candidate& candidate_;
-  int shadows_;
+  const Candidate& candidate_;
+  Effort effort_;
   int repeats_;
-  Members members_;
+  Trial best_;
   std::set<std::vector<NodeId>> tried_;
 };
 
 }  // namespace
 
-Bisection bisect(const Scene& scene, Candidate& candidate, Trial failed) {
-  const int runs_before = candidate.runs;
-  const auto is_steady = [&](const Trial& trial, int shadows, bool hurry) {
-    return trial.timed_out || trial.outcome == Trial::Outcome::Refused ||
-           trial.agrees_with(Trial(scene, candidate, trial.window, shadows, hurry, trial.judge));
-  };
-  bool flaky = !is_steady(failed, kAllShadows, true);
-  const auto search = [&](int shadows) {
-    Search one(scene, candidate, failed, shadows, flaky ? kFlakyRuns : 1);
-    one.run();
-    one.best.judge_fully();
-    return std::move(one.best);
-  };
-  Trial found = search(kFewShadows);
-  if (found.outcome == Trial::Outcome::Passed) {
-    failed.judge_fully();
-    found = failed.outcome == Trial::Outcome::Passed ? failed : search(kAllShadows);
+Trial bisect(const Scene& scene, const Candidate& candidate, Trial failed) {
+  Subject& subject = *candidate.subject;
+  const int runs_before = subject.runs;
+  bool flaky = !failed.confirm(subject, Effort::Hurried);
+  const auto search = [&](Effort effort) { return Search(scene, candidate, failed, effort, flaky).run(); };
+  Trial found = search(Effort::Brief);
+  if (found.outcome == Outcome::Passed) {
+    failed.judge(Effort::Full);
+    found = failed.outcome == Outcome::Passed ? failed : search(Effort::Full);
   }
   // Twice, or a fault that comes on every other run could meet a single rerun each time.
-  if (found.outcome != Trial::Outcome::Passed && !flaky &&
-      !(is_steady(found, kAllShadows, false) && is_steady(found, kAllShadows, false))) {
-    flaky = true;
-    found = search(kAllShadows);
+  for (int rerun = 0; rerun < 2 && !flaky; ++rerun) {
+    flaky = !found.confirm(subject, Effort::Full);
+    if (flaky) found = search(Effort::Full);
   }
-  return {std::move(found), flaky, candidate.runs - runs_before};
+  found.flaky = flaky;
+  found.conclude();
+  if (found.finding) found.finding->bisection_runs = subject.runs - runs_before;
+  return found;
 }
 
 }  // namespace nodediff

@@ -4,46 +4,29 @@
 #include <string>
 #include <vector>
 
-#include "engine/reference/oracle.h"
-#include "engine/reference/settings.h"
-#include "nodediff/executor.h"
-#include "nodediff/result.h"
+#include "engine/trial/ledger.h"
+
+// The ways into the engine. Each takes one value per input of the graph, and gives results with everything but label,
+// spec and status.
 
 namespace nodediff {
 
-struct Evidence {
-  Window window;
-  Values inputs;
-  Values constants;
-  /// The right value of each output; none where the reference has none.
-  Values expected;
-};
-
 struct SampleResult {
-  /// One per executor, with everything but label, spec and status.
+  /// One per executor.
   std::vector<CandidateResult> candidates;
   std::vector<std::string> warnings;
   std::vector<std::string> notes;
 };
 
-/// Checks executors on one set of inputs, one per input of the graph. Throws Error if the inputs are invalid.
+/// Checks executors on one set of inputs. With `converted`, they run that copy in place of the graph. Throws
+/// InvalidInputs if the reference rejects the inputs.
 SampleResult check_sample(const Graph& graph, const Values& inputs, const Oracle& oracle,
-                          std::span<Executor* const> executors, const CheckSettings& settings);
+                          std::span<Executor* const> executors, const CheckSettings& settings,
+                          const Graph* converted = nullptr);
 
-/// Judges recorded tensors, each from the nearest recorded ones before it. The same fields are filled in.
+/// Judges recorded tensors, each from the nearest recorded ones before it.
 CandidateResult check_recording(const Graph& graph, const Values& inputs, const Oracle& oracle,
-                                const Recording& recording, const CheckSettings& settings);
-
-/// Judges the outputs that someone got from a window, given its inputs (its constants are the graph's). Gives the
-/// finding, if there is one, or why the reference cannot tell.
-Result<std::optional<Finding>> check_outputs(const Window& window, const Values& inputs, const Values& actual,
-                                             const Oracle& oracle, const CheckSettings& settings);
-
-/// Adds a later sample's result to those before it: each node keeps its worst verdict, and each fault one finding.
-void merge_sample(CandidateResult& all, CandidateResult sample, int number);
-
-Status status_of(const CandidateResult& candidate, bool allow_unchecked);
-/// Diverged outranks inconclusive, which outranks pass.
-Status status_of(std::span<const CandidateResult> candidates);
+                                const Recording& recording, const CheckSettings& settings,
+                                Origination origination = Origination::Saved);
 
 }  // namespace nodediff

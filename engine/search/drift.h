@@ -1,11 +1,14 @@
 #pragma once
 
-#include "engine/search/candidate.h"
+#include "engine/trial/ledger.h"
 
 namespace nodediff {
 
-/// Runs the candidate node by node on its own results, and fills in each node's drift. Gives the node that multiplies
-/// the error of its inputs most, with the factor, or kAbsent.
-std::pair<NodeId, double> trace_drift(const Scene& scene, Candidate& candidate);
+/// Whether an output that passed is far from the reference's all the same.
+bool has_drifted(const Trial& trial);
+
+/// Runs the candidate node by node on its own results, and enters each node's drift. Gives the note that says where it
+/// grows most.
+Remark trace_drift(const Scene& scene, const Candidate& candidate);
 
 }  // namespace nodediff

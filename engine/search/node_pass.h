@@ -1,10 +1,9 @@
 #pragma once
 
-#include <deque>
 #include <string>
 #include <vector>
 
-#include "engine/search/candidate.h"
+#include "engine/trial/ledger.h"
 
 namespace nodediff {
 
@@ -22,8 +21,12 @@ struct NodePass {
   std::vector<std::string> warnings;
 };
 
+/// Without trials, the pass only runs the reference.
+enum class Trials { EachNode, None };
+
 /// Runs each node alone, on the reference's inputs, on every candidate. The scene's reference must hold the graph's
 /// inputs, and is offered every value; those `wanted`, by edge, it may keep.
-NodePass run_node_pass(const Scene& scene, std::deque<Candidate>& candidates, const std::vector<bool>& wanted);
+NodePass run_node_pass(const Scene& scene, std::span<const Candidate> candidates, const std::vector<bool>& wanted,
+                       Trials trials);
 
 }  // namespace nodediff

@@ -2,39 +2,37 @@
 
 #include <algorithm>
 #include <atomic>
+#include <set>
 
-#include "engine/ir/statistics.h"
 #include "engine/search/bisect.h"
-#include "engine/search/check.h"
+#include "engine/search/drift.h"
 #include "engine/support/parallel.h"
-#include "engine/support/text.h"
 
 namespace nodediff {
 namespace {
 
-/// A fusion is a few nodes. A finding with more could not be narrowed.
-constexpr std::size_t kLargestFusion = 64;
+using Outcome = Trial::Outcome;
 
 /// One planned window, and its trial on each candidate that did not pass it.
 struct Planned {
   Members members;
   bool whole = false;
-  std::vector<std::optional<Window>> windows;
+  std::vector<std::optional<Excerpt>> excerpts;
   std::vector<std::optional<Trial>> failures;
 };
 
-Window window_for(const Scene& scene, const Planned& planned, const Candidate& candidate) {
-  if (planned.whole && std::ranges::count(candidate.healed, 1) == 0) return whole_window(scene.graph);
-  return cut_window(scene.structure, planned.members, candidate.healed, true);
+/// Nothing where too little is left to run together.
+std::optional<Excerpt> excerpt_for(const Scene& scene, const Planned& planned, const Candidate& candidate) {
+  const std::vector<char>& healed = candidate.ledger->healed();
+  if (planned.whole && std::ranges::count(healed, 1) == 0) return candidate.subject->whole(scene.graph);
+  Excerpt excerpt = candidate.subject->cut(scene.structure, planned.members, healed, Quantisers::Together);
+  if (excerpt.window.nodes.size() < 2 || excerpt.window.outputs.empty()) return std::nullopt;
+  return excerpt;
 }
 
-bool is_worth_running(const Window& window) {
-  return window.untouched || (window.nodes.size() > 1 && !window.outputs.empty());
-}
-
-std::vector<Planned> plan_windows(const Scene& scene, const std::deque<Candidate>& candidates) {
+std::vector<Planned> plan_windows(const Scene& scene, std::span<const Candidate> candidates) {
   std::vector<Planned> plan;
-  if (std::ranges::any_of(candidates, [](const Candidate& candidate) { return candidate.traits.fuses; })) {
+  if (std::ranges::any_of(candidates, [](const Candidate& candidate) { return candidate.subject->traits.fuses; })) {
     for (Members& members : pieces_between_steps(scene.structure, [&](NodeId node) { return scene.is_step(node); }))
       plan.push_back({std::move(members)});
     for (Members& members : bands(scene.structure)) plan.push_back({std::move(members)});
@@ -43,102 +41,70 @@ std::vector<Planned> plan_windows(const Scene& scene, const std::deque<Candidate
   for (const Candidate& candidate : candidates) {
     std::set<std::vector<NodeId>> seen;
     for (Planned& planned : plan) {
-      std::optional<Window> window;
-      if (planned.whole || candidate.traits.fuses) window = window_for(scene, planned, candidate);
-      if (window && (!is_worth_running(*window) || (!window->untouched && !seen.insert(window->nodes).second)))
-        window.reset();
-      planned.windows.push_back(std::move(window));
+      std::optional<Excerpt> excerpt;
+      if (planned.whole || candidate.subject->traits.fuses) excerpt = excerpt_for(scene, planned, candidate);
+      if (excerpt && !excerpt->window.untouched && !seen.insert(excerpt->window.nodes).second) excerpt.reset();
+      planned.excerpts.push_back(std::move(excerpt));
       planned.failures.emplace_back();
     }
   }
   return plan;
 }
 
-bool has_drifted(const Trial& trial) {
-  for (std::size_t i = 0; i < trial.actual.size(); ++i) {
-    const Value& expected = trial.judge->expected()[i];
-    if (!expected.is_tensor() || !is_real(expected.dtype()) || compare_form(expected, trial.actual[i]).fault) continue;
-    if (relative_error(expected.tensor(), trial.actual[i].tensor()) > (is_half(expected.dtype()) ? 0.05 : 0.01))
-      return true;
-  }
-  return false;
-}
-
-void explain_pass(const Trial& trial, Candidate& candidate) {
-  if (trial.verdict.carried_wider)
-    candidate.note("half-precision values are carried between nodes at a higher precision, which is allowed");
-  if (trial.verdict.comparison.ties > 0)
-    candidate.note("nodes that run together put some values on the other side of a rounding tie, which is allowed");
-  if (trial.verdict.unsettled_shape)
-    candidate.note("the shape of a result depends on rounding, so its elements were compared node by node only");
-}
-
-void record(const Scene& scene, Candidate& candidate, const Bisection& found) {
-  const Trial& trial = found.trial;
-  const Window& window = trial.window;
-  if (trial.outcome == Trial::Outcome::Refused) {
-    for (const NodeId node : window.nodes)
-      candidate.leave_unchecked(node, "right alone, but refused together with others: " + trial.refusal);
-    if (window.nodes.empty()) candidate.problem = "the model was refused: " + trial.refusal;
-    return;
-  }
-  Finding finding = trial.finding();
-  const bool narrowed = window.nodes.size() <= kLargestFusion && !window.untouched;
-  finding.scope = window.nodes.size() == 1 ? Scope::Node : narrowed ? Scope::Fused : Scope::Stretch;
-  finding.bisection_runs = found.runs;
-  if (window.untouched && window.nodes.size() > 1)
-    finding.hint += text("{}only when the model is loaded from its own file", finding.hint.empty() ? "" : "; ");
-  if (found.flaky) call_nondeterministic(finding);
-  if (scene.settings.keep_evidence) {
-    finding.evidence = std::make_shared<Evidence>(window, scene.reference.get(window.inputs),
-                                                  scene.reference.get(window.constants), trial.judge->expected());
-  }
-  candidate.blame(window.nodes, std::move(finding));
-}
+bool is_clean(const Trial& trial) { return trial.outcome == Outcome::Passed || trial.outcome == Outcome::Unjudged; }
 
 /// Finds and heals one fault after another until the window is clean.
-void resolve(const Scene& scene, const Planned& planned, Candidate& candidate, std::optional<Trial> trial) {
-  while (true) {
-    if (!trial || std::ranges::any_of(trial->window.nodes, [&](NodeId node) { return candidate.healed[node] != 0; })) {
-      Window window = window_for(scene, planned, candidate);
-      if (!is_worth_running(window)) return;
-      trial.emplace(scene, candidate, std::move(window), kAllShadows, true);
+void resolve(const Scene& scene, const Planned& planned, const Candidate& candidate, Trial trial) {
+  const auto is_healed = [&](NodeId node) { return candidate.ledger->healed()[node] != 0; };
+  for (bool stale = std::ranges::any_of(trial.window.nodes, is_healed);; stale = true) {
+    if (stale) {
+      std::optional<Excerpt> excerpt = excerpt_for(scene, planned, candidate);
+      if (!excerpt) return;
+      trial = run_trial(*candidate.subject, scene, std::move(*excerpt), Effort::Hurried);
     }
-    if (trial->outcome == Trial::Outcome::Passed) return;
-    const Bisection found = bisect(scene, candidate, std::move(*trial));
-    if (found.trial.outcome == Trial::Outcome::Passed) return explain_pass(found.trial, candidate);
-    record(scene, candidate, found);
-    if (found.trial.window.nodes.empty()) return;
-    trial.reset();
+    if (is_clean(trial)) return;
+    const Trial found = bisect(scene, candidate, std::exchange(trial, {}));
+    candidate.ledger->enter_together(found);
+    if (is_clean(found) || found.window.nodes.empty()) return;
   }
+}
+
+/// The question that an earlier candidate was asked, if this one would be asked the same.
+std::shared_ptr<Question> asked_before(const Planned& planned, std::span<const Candidate> candidates,
+                                       std::span<const std::shared_ptr<Question>> asked) {
+  const Excerpt& excerpt = *planned.excerpts[asked.size()];
+  const Window& window = excerpt.window;
+  for (std::size_t i = 0; i < asked.size() && !excerpt.copy; ++i) {
+    if (asked[i] && asked[i]->evidence.window.nodes == window.nodes &&
+        asked[i]->evidence.window.outputs == window.outputs &&
+        candidates[i].subject->conditions(window.nodes) == candidates[asked.size()].subject->conditions(window.nodes))
+      return asked[i];
+  }
+  return nullptr;
 }
 
 }  // namespace
 
-std::vector<bool> run_window_pass(const Scene& scene, std::deque<Candidate>& candidates) {
+std::vector<char> run_window_pass(const Scene& scene, std::span<const Candidate> candidates) {
   std::vector<Planned> plan = plan_windows(scene, candidates);
   std::vector<char> drifted(candidates.size());
   std::mutex mutex;
   std::int64_t done = 0;
   const auto try_window = [&](Planned& planned) {
-    std::vector<std::shared_ptr<WindowJudge>> judges(candidates.size());
+    std::vector<std::shared_ptr<Question>> asked(candidates.size());
     for (std::size_t i = 0; i < candidates.size(); ++i) {
-      if (!planned.windows[i]) continue;
-      const Window& window = *planned.windows[i];
-      for (std::size_t earlier = 0; earlier < i; ++earlier) {
-        const bool same = judges[earlier] && planned.windows[earlier]->nodes == window.nodes &&
-                          planned.windows[earlier]->outputs == window.outputs;
-        if (same && candidates[earlier].conditions(window.nodes) == candidates[i].conditions(window.nodes))
-          judges[i] = judges[earlier];
-      }
-      Trial trial(scene, candidates[i], window, kAllShadows, true, judges[i]);
-      judges[i] = trial.judge;
-      if (trial.outcome != Trial::Outcome::Passed) {
+      if (!planned.excerpts[i]) continue;
+      Subject& subject = *candidates[i].subject;
+      const auto shared = asked_before(planned, candidates, std::span(asked).first(i));
+      Trial trial = shared ? run_trial(subject, shared, Effort::Hurried)
+                           : run_trial(subject, scene, *planned.excerpts[i], Effort::Hurried);
+      asked[i] = trial.question;
+      if (planned.whole && trial.outcome == Outcome::Passed && has_drifted(trial)) drifted[i] = 1;
+      if (is_clean(trial)) {
+        candidates[i].ledger->enter_together(std::move(trial));
+      } else {
         planned.failures[i] = std::move(trial);
-        continue;
       }
-      explain_pass(trial, candidates[i]);
-      if (planned.whole && has_drifted(trial)) drifted[i] = 1;
     }
     const std::scoped_lock lock(mutex);
     if (scene.settings.progress) scene.settings.progress("windows", ++done, std::ssize(plan));
@@ -158,10 +124,10 @@ std::vector<bool> run_window_pass(const Scene& scene, std::deque<Candidate>& can
       if (!failure) continue;
       if (scene.settings.progress)
         scene.settings.progress("bisecting", static_cast<std::int64_t>(position), std::ssize(plan));
-      resolve(scene, plan[position], candidates[i], std::exchange(failure, std::nullopt));
+      resolve(scene, plan[position], candidates[i], *std::exchange(failure, std::nullopt));
     }
   }
-  return {drifted.begin(), drifted.end()};
+  return drifted;
 }
 
 }  // namespace nodediff

@@ -1,4 +1,4 @@
-#include "engine/support/memory.h"
+#include "engine/support/errors.h"
 #include "engine/support/text.h"
 #include "nodediff/executor.h"
 
@@ -22,8 +22,10 @@ Result<Outputs> execute(Executor& executor, const Window& window, std::span<cons
       require(outputs->values.size() == window.outputs.size(), "gave {} instead of {}",
               counted(std::ssize(outputs->values), "output"), window.outputs.size());
     return outputs;
-  } catch (const OutOfMemory&) {
+  } catch (const MachineTrouble&) {
     throw;
+  } catch (const std::bad_alloc&) {
+    throw OutOfMemory("the machine is out of memory");
   } catch (const Unsupported& error) {
     return Failure{Failure::Kind::Unsupported, error.what()};
   } catch (const std::exception& error) {

@@ -2,7 +2,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "engine/search/check.h"
+#include "engine/support/remarks.h"
+#include "engine/trial/ledger.h"
 
 namespace nodediff {
 namespace {
@@ -24,29 +25,28 @@ void merge_node(NodeResult& all, NodeResult sample) {
   }
 }
 
-/// Notes that differ only in the names before a colon, or the figures after a semicolon, say the same of another
-/// sample.
-void add_new(std::vector<std::string>& all, std::vector<std::string> more) {
-  const auto gist = [](std::string_view words) {
-    words = words.substr(0, words.find("; "));
-    const std::size_t colon = words.rfind(": ");
-    return colon == std::string_view::npos ? words : words.substr(colon);
-  };
-  for (std::string& words : more) {
-    if (std::ranges::none_of(all, [&](const std::string& known) { return gist(known) == gist(words); }))
-      all.push_back(std::move(words));
+void add_new(std::vector<std::string>& all, const std::vector<std::string>& more, const std::vector<Remark>& remarks) {
+  for (const std::string& words : more) {
+    if (std::ranges::count(all, words) == 0 && std::ranges::count(remarks, words, words_of) == 0) all.push_back(words);
   }
 }
 
 }  // namespace
+
+void add_remark(CandidateResult& result, Remark remark) {
+  if (std::ranges::count(result.remarks, remark.code, &Remark::code) > 0) return;
+  (is_warning(remark) ? result.warnings : result.notes).push_back(words_of(remark));
+  result.remarks.push_back(std::move(remark));
+}
 
 void merge_sample(CandidateResult& all, CandidateResult sample, int number) {
   all.runs += sample.runs;
   if (all.version.empty()) all.version = sample.version;
   if (all.problem.empty()) all.problem = sample.problem;
   if (all.losses.empty()) all.losses = std::move(sample.losses);
-  add_new(all.warnings, std::move(sample.warnings));
-  add_new(all.notes, std::move(sample.notes));
+  add_new(all.warnings, sample.warnings, sample.remarks);
+  add_new(all.notes, sample.notes, sample.remarks);
+  for (Remark& remark : sample.remarks) add_remark(all, std::move(remark));
 
   std::unordered_map<std::string, int> positions;
   for (const NodeResult& node : all.nodes) positions.emplace(node.name, static_cast<int>(positions.size()));

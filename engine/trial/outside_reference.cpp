@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "engine/ir/statistics.h"
-#include "engine/judge/compare.h"
+#include "engine/trial/question.h"
 
 namespace nodediff {
 namespace {
@@ -37,12 +37,7 @@ class OutsideReference final : public Oracle {
     if (!expected || rounding.shadow || rounding.margin || node.op.traits().random) return expected;
     const Graph& graph = *graphs_.at(&node);
     const Window window = window_of(graph, {static_cast<NodeId>(&node - graph.nodes.data())});
-    const auto values_of = [&](const std::vector<ValueId>& edges) {
-      Values values;
-      for (const ValueId edge : edges)
-        values.push_back(inputs[std::ranges::find(node.inputs, edge) - node.inputs.begin()]);
-      return values;
-    };
+    const auto values_of = [&](const std::vector<ValueId>& edges) { return pick(edges, node.inputs, inputs); };
     std::unique_lock lock(mutex_, std::defer_lock);
     if (exclusive_) lock.lock();
     const auto run = execute(executor_, window, values_of(window.inputs), values_of(window.constants));

@@ -3,34 +3,53 @@
 #include <memory>
 #include <optional>
 
-#include "engine/judge/window_judge.h"
-#include "engine/search/candidate.h"
+#include "engine/trial/subject.h"
 
 namespace nodediff {
 
-/// One run of a window on a candidate, with its verdict.
+/// One question put to one subject, and what came of it.
 struct Trial {
-  enum class Outcome { Passed, Wrong, Failed, Refused };
+  enum class Outcome {
+    Passed,
+    /// It answered, wrongly.
+    Wrong,
+    /// It crashed, hung, gave an error or saw a memory fault.
+    Failed,
+    /// It does not take this window.
+    Refused,
+    /// The reference cannot tell.
+    Unjudged,
+  };
 
-  /// `shared` is a judge of this window that other candidates use too, or null.
-  Trial(const Scene& scene, Candidate& candidate, Window cut, int shadows, bool hurry = false,
-        std::shared_ptr<WindowJudge> shared = {});
-
-  /// Judges the same results again, with every shadow.
-  void judge_fully();
-  /// Whether the other run of this window gave the same answer.
-  bool agrees_with(const Trial& other) const;
-  /// For a trial that is wrong or failed; without its nodes.
-  Finding finding() const;
-
-  Window window;
   Outcome outcome = Outcome::Passed;
-  std::shared_ptr<WindowJudge> judge;
+  Window window;
+  std::shared_ptr<Question> question;
   Values actual;
-  WindowVerdict verdict;
-  std::optional<Finding> failure;
+  Judgement judgement;
+  /// Why it was refused or not judged.
+  std::string reason;
+  /// The library or kernel that ran, where the executor says.
+  std::string kernel;
   bool timed_out = false;
-  std::string refusal;
+  /// An identical run gave another answer.
+  bool flaky = false;
+  /// Without its nodes. Set for one that failed, and for a wrong one once it is concluded.
+  std::optional<Finding> finding;
+
+  bool is_faulty() const { return outcome == Outcome::Wrong || outcome == Outcome::Failed; }
+  /// Judges the same answer, perhaps again.
+  void judge(Effort effort);
+  /// Runs it again on a fresh load, and notes whether the answer holds.
+  bool confirm(Subject& subject, Effort effort);
+  /// Completes the finding, if there is one, and lets go of the values.
+  void conclude();
 };
+
+/// Loads, runs and judges.
+Trial run_trial(Subject& subject, std::shared_ptr<Question> question, Effort effort);
+Trial run_trial(Subject& subject, const Scene& scene, Excerpt excerpt, Effort effort);
+
+/// The last word on a trial that no search will narrow: a fault is confirmed, then the trial is concluded.
+Trial settled(Subject& subject, Trial trial);
 
 }  // namespace nodediff

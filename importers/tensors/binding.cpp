@@ -125,13 +125,6 @@ Binding bind_tensors(const TensorSet& set, const Graph& graph) { return Binder(s
 
 std::string loose_name(std::string_view name) { return normalised(name, Leniency::Runs); }
 
-std::string first_few(std::vector<std::string> names) {
-  constexpr std::size_t kShown = 5;
-  const std::size_t more = names.size() - std::min(names.size(), kShown);
-  names.resize(names.size() - more);
-  return "'" + join(names, "', '") + "'" + (more > 0 ? text(" and {} more", more) : "");
-}
-
 Value convert_stored(const Value& value, const Type& wanted) {
   if (wanted.dtype == DType::Undefined) return value;
   if (value.kind() == Value::Kind::Sequence && value.items().empty()) return Value::sequence(wanted.dtype, {});

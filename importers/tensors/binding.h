@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/support/names.h"
 #include "importers/tensors/tensor_set.h"
 
 namespace nodediff {
@@ -22,9 +23,6 @@ Binding bind_tensors(const TensorSet& set, const Graph& graph);
 
 /// A name without what saving it as a file may have changed.
 std::string loose_name(std::string_view name);
-
-/// For messages: "'a', 'b', 'c', 'd', 'e' and 2 more"
-std::string first_few(std::vector<std::string> names);
 
 /// The value in the element type that the model wants, where that keeps its meaning; otherwise as it is.
 Value convert_stored(const Value& value, const Type& wanted);

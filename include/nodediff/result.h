@@ -35,6 +35,14 @@ struct ErrorMap {
   std::vector<std::int64_t> histogram;
 };
 
+/// A diagnosis or a note, for programs to read.
+struct Remark {
+  std::string code;
+  std::vector<std::string> parameters;
+  /// The nodes that a note is about, in words.
+  std::string place;
+};
+
 /// What a reproducer is made from. It lives only as long as the check's graph and is not stored.
 struct Evidence;
 
@@ -71,6 +79,8 @@ struct Finding {
   /// A command that shows this finding on its own.
   std::string reproduce;
   std::shared_ptr<const Evidence> evidence;
+  /// What `hint` says.
+  std::vector<Remark> diagnoses;
 };
 
 struct NodeResult {
@@ -115,6 +125,8 @@ struct CandidateResult {
   std::string problem;
   std::vector<std::string> warnings;
   std::vector<std::string> notes;
+  /// Those of the warnings and notes that are about verdicts.
+  std::vector<Remark> remarks;
 };
 
 struct InputSummary {

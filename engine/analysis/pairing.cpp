@@ -1,13 +1,11 @@
-#include "driver/converted/pairing.h"
+#include "engine/analysis/pairing.h"
 
 #include <algorithm>
 #include <unordered_map>
 
-#include "engine/generate/settings.h"
 #include "engine/support/text.h"
-#include "importers/onnx/import.h"
 
-namespace nodediff::converted {
+namespace nodediff {
 namespace {
 
 /// Per edge: whether it is one of `sources` or is made from one.
@@ -23,31 +21,11 @@ std::vector<bool> descendants(const Graph& graph, const std::vector<ValueId>& so
   return reached;
 }
 
-/// The nodes that make `edge`, back to the edges at which `stops` holds.
-template <class Stops>
-Window window_to(const Graph& graph, ValueId edge, const Stops& stops) {
-  std::set<NodeId> nodes;
-  std::vector<ValueId> wanted{edge};
-  while (!wanted.empty()) {
-    const Edge& next = graph.edges[wanted.back()];
-    wanted.pop_back();
-    if (next.producer == kAbsent || next.constant || !nodes.insert(next.producer).second) continue;
-    for (const ValueId input : graph.nodes[next.producer].inputs) {
-      if (input != kAbsent && !stops(input)) wanted.push_back(input);
-    }
-  }
-  Window window = window_of(graph, {nodes.begin(), nodes.end()});
-  if (nodes.empty()) (graph.edges[edge].constant ? window.constants : window.inputs).push_back(edge);
-  window.outputs = {edge};
-  window.shared_outputs.clear();
-  return window;
-}
-
-bool read_only_by(const Graph& graph, ValueId edge, std::string_view op_type) {
+bool read_only_by(const Graph& graph, ValueId edge, bool OpTraits::* trait) {
   const std::vector<NodeId>& readers = graph.edges[edge].readers;
   return !readers.empty() && std::ranges::all_of(readers, [&](NodeId reader) {
     const Node& node = graph.nodes[reader];
-    return node.op_type == op_type && node.inputs.front() == edge && node.outputs.size() == 1 &&
+    return node.op.traits().*trait && node.inputs.front() == edge && node.outputs.size() == 1 &&
            node.outputs[0] != kAbsent;
   });
 }
@@ -55,11 +33,11 @@ bool read_only_by(const Graph& graph, ValueId edge, std::string_view op_type) {
 /// What the rest of a model sees of a tensor that it only quantises and dequantises. The rounding belongs to the
 /// stretch that made the tensor, and its clipping may have replaced a Relu.
 std::vector<ValueId> after_quantisation(const Graph& graph, ValueId edge) {
-  if (!read_only_by(graph, edge, "QuantizeLinear")) return {edge};
+  if (!read_only_by(graph, edge, &OpTraits::quantize)) return {edge};
   std::vector<ValueId> restored;
   for (const NodeId quantize : graph.edges[edge].readers) {
     const ValueId codes = graph.nodes[quantize].outputs.front();
-    if (!read_only_by(graph, codes, "DequantizeLinear")) return {edge};
+    if (!read_only_by(graph, codes, &OpTraits::dequantize)) return {edge};
     for (const NodeId dequantize : graph.edges[codes].readers)
       restored.push_back(graph.nodes[dequantize].outputs.front());
   }
@@ -84,20 +62,20 @@ std::vector<ValueId> counterparts(const Graph& graph, const std::vector<ValueId>
 
 }  // namespace
 
-Pairing::Pairing(const Graph& original, const Graph& converted)
-    : original_(original), converted_(converted), varies_(descendants(original, original.inputs)) {
+Pairing::Pairing(const Graph& original, const Graph& converted) : original_(original), converted_(converted) {
   pair_inputs();
   pair_outputs();
   // What is made from constants alone is a weight, which a rewrite may change.
+  const std::vector<bool> varies = descendants(original, original.inputs);
   const std::vector<bool> converted_varies = descendants(converted, converted.inputs);
   std::unordered_map<std::string, ValueId> by_name;
   for (ValueId edge = 0; edge < std::ssize(original.edges); ++edge) {
-    if (varies_[edge] && original.edges[edge].producer != kAbsent) by_name[original.edges[edge].name] = edge;
+    if (varies[edge] && original.edges[edge].producer != kAbsent) by_name[original.edges[edge].name] = edge;
   }
   for (ValueId edge = 0; edge < std::ssize(converted.edges); ++edge) {
     const auto named = by_name.find(converted.edges[edge].name);
     if (named == by_name.end() || !converted_varies[edge] || contains(edge)) continue;
-    const bool was_quantised = read_only_by(original, named->second, "QuantizeLinear");
+    const bool was_quantised = read_only_by(original, named->second, &OpTraits::quantize);
     for (const ValueId seen : was_quantised ? std::vector{edge} : after_quantisation(converted, edge))
       add(seen, named->second);
   }
@@ -116,24 +94,21 @@ void Pairing::pair_inputs() {
   const std::vector<ValueId> found = counterparts(converted_, converted_.inputs, original_, original_.inputs);
   for (std::size_t i = 0; i < found.size(); ++i) {
     const Edge& input = converted_.edges[converted_.inputs[i]];
-    require(found[i] != kAbsent, "{}: the original has no input '{}' (it takes {})", file_of(converted_), input.name,
-            inputs::wanted_inputs(original_));
+    require(found[i] != kAbsent, "the original has no input '{}' (it takes {})", input.name, wanted_inputs(original_));
     const Type& type = original_.edges[found[i]].type;
     const auto agree = [](const Dimension& a, const Dimension& b) {
       return a.is_open() || b.is_open() || a.size == b.size;
     };
     require(!type.dimensions || !input.type.dimensions ||
                 std::ranges::equal(*type.dimensions, *input.type.dimensions, agree),
-            "{}: input '{}' is {}, but the original's is {}", file_of(converted_), input.name, to_string(input.type),
-            to_string(type));
+            "input '{}' is {}, but the original's is {}", input.name, to_string(input.type), to_string(type));
     add(converted_.inputs[i], found[i]);
   }
 }
 
 void Pairing::pair_outputs() {
   const std::vector<ValueId> found = counterparts(converted_, converted_.outputs, original_, original_.outputs);
-  require(std::ranges::count(found, kAbsent) < std::ssize(found), "{}: it has no output in common with the original",
-          file_of(converted_));
+  require(std::ranges::count(found, kAbsent) < std::ssize(found), "it has no output in common with the original");
   for (std::size_t i = 0; i < found.size(); ++i) {
     if (found[i] != kAbsent) add(converted_.outputs[i], found[i]);
   }
@@ -150,25 +125,48 @@ std::vector<ValueId> Pairing::results() const {
 
 bool Pairing::is_output(ValueId pair) const { return std::ranges::count(converted_.outputs, pair) > 0; }
 
-bool Pairing::is_constant_only(NodeId original) const {
-  return std::ranges::none_of(original_.nodes[original].inputs,
-                              [&](ValueId input) { return input != kAbsent && varies_[input]; });
-}
-
-Stretch Pairing::stretch_to(ValueId pair, const std::set<ValueId>& skipped) const {
-  Stretch stretch;
-  stretch.converted =
-      window_to(converted_, pair, [&](ValueId edge) { return contains(edge) && !skipped.contains(edge); });
-  std::vector<ValueId> fed;
-  for (const ValueId input : stretch.converted.inputs) fed.push_back(original_of(input));
+Excerpt Pairing::stretches_to(const std::vector<ValueId>& pairs, const std::set<ValueId>& skipped) const {
+  const auto originals_of = [&](const auto& edges) {
+    std::vector<ValueId> originals;
+    for (const ValueId edge : edges) originals.push_back(original_of(edge));
+    return originals;
+  };
+  Window copy = window_to(converted_, pairs, [&](ValueId edge) { return contains(edge) && !skipped.contains(edge); });
+  const std::vector<ValueId> fed = originals_of(copy.inputs);
+  std::set<ValueId> passed;
+  for (const ValueId pair : skipped) passed.insert(original_of(pair));
   // What the copy computes for itself from those inputs, the original must too, or its rounding would have no budget.
   const std::vector<bool> recomputed = descendants(original_, fed);
-  stretch.original = window_to(original_, original_of(pair), [&](ValueId edge) {
-    const DType dtype = original_.edges[edge].type.dtype;
-    return std::ranges::count(fed, edge) > 0 ||
-           (paired_originals_.contains(edge) && (!recomputed[edge] || is_integer(dtype)));
+  Window window = window_to(original_, originals_of(pairs), [&](ValueId edge) {
+    return std::ranges::count(fed, edge) > 0 || (paired_originals_.contains(edge) && !passed.contains(edge) &&
+                                                 (!recomputed[edge] || is_integer(original_.edges[edge].type.dtype)));
   });
-  return stretch;
+  return {std::move(window), std::move(copy)};
 }
 
-}  // namespace nodediff::converted
+Excerpt Pairing::join(const Structure& original, const Members& members, const std::vector<char>& healed) const {
+  const auto is_paired = [&](ValueId edge) { return paired_originals_.contains(edge); };
+  std::set<ValueId> pairs;
+  for (const auto& [pair, edge] : originals_) {
+    if (std::ranges::binary_search(members, original_.edges[edge].producer) &&
+        converted_.edges[pair].producer != kAbsent &&
+        std::ranges::none_of(window_to(original_, {edge}, is_paired).nodes,
+                             [&](NodeId node) { return healed[node] != 0; }))
+      pairs.insert(pair);
+  }
+  // Only what is read outside comes out, so that the rest can be fused.
+  const Window all = window_of(converted_, window_to(converted_, {pairs.begin(), pairs.end()}, [&](ValueId edge) {
+                                             return contains(edge);
+                                           }).nodes);
+  const auto is_joined = [&](ValueId edge) { return pairs.contains(edge); };
+  std::vector<ValueId> outputs;
+  std::ranges::copy_if(all.outputs, std::back_inserter(outputs), is_joined);
+  Excerpt excerpt = stretches_to(outputs, pairs);
+  std::ranges::copy_if(all.shared_outputs, std::back_inserter(excerpt.copy->shared_outputs), is_joined);
+  fix_inputs(excerpt.window, [&](ValueId edge) { return original.is_fixed(edge); });
+  fix_inputs(*excerpt.copy, [&](ValueId pair) { return original.is_fixed(original_of(pair)); });
+  excerpt.joined = true;
+  return excerpt;
+}
+
+}  // namespace nodediff

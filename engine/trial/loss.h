@@ -3,15 +3,23 @@
 #include <string>
 #include <vector>
 
-#include "driver/converted/pairing.h"
+#include "engine/analysis/windows.h"
 #include "nodediff/result.h"
 
-namespace nodediff::converted {
+namespace nodediff {
+
+/// Masks add -1e9, or the lowest float32.
+inline constexpr double kLargestSentinel = -1e8;
 
 /// What a conversion gave up in one stretch.
-enum class Narrowing { None, Float32, Float16, BFloat16, Quantised };
+enum class Loss { None, Float32, Float16, BFloat16, Quantised };
 
-Narrowing narrowing_of(const Stretch& stretch);
+Loss loss_of(const Excerpt& stretch);
+/// The relative error above which a lossy stretch is judged, and not merely ranked.
+double tolerated(Loss loss);
+
+/// A quantised stretch this far off is no finding, but may have changed its meaning.
+inline constexpr double kSuspiciousLoss = 0.1;
 
 /// How far a value is from the reference's.
 struct Distance {
@@ -19,6 +27,11 @@ struct Distance {
   double relative = 0;
   /// Elements that are finite in the reference alone.
   std::int64_t overflowed = 0;
+  double max_abs = 0;
+  double max_rel = 0;
+
+  double decibels() const;
+  void merge(const Distance& other);
 };
 
 Distance distance_between(const Value& expected, const Value& actual);
@@ -36,7 +49,7 @@ Fit fit_in(const Value& value, DType dtype);
 /// The value in another type of the same family, real or integer. Any other value stays as it is.
 Value retyped(const Value& value, DType dtype);
 
-/// Sorts the losses, worst first, marks those to keep precise, and adds a note that names their nodes.
-void rank_losses(CandidateResult& result);
+/// Sorts the losses, worst first, marks those to keep precise, and gives the note that says so.
+std::optional<Remark> rank_losses(std::vector<StretchLoss>& losses);
 
-}  // namespace nodediff::converted
+}  // namespace nodediff

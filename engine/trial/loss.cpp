@@ -1,27 +1,31 @@
-#include "driver/converted/loss.h"
+#include "engine/trial/loss.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 
 #include "engine/ir/elements.h"
-#include "engine/support/text.h"
-#include "importers/tensors/binding.h"
+#include "engine/support/names.h"
+#include "engine/support/remarks.h"
 
-namespace nodediff::converted {
+namespace nodediff {
 namespace {
 
-/// Masks add -1e9, or the lowest float32.
-constexpr double kLargestSentinel = -1e8;
 /// A stretch stands out when it is this many decibels noisier than the median one.
 constexpr double kStandsOut = 6;
 
 bool is_number(DType dtype) { return is_real(dtype) || is_integer(dtype) || dtype == DType::Bool; }
 
-bool is_quantised(const Node& node) {
-  return node.op_type.starts_with("Q") ||
-         std::ranges::any_of(std::array{"uantize", "Integer", "NBits", "Bnb4"},
-                             [&](const char* part) { return node.op_type.find(part) != std::string::npos; });
+/// Quantised arithmetic shows in its narrow operands. Moving or converting them is none.
+bool is_quantised(const Graph& graph, const Node& node) {
+  const OpTraits& traits = node.op.traits();
+  const auto is_code = [&](ValueId edge) {
+    const DType dtype = edge == kAbsent ? DType::Undefined : graph.edges[edge].type.dtype;
+    return (is_integer(dtype) || is_real(dtype)) && bits_of(dtype) <= 8;
+  };
+  return traits.quantize || traits.dequantize ||
+         (!traits.moves && !traits.cast && !traits.elementwise && std::ranges::any_of(node.inputs, is_code));
 }
 
 struct Arithmetics {
@@ -33,7 +37,7 @@ Arithmetics arithmetics_in(const Window& window) {
   Arithmetics found;
   for (const NodeId id : window.nodes) {
     const Node& node = window.graph->nodes[id];
-    found.quantised_nodes += is_quantised(node);
+    found.quantised_nodes += is_quantised(*window.graph, node);
     for (const std::vector<ValueId>* edges : {&node.inputs, &node.outputs}) {
       for (const ValueId edge : *edges) {
         if (edge != kAbsent) found.reals.insert(window.graph->edges[edge].type.dtype);
@@ -71,7 +75,10 @@ Distance distance_between_tensors(const Tensor& expected, const Tensor& actual) 
     for (std::size_t i = 0; i < wanted.size(); ++i) {
       if (!std::isfinite(wanted[i])) continue;
       signal += wanted[i] * wanted[i];
-      if (std::isfinite(got[i])) noise += (got[i] - wanted[i]) * (got[i] - wanted[i]);
+      const double error = std::isfinite(got[i]) ? std::fabs(got[i] - wanted[i]) : 0;
+      noise += error * error;
+      distance.max_abs = std::max(distance.max_abs, error);
+      if (wanted[i] != 0) distance.max_rel = std::max(distance.max_rel, error / std::fabs(wanted[i]));
       distance.overflowed += !std::isfinite(got[i]);
     }
   });
@@ -83,17 +90,30 @@ Distance distance_between_tensors(const Tensor& expected, const Tensor& actual) 
 
 }  // namespace
 
-Narrowing narrowing_of(const Stretch& stretch) {
-  const Arithmetics before = arithmetics_in(stretch.original);
-  const Arithmetics after = arithmetics_in(stretch.converted);
-  if (after.quantised_nodes > before.quantised_nodes) return Narrowing::Quantised;
+double tolerated(Loss loss) {
+  // About 8 units of a float's roundoff; for float32, those of a long sum; for integers, noise half the signal.
+  constexpr std::array kByLoss{0.0, 1e-4, 0x1p-8, 0x1p-5, 0.5};
+  return kByLoss[static_cast<std::size_t>(loss)];
+}
+
+double Distance::decibels() const { return -20 * std::log10(relative); }
+
+void Distance::merge(const Distance& other) {
+  *this = {std::max(relative, other.relative), overflowed + other.overflowed, std::max(max_abs, other.max_abs),
+           std::max(max_rel, other.max_rel)};
+}
+
+Loss loss_of(const Excerpt& stretch) {
+  const Arithmetics before = arithmetics_in(stretch.window);
+  const Arithmetics after = arithmetics_in(*stretch.copy);
+  if (after.quantised_nodes > before.quantised_nodes) return Loss::Quantised;
   const auto introduces = [&](DType dtype) { return after.reals.contains(dtype) && !before.reals.contains(dtype); };
-  if (introduces(DType::BFloat16)) return Narrowing::BFloat16;
-  if (introduces(DType::Float16)) return Narrowing::Float16;
+  if (introduces(DType::BFloat16)) return Loss::BFloat16;
+  if (introduces(DType::Float16)) return Loss::Float16;
   return before.reals.contains(DType::Float64) && !after.reals.contains(DType::Float64) &&
                  after.reals.contains(DType::Float32)
-             ? Narrowing::Float32
-             : Narrowing::None;
+             ? Loss::Float32
+             : Loss::None;
 }
 
 Distance distance_between(const Value& expected, const Value& actual) {
@@ -102,10 +122,8 @@ Distance distance_between(const Value& expected, const Value& actual) {
   if (expected.kind() != Value::Kind::Sequence) return {};
   if (expected.items().size() != actual.items().size()) return {INFINITY};
   Distance worst;
-  for (std::size_t i = 0; i < expected.items().size(); ++i) {
-    const Distance item = distance_between_tensors(expected.items()[i], actual.items()[i]);
-    worst = {std::max(worst.relative, item.relative), worst.overflowed + item.overflowed};
-  }
+  for (std::size_t i = 0; i < expected.items().size(); ++i)
+    worst.merge(distance_between_tensors(expected.items()[i], actual.items()[i]));
   return worst;
 }
 
@@ -133,8 +151,7 @@ Value retyped(const Value& value, DType dtype) {
   return Value::sequence(dtype, std::move(items));
 }
 
-void rank_losses(CandidateResult& result) {
-  std::vector<StretchLoss>& losses = result.losses;
+std::optional<Remark> rank_losses(std::vector<StretchLoss>& losses) {
   std::ranges::stable_sort(
       losses, {}, [](const StretchLoss& loss) { return loss.overflow ? -INFINITY : loss.sqnr.value_or(INFINITY); });
   std::vector<StretchLoss*> noisy;
@@ -159,9 +176,8 @@ void rank_losses(CandidateResult& result) {
       if (loss.keep_precise && std::ranges::count(nodes, node) == 0) nodes.push_back(node);
     }
   }
-  if (!nodes.empty()) result.notes.push_back("keep in higher precision: " + first_few(nodes));
-  if (nodes.empty() && !noisy.empty())
-    result.notes.emplace_back("the error is spread evenly: no node stands out to keep in higher precision");
+  if (!nodes.empty()) return remark(Code::KeepPrecise, {first_few(nodes)});
+  return noisy.empty() ? std::nullopt : std::optional(remark(Code::EvenLoss));
 }
 
-}  // namespace nodediff::converted
+}  // namespace nodediff

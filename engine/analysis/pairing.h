@@ -4,15 +4,9 @@
 #include <set>
 #include <vector>
 
-#include "nodediff/graph.h"
+#include "engine/analysis/windows.h"
 
-namespace nodediff::converted {
-
-/// What each of two models does to get one paired tensor from the paired tensors before it.
-struct Stretch {
-  Window original;
-  Window converted;
-};
+namespace nodediff {
 
 /// The tensors of a converted model that should hold what the original's do. A pair goes by its converted edge.
 class Pairing {
@@ -25,25 +19,26 @@ class Pairing {
   /// Those that a node makes, in the converted model's order.
   std::vector<ValueId> results() const;
   bool is_output(ValueId pair) const;
-  /// Whether a node of the original makes its value from constants alone.
-  bool is_constant_only(NodeId original) const;
 
-  /// Pairs in `skipped` are passed through, as if they had been dropped.
-  Stretch stretch_to(ValueId pair, const std::set<ValueId>& skipped = {}) const;
+  /// What each graph does to get a pair from the pairs before it. Those `skipped` are passed through.
+  Excerpt stretch_to(ValueId pair, const std::set<ValueId>& skipped = {}) const {
+    return stretches_to({pair}, skipped);
+  }
+  /// All the stretches that end at these sorted nodes of the original and hold no healed one, run together.
+  Excerpt join(const Structure& original, const Members& members, const std::vector<char>& healed) const;
   /// For a tensor that kept its name but not its meaning.
   void drop(ValueId pair);
 
  private:
   void add(ValueId converted, ValueId original);
+  Excerpt stretches_to(const std::vector<ValueId>& pairs, const std::set<ValueId>& skipped) const;
   void pair_inputs();
   void pair_outputs();
 
   const Graph& original_;
   const Graph& converted_;
-  /// Per edge of the original: whether it depends on an input.
-  std::vector<bool> varies_;
   std::map<ValueId, ValueId> originals_;
   std::multiset<ValueId> paired_originals_;
 };
 
-}  // namespace nodediff::converted
+}  // namespace nodediff

@@ -1,0 +1,137 @@
+#include "engine/support/remarks.h"
+
+#include <algorithm>
+
+namespace nodediff {
+namespace {
+
+struct Phrase {
+  Code code;
+  /// Stored in results, so it never changes.
+  std::string_view name;
+  /// Each {} takes the next parameter.
+  std::string_view words;
+  /// What joins it to the diagnosis after it, or else to the one before it.
+  std::string_view after = {};
+  std::string_view before = ", ";
+  bool warning = false;
+};
+
+constexpr Phrase kPhrases[]{
+    {Code::Mismatch, "mismatch", "{}"},
+    {Code::Reported, "reported", "{}"},
+    {Code::Failed, "failed", "failed: {}"},
+    {Code::Unsteady, "unsteady", "the result changes between identical runs", "; in this one: "},
+    {Code::InItem, "in-item", "in item {} of the sequence", ": "},
+    {Code::OwnFile, "own-file", "only when the model is loaded from its own file", "", "; "},
+    {Code::AllZeros, "all-zeros", "all zeros"},
+    {Code::PastHalf, "past-half", "overflow: infinite just where the value exceeds float16's range"},
+    {Code::Overflow, "overflow", "overflow: infinite where the value is finite"},
+    {Code::NanForNumber, "nan-for-number", "NaN where the value is a number"},
+    {Code::NumberForNan, "number-for-nan", "a number where the value is NaN"},
+    {Code::FiniteForInfinite, "finite-for-infinite", "finite where the value is infinite"},
+    {Code::Scaled, "scaled", "scaled by {}"},
+    {Code::Offset, "offset", "offset by {}"},
+    {Code::Transposed, "transposed", "the last two axes are transposed"},
+    {Code::ChannelsLast, "channels-last", "transposed to channels last"},
+    {Code::Shifted, "shifted", "shifted by {} along axis {}"},
+    {Code::NarrowArithmetic, "narrow-arithmetic", "matches {}; accept it with --allow {}"},
+    {Code::OverflowsType, "overflows-type", "overflows {}"},
+    {Code::PoorRanges, "poor-ranges", "the error is {} times the signal, so the ranges may not suit these inputs"},
+
+    {Code::SingleElement, "single-element", "a single element"},
+    {Code::InBatchItem, "in-batch-item", "only in batch item {}"},
+    {Code::InChannel, "in-channel", "only in channel {}"},
+    {Code::AtIndex, "at-index", "only at index {} of {}"},
+    {Code::InTail, "in-tail", "only in the tail: the last {} elements"},
+    {Code::InRowTails, "in-row-tails", "only in the tail: the last {} of each row"},
+    {Code::AtBorder, "at-border", "only at the border"},
+
+    {Code::OpenOrder, "open-order", "the order of its results is left open"},
+    {Code::Random, "random", "random, so only shape and type were checked"},
+    {Code::Tie, "tie", "a value on a rounding tie fell the other way"},
+    {Code::OtherResult, "other-result",
+     "the operator allows several results, as on a rounding tie, and this is another than the reference's"},
+    {Code::LongSum, "long-sum", "a long sum drifts no more than its order of summation explains"},
+    {Code::UnsettledShape, "unsettled-shape", "the shape of its result depends on rounding"},
+    {Code::Printed, "printed", "the saved values are rounded to {}, and right to that place"},
+
+    {Code::CarriedWider, "carried-wider",
+     "half-precision values are carried between nodes at a higher precision, which is allowed"},
+    {Code::TiesTogether, "ties-together",
+     "nodes that run together put some values on the other side of a rounding tie, which is allowed"},
+    {Code::ShapesTogether, "shapes-together",
+     "the shape of a result depends on rounding, so its elements were compared node by node only"},
+    {Code::BranchNotRun, "branch-not-run",
+     "these inputs never reach some branches, so the nodes in those were not run"},
+    {Code::Drift, "drift", "every node is right, yet the outputs drift apart as rounding errors grow"},
+    {Code::DriftTipsChoice, "drift",
+     "every node is right, yet the outputs drift apart as rounding errors grow; {} ({}) is the first where they can "
+     "tip "
+     "a choice"},
+    {Code::DriftAmplified, "drift",
+     "every node is right, yet the outputs drift apart as rounding errors grow; {} ({}) amplifies them most, {} times"},
+    {Code::Renamed, "renamed", "not paired, since the name now means something else: {}"},
+    {Code::KeepPrecise, "keep-precise", "keep in higher precision: {}"},
+    {Code::EvenLoss, "even-loss", "the error is spread evenly: no node stands out to keep in higher precision"},
+    {Code::OutputNoise, "output-noise", "at the outputs the SQNR is {} dB"},
+    {.code = Code::HighOutputNoise,
+     .name = "high-output-noise",
+     .words = "at the outputs the SQNR is {} dB",
+     .warning = true},
+};
+
+const Phrase& phrase_of(Code code) { return *std::ranges::find(kPhrases, code, &Phrase::code); }
+
+/// Phrases of one name say the same with more or less detail, and so differ in their number of parameters.
+const Phrase& phrase_of(const Remark& remark) {
+  const auto* found = std::ranges::find_if(kPhrases, [&](const Phrase& phrase) {
+    return phrase.name == remark.code && std::ranges::count(phrase.words, '{') == std::ssize(remark.parameters);
+  });
+  return found != std::end(kPhrases) ? *found : phrase_of(Code::Reported);
+}
+
+}  // namespace
+
+Remark remark(Code code, std::vector<std::string> parameters) {
+  return {std::string(phrase_of(code).name), std::move(parameters)};
+}
+
+bool is(const Remark& remark, Code code) { return remark.code == phrase_of(code).name; }
+
+bool is_warning(const Remark& remark) { return phrase_of(remark).warning; }
+
+std::string words_of(const Remark& remark) {
+  std::string words = remark.place.empty() ? "" : remark.place + ": ";
+  std::string_view rest = phrase_of(remark).words;
+  for (const std::string& parameter : remark.parameters) {
+    const std::size_t gap = rest.find("{}");
+    if (gap == std::string_view::npos) break;
+    words.append(rest.substr(0, gap)).append(parameter);
+    rest.remove_prefix(gap + 2);
+  }
+  return words.append(rest);
+}
+
+void set_diagnoses(Finding& finding, std::vector<Remark> diagnoses) {
+  finding.diagnoses = std::move(diagnoses);
+  finding.hint.clear();
+  std::string_view after;
+  for (const Remark& diagnosis : finding.diagnoses) {
+    if (!finding.hint.empty()) finding.hint += after.empty() ? phrase_of(diagnosis).before : after;
+    finding.hint += words_of(diagnosis);
+    after = phrase_of(diagnosis).after;
+  }
+}
+
+void lead_with(Finding& finding, Remark diagnosis) {
+  finding.diagnoses.insert(finding.diagnoses.begin(), std::move(diagnosis));
+  set_diagnoses(finding, finding.diagnoses);
+}
+
+void end_with(Finding& finding, Remark diagnosis) {
+  finding.diagnoses.push_back(std::move(diagnosis));
+  set_diagnoses(finding, finding.diagnoses);
+}
+
+}  // namespace nodediff

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "nodediff/result.h"
+
+// Diagnoses and notes are a code with parameters. remarks.cpp has the words for each, which no code reads.
+
+namespace nodediff {
+
+enum class Code {
+  // What is wrong.
+  Mismatch,
+  Reported,
+  Failed,
+  Unsteady,
+  InItem,
+  OwnFile,
+  AllZeros,
+  PastHalf,
+  Overflow,
+  NanForNumber,
+  NumberForNan,
+  FiniteForInfinite,
+  Scaled,
+  Offset,
+  Transposed,
+  ChannelsLast,
+  Shifted,
+  NarrowArithmetic,
+  OverflowsType,
+  PoorRanges,
+  // Where.
+  SingleElement,
+  InBatchItem,
+  InChannel,
+  AtIndex,
+  InTail,
+  InRowTails,
+  AtBorder,
+  // Why a difference is benign.
+  OpenOrder,
+  Random,
+  Tie,
+  OtherResult,
+  LongSum,
+  UnsettledShape,
+  Printed,
+  // Notes on a candidate.
+  CarriedWider,
+  TiesTogether,
+  ShapesTogether,
+  BranchNotRun,
+  Drift,
+  DriftTipsChoice,
+  DriftAmplified,
+  Renamed,
+  KeepPrecise,
+  EvenLoss,
+  OutputNoise,
+  HighOutputNoise,
+};
+
+Remark remark(Code code, std::vector<std::string> parameters = {});
+bool is(const Remark& remark, Code code);
+/// As a note on a candidate, it belongs among the warnings.
+bool is_warning(const Remark& remark);
+
+std::string words_of(const Remark& remark);
+/// Sets a finding's diagnoses, and its hint to match.
+void set_diagnoses(Finding& finding, std::vector<Remark> diagnoses);
+/// These add one, as a frame around the others or as an afterthought.
+void lead_with(Finding& finding, Remark diagnosis);
+void end_with(Finding& finding, Remark diagnosis);
+
+}  // namespace nodediff

@@ -1,0 +1,211 @@
+#include "engine/trial/ledger.h"
+
+#include <algorithm>
+
+#include "engine/ir/ops/control.h"
+#include "engine/support/remarks.h"
+#include "engine/support/text.h"
+
+namespace nodediff {
+namespace {
+
+using Outcome = Trial::Outcome;
+
+/// A fusion is a few nodes. A finding with more could not be narrowed.
+constexpr std::size_t kLargestFusion = 64;
+
+void raise_figures(NodeResult& node, const Comparison& comparison) {
+  node.score = std::max(node.score, comparison.score);
+  if (!comparison.mismatch.empty()) return;
+  node.max_abs = std::max(node.max_abs.value_or(0), comparison.max_abs);
+  node.max_rel = std::max(node.max_rel.value_or(0), comparison.max_rel);
+}
+
+/// Names and links the entries, one per node of the graph, and puts each body's nodes and findings behind its owner.
+CandidateResult assemble(const Graph& graph, std::vector<NodeResult> nodes, std::multimap<NodeId, Finding> findings,
+                         std::map<NodeId, CandidateResult> bodies, CandidateResult result) {
+  std::vector<int> positions(nodes.size(), -1);
+  auto finding = findings.begin();
+  for (NodeId id = kAbsent; id < std::ssize(nodes); ++id) {
+    for (; finding != findings.end() && finding->first == id; ++finding)
+      result.findings.push_back(std::move(finding->second));
+    if (id == kAbsent || graph.is_constant(id)) continue;
+    NodeResult& node = nodes[id];
+    node.name = graph.nodes[id].name;
+    node.op = graph.nodes[id].op_type;
+    for (const ValueId input : graph.nodes[id].inputs) {
+      const NodeId producer = input == kAbsent ? kAbsent : graph.edges[input].producer;
+      if (producer != kAbsent && positions[producer] >= 0 &&
+          std::ranges::count(node.producers, positions[producer]) == 0)
+        node.producers.push_back(positions[producer]);
+    }
+    positions[id] = static_cast<int>(result.nodes.size());
+    result.nodes.push_back(std::move(node));
+    const auto body = bodies.find(id);
+    if (body == bodies.end()) continue;
+    for (NodeResult& part : body->second.nodes) {
+      for (int& producer : part.producers) producer += positions[id] + 1;
+      result.nodes.push_back(std::move(part));
+    }
+    std::ranges::move(body->second.findings, std::back_inserter(result.findings));
+    result.runs += body->second.runs;
+    for (Remark& inner : body->second.remarks) add_remark(result, std::move(inner));
+  }
+  return result;
+}
+
+}  // namespace
+
+Ledger::Ledger(const Structure& structure, const CheckSettings& settings, const std::string& unreached)
+    : structure_(structure),
+      graph_(structure.graph),
+      keep_evidence_(settings.keep_evidence),
+      nodes_(graph_.nodes.size(), {.reason = unreached}),
+      healed_(graph_.nodes.size()) {}
+
+void Ledger::enter(Trial trial, const std::vector<NodeId>& responsible) {
+  // A fault before a tensor that was not observed shows in every stretch that reads the tensor.
+  const bool repeats = trial.finding && std::ranges::any_of(responsible, [&](NodeId node) {
+                         return verdict(node) == Verdict::Diverged && structure_.role(node) == Structure::Role::Varying;
+                       });
+  NodeResult& last = nodes_[trial.window.nodes.back()];
+  last.kernel = trial.kernel;
+  if (trial.outcome == Outcome::Passed) return acquit(trial);
+  if (!trial.finding || repeats) {
+    const std::string reason = repeats                             ? "its stretch holds an earlier finding"
+                               : trial.outcome == Outcome::Refused ? "refused: " + trial.reason
+                                                                   : trial.reason;
+    for (const NodeId node : trial.window.nodes) {
+      if (verdict(node) == Verdict::Unchecked) leave_unchecked(node, reason);
+    }
+    return;
+  }
+  for (const NodeId node : trial.window.nodes) {
+    if (verdict(node) == Verdict::Unchecked)
+      nodes_[node] = {.verdict = Verdict::Covered, .kernel = nodes_[node].kernel};
+  }
+  if (trial.outcome == Outcome::Wrong) raise_figures(last, trial.judgement.comparison);
+  trial.finding->scope = responsible.size() == 1 ? Scope::Node : Scope::Stretch;
+  convict(responsible, std::move(*trial.finding));
+}
+
+void Ledger::acquit(const Trial& trial) {
+  const Judgement& judgement = trial.judgement;
+  const NodeId last = trial.window.nodes.back();
+  if (verdict(last) == Verdict::Diverged) return;
+  for (const NodeId node : trial.window.nodes) {
+    if (verdict(node) != Verdict::Unchecked) continue;
+    nodes_[node].verdict = node == last && judgement.alone ? Verdict::Match : Verdict::Covered;
+    nodes_[node].reason.clear();
+  }
+  raise_figures(nodes_[last], judgement.comparison);
+  if (judgement.beyond_shadows) healed_[last] = 1;
+  if (!judgement.excuse) return;
+  nodes_[last].reason = words_of(*judgement.excuse);
+  const std::scoped_lock lock(mutex_);
+  excuses_[last] = *judgement.excuse;
+}
+
+void Ledger::enter_together(Trial trial) {
+  const Window& window = trial.window;
+  if (trial.outcome == Outcome::Passed) {
+    if (trial.judgement.note) note(*trial.judgement.note);
+    if (trial.judgement.carried_wider) note(remark(Code::CarriedWider));
+    if (trial.judgement.comparison.ties > 0) note(remark(Code::TiesTogether));
+    if (trial.judgement.unsettled_shape) note(remark(Code::ShapesTogether));
+  } else if (trial.outcome == Outcome::Refused) {
+    for (const NodeId node : window.nodes)
+      leave_unchecked(node, "right alone, but refused together with others: " + trial.reason);
+    if (window.nodes.empty()) rest_.problem = "the model was refused: " + trial.reason;
+  } else if (trial.finding) {
+    const bool narrowed = window.nodes.size() <= kLargestFusion && !window.untouched;
+    trial.finding->scope = window.nodes.size() == 1 ? Scope::Node : narrowed ? Scope::Fused : Scope::Stretch;
+    if (window.untouched && window.nodes.size() > 1) end_with(*trial.finding, remark(Code::OwnFile));
+    convict(window.nodes, std::move(*trial.finding));
+  }
+}
+
+void Ledger::enter_body(NodeId owner, CandidateResult found, std::int64_t iteration) {
+  const Node& node = graph_.nodes[owner];
+  const bool loops = node.op.get_if<op::Loop>() || node.op.get_if<op::Scan>() || node.op.get_if<op::SequenceMap>();
+  for (Finding& finding : found.findings) {
+    finding.path.insert(finding.path.begin(), node.name);
+    if (loops && !finding.iteration) finding.iteration = iteration;
+  }
+  if (!found.findings.empty()) {
+    findings_.erase(owner);
+    nodes_[owner] = {.verdict = Verdict::Diverged, .reason = "a node inside it is wrong"};
+    healed_[owner] = 1;
+  }
+  merge_sample(bodies_[owner], std::move(found), 0);
+}
+
+void Ledger::convict(const std::vector<NodeId>& blamed, Finding finding) {
+  for (const NodeId node : blamed) {
+    finding.nodes.push_back(graph_.nodes[node].name);
+    finding.ops.push_back(graph_.nodes[node].op_type);
+    nodes_[node].verdict = Verdict::Diverged;
+    nodes_[node].score = finding.score;
+    nodes_[node].reason.clear();
+    healed_[node] = 1;
+  }
+  for (const ValueId output : blamed.empty() ? std::vector<ValueId>() : graph_.nodes[blamed.back()].outputs) {
+    if (finding.tensor.empty() && output != kAbsent) finding.tensor = graph_.edges[output].name;
+  }
+  if (!keep_evidence_) finding.evidence.reset();
+  // A stretch may reach far back, past the nodes of other findings.
+  const NodeId place = blamed.empty() ? kAbsent : finding.scope == Scope::Stretch ? blamed.back() : blamed.front();
+  const std::scoped_lock lock(mutex_);
+  findings_.emplace(place, std::move(finding));
+}
+
+void Ledger::leave_unchecked(NodeId node, const std::string& reason) {
+  nodes_[node] = {.verdict = Verdict::Unchecked, .reason = reason};
+  healed_[node] = 1;
+}
+
+void Ledger::add_drift(NodeId node, double drift) {
+  nodes_[node].drift = std::max(nodes_[node].drift.value_or(0), drift);
+}
+
+void Ledger::note(Remark remark) {
+  const std::scoped_lock lock(mutex_);
+  rest_.remarks.push_back(std::move(remark));
+}
+
+bool Ledger::gives_nothing(NodeId node) const {
+  const auto found = findings_.find(node);
+  return verdict(node) == Verdict::Unchecked || (found != findings_.end() && found->second.total == 0);
+}
+
+/// One note for each kind of benign difference, at the first node that has it.
+void Ledger::note_excuses() {
+  std::map<std::string, std::vector<NodeId>> groups;
+  for (const auto& [node, excuse] : excuses_) {
+    if (verdict(node) == Verdict::Match) groups[excuse.code].push_back(node);
+  }
+  for (const auto& [code, group] : groups) {
+    Remark excuse = excuses_[group[0]];
+    const Node& first = graph_.nodes[group[0]];
+    excuse.place =
+        text("{} ({}){}", first.name, first.op_type, group.size() > 1 ? text(" and {} more", group.size() - 1) : "");
+    add_remark(rest_, std::move(excuse));
+  }
+}
+
+CandidateResult Ledger::close(const Subject* subject) {
+  // They came from several threads, in any order.
+  std::vector<Remark> notes = std::exchange(rest_.remarks, {});
+  std::ranges::stable_sort(notes, {}, &Remark::code);
+  note_excuses();
+  for (Remark& noted : notes) add_remark(rest_, std::move(noted));
+  if (subject != nullptr) rest_.version = subject->traits.version;
+  if (subject != nullptr) rest_.runs = subject->runs;
+  return assemble(graph_, std::move(nodes_), std::move(findings_), std::move(bodies_), std::move(rest_));
+}
+
+std::vector<NodeResult> unchecked_nodes(const Graph& graph, const std::string& reason) {
+  return assemble(graph, std::vector<NodeResult>(graph.nodes.size(), {.reason = reason}), {}, {}, {}).nodes;
+}
+
+}  // namespace nodediff

@@ -1,0 +1,183 @@
+#include "engine/trial/question.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/diagnose/describe.h"
+#include "engine/diagnose/precision.h"
+#include "engine/ir/statistics.h"
+#include "engine/judge/node_judge.h"
+#include "engine/judge/window_judge.h"
+#include "engine/support/remarks.h"
+#include "engine/support/text.h"
+
+namespace nodediff {
+namespace {
+
+/// The last decimal place of a tensor whose elements all end by the third to sixth, as printed ones do; otherwise 0.
+double printed_place(const Value& value) {
+  if (!value.is_tensor() || (value.dtype() != DType::Float32 && value.dtype() != DType::Float64)) return 0;
+  const std::vector<double> values = value.tensor().to_reals();
+  const auto ends_by = [&](double power) {
+    return std::ranges::all_of(values, [&](double element) {
+      const double decimal = std::nearbyint(element * power) / power;
+      return element == decimal || element == static_cast<float>(decimal);
+    });
+  };
+  // Such as 0.125, which is short in binary too.
+  if (std::ranges::all_of(values, [](double element) { return std::nearbyint(element * 64) == element * 64; }))
+    return 0;
+  if (ends_by(1e2)) return 0;
+  for (const double power : {1e3, 1e4, 1e5, 1e6}) {
+    if (ends_by(power)) return 1 / power;
+  }
+  return 0;
+}
+
+void forgive_printing(Judgement& judgement) {
+  const double place = judgement.comparison.fault == FindingKind::Values ? printed_place(judgement.given) : 0;
+  if (place == 0 || judgement.comparison.max_abs > place ||
+      has_nonfinite(deviation(judgement.given.tensor(), judgement.judge->expected().tensor())))
+    return;
+  judgement.comparison.fault.reset();
+  judgement.comparison.score = judgement.comparison.max_abs / place;
+  judgement.excuse = remark(Code::Printed, {text("{:g}", place)});
+}
+
+bool has_several_results(const Structure& structure, NodeId node) {
+  return structure.is_random(node) || structure.graph.nodes[node].op.traits().unordered;
+}
+
+class WithinRounding final : public Question {
+ public:
+  WithinRounding(const Scene& scene, Window window, Conditions conditions, const Expected* known)
+      : Question(Evidence::of(std::move(window), scene)),
+        scene_(scene),
+        conditions_(std::move(conditions)),
+        nodes_(evidence.window.nodes) {
+    const bool alone = last_stands_alone();
+    if (alone) {
+      const Node& last = scene.graph.nodes[nodes_.back()];
+      auto expected = known ? *known : scene.reference.oracle.evaluate(last, scene.reference.get(last.inputs), {});
+      if (!expected) throw Unsupported(expected.failure().message);
+      alone_.emplace(scene, nodes_.back(), std::move(*expected), conditions_);
+    }
+    if (!alone || nodes_.size() > 1) together_.emplace(scene, nodes_, evidence.window.outputs, conditions_);
+  }
+
+  Judgement judge(const Values& actual, Effort effort) override {
+    Judgement judgement;
+    if (alone_) {
+      const Node& last = scene_.graph.nodes[nodes_.back()];
+      judgement = alone_->judge(pick(last.outputs, evidence.window.outputs, actual));
+      if (!judgement.passed() && together_ && last.op.traits().unordered)
+        unsupported("node '{}' may give its results in any order, and its input is not known", last.name);
+    }
+    if (together_ && !(alone_ && judgement.passed())) judgement = together_->judge(actual, effort);
+    if (conditions_.printed && actual.size() == 1) forgive_printing(judgement);
+    return judgement;
+  }
+
+  Finding describe(const Judgement& judgement) const override {
+    const bool elementwise = judgement.alone && scene_.graph.nodes[nodes_.back()].op.traits().elementwise;
+    const Values operands = elementwise ? scene_.reference.get(scene_.graph.nodes[nodes_.back()].inputs) : Values();
+    return describe_failure(*judgement.judge, judgement.given, operands, [&] {
+      return explain_precision(scene_, conditions_, nodes_, judgement.edge, judgement.given.tensor());
+    });
+  }
+
+ private:
+  /// Whether only the last node gives outputs, and no node before it matters.
+  bool last_stands_alone() const {
+    if (nodes_.empty()) return false;
+    const auto before = std::span(nodes_).first(nodes_.size() - 1);
+    for (const NodeId id : before) {
+      if (has_several_results(scene_.structure, id))
+        unsupported("node '{}' may give any of several results, and its own is not known", scene_.graph.nodes[id].name);
+    }
+    const auto from_last = [&](ValueId edge) { return scene_.graph.edges[edge].producer == nodes_.back(); };
+    const auto varies = [&](NodeId id) { return scene_.structure.role(id) == Structure::Role::Varying; };
+    return std::ranges::all_of(evidence.window.outputs, from_last) &&
+           (std::ranges::none_of(before, varies) || has_several_results(scene_.structure, nodes_.back()));
+  }
+
+  Scene scene_;
+  Conditions conditions_;
+  const std::vector<NodeId>& nodes_;
+  std::optional<NodeJudge> alone_;
+  std::optional<WindowJudge> together_;
+};
+
+class WithinTolerance final : public Question {
+ public:
+  WithinTolerance(Evidence asked, std::vector<Tolerance> tolerances)
+      : Question(std::move(asked)), tolerances_(std::move(tolerances)) {}
+
+  Judgement judge(const Values& actual, Effort /*effort*/) override {
+    Judgement judgement{.alone = evidence.window.nodes.size() == 1};
+    for (std::size_t i = 0; i < actual.size() && judgement.passed(); ++i) {
+      judgement.edge = evidence.window.outputs[i];
+      judgement.position = i;
+      judgement.given = actual[i];
+      judgement.judge = std::make_shared<Judge>(evidence.expected[i], Criterion{.fixed = tolerances_[i]});
+      judgement.comparison.merge(judgement.judge->compare(actual[i]));
+    }
+    return judgement;
+  }
+
+  Finding describe(const Judgement& judgement) const override {
+    Finding finding = describe_failure(*judgement.judge, judgement.given);
+    // An edge that comes several times stands for the items of a sequence.
+    if (std::ranges::count(evidence.window.outputs, judgement.edge) > 1)
+      lead_with(finding, remark(Code::InItem, {std::to_string(judgement.position)}));
+    return finding;
+  }
+
+ private:
+  std::vector<Tolerance> tolerances_;
+};
+
+}  // namespace
+
+Evidence Evidence::of(Window window, const std::function<Values(std::span<const ValueId>)>& values_of) {
+  Evidence evidence{.inputs = values_of(window.inputs)};
+  const Values constants = values_of(window.constants);
+  // Only a tensor can be an initializer.
+  for (std::size_t i = 0; const ValueId edge : std::exchange(window.constants, {})) {
+    (constants[i].is_tensor() ? window.constants : window.inputs).push_back(edge);
+    (constants[i].is_tensor() ? evidence.constants : evidence.inputs).push_back(constants[i]);
+    ++i;
+  }
+  evidence.expected = values_of(window.outputs);
+  window.output_types.clear();
+  for (const Value& value : evidence.expected) {
+    // The shape is the candidate's to get right.
+    window.output_types.emplace_back(value ? type_of(value) : Type()).dimensions.reset();
+  }
+  evidence.window = std::move(window);
+  return evidence;
+}
+
+Evidence Evidence::of(Window window, const Scene& scene) {
+  return of(std::move(window), [&](std::span<const ValueId> edges) { return scene.reference.get(edges); });
+}
+
+std::shared_ptr<Question> ask_within_rounding(const Scene& scene, Window window, Conditions conditions,
+                                              const Expected* known) {
+  return std::make_shared<WithinRounding>(scene, std::move(window), std::move(conditions), known);
+}
+
+std::shared_ptr<Question> ask_within_tolerance(Evidence evidence, std::vector<Tolerance> tolerances) {
+  return std::make_shared<WithinTolerance>(std::move(evidence), std::move(tolerances));
+}
+
+Values pick(std::span<const ValueId> edges, std::span<const ValueId> known, std::span<const Value> values) {
+  Values picked;
+  for (const ValueId edge : edges) {
+    const auto at = std::ranges::find(known, edge);
+    picked.push_back(edge == kAbsent || at == known.end() ? Value() : values[at - known.begin()]);
+  }
+  return picked;
+}
+
+}  // namespace nodediff

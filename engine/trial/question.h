@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "engine/judge/judgement.h"
+#include "engine/reference/scene.h"
+
+namespace nodediff {
+
+/// A window with all that it takes to run it, and the right answer.
+struct Evidence {
+  Window window;
+  Values inputs;
+  Values constants;
+  /// One per output; none where the reference has none.
+  Values expected;
+  /// What runs in its place, for a converted copy.
+  std::shared_ptr<const Evidence> copy;
+
+  /// Takes the values of the inputs, constants and outputs from `values_of`.
+  static Evidence of(Window window, const std::function<Values(std::span<const ValueId>)>& values_of);
+  /// From the scene's reference. Throws Unsupported or Error where that has none.
+  static Evidence of(Window window, const Scene& scene);
+};
+
+/// What a subject is asked, with the way to judge its answer. Thread-safe, so that subjects can share one.
+class Question {
+ public:
+  explicit Question(Evidence asked) : evidence(std::move(asked)) {}
+  virtual ~Question() = default;
+
+  /// Takes what the subject gave, one value per output. Throws Unsupported or Error where it cannot tell.
+  virtual Judgement judge(const Values& actual, Effort effort) = 0;
+  /// The finding for a failed judgement, without its nodes.
+  virtual Finding describe(const Judgement& judgement) const = 0;
+
+  const Evidence evidence;
+};
+
+/// Holds a window to what rounding can explain: a node that stands alone to its own budget, and any other nodes to
+/// their shadows. `known` spares evaluating such a node again. The scene's reference must outlive the question.
+std::shared_ptr<Question> ask_within_rounding(const Scene& scene, Window window, Conditions conditions,
+                                              const Expected* known = nullptr);
+
+/// Holds the outputs to the evidence's expected values, with one tolerance for each.
+std::shared_ptr<Question> ask_within_tolerance(Evidence evidence, std::vector<Tolerance> tolerances);
+
+/// The values of `edges`, picked from those of `known`; absent where it lacks one.
+Values pick(std::span<const ValueId> edges, std::span<const ValueId> known, std::span<const Value> values);
+
+}  // namespace nodediff

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <semaphore>
+
+#include "engine/analysis/windows.h"
+#include "engine/trial/question.h"
+
+namespace nodediff {
+
+/// Where the actual values come from. This one is a live executor. Thread-safe.
+class Subject {
+ public:
+  Subject(Executor& executor, const CheckSettings& settings);
+  virtual ~Subject() = default;
+
+  /// Loads a window and runs it, keeping to the executor's concurrency.
+  Result<Outputs> run(const Evidence& evidence);
+
+  /// The least that it can be asked about these members, without the healed ones.
+  virtual Excerpt cut(const Structure& structure, const Members& members, const std::vector<char>& healed,
+                      Quantisers quantisers) const;
+  virtual Excerpt whole(const Graph& graph) const { return {whole_window(graph)}; }
+  /// Throws Unsupported or Error where the reference has no answer.
+  virtual std::shared_ptr<Question> ask(const Scene& scene, Excerpt excerpt) const;
+  /// The subject that stands for this one in a body of a node, or null.
+  virtual std::unique_ptr<Subject> inside(NodeId owner, const Graph& body, const CheckSettings& settings) const;
+
+  /// The conditions under which shadows of these nodes stand for it.
+  Conditions conditions(std::span<const NodeId> within) const;
+  void set_gain(NodeId node, double gain);
+
+  ExecutorTraits traits;
+  /// Asking again would tell nothing new.
+  bool is_recording = false;
+  /// Trials so far.
+  std::atomic<int> runs = 0;
+
+ protected:
+  Executor& executor_;
+  Conditions conditions_;
+
+ private:
+  std::counting_semaphore<> slots_;
+  mutable std::mutex mutex_;
+};
+
+/// How values reached a recording.
+enum class Origination {
+  /// Through a file, which may have rounded them.
+  Saved,
+  /// Straight from a runtime.
+  Live,
+};
+
+/// A subject that answers with these recorded values, whatever it is fed.
+std::unique_ptr<Subject> recorded_subject(Values values, Origination origination, const CheckSettings& settings);
+
+}  // namespace nodediff

@@ -33,8 +33,8 @@ std::int64_t sequence_length(const std::vector<Shape>& shapes, const Sizes& size
 }  // namespace
 
 Generator::Generator(const Graph& graph, Settings settings, std::uint64_t seed, Evaluate evaluate)
-    : graph_(graph), settings_(std::move(settings)), seed_(seed), evaluate_(std::move(evaluate)) {
-  for (const ValueId input : graph.inputs) uses_.push_back(uses_of(graph, input));
+    : graph_(graph), settings_(std::move(settings)), seed_(seed) {
+  for (const ValueId input : graph.inputs) uses_.push_back(uses_of(graph, input, evaluate));
 }
 
 std::vector<Shape> Generator::shapes(const InputSet& given, const Sizes& sizes) const {
@@ -55,7 +55,7 @@ InputSet Generator::complete(InputSet given, const Sizes& sizes, int sample) con
     require_makeable(input, chosen[i]);
     if (input.type.kind == Type::Kind::Tensor) placeholders[i] = Tensor::zeros(input.type.dtype, chosen[i]);
   }
-  Probe probe(std::move(placeholders), evaluate_);
+  Probe probe(std::move(placeholders));
   for (std::size_t i = 0; i < chosen.size(); ++i) {
     if (given.values[i]) continue;
     const Edge& input = graph_.edges[graph_.inputs[i]];

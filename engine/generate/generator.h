@@ -28,7 +28,6 @@ class Generator {
   const Graph& graph_;
   Settings settings_;
   std::uint64_t seed_;
-  Evaluate evaluate_;
   std::vector<std::vector<Use>> uses_;
 };
 

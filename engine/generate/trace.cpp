@@ -63,8 +63,8 @@ Reading outermost(Reading reading) {
 
 class Tracer {
  public:
-  std::vector<Use> trace(const Graph& graph, ValueId input) {
-    reach(std::make_shared<Frame>(Frame{&graph}), input, {.dtype = graph.edges[input].type.dtype});
+  std::vector<Use> trace(const Graph& graph, ValueId input, Evaluate evaluate) {
+    reach(std::make_shared<Frame>(Frame{.graph = &graph, .evaluate = evaluate}), input, {.dtype = graph.edges[input].type.dtype});
     // Following a use appends more.
     std::size_t next = 0;
     while (next < uses_.size()) follow(uses_[next++]);
@@ -105,7 +105,7 @@ class Tracer {
 
 }  // namespace
 
-std::vector<Use> uses_of(const Graph& graph, ValueId input) { return Tracer().trace(graph, input); }
+std::vector<Use> uses_of(const Graph& graph, ValueId input, Evaluate evaluate) { return Tracer().trace(graph, input, evaluate); }
 
 Value Probe::value(const Reading& reading, int depth) {
   const Reading outer = outermost(reading);
@@ -125,7 +125,9 @@ Value Probe::value(const Reading& reading, int depth) {
       operands.push_back(value({outer.frame, &node, i}, depth + 1));
       if (!operands.back() && node.inputs[i] != kAbsent) return {};
     }
-    known->second = evaluate_(node, operands);
+    const Frame* root = outer.frame.get();
+    while (root->parent) root = root->parent.get();
+    known->second = root->evaluate(node, operands);
   }
   const std::size_t output = std::ranges::find(node.outputs, outer.edge()) - node.outputs.begin();
   return output < known->second.size() ? known->second[output] : Value();

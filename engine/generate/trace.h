@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -13,11 +12,16 @@
 
 namespace nodediff::inputs {
 
+/// The right outputs of a node, or none where they cannot be had.
+using Evaluate = Values (*)(const Node& node, const Values& operands);
+
 /// A graph, with the node whose body it is.
 struct Frame {
   const Graph* graph = nullptr;
   const Node* owner = nullptr;
   std::shared_ptr<const Frame> parent;
+  /// Set in the outermost.
+  Evaluate evaluate = nullptr;
 };
 
 /// One input of one node.
@@ -41,17 +45,13 @@ struct Use {
 };
 
 /// Every reading of the input, those that pass it on included.
-std::vector<Use> uses_of(const Graph& graph, ValueId input);
-
-/// The right outputs of a node, or none where they cannot be had.
-using Evaluate = std::function<Values(const Node& node, const Values& operands)>;
+std::vector<Use> uses_of(const Graph& graph, ValueId input, Evaluate evaluate);
 
 /// Finds out about operands, by running as little as it must of the graph on placeholder inputs.
 class Probe {
  public:
   /// One per input of the graph. Those that are absent, and whatever depends on them, stay unknown.
-  Probe(Values placeholders, Evaluate evaluate)
-      : placeholders_(std::move(placeholders)), evaluate_(std::move(evaluate)) {}
+  explicit Probe(Values placeholders) : placeholders_(std::move(placeholders)) {}
 
   /// These give nothing where the answer cannot be found.
   Tensor tensor(const Reading& reading);
@@ -62,7 +62,6 @@ class Probe {
   Value value(const Reading& reading, int depth);
 
   Values placeholders_;
-  Evaluate evaluate_;
   std::map<const Node*, Values> results_;
 };
 

@@ -21,11 +21,23 @@ struct Arithmetic {
   bool f16_accumulate = false;
   /// Sums may round toward zero, as tensor cores do.
   bool truncating = false;
+  /// Subnormal values of a half type may become zero.
+  bool flush = false;
+  /// GELU may use tanh in place of erf.
+  bool gelu_tanh = false;
+  /// Elementary functions may be approximate.
+  bool fast_math = false;
 
   bool operator==(const Arithmetic&) const = default;
   Arithmetic operator|(const Arithmetic& other) const {
-    return {tf32 || other.tf32, f16 || other.f16, bf16 || other.bf16, f16_accumulate || other.f16_accumulate,
-            truncating || other.truncating};
+    return {tf32 || other.tf32,
+            f16 || other.f16,
+            bf16 || other.bf16,
+            f16_accumulate || other.f16_accumulate,
+            truncating || other.truncating,
+            flush || other.flush,
+            gelu_tanh || other.gelu_tanh,
+            fast_math || other.fast_math};
   }
 };
 
@@ -36,6 +48,10 @@ struct ExecutorTraits {
   bool fuses = true;
   /// How many threads may prepare and run at once; 0 for any number.
   int concurrency = 1;
+  /// It uses no algorithm whose error exceeds that of the plain formula, such as Winograd's, and is held to that.
+  bool strict = false;
+  /// How many independent windows it would rather be given in one model, because a load costs far more than a run.
+  int packing = 1;
 };
 
 /// Something that an executor saw while it ran a node.
@@ -45,6 +61,8 @@ struct Event {
     Kernel,
     Unwritten,
     OutOfBounds,
+    /// The run changed the caller's input that `text` names.
+    Overwritten,
   };
   Kind kind = Kind::Kernel;
   NodeId node = kAbsent;

@@ -84,6 +84,8 @@ struct Window {
   std::vector<Type> output_types;
   /// The model as it stands, so that an outside executor can be given the file itself.
   bool untouched = false;
+  /// It is loaded as it would be in use: it will be run several times, perhaps on other shapes, and may use all cores.
+  bool as_deployed = false;
 };
 
 /// The window that is the whole graph.

@@ -12,7 +12,19 @@ namespace nodediff {
 
 enum class Status { Pass, Diverged, Inconclusive, Error };
 enum class Verdict { Match, Diverged, Covered, Unchecked };
-enum class FindingKind { Values, Precision, NonFinite, Shape, Type, Nondeterministic, Unwritten, OutOfBounds, Crash };
+enum class FindingKind {
+  Values,
+  Precision,
+  NonFinite,
+  Shape,
+  Type,
+  Nondeterministic,
+  Unwritten,
+  OutOfBounds,
+  Crash,
+  State,
+  Refused
+};
 enum class Scope { Node, Fused, Stretch };
 
 struct WrongElement {
@@ -35,12 +47,30 @@ struct ErrorMap {
   std::vector<std::int64_t> histogram;
 };
 
+struct InputSummary {
+  std::string name;
+  std::string type;
+  /// How it was generated, or the file that it came from.
+  std::string source;
+};
+
 /// A diagnosis or a note, for programs to read.
 struct Remark {
   std::string code;
   std::vector<std::string> parameters;
   /// The nodes that a note is about, in words.
   std::string place;
+};
+
+/// How closely an output of the whole model agrees with the reference's. Masked positions are left out.
+struct Agreement {
+  /// The output.
+  std::string name;
+  /// Signal to noise in decibels; nothing where the two are equal.
+  std::optional<double> sqnr;
+  std::optional<double> cosine;
+  /// The share of rows whose largest element is the same one, where the output looks like scores.
+  std::optional<double> top1;
 };
 
 /// What a reproducer is made from. It lives only as long as the check's graph and is not stored.
@@ -81,6 +111,19 @@ struct Finding {
   std::shared_ptr<const Evidence> evidence;
   /// What `hint` says.
   std::vector<Remark> diagnoses;
+
+  /// At the output that suffers most, with this fault alone.
+  std::optional<Agreement> effect;
+  /// Equal for findings of one cause.
+  std::string group;
+  /// The name for --allow that accepts it.
+  std::string allow;
+  /// The kind of input that it needs, if only --thorough tries that.
+  std::string trigger;
+  /// The optimiser pass without which it goes away.
+  std::string pass;
+  /// The inputs of its sample, unless that is the first.
+  std::vector<InputSummary> inputs;
 };
 
 struct NodeResult {
@@ -98,6 +141,8 @@ struct NodeResult {
   std::string kernel;
   /// Positions in the same list of the nodes that feed it.
   std::vector<int> producers;
+  /// The smallest relative error in its result that the check would have seen.
+  std::optional<double> resolution;
 };
 
 /// The error that one stretch of a lossy conversion introduces.
@@ -127,13 +172,9 @@ struct CandidateResult {
   std::vector<std::string> notes;
   /// Those of the warnings and notes that are about verdicts.
   std::vector<Remark> remarks;
-};
-
-struct InputSummary {
-  std::string name;
-  std::string type;
-  /// How it was generated, or the file that it came from.
-  std::string source;
+  std::vector<Agreement> outputs;
+  /// How many models it was given.
+  int loads = 0;
 };
 
 struct CheckResult {

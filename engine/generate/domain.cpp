@@ -40,7 +40,7 @@ constexpr std::array kBounds = std::to_array<Bound>({
     {"Slice", 4, Kind::Integers, 1, 2, "steps"},
     {"Pad", 1, Kind::Integers, 0, 1, "pads"},
     {"Pad", 3, Kind::Positions, 0, kMaxRank, "axes"},
-    {"Reduce*", 1, Kind::Positions, 0, kMaxRank, "axes"},
+    {"Reduce", 1, Kind::Positions, 0, kMaxRank, "axes"},
     {"Unsqueeze", 1, Kind::Positions, 0, kMaxRank, "axes"},
     {"Squeeze", 1, Kind::Positions, 0, kMaxRank, "axes"},
     {"CumSum", 1, Kind::Positions, 0, kMaxRank, "an axis"},
@@ -167,9 +167,7 @@ std::optional<Domain> shape_domain(const Use& use, std::int64_t count, Probe& pr
 std::optional<Domain> bound_domain(const Use& use) {
   const Node& node = *use.reading.node;
   for (const Bound& bound : kBounds) {
-    const bool named = bound.op_type.ends_with('*')
-                           ? node.op_type.starts_with(bound.op_type.substr(0, bound.op_type.size() - 1))
-                           : node.op_type == bound.op_type;
+    const bool named = node.op_type == bound.op_type || node.op.name() == bound.op_type;
     if (named && use.reading.position == bound.position)
       return for_node(bound.kind, bound.low, bound.high, bound.role, node);
   }

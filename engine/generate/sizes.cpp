@@ -38,7 +38,8 @@ std::optional<std::int64_t> demanded_extent(const Use& use, std::int64_t axis, s
 std::vector<Dimension> dimensions_of(const Type& type, const std::vector<Use>& uses) {
   if (type.dimensions) return *type.dimensions;
   for (const Use& use : uses) {
-    if (!use.same_shape || use.reading.node->op.name() != op::Conv::kName) continue;
+    const Op& reader = use.reading.node->op;
+    if (!use.same_shape || (!reader.get_if<op::Conv>() && !reader.get_if<op::ConvTranspose>())) continue;
     if (const auto weights = Probe({}).shape(use.reading.sibling(1))) return std::vector<Dimension>(weights->size());
   }
   return std::vector<Dimension>(2);

@@ -64,7 +64,8 @@ Reading outermost(Reading reading) {
 class Tracer {
  public:
   std::vector<Use> trace(const Graph& graph, ValueId input, Evaluate evaluate) {
-    reach(std::make_shared<Frame>(Frame{.graph = &graph, .evaluate = evaluate}), input, {.dtype = graph.edges[input].type.dtype});
+    reach(std::make_shared<Frame>(Frame{.graph = &graph, .evaluate = evaluate}), input,
+          {.dtype = graph.edges[input].type.dtype});
     // Following a use appends more.
     std::size_t next = 0;
     while (next < uses_.size()) follow(uses_[next++]);
@@ -105,7 +106,9 @@ class Tracer {
 
 }  // namespace
 
-std::vector<Use> uses_of(const Graph& graph, ValueId input, Evaluate evaluate) { return Tracer().trace(graph, input, evaluate); }
+std::vector<Use> uses_of(const Graph& graph, ValueId input, Evaluate evaluate) {
+  return Tracer().trace(graph, input, evaluate);
+}
 
 Value Probe::value(const Reading& reading, int depth) {
   const Reading outer = outermost(reading);

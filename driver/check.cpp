@@ -7,6 +7,7 @@
 #include "driver/candidates.h"
 #include "driver/config.h"
 #include "driver/inputs.h"
+#include "driver/options/words.h"
 #include "driver/reproducer.h"
 #include "driver/scoped_limits.h"
 #include "driver/supervisor.h"
@@ -28,21 +29,6 @@ void append_new(std::vector<std::string>& to, const std::vector<std::string>& me
   for (const std::string& message : messages) {
     if (std::ranges::count(to, message) == 0) to.push_back(message);
   }
-}
-
-/// The options that a reproducer's command must repeat.
-std::vector<std::string> verdict_options(const CheckRequest& request) {
-  std::vector<std::string> words;
-  const auto add = [&](const std::string& option, const std::string& value) {
-    words.insert(words.end(), {option, value});
-  };
-  if (request.reference != "cpu") add("--reference", request.reference);
-  if (request.atol) add("--atol", text("{}", *request.atol));
-  if (request.rtol) add("--rtol", text("{}", *request.rtol));
-  if (request.timeout > 0) add("--timeout", text("{}", request.timeout));
-  for (const std::string& arithmetic : request.allow) add("--allow", arithmetic);
-  for (const std::string& fault : request.inject) add("--inject", fault);
-  return words;
 }
 
 /// The original, with the dimensions of its inputs fixed wherever the converted model fixes them. Throws Error unless
@@ -241,7 +227,7 @@ class Check {
       std::string folder = candidate.result.label;
       std::ranges::replace_if(folder, [](char letter) { return letter == '/' || letter == '.'; }, '_');
       write_reproducers(candidate.result, several ? request_.repro + "/" + folder : request_.repro, request_.model,
-                        verdict_options(again), fails);
+                        reproducer_options(again), fails);
     }
   }
 

@@ -13,7 +13,7 @@ namespace {
 
 using Kind = Domain::Kind;
 
-/// Operands whose values must lie in a range that no other operand decides. An op type may end in '*'.
+/// Operands whose values must lie in a range that no other operand decides. A family of operators goes by its struct's name.
 struct Bound {
   std::string_view op_type;
   std::size_t position;

@@ -68,10 +68,12 @@ std::string command_for(const std::string& path, const std::string& spec, const 
 
 void write_model(const fs::path& file, const Evidence& evidence) {
   Window window = evidence.window;
-  std::vector<Type> types;
-  std::ranges::transform(evidence.inputs, std::back_inserter(types), type_of);
-  window.output_types.clear();
-  std::ranges::transform(evidence.expected, std::back_inserter(window.output_types), type_of);
+  std::vector<Type> types = evidence.types;
+  if (types.empty()) {
+    std::ranges::transform(evidence.inputs, std::back_inserter(types), type_of);
+    window.output_types.clear();
+    std::ranges::transform(evidence.expected, std::back_inserter(window.output_types), type_of);
+  }
   std::size_t weights = 0;
   for (const Value& constant : evidence.constants) weights += constant.byte_size();
   SliceOptions options{.data_file = file.stem().string() + ".weights"};
@@ -100,7 +102,11 @@ void write_case(const fs::path& folder, const Evidence& evidence) {
     if (std::ranges::count(edges, edge) == 0) add(edge);
   }
   std::ranges::for_each(window.shared_outputs, add);
-  const fs::path data_set = folder / "test_data_set_0";
+  // The runs that came before are the first data sets.
+  const auto set_at = [&](std::size_t run) { return folder / text("test_data_set_{}", run); };
+  for (std::size_t run = 0; run < evidence.earlier.size(); ++run)
+    save_test_data(set_at(run), "input", *window.graph, window.inputs, evidence.earlier[run]);
+  const fs::path data_set = set_at(evidence.earlier.size());
   fs::create_directories(data_set);
   save_test_data(data_set, "input", *window.graph, window.inputs, evidence.inputs);
   save_test_data(data_set, "output", *window.graph, edges, outputs);

@@ -85,6 +85,7 @@ Options options_of(CheckRequest& request) {
     {"--seed", "N", {inputs.seed, parse_seed}, "The seed of everything random (default 0)", "seed"},
     {"--samples", "N", {inputs.samples, parse_count<kMaxCount>},
      "How many sets of inputs to try (default 1, or all that are stored)", "samples"},
+    {"--thorough", "", inputs.thorough, "Also try more shapes, and extreme and special values", "thorough"},
   }) + under("Verdicts", {
     {"--atol", "X", {request.atol, parse_tolerance}, "A fixed absolute tolerance, in place of the derived budget",
      "atol", Reproduced},
@@ -145,6 +146,7 @@ Options members_of(CheckRequest& request) {
     {"model", "", request.model, "", "", NamesModel},
     {"measure_drift", "", request.measure_drift},
     {"many_models", "", request.inputs.many_models},
+    {"first_method", "", request.inputs.first_method},
   };
 }
 // clang-format on

@@ -23,6 +23,10 @@ struct InputRequest {
   /// The same request serves many models, so a name that this model lacks (here, in a config or in a fault) is no
   /// error.
   bool many_models = false;
+  /// More shapes, and extreme values.
+  bool thorough = false;
+  /// Check as version 1 of a baseline was recorded: on round sizes, with each load run once.
+  bool first_method = false;
 };
 
 }  // namespace nodediff

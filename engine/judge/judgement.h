@@ -29,6 +29,9 @@ struct Judgement {
 
   /// The last node was held to its own budget.
   bool alone = false;
+  /// The smallest relative error in all elements of an output that would have failed, at the output where that is
+  /// largest. Nothing where no output is real.
+  std::optional<double> resolution;
   /// Why its difference is benign.
   std::optional<Remark> excuse;
   /// What to say of the subject as a whole.

@@ -18,6 +18,12 @@ struct Evidence {
   /// What runs in its place, for a converted copy.
   std::shared_ptr<const Evidence> copy;
 
+  /// For a window that is loaded as deployed: the types to load it with, whose dimensions may have symbols beside
+  /// their sizes; the inputs of the runs before the judged one; and how often that one is repeated.
+  std::vector<Type> types;
+  std::vector<Values> earlier;
+  int repeats = 0;
+
   /// Takes the values of the inputs, constants and outputs from `values_of`.
   static Evidence of(Window window, const std::function<Values(std::span<const ValueId>)>& values_of);
   /// From the scene's reference. Throws Unsupported or Error where that has none.

@@ -205,7 +205,7 @@ void type_to_proto(const Type& type, onnx::TypeProto& proto) {
   for (const Dimension& dimension : *type.dimensions) {
     auto* added = shape->add_dim();
     if (!dimension.is_open()) added->set_dim_value(dimension.size);
-    if (dimension.is_open() && !dimension.symbol.empty()) added->set_dim_param(dimension.symbol);
+    if (!dimension.symbol.empty()) added->set_dim_param(dimension.symbol);
   }
 }
 

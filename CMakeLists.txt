@@ -8,8 +8,8 @@ include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
 
 # Includes point one way: cli -> driver -> executors -> importers -> engine.
-nodediff_layer(engine LINK TBB::tbb)
-nodediff_layer(importers LINK nodediff-engine ONNX::onnx protobuf::libprotobuf libzip::zip nlohmann_json::nlohmann_json)
+nodediff_layer(engine LINK TBB::tbb nlohmann_json::nlohmann_json)
+nodediff_layer(importers LINK nodediff-engine ONNX::onnx protobuf::libprotobuf libzip::zip)
 nodediff_layer(executors EXCLUDE "/executors/(cuda|cudnn)/" LINK nodediff-importers hwy::hwy)
 nodediff_layer(driver LINK nodediff-executors tomlplusplus::tomlplusplus)
 target_include_directories(nodediff-executors SYSTEM PRIVATE ${ORT_INCLUDE})

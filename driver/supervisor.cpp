@@ -1,10 +1,8 @@
 #include "driver/supervisor.h"
 
-#include <sys/resource.h>
-
-#include "driver/process_entry.h"
 #include "driver/registry.h"
 #include "driver/restart.h"
+#include "engine/platform/subprocess.h"
 #include "engine/support/memory.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
@@ -14,6 +12,19 @@
 
 namespace nodediff {
 namespace {
+
+std::unique_ptr<Executor> make_process(const Spec& spec, double timeout) {
+  spec.require_keys({"cmd"});
+  require(!spec.get("cmd").empty(), "executor 'process' needs a command, as in 'process:cmd=python adapter.py'");
+  return process::make_executor(spec.get("cmd"), timeout);
+}
+
+const ExecutorEntries kEntries{{
+    .name = "process",
+    .summary = "any program that speaks the process protocol: process:cmd=COMMAND",
+    .make = [](const Spec& spec) { return make_process(spec, kDefaultTimeout); },
+    .needs_keys = true,
+}};
 
 std::unique_ptr<Executor> make_here(const Spec& spec, std::span<const std::string> faults, double timeout) {
   std::vector<faulty::Fault> planted;
@@ -39,9 +50,7 @@ std::unique_ptr<Executor> make_candidate(const Spec& spec, std::span<const std::
 }
 
 void serve(const Spec& spec, std::span<const std::string> faults, double timeout) {
-  // Bisecting a crash repeats it many times.
-  const rlimit no_core_files{0, 0};
-  setrlimit(RLIMIT_CORE, &no_core_files);
+  forbid_core_files();
   process::answer_requests([&] { return make_here(spec, faults, timeout > 0 ? timeout : kDefaultTimeout); });
 }
 

@@ -5,46 +5,14 @@
 
 #include "driver/report/report.h"
 #include "engine/support/text.h"
+#include "engine/support/utf8.h"
 
 namespace nodediff {
 namespace {
 
-/// One character, or one byte that starts none.
-struct Character {
-  std::string_view bytes;
-  unsigned code;
-  bool valid;
-};
-
-bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80; }
-
-Character take(std::string_view& rest) {
-  const unsigned lead = static_cast<unsigned char>(rest[0]);
-  Character character{rest.substr(0, 1), lead, lead < 0x80};
-  if (lead >= 0xc0 && lead < 0xf8) {
-    const std::size_t length = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-    const std::string_view bytes = rest.substr(0, length);
-    unsigned code = lead & (0x7fU >> length);
-    for (const char byte : bytes.substr(1)) code = code << 6U | (static_cast<unsigned char>(byte) & 0x3fU);
-    constexpr std::array kLeast{0U, 0U, 0x80U, 0x800U, 0x10000U};
-    if (bytes.size() == length && std::ranges::all_of(bytes.substr(1), is_continuation) && code >= kLeast[length] &&
-        code <= 0x10ffff && (code < 0xd800 || code > 0xdfff)) {
-      character = {bytes, code, true};
-    }
-  }
-  rest.remove_prefix(character.bytes.size());
-  return character;
-}
-
-/// It moves the cursor, breaks the line, reorders what follows, or is forbidden in XML.
-bool is_control(unsigned code) {
-  return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
-         (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
-}
-
 std::size_t offset_of(std::string_view text, std::size_t characters) {
   std::string_view rest = text;
-  for (; characters > 0 && !rest.empty(); --characters) take(rest);
+  for (; characters > 0 && !rest.empty(); --characters) take_character(rest);
   return text.size() - rest.size();
 }
 
@@ -53,7 +21,7 @@ std::size_t offset_of(std::string_view text, std::size_t characters) {
 std::string printable(std::string_view text) {
   std::string out;
   while (!text.empty()) {
-    const auto [bytes, code, valid] = take(text);
+    const auto [bytes, code, valid] = take_character(text);
     if (valid && !is_control(code)) {
       out += bytes;
     } else {
@@ -66,48 +34,19 @@ std::string printable(std::string_view text) {
 std::string valid_utf8(std::string_view text) {
   std::string out;
   while (!text.empty()) {
-    const auto [bytes, code, valid] = take(text);
+    const auto [bytes, code, valid] = take_character(text);
     out += valid ? std::string(bytes) : nodediff::text("\\x{:02x}", code);
   }
   return out;
 }
 
-void append_json_text(std::string& out, std::string_view text) {
-  while (!text.empty()) {
-    const auto [bytes, code, valid] = take(text);
-    if (!valid) {
-      out += nodediff::text("\\\\x{:02x}", code);
-    } else if (is_control(code)) {
-      out += nodediff::text("\\u{:04x}", code);
-    } else {
-      if (code == '"' || code == '\\') out += '\\';
-      out += bytes;
-    }
-  }
-}
-
 std::string xml_text(std::string_view text) {
+  constexpr std::string_view kSpecial = "<>&\"'";
+  constexpr std::array kEntities{"&lt;", "&gt;", "&amp;", "&quot;", "&#39;"};
   std::string out;
   for (const char letter : printable(text)) {
-    switch (letter) {
-      case '<':
-        out += "&lt;";
-        break;
-      case '>':
-        out += "&gt;";
-        break;
-      case '&':
-        out += "&amp;";
-        break;
-      case '"':
-        out += "&quot;";
-        break;
-      case '\'':
-        out += "&#39;";
-        break;
-      default:
-        out += letter;
-    }
+    const std::size_t special = kSpecial.find(letter);
+    out += special == std::string_view::npos ? std::string_view(&letter, 1) : kEntities.at(special);
   }
   return out;
 }

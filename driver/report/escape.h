@@ -8,9 +8,6 @@
 
 namespace nodediff {
 
-/// Appends the inside of a JSON string.
-void append_json_text(std::string& out, std::string_view text);
-
 /// The text as it reads back from JSON: a byte that is not UTF-8 becomes \xNN.
 std::string valid_utf8(std::string_view text);
 

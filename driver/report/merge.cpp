@@ -4,14 +4,20 @@
 
 #include "driver/report/result_json.h"
 #include "driver/report/summary.h"
-#include "driver/report/zoo_json.h"
 #include "engine/platform/files.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
 namespace {
 
-constexpr std::string_view kMissingShards = "shards are missing";
+std::string missing_text(const Shards& shards) {
+  const std::set<int> held(shards.held.begin(), shards.held.end());
+  std::vector<std::string> missing;
+  for (int index = 1; index <= shards.count; ++index) {
+    if (!held.contains(index)) missing.push_back(text("{}/{}", index, shards.count));
+  }
+  return "shards are missing: " + list_text(missing, 8);
+}
 
 template <class T>
 void append(std::vector<T>& to, std::vector<T>& from) {
@@ -45,22 +51,18 @@ class Merger {
               "{}: is from a run in {} shards, and the others from one in {}", file, part.shards->count, count_);
       count_ = part.shards->count;
       held_.insert(part.shards->held.begin(), part.shards->held.end());
+      std::erase(part.warnings, missing_text(*part.shards));
     }
-    std::erase_if(part.warnings, [](const std::string& warning) { return warning.starts_with(kMissingShards); });
     append_new(whole_.warnings, part.warnings);
     append_new(whole_.notes, part.notes);
     for (ZooModel& model : part.models) add(std::move(model));
   }
 
   ZooResult finish() {
-    std::vector<std::string> missing;
-    for (int index = 1; index <= count_; ++index) {
-      if (!held_.contains(index)) missing.push_back(text("{}/{}", index, count_));
-    }
-    if (!missing.empty()) whole_.shards = Shards{count_, {held_.begin(), held_.end()}};
+    if (std::ssize(held_) < count_) whole_.shards = Shards{count_, {held_.begin(), held_.end()}};
     conclude(whole_);
-    if (!missing.empty()) {
-      whole_.warnings.push_back(text("{}: {}", kMissingShards, list_text(missing, 8)));
+    if (whole_.shards) {
+      whole_.warnings.push_back(missing_text(*whole_.shards));
       whole_.status = worse(whole_.status, Status::Inconclusive);
     }
     whole_.warnings.erase(std::unique(whole_.warnings.begin(), whole_.warnings.end()), whole_.warnings.end());
@@ -102,15 +104,9 @@ Status report_again(const std::vector<std::string>& files, const ReportPaths& pa
   bool only_checks = true;
   for (const std::string& file : files) {
     const JsonValue json = JsonValue::parse(read_text(file), file);
-    json.require_version("schema", kResultSchema, "nodediff result");
-    ZooResult part;
-    if (json["models"]) {
-      only_checks = false;
-      part = read_zoo(json);
-    } else {
-      part.models.push_back({.result = read_result(json)});
-    }
-    merger.add(std::move(part), file);
+    const bool is_zoo = json.is_object() && json["models"];
+    only_checks = only_checks && !is_zoo;
+    merger.add(is_zoo ? read_zoo(json) : ZooResult{.models = {{.result = read_result(json)}}}, file);
   }
   const ZooResult zoo = merger.finish();
   if (only_checks && zoo.models.size() == 1) {

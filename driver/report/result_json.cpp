@@ -1,261 +1,200 @@
+// The fields of every result, in the order in which they are written.
 #include "driver/report/result_json.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
-#include "driver/report/report.h"
+#include "driver/report/fields.h"
 #include "driver/report/summary.h"
 
 namespace nodediff {
 namespace {
 
-constexpr auto kInline = JsonWriter::Layout::Inline;
+constexpr int kResultSchema = 1;
 
-template <class Integers>
-void write_integers(JsonWriter& json, const Integers& values) {
-  json.array(kInline);
-  for (const auto value : values) json.integer(value);
-  json.end();
-}
+/// A candidate's nodes by verdict. They follow from its nodes, so what is read is dropped.
+struct Counts {
+  const CandidateResult* candidate = nullptr;
+};
 
-std::vector<std::int64_t> read_integers(const JsonValue& json) {
-  std::vector<std::int64_t> values;
-  for (const JsonValue& item : json.items()) values.push_back(item.integer());
-  return values;
-}
-
-void write_map(JsonWriter& json, const ErrorMap& map) {
-  json.object(kInline);
-  json.key("rows").integer(map.rows);
-  json.key("columns").integer(map.columns);
-  json.key("cells").array();
-  // Four decimals, and never zero for a cell that holds a wrong element.
-  for (const float share : map.cells) json.real(share > 0 ? std::max(1.0, std::round(share * 1e4)) / 1e4 : 0);
-  json.end();
-  write_integers(json.key("histogram"), map.histogram);
-  json.end();
-}
-
-ErrorMap read_map(const JsonValue& json) {
-  ErrorMap map{.rows = static_cast<int>(json["rows"].integer()),
-               .columns = static_cast<int>(json["columns"].integer()),
-               .histogram = read_integers(json["histogram"])};
-  for (const JsonValue& cell : json["cells"].items()) map.cells.push_back(static_cast<float>(cell.real().value_or(0)));
-  if (map.rows < 0 || map.columns < 0 || std::int64_t{map.rows} * map.columns != std::ssize(map.cells)) {
-    json.reject("rows times columns cells");
-  }
-  return map;
-}
-
-void write_node(JsonWriter& json, const NodeResult& node) {
-  json.object(kInline);
-  json.key("name").string(node.name);
-  json.key("op").string(node.op);
-  json.key("verdict").string(name_of(node.verdict));
-  json.key("score").real(node.score);
-  json.key("max_abs").real(node.max_abs);
-  json.key("max_rel").real(node.max_rel);
-  if (node.drift && std::isfinite(*node.drift)) json.key("drift").real(node.drift);
-  if (!node.reason.empty()) json.key("reason").string(node.reason);
-  if (!node.kernel.empty()) json.key("kernel").string(node.kernel);
-  write_integers(json.key("producers"), node.producers);
-  json.end();
-}
-
-NodeResult read_node(const JsonValue& json, std::int64_t count) {
-  NodeResult node{.name = json.at("name").string(),
-                  .op = json["op"].string(),
-                  .verdict = read_name(json.at("verdict"), Verdict::Unchecked),
-                  .score = json["score"].real(),
-                  .max_abs = json["max_abs"].real(),
-                  .max_rel = json["max_rel"].real(),
-                  .drift = json["drift"].real(),
-                  .reason = json["reason"].string(),
-                  .kernel = json["kernel"].string()};
-  for (const std::int64_t producer : read_integers(json["producers"])) {
-    if (producer < 0 || producer >= count) json["producers"].reject("positions in the list of nodes");
-    node.producers.push_back(static_cast<int>(producer));
-  }
-  return node;
-}
-
-void write_candidate(JsonWriter& json, const CandidateResult& candidate) {
-  json.object();
-  json.key("label").string(candidate.label);
-  json.key("spec").string(candidate.spec);
-  json.key("version").string(candidate.version);
-  json.key("status").string(name_of(candidate.status));
-  if (!candidate.problem.empty()) json.key("problem").string(candidate.problem);
-  json.key("runs").integer(candidate.runs);
-  json.key("counts").object(kInline);
+void list_fields(Fields& field, Counts& counts) {
+  field.on_one_line();
   for (const Verdict verdict : {Verdict::Match, Verdict::Diverged, Verdict::Covered, Verdict::Unchecked}) {
-    json.key(name_of(verdict)).integer(count_nodes(candidate, verdict));
+    std::int64_t count = field.reading() ? 0 : count_nodes(*counts.candidate, verdict);
+    field(name_of(verdict), count);
   }
-  json.end();
-  json.key("warnings").strings(candidate.warnings);
-  json.key("notes").strings(candidate.notes);
-  json.key("findings").array();
-  for (const Finding& finding : candidate.findings) {
-    write_members(json.object(), finding);
-    json.end();
-  }
-  json.end();
-  json.key("losses").array();
-  for (const StretchLoss& loss : candidate.losses) {
-    json.object(kInline);
-    json.key("nodes").strings(loss.nodes);
-    json.key("tensor").string(loss.tensor);
-    json.key("sqnr").real(loss.sqnr);
-    json.key("overflow").boolean(loss.overflow);
-    json.key("keep_precise").boolean(loss.keep_precise);
-    json.end();
-  }
-  json.end();
-  json.key("nodes").array();
-  for (const NodeResult& node : candidate.nodes) write_node(json, node);
-  json.end().end();
 }
 
-CandidateResult read_candidate(const JsonValue& json) {
-  CandidateResult candidate{.label = json.at("label").string(),
-                            .spec = json["spec"].string(),
-                            .version = json["version"].string(),
-                            .status = read_name(json.at("status"), Status::Error),
-                            .runs = static_cast<int>(json["runs"].integer()),
-                            .problem = json["problem"].string(),
-                            .warnings = json["warnings"].strings(),
-                            .notes = json["notes"].strings()};
-  for (const JsonValue& finding : json["findings"].items()) candidate.findings.push_back(read_finding(finding));
-  for (const JsonValue& loss : json["losses"].items()) {
-    candidate.losses.push_back({.nodes = loss["nodes"].strings(),
-                                .tensor = loss["tensor"].string(),
-                                .sqnr = loss["sqnr"].real(),
-                                .overflow = loss["overflow"].boolean(),
-                                .keep_precise = loss["keep_precise"].boolean()});
-  }
-  const std::vector<JsonValue> nodes = json["nodes"].items();
-  candidate.nodes.reserve(nodes.size());
-  for (const JsonValue& node : nodes) candidate.nodes.push_back(read_node(node, std::ssize(nodes)));
-  return candidate;
+bool all_between(const std::vector<int>& numbers, std::int64_t least, std::int64_t most) {
+  return std::ranges::all_of(numbers, [&](int number) { return number >= least && number <= most; });
+}
+
+std::string document_of(const auto& result) {
+  JsonWriter json;
+  write_json(json, result);
+  return json.finish();
 }
 
 }  // namespace
 
-void write_members(JsonWriter& json, const Finding& finding) {
-  json.key("kind").string(name_of(finding.kind));
-  json.key("scope").string(name_of(finding.scope));
-  json.key("nodes").strings(finding.nodes);
-  json.key("ops").strings(finding.ops);
-  if (!finding.path.empty()) json.key("path").strings(finding.path);
-  if (finding.iteration) json.key("iteration").integer(*finding.iteration);
-  if (!finding.candidate_nodes.empty()) json.key("candidate_nodes").strings(finding.candidate_nodes);
-  json.key("tensor").string(finding.tensor);
-  json.key("type").string(finding.type);
-  json.key("sample").integer(finding.sample);
-  json.key("score").real(finding.score);
-  json.key("hint").string(finding.hint);
-  json.key("wrong").integer(finding.wrong);
-  json.key("total").integer(finding.total);
-  json.key("max_abs").real(finding.max_abs);
-  json.key("max_rel").real(finding.max_rel);
-  json.key("worst").array();
-  for (const WrongElement& element : finding.worst) {
-    json.object(kInline);
-    write_integers(json.key("index"), element.index);
-    json.key("expected").string(element.expected);
-    json.key("actual").string(element.actual);
-    json.key("allowed").real(element.allowed);
-    json.key("operands").strings(element.operands);
-    json.end();
-  }
-  json.end();
-  write_map(json.key("map"), finding.map);
-  json.key("save_next").strings(finding.save_next);
-  json.key("bisection_runs").integer(finding.bisection_runs);
-  json.key("reproduce").string(finding.reproduce);
+static void list_fields(Fields& field, WrongElement& element) {
+  field.on_one_line();
+  field("index", element.index);
+  field("expected", element.expected);
+  field("actual", element.actual);
+  // No bound is written as null.
+  if (field.reading()) element.allowed = std::numeric_limits<double>::infinity();
+  field("allowed", element.allowed);
+  field("operands", element.operands);
 }
 
-Finding read_finding(const JsonValue& json) {
-  Finding finding{.kind = read_name(json.at("kind"), FindingKind::Crash),
-                  .scope = read_name(json.at("scope"), Scope::Stretch),
-                  .nodes = json["nodes"].strings(),
-                  .ops = json["ops"].strings(),
-                  .tensor = json["tensor"].string(),
-                  .type = json["type"].string(),
-                  .sample = static_cast<int>(json["sample"].integer()),
-                  .score = json["score"].real(),
-                  .hint = json["hint"].string(),
-                  .wrong = json["wrong"].integer(),
-                  .total = json["total"].integer(),
-                  .max_abs = json["max_abs"].real(),
-                  .max_rel = json["max_rel"].real(),
-                  .map = read_map(json["map"]),
-                  .path = json["path"].strings(),
-                  .candidate_nodes = json["candidate_nodes"].strings(),
-                  .save_next = json["save_next"].strings(),
-                  .bisection_runs = static_cast<int>(json["bisection_runs"].integer()),
-                  .reproduce = json["reproduce"].string()};
-  if (json["iteration"]) finding.iteration = json["iteration"].integer();
-  for (const JsonValue& element : json["worst"].items()) {
-    finding.worst.push_back({.index = read_integers(element["index"]),
-                             .expected = element["expected"].string(),
-                             .actual = element["actual"].string(),
-                             .allowed = element["allowed"].real().value_or(std::numeric_limits<double>::infinity()),
-                             .operands = element["operands"].strings()});
-  }
-  return finding;
+static void list_fields(Fields& field, ErrorMap& map) {
+  field.on_one_line();
+  field("rows", map.rows);
+  field("columns", map.columns);
+  // Four decimals, and never zero for a cell that holds a wrong element.
+  std::vector<double> cells;
+  for (const float share : map.cells) cells.push_back(share > 0 ? std::max(1.0, std::round(share * 1e4)) / 1e4 : 0);
+  field("cells", cells);
+  if (field.reading()) map.cells.assign(cells.begin(), cells.end());
+  field("histogram", map.histogram);
+  field.expect(map.rows >= 0 && map.columns >= 0 && std::int64_t{map.rows} * map.columns == std::ssize(cells), "map",
+               "rows times columns cells");
 }
 
-void write_members(JsonWriter& json, const CheckResult& result) {
-  json.key("schema").integer(kResultSchema);
-  json.key("model").string(result.model);
-  json.key("seed").natural(result.seed);
-  json.key("status").string(name_of(result.status));
-  if (!result.error.empty()) json.key("error").string(result.error);
-  json.key("samples").integer(result.samples);
-  json.key("reference").string(result.reference);
-  json.key("quick").boolean(result.quick);
-  json.key("inputs").array();
-  for (const InputSummary& input : result.inputs) {
-    json.object(kInline);
-    json.key("name").string(input.name);
-    json.key("type").string(input.type);
-    json.key("source").string(input.source);
-    json.end();
-  }
-  json.end();
-  json.key("warnings").strings(result.warnings);
-  json.key("notes").strings(result.notes);
-  json.key("candidates").array();
-  for (const CandidateResult& candidate : result.candidates) write_candidate(json, candidate);
-  json.end();
+static void list_fields(Fields& field, Finding& finding) {
+  field.required("kind", finding.kind);
+  field.required("scope", finding.scope);
+  field("nodes", finding.nodes);
+  field("ops", finding.ops);
+  field.unless_empty("path", finding.path);
+  field.when(finding.iteration.has_value(), "iteration", finding.iteration);
+  field.unless_empty("candidate_nodes", finding.candidate_nodes);
+  field("tensor", finding.tensor);
+  field("type", finding.type);
+  field("sample", finding.sample);
+  field("score", finding.score);
+  field("hint", finding.hint);
+  field("wrong", finding.wrong);
+  field("total", finding.total);
+  field("max_abs", finding.max_abs);
+  field("max_rel", finding.max_rel);
+  field("worst", finding.worst);
+  field("map", finding.map);
+  field("save_next", finding.save_next);
+  field("bisection_runs", finding.bisection_runs);
+  field("reproduce", finding.reproduce);
 }
 
-CheckResult read_result(const JsonValue& json) {
-  json.require_version("schema", kResultSchema, "nodediff result");
-  CheckResult result{.model = json.at("model").string(),
-                     .seed = json["seed"].natural(),
-                     .quick = json["quick"].boolean(),
-                     .status = read_name(json.at("status"), Status::Error),
-                     .error = json["error"].string(),
-                     .warnings = json["warnings"].strings(),
-                     .notes = json["notes"].strings()};
-  if (json["samples"]) result.samples = static_cast<int>(json["samples"].integer());
-  if (json["reference"]) result.reference = json["reference"].string();
-  for (const JsonValue& input : json["inputs"].items()) {
-    result.inputs.push_back({input["name"].string(), input["type"].string(), input["source"].string()});
-  }
-  for (const JsonValue& candidate : json.at("candidates").items()) {
-    result.candidates.push_back(read_candidate(candidate));
-  }
-  return result;
+static void list_fields(Fields& field, NodeResult& node) {
+  field.on_one_line();
+  field.required("name", node.name);
+  field("op", node.op);
+  field.required("verdict", node.verdict);
+  field("score", node.score);
+  field("max_abs", node.max_abs);
+  field("max_rel", node.max_rel);
+  field.when(node.drift && std::isfinite(*node.drift), "drift", node.drift);
+  field.unless_empty("reason", node.reason);
+  field.unless_empty("kernel", node.kernel);
+  field("producers", node.producers);
 }
 
-std::string json_report(const CheckResult& result) {
-  JsonWriter json;
-  write_members(json.object(), result);
-  return json.end().finish();
+static void list_fields(Fields& field, StretchLoss& loss) {
+  field.on_one_line();
+  field("nodes", loss.nodes);
+  field("tensor", loss.tensor);
+  field("sqnr", loss.sqnr);
+  field("overflow", loss.overflow);
+  field("keep_precise", loss.keep_precise);
 }
+
+static void list_fields(Fields& field, CandidateResult& candidate) {
+  field.required("label", candidate.label);
+  field("spec", candidate.spec);
+  field("version", candidate.version);
+  field.required("status", candidate.status);
+  field.unless_empty("problem", candidate.problem);
+  field("runs", candidate.runs);
+  Counts counts{&candidate};
+  field("counts", counts);
+  field("warnings", candidate.warnings);
+  field("notes", candidate.notes);
+  field("findings", candidate.findings);
+  field("losses", candidate.losses);
+  field("nodes", candidate.nodes);
+  for (const NodeResult& node : candidate.nodes) {
+    field.expect(all_between(node.producers, 0, std::ssize(candidate.nodes) - 1), "producers",
+                 "positions in the list of nodes");
+  }
+}
+
+static void list_fields(Fields& field, InputSummary& input) {
+  field.on_one_line();
+  field("name", input.name);
+  field("type", input.type);
+  field("source", input.source);
+}
+
+static void list_fields(Fields& field, CheckResult& result) {
+  field.version("schema", kResultSchema, "nodediff result");
+  field.required("model", result.model);
+  field("seed", result.seed);
+  field.required("status", result.status);
+  field.unless_empty("error", result.error);
+  field("samples", result.samples);
+  field("reference", result.reference);
+  field("quick", result.quick);
+  field("inputs", result.inputs);
+  field("warnings", result.warnings);
+  field("notes", result.notes);
+  field.required("candidates", result.candidates);
+}
+
+static void list_fields(Fields& field, AcceptedFinding& accepted) {
+  field("label", accepted.label);
+  field("reason", accepted.reason);
+  list_fields(field, accepted.finding);
+}
+
+static void list_fields(Fields& field, Difference& difference) {
+  field.on_one_line();
+  field.required("change", difference.change);
+  field.required("status", difference.status);
+  field("label", difference.label);
+  field("what", difference.what);
+}
+
+static void list_fields(Fields& field, ZooModel& model) {
+  list_fields(field, model.result);
+  field.unless_empty("accepted", model.accepted);
+  field.when(model.change.has_value(), "change", model.change);
+  field.when(model.change.has_value(), "differences", model.differences);
+}
+
+static void list_fields(Fields& field, Shards& shards) {
+  field.on_one_line();
+  field.required("count", shards.count);
+  field.expect(shards.count >= 1 && shards.count <= kMaxShards, "count", "a number of shards");
+  field.required("held", shards.held);
+  field.expect(all_between(shards.held, 1, shards.count), "held", "from 1 to the count of shards");
+}
+
+static void list_fields(Fields& field, ZooResult& zoo) {
+  field.version("schema", kResultSchema, "nodediff result");
+  field.required("status", zoo.status);
+  field("gate", zoo.gate);
+  field.when(zoo.shards.has_value(), "shards", zoo.shards);
+  field("warnings", zoo.warnings);
+  field("notes", zoo.notes);
+  field.required("models", zoo.models);
+}
+
+std::string json_report(const CheckResult& result) { return document_of(result); }
+std::string json_report(const ZooResult& zoo) { return document_of(zoo); }
+CheckResult read_result(const JsonValue& json) { return read_json<CheckResult>(json); }
+ZooResult read_zoo(const JsonValue& json) { return read_json<ZooResult>(json); }
 
 CheckResult parse_json_report(std::string_view json, std::string_view source) {
   return read_result(JsonValue::parse(json, source));

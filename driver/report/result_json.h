@@ -1,27 +1,12 @@
 #pragma once
 
-#include "driver/report/json.h"
-#include "nodediff/result.h"
+#include "driver/report/zoo_result.h"
+#include "engine/support/json.h"
 
 namespace nodediff {
 
-inline constexpr int kResultSchema = 1;
-
-/// These write the members of an object that the caller has opened, and may add to.
-void write_members(JsonWriter& json, const CheckResult& result);
-void write_members(JsonWriter& json, const Finding& finding);
-
+/// These throw Error for anything else, and for a newer schema.
 CheckResult read_result(const JsonValue& json);
-Finding read_finding(const JsonValue& json);
-
-/// The enumerator up to `last` that has this name.
-template <class Enum>
-Enum read_name(const JsonValue& json, Enum last) {
-  const std::string name = json.string();
-  for (int i = 0; i <= static_cast<int>(last); ++i) {
-    if (name_of(static_cast<Enum>(i)) == name) return static_cast<Enum>(i);
-  }
-  json.reject("a value that this nodediff knows, and '" + name + "' is none");
-}
+ZooResult read_zoo(const JsonValue& json);
 
 }  // namespace nodediff

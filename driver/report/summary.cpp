@@ -32,23 +32,17 @@ std::string share_text(std::int64_t part, std::int64_t whole) {
 
 }  // namespace
 
-std::string_view name_of(Status status) {
-  return std::array{"pass", "diverged", "inconclusive", "error"}.at(static_cast<std::size_t>(status));
-}
+std::string_view name_of(Status status) { return name_among({"pass", "diverged", "inconclusive", "error"}, status); }
 
-std::string_view name_of(Verdict verdict) {
-  return std::array{"match", "diverged", "covered", "unchecked"}.at(static_cast<std::size_t>(verdict));
-}
+std::string_view name_of(Verdict verdict) { return name_among({"match", "diverged", "covered", "unchecked"}, verdict); }
 
 std::string_view name_of(FindingKind kind) {
-  constexpr std::array kNames{"values",           "precision", "nonfinite",     "shape", "type",
-                              "nondeterministic", "unwritten", "out-of-bounds", "crash"};
-  return kNames.at(static_cast<std::size_t>(kind));
+  return name_among({"values", "precision", "nonfinite", "shape", "type", "nondeterministic", "unwritten",
+                     "out-of-bounds", "crash", "state", "refused"},
+                    kind);
 }
 
-std::string_view name_of(Scope scope) {
-  return std::array{"node", "fused", "stretch"}.at(static_cast<std::size_t>(scope));
-}
+std::string_view name_of(Scope scope) { return name_among({"node", "fused", "stretch"}, scope); }
 
 int exit_status(Status status) { return std::array{0, 1, 3, 2}.at(static_cast<std::size_t>(status)); }
 
@@ -128,7 +122,9 @@ std::string fault_text(const Finding& finding) {
                                "differs from run to run",
                                "leaves elements unwritten",
                                "writes out of bounds",
-                               "fails to run"};
+                               "fails to run",
+                               "wrong after earlier runs",
+                               "refuses to load"};
   std::string fault = kFaults.at(static_cast<std::size_t>(finding.kind));
   if (finding.scope == Scope::Node) return fault;
   if (finding.scope == Scope::Stretch) return fault + ", somewhere in this stretch";

@@ -12,6 +12,12 @@
 
 namespace nodediff {
 
+/// The enumerator's name in this list. Empty past the last one, which is how a reader of names finds the end.
+template <class Enum>
+std::string_view name_among(const std::vector<std::string_view>& names, Enum value) {
+  return static_cast<std::size_t>(value) < names.size() ? names[static_cast<std::size_t>(value)] : "";
+}
+
 std::int64_t count_nodes(const CandidateResult& candidate, Verdict verdict);
 /// The outputs stored in a test-data folder, which are judged unasked. What they leave unchecked decides nothing.
 bool is_stored(const CandidateResult& candidate);

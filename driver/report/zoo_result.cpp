@@ -1,14 +1,13 @@
 #include "driver/report/zoo_result.h"
 
 #include <algorithm>
-#include <array>
 
 #include "driver/report/summary.h"
 
 namespace nodediff {
 
 std::string_view name_of(Change change) {
-  return std::array{"same", "fixed", "new", "drifted", "regressed", "missing"}.at(static_cast<std::size_t>(change));
+  return name_among({"same", "fixed", "new", "drifted", "regressed", "missing"}, change);
 }
 
 Status worse(Status a, Status b) {

@@ -10,14 +10,16 @@
 
 namespace nodediff::zoo {
 
+/// A finding with only its kind, scope, nodes, operators and score.
+struct KnownFinding : Finding {};
+
 /// What one candidate did on one model.
 struct CandidateRecord {
   Status status = Status::Inconclusive;
   std::int64_t checked = 0;
   /// A digest of the nodes' names and operators.
   std::string graph;
-  /// Of each, only the kind, scope, nodes, operators and score.
-  std::vector<Finding> findings;
+  std::vector<KnownFinding> findings;
   std::set<std::string> unchecked;
   /// Judged only as part of a stretch.
   std::set<std::string> covered;

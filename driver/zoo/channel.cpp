@@ -1,9 +1,5 @@
 #include "driver/zoo/channel.h"
 
-#include <sys/socket.h>
-
-#include <array>
-#include <cerrno>
 #include <cstring>
 
 namespace nodediff::zoo {
@@ -17,20 +13,7 @@ constexpr std::size_t kHeaderSize = 1 + sizeof(std::size_t);
 bool send_message(int socket, Message::Kind kind, std::string_view body) {
   const std::size_t size = body.size();
   std::string bytes(1, static_cast<char>(kind));
-  bytes.append(reinterpret_cast<const char*>(&size), sizeof size).append(body);
-  for (std::string_view rest = bytes; !rest.empty();) {
-    const ssize_t sent = send(socket, rest.data(), rest.size(), MSG_NOSIGNAL);
-    if (sent < 0 && errno != EINTR) return false;
-    if (sent > 0) rest.remove_prefix(sent);
-  }
-  return true;
-}
-
-bool Inbox::read_from(int socket) {
-  std::array<char, 65536> buffer;
-  const ssize_t count = recv(socket, buffer.data(), buffer.size(), 0);
-  if (count > 0) bytes_.append(buffer.data(), count);
-  return count > 0 || (count < 0 && errno == EINTR);
+  return send_all(socket, bytes.append(reinterpret_cast<const char*>(&size), sizeof size).append(body));
 }
 
 std::optional<Message> Inbox::take() {

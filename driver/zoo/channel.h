@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "engine/platform/subprocess.h"
+
 namespace nodediff::zoo {
 
 /// The worker's end of the socket to its parent. It stays open when the supervisor starts the worker again.
@@ -23,7 +25,7 @@ bool send_message(int socket, Message::Kind kind, std::string_view body = {});
 class Inbox {
  public:
   /// Waits for more bytes. False if the other end has gone.
-  bool read_from(int socket);
+  bool read_from(int socket) { return read_some(socket, bytes_); }
   /// The next message, once all of it is here.
   std::optional<Message> take();
 

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <sys/types.h>
-
-#include <cstddef>
+#include <optional>
 #include <string>
 
 #include "driver/request.h"
@@ -22,29 +20,19 @@ struct Answer {
 /// is replaced after anything that may have damaged it, and dies with this object and with this process.
 class Worker {
  public:
-  Worker() = default;
-  Worker(const Worker&) = delete;
-  Worker& operator=(const Worker&) = delete;
-  ~Worker() { stop(); }
-
   /// The request's timeout is for the whole check. A request with no model asks for its one candidate's version.
   Answer check(const CheckRequest& request);
 
  private:
   void start();
-  /// Gives the wait status.
-  int stop();
   Answer attempt(const CheckRequest& request);
   Answer read_answer(const Message& message, bool restarted);
   Answer explain_death();
-  bool has_ended() const;
-  /// Resident memory that no file backs.
-  std::size_t memory_in_use() const;
 
-  pid_t id_ = 0;
-  int socket_ = -1;
+  Descriptor socket_;
   /// A file in memory that takes its standard output and error.
-  int log_ = -1;
+  Descriptor log_;
+  std::optional<Subprocess> process_;
   int checks_ = 0;
   Inbox inbox_;
 };

@@ -12,6 +12,7 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "engine/platform/subprocess.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
@@ -20,13 +21,6 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string cause() { return std::generic_category().message(errno); }
-
-struct Descriptor {
-  int number;
-  ~Descriptor() {
-    if (number >= 0) close(number);
-  }
-};
 
 bool write_all(int descriptor, std::string_view contents) {
   while (!contents.empty()) {
@@ -47,14 +41,14 @@ bool is_stream(const fs::path& path) {
 
 MappedFile::MappedFile(const std::string& path) {
   const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
-  if (file.number < 0) fail("{}: {}", path, cause());
-  struct stat status {};
-  if (fstat(file.number, &status) != 0) fail("{}: {}", path, cause());
+  if (file.number() < 0) fail("{}: {}", path, cause());
+  struct stat status{};
+  if (fstat(file.number(), &status) != 0) fail("{}: {}", path, cause());
   require(S_ISREG(status.st_mode), "{}: is {}", path,
           S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
   size_ = status.st_size;
   if (size_ == 0) return;
-  data_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.number, 0);
+  data_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.number(), 0);
   if (data_ == MAP_FAILED) fail("{}: cannot be mapped: {}", path, cause());
 }
 
@@ -85,7 +79,7 @@ void write_file(const std::string& path, std::string_view contents) {
   }
   if (is_stream(path)) {
     const Descriptor stream{open(path.c_str(), O_WRONLY | O_CLOEXEC)};
-    if (stream.number < 0 || !write_all(stream.number, contents)) fail("{}: cannot be written: {}", path, cause());
+    if (stream.number() < 0 || !write_all(stream.number(), contents)) fail("{}: cannot be written: {}", path, cause());
     return;
   }
   std::error_code error;
@@ -95,7 +89,7 @@ void write_file(const std::string& path, std::string_view contents) {
   static std::atomic<unsigned> serial{0};
   const fs::path partial = target.parent_path() / text(".nodediff-{}-{}.partial", getpid(), serial++);
   const Descriptor file{open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)};
-  if (file.number < 0 || !write_all(file.number, contents) || rename(partial.c_str(), target.c_str()) != 0) {
+  if (file.number() < 0 || !write_all(file.number(), contents) || rename(partial.c_str(), target.c_str()) != 0) {
     const std::string why = cause();
     unlink(partial.c_str());
     fail("{}: cannot be written: {}", path, why);
@@ -112,7 +106,7 @@ void require_writable(const std::string& path, bool folder) {
   require(fs::is_directory(existing, ignored), "{}: cannot be written: {} is not a folder", path, existing.string());
   std::string probe = (existing / ".nodediff-XXXXXX").string();
   const Descriptor file{mkstemp(probe.data())};
-  if (file.number < 0) fail("{}: cannot be written: {}", path, cause());
+  if (file.number() < 0) fail("{}: cannot be written: {}", path, cause());
   unlink(probe.c_str());
 }
 

@@ -147,10 +147,12 @@ class Result:
 
 
 def _read(record: type[_Record], report: Mapping[str, Any], **nested: Any) -> _Record:
-    """Fields that a later release adds are ignored."""
+    """A field that the class does not declare becomes an attribute too, unless it would hide a method."""
     known = {item.name for item in fields(record)}  # type: ignore[arg-type]
-    values = {**report, **nested}
-    return record(**{k: tuple(v) if isinstance(v, list) else v for k, v in values.items() if k in known})
+    values = {k: tuple(v) if isinstance(v, list) else v for k, v in {**report, **nested}.items()}
+    made = record(**{k: v for k, v in values.items() if k in known})
+    vars(made).update({k: v for k, v in values.items() if not hasattr(made, k)})
+    return made
 
 
 def _candidate(report: Mapping[str, Any]) -> Candidate:

@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import pty
@@ -7,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support import check, run
+from support import ROOT, check, run
 from zoo_support import by_model, reported, write_chain
 
 SAMPLE = Path(__file__).parent / "samples/result-1.json"
@@ -146,3 +147,38 @@ def test_a_damaged_result_is_refused(old, new, complaint):
     assert (refused.returncode, refused.stdout) == (2, "")
     assert "bad.json" in refused.stderr
     assert complaint in refused.stderr
+
+
+def test_fields_that_a_file_lacks_read_as_their_defaults():
+    finding = {"kind": "crash", "scope": "node"}
+    candidate = {"label": "a", "status": "diverged", "findings": [finding]}
+    bare = {"schema": 1, "model": "m", "status": "diverged", "candidates": [candidate]}
+    whole = reported("report", saved(bare)).report
+    assert (whole["samples"], whole["reference"], whole["notes"]) == (1, "cpu", [])
+    [finding] = whole["candidates"][0]["findings"]
+    assert (finding["hint"], finding["score"], finding["map"]["cells"]) == ("", None, [])
+
+
+def test_shards_merge_in_steps_and_only_what_is_still_missing_is_named(result):
+    def shard(index):
+        models = [result | {"model": f"m{index}"}]
+        zoo = {"schema": 1, "status": "diverged", "shards": {"count": 3, "held": [index]}, "models": models}
+        return saved(zoo, f"{index}.json")
+
+    one = reported("report", shard(1)).report
+    two = reported("report", saved(one), shard(3)).report
+    whole = reported("report", saved(two), shard(2)).report
+    assert [r["warnings"] for r in (one, two, whole)] == [
+        ["shards are missing: 2/3, 3/3"],
+        ["shards are missing: 2/3"],
+        [],
+    ]
+
+
+def test_python_shows_fields_that_it_does_not_declare(result, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "python")
+    result["candidates"][0]["findings"][0]["novel"] = [1, 2]
+    result["candidates"][0]["node"] = "not the method"
+    [candidate] = importlib.import_module("nodediff").Result.from_json(result).candidates
+    assert (candidate.findings[0].novel, candidate.findings[0].kind) == ((1, 2), "values")
+    assert candidate.node("n9").op == "Mystery"

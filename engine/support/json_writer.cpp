@@ -1,8 +1,8 @@
 #include <cmath>
 
-#include "driver/report/escape.h"
-#include "driver/report/json.h"
+#include "engine/support/json.h"
 #include "engine/support/text.h"
+#include "engine/support/utf8.h"
 
 namespace nodediff {
 
@@ -13,7 +13,7 @@ void JsonWriter::separate() {
   if (!first) out_ += ',';
   if (level.layout == Layout::Lines) {
     out_.append("\n").append(levels_.size(), ' ');
-  } else if (!first) {
+  } else if (!first && level.layout == Layout::Inline) {
     out_ += ' ';
   }
 }
@@ -25,8 +25,8 @@ void JsonWriter::literal(std::string_view value) {
 
 JsonWriter& JsonWriter::open(char opener, char closer, Layout layout) {
   literal({&opener, 1});
-  const bool within_line = !levels_.empty() && levels_.back().layout == Layout::Inline;
-  levels_.push_back({closer, within_line ? Layout::Inline : layout});
+  const bool within_line = !levels_.empty() && levels_.back().layout != Layout::Lines;
+  levels_.push_back({closer, within_line ? levels_.back().layout : layout});
   return *this;
 }
 
@@ -40,14 +40,21 @@ JsonWriter& JsonWriter::end() {
 
 JsonWriter& JsonWriter::key(std::string_view name) {
   string(name);
-  out_ += ": ";
+  out_ += levels_.back().layout == Layout::Compact ? ":" : ": ";
   after_key_ = true;
   return *this;
 }
 
 void JsonWriter::string(std::string_view value) {
   literal("\"");
-  append_json_text(out_, value);
+  while (!value.empty()) {
+    const auto [bytes, code, valid] = take_character(value);
+    if (!valid || is_control(code)) {
+      out_ += valid ? text("\\u{:04x}", code) : text("\\\\x{:02x}", code);
+    } else {
+      out_.append(code == '"' || code == '\\' ? "\\" : "").append(bytes);
+    }
+  }
   out_ += '"';
 }
 

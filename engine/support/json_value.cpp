@@ -1,6 +1,10 @@
+// The only file that includes the JSON library, which is slow to compile. Positions give members their order: the
+// library's ordered objects take quadratic time.
+#define JSON_DIAGNOSTIC_POSITIONS 1
+#include <map>
 #include <nlohmann/json.hpp>
 
-#include "driver/report/json.h"
+#include "engine/support/json.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
@@ -11,6 +15,23 @@ using Json = nlohmann::json;
 const Json& json_at(const void* node) { return *static_cast<const Json*>(node); }
 const void* node_of(const Json& json) { return json.is_null() ? nullptr : &json; }
 
+/// No format nests deeper, and each level costs far more memory than its one byte.
+constexpr int kDeepest = 64;
+
+bool is_shallow(std::string_view json) {
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < json.size() && depth <= kDeepest; ++i) {
+    if (json[i] == '"') in_string = !in_string;
+    if (json[i] == '\\') {
+      ++i;
+    } else if (!in_string) {
+      depth += static_cast<int>(json[i] == '[' || json[i] == '{') - static_cast<int>(json[i] == ']' || json[i] == '}');
+    }
+  }
+  return depth <= kDeepest;
+}
+
 }  // namespace
 
 struct JsonValue::Document {
@@ -19,18 +40,27 @@ struct JsonValue::Document {
 };
 
 JsonValue JsonValue::parse(std::string_view json, std::string_view source) {
+  require(is_shallow(json), "{}{}its JSON is nested more than {} deep", source, source.empty() ? "" : ": ", kDeepest);
   try {
     auto document = std::make_shared<Document>(std::string(source), Json::parse(json));
     return {document, node_of(document->root), "the document"};
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();
-    fail("{}: is not JSON: {}", source, message.substr(message.find("] ") + 2, 200));
+    fail("{}: {}", source.empty() ? "this is not valid JSON" : text("{}: is not JSON", source),
+         message.substr(message.find("] ") + 2, 200));
   }
 }
 
+bool JsonValue::is_object() const { return node_ != nullptr && json_at(node_).is_object(); }
+bool JsonValue::is_list() const { return node_ != nullptr && json_at(node_).is_array(); }
+bool JsonValue::is_text() const { return node_ != nullptr && json_at(node_).is_string(); }
 const std::string& JsonValue::source() const { return document_->source; }
 
-void JsonValue::reject(std::string_view expected) const { fail("{}: '{}' must be {}", source(), field_, expected); }
+void JsonValue::complain(std::string_view complaint) const {
+  fail("{}{}{}", source(), source().empty() ? "" : ": ", complaint);
+}
+
+void JsonValue::reject(std::string_view expected) const { complain(text("'{}' must be {}", field_, expected)); }
 
 JsonValue JsonValue::operator[](std::string_view key) const {
   if (node_ == nullptr) return *this;
@@ -43,7 +73,7 @@ JsonValue JsonValue::operator[](std::string_view key) const {
 
 JsonValue JsonValue::at(std::string_view key) const {
   JsonValue member = (*this)[key];
-  if (!member) fail("{}: the field '{}' is missing", source(), key);
+  if (!member) complain(text("the field '{}' is missing", key));
   return member;
 }
 
@@ -62,8 +92,10 @@ std::vector<std::pair<std::string, JsonValue>> JsonValue::members() const {
   if (node_ == nullptr) return members;
   const Json& json = json_at(node_);
   if (!json.is_object()) reject("an object");
-  for (const auto& [key, value] : json.get_ref<const Json::object_t&>()) {
-    members.emplace_back(key, JsonValue(document_, node_of(value), key));
+  std::map<std::size_t, const Json::object_t::value_type*> in_order;
+  for (const auto& member : json.get_ref<const Json::object_t&>()) in_order[member.second.end_pos()] = &member;
+  for (const auto& [position, member] : in_order) {
+    members.emplace_back(member->first, JsonValue(document_, node_of(member->second), member->first));
   }
   return members;
 }
@@ -83,6 +115,7 @@ std::vector<std::string> JsonValue::strings() const {
 std::int64_t JsonValue::integer() const {
   if (node_ == nullptr) return 0;
   if (!json_at(node_).is_number_integer()) reject("an integer");
+  if (json_at(node_).is_number_unsigned() && !std::in_range<std::int64_t>(natural())) reject("a smaller integer");
   return json_at(node_).get<std::int64_t>();
 }
 
@@ -105,12 +138,12 @@ bool JsonValue::boolean() const {
 }
 
 void JsonValue::require_version(std::string_view key, int newest, std::string_view what) const {
-  require(node_ != nullptr && json_at(node_).is_object() && (*this)[key], "{}: is not a {}: it has no field '{}'",
-          source(), what, key);
+  if (!is_object() || !(*this)[key]) complain(text("is not a {}: it has no field '{}'", what, key));
   const std::int64_t version = at(key).integer();
   if (version < 1) at(key).reject("1 or more");
-  require(version <= newest, "{}: is a {} of version {}, and this nodediff reads up to {}; upgrade nodediff", source(),
-          what, version, newest);
+  if (version > newest) {
+    complain(text("is a {} of version {}, and this nodediff reads up to {}; upgrade nodediff", what, version, newest));
+  }
 }
 
 }  // namespace nodediff

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string_view>
+
+#include "nodediff/executor.h"
+
+namespace nodediff {
+
+/// An approximation that loses precision, which a user may accept and an executor may declare.
+struct Allowance {
+  /// For --allow, a config, the protocol and `Finding::allow`.
+  std::string_view name;
+  bool Arithmetic::* flag;
+  /// What a finding says that it matches.
+  std::string_view words;
+
+  Arithmetic arithmetic() const {
+    Arithmetic only;
+    only.*flag = true;
+    return only;
+  }
+};
+
+inline constexpr Allowance kAllowances[]{
+    {"tf32", &Arithmetic::tf32, "TF32 arithmetic"},
+    {"f16", &Arithmetic::f16, "float16 arithmetic"},
+    {"bf16", &Arithmetic::bf16, "bfloat16 arithmetic"},
+    {"f16-accumulate", &Arithmetic::f16_accumulate, "float16 accumulation"},
+    {"truncating", &Arithmetic::truncating, "sums that round toward zero"},
+    {"flush", &Arithmetic::flush, "float16 subnormals flushed to zero"},
+    {"gelu-tanh", &Arithmetic::gelu_tanh, "tanh in place of GELU's erf"},
+    {"fast-math", &Arithmetic::fast_math, "an approximate elementary function"},
+};
+
+/// Null for a name that is none of them.
+inline const Allowance* find_allowance(std::string_view name) {
+  for (const Allowance& allowance : kAllowances) {
+    if (allowance.name == name) return &allowance;
+  }
+  return nullptr;
+}
+
+}  // namespace nodediff

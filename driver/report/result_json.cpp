@@ -63,6 +63,28 @@ static void list_fields(Fields& field, ErrorMap& map) {
                "rows times columns cells");
 }
 
+static void list_fields(Fields& field, InputSummary& input) {
+  field.on_one_line();
+  field("name", input.name);
+  field("type", input.type);
+  field("source", input.source);
+}
+
+static void list_fields(Fields& field, Remark& remark) {
+  field.on_one_line();
+  field.required("code", remark.code);
+  field.unless_empty("parameters", remark.parameters);
+  field.unless_empty("place", remark.place);
+}
+
+static void list_fields(Fields& field, Agreement& agreement) {
+  field.on_one_line();
+  field("name", agreement.name);
+  field("sqnr", agreement.sqnr);
+  field("cosine", agreement.cosine);
+  field("top1", agreement.top1);
+}
+
 static void list_fields(Fields& field, Finding& finding) {
   field.required("kind", finding.kind);
   field.required("scope", finding.scope);
@@ -76,6 +98,13 @@ static void list_fields(Fields& field, Finding& finding) {
   field("sample", finding.sample);
   field("score", finding.score);
   field("hint", finding.hint);
+  field.unless_empty("diagnoses", finding.diagnoses);
+  field.when(finding.effect.has_value(), "effect", finding.effect);
+  field.unless_empty("group", finding.group);
+  field.unless_empty("allow", finding.allow);
+  field.unless_empty("trigger", finding.trigger);
+  field.unless_empty("pass", finding.pass);
+  field.unless_empty("inputs", finding.inputs);
   field("wrong", finding.wrong);
   field("total", finding.total);
   field("max_abs", finding.max_abs);
@@ -96,6 +125,7 @@ static void list_fields(Fields& field, NodeResult& node) {
   field("max_abs", node.max_abs);
   field("max_rel", node.max_rel);
   field.when(node.drift && std::isfinite(*node.drift), "drift", node.drift);
+  field.when(node.resolution && std::isfinite(*node.resolution), "resolution", node.resolution);
   field.unless_empty("reason", node.reason);
   field.unless_empty("kernel", node.kernel);
   field("producers", node.producers);
@@ -117,10 +147,13 @@ static void list_fields(Fields& field, CandidateResult& candidate) {
   field.required("status", candidate.status);
   field.unless_empty("problem", candidate.problem);
   field("runs", candidate.runs);
+  field.when(candidate.loads > 0, "loads", candidate.loads);
   Counts counts{&candidate};
   field("counts", counts);
   field("warnings", candidate.warnings);
   field("notes", candidate.notes);
+  field.unless_empty("remarks", candidate.remarks);
+  field.unless_empty("outputs", candidate.outputs);
   field("findings", candidate.findings);
   field("losses", candidate.losses);
   field("nodes", candidate.nodes);
@@ -128,13 +161,6 @@ static void list_fields(Fields& field, CandidateResult& candidate) {
     field.expect(all_between(node.producers, 0, std::ssize(candidate.nodes) - 1), "producers",
                  "positions in the list of nodes");
   }
-}
-
-static void list_fields(Fields& field, InputSummary& input) {
-  field.on_one_line();
-  field("name", input.name);
-  field("type", input.type);
-  field("source", input.source);
 }
 
 static void list_fields(Fields& field, CheckResult& result) {

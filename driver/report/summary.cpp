@@ -123,11 +123,12 @@ std::string fault_text(const Finding& finding) {
                                "leaves elements unwritten",
                                "writes out of bounds",
                                "fails to run",
-                               "wrong after earlier runs",
+                               "one run affects the next",
                                "refuses to load"};
   std::string fault = kFaults.at(static_cast<std::size_t>(finding.kind));
   if (finding.scope == Scope::Node) return fault;
   if (finding.scope == Scope::Stretch) return fault + ", somewhere in this stretch";
+  if (finding.kind == FindingKind::State || finding.kind == FindingKind::Refused) return fault;
   return "right alone, wrong together" + (finding.kind == FindingKind::Values ? "" : ": " + fault);
 }
 

@@ -24,6 +24,32 @@ class WrongElement:
 
 
 @dataclass(frozen=True)
+class Remark:
+    """A diagnosis or a note, for programs to read."""
+
+    code: str
+    parameters: tuple[str, ...] = ()
+    place: str = ""
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How closely an output of the whole model agrees with the reference's. `sqnr` is None where they are equal."""
+
+    name: str = ""
+    sqnr: float | None = None
+    cosine: float | None = None
+    top1: float | None = None
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    type: str = ""
+    source: str = ""
+
+
+@dataclass(frozen=True)
 class Finding:
     kind: str
     scope: str
@@ -44,6 +70,13 @@ class Finding:
     candidate_nodes: tuple[str, ...] = ()
     save_next: tuple[str, ...] = ()
     reproduce: str = ""
+    diagnoses: tuple[Remark, ...] = field(default=(), repr=False)
+    effect: Agreement | None = None
+    group: str = ""
+    allow: str = ""
+    trigger: str = ""
+    pass_: str = ""
+    inputs: tuple[Input, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)
@@ -57,6 +90,7 @@ class Node:
     drift: float | None = None
     reason: str = ""
     kernel: str = ""
+    resolution: float | None = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +118,9 @@ class Candidate:
     problem: str = ""
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    remarks: tuple[Remark, ...] = field(default=(), repr=False)
+    outputs: tuple[Agreement, ...] = ()
+    loads: int = 0
 
     def node(self, name: str) -> Node:
         """Raises KeyError if there is no such node."""
@@ -155,11 +192,29 @@ def _read(record: type[_Record], report: Mapping[str, Any], **nested: Any) -> _R
     return made
 
 
+def _each(record: type[_Record], report: Mapping[str, Any], key: str) -> list[_Record]:
+    return [_read(record, item) for item in report.get(key, ())]
+
+
+def _finding(report: Mapping[str, Any]) -> Finding:
+    return _read(
+        Finding,
+        report,
+        worst=_each(WrongElement, report, "worst"),
+        diagnoses=_each(Remark, report, "diagnoses"),
+        effect=_read(Agreement, report["effect"]) if report.get("effect") else None,
+        pass_=report.get("pass", ""),
+        inputs=_each(Input, report, "inputs"),
+    )
+
+
 def _candidate(report: Mapping[str, Any]) -> Candidate:
-    findings = [
-        _read(Finding, finding, worst=[_read(WrongElement, element) for element in finding.get("worst", ())])
-        for finding in report["findings"]
-    ]
-    nodes = [_read(Node, node) for node in report["nodes"]]
-    losses = [_read(Loss, loss) for loss in report.get("losses", ())]
-    return _read(Candidate, report, findings=findings, nodes=nodes, losses=losses)
+    return _read(
+        Candidate,
+        report,
+        findings=[_finding(finding) for finding in report["findings"]],
+        nodes=_each(Node, report, "nodes"),
+        losses=_each(Loss, report, "losses"),
+        remarks=_each(Remark, report, "remarks"),
+        outputs=_each(Agreement, report, "outputs"),
+    )

@@ -98,12 +98,15 @@ const FAULTS = {
   unwritten: "leaves elements unwritten",
   "out-of-bounds": "writes out of bounds",
   crash: "fails to run",
+  state: "one run affects the next",
+  refused: "refuses to load",
 };
 
 function faultText(finding) {
   const fault = FAULTS[finding.kind];
   if (finding.scope === "node") return fault;
   if (finding.scope === "stretch") return `${fault}, somewhere in this stretch`;
+  if (finding.kind === "state" || finding.kind === "refused") return fault;
   return "right alone, wrong together" + (finding.kind === "values" ? "" : `: ${fault}`);
 }
 

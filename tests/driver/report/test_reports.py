@@ -182,3 +182,22 @@ def test_python_shows_fields_that_it_does_not_declare(result, monkeypatch):
     [candidate] = importlib.import_module("nodediff").Result.from_json(result).candidates
     assert (candidate.findings[0].novel, candidate.findings[0].kind) == ((1, 2), "values")
     assert candidate.node("n9").op == "Mystery"
+
+
+def test_effects_causes_and_remarks_read_back_and_reach_python(result, monkeypatch):
+    agreement = {"name": "y", "sqnr": 58.5, "cosine": 0.5, "top1": None}
+    remark = {"code": "scaled", "parameters": ["2"]}
+    candidate = result["candidates"][0]
+    candidate |= {"loads": 4, "remarks": [remark], "outputs": [agreement]}
+    candidate["nodes"][0]["resolution"] = 0.25
+    cause = {"group": "g", "allow": "tf32", "trigger": "large", "pass": "PadFusion", "inputs": result["inputs"]}
+    finding = candidate["findings"][0] | cause | {"effect": agreement, "diagnoses": [remark]}
+    candidate["findings"] = [finding | {"kind": "state"}, finding | {"kind": "refused"}]
+    assert reported("report", saved(result)).report == result
+
+    monkeypatch.syspath_prepend(ROOT / "python")
+    [read] = importlib.import_module("nodediff").Result.from_json(result).candidates
+    first = read.findings[0]
+    assert (first.effect.sqnr, first.pass_, first.inputs[0].name) == (58.5, "PadFusion", "x")
+    assert (first.diagnoses, read.outputs, read.loads) == (read.remarks, (first.effect,), 4)
+    assert read.nodes[0].resolution == 0.25

@@ -3,18 +3,21 @@
 #include <algorithm>
 #include <future>
 #include <map>
+#include <set>
 
 #include "driver/candidates.h"
 #include "driver/config.h"
+#include "driver/coverage.h"
+#include "driver/explain.h"
 #include "driver/inputs.h"
-#include "driver/options/words.h"
-#include "driver/reproducer.h"
+#include "driver/reproduce.h"
 #include "driver/scoped_limits.h"
 #include "driver/supervisor.h"
 #include "engine/analysis/pairing.h"
 #include "engine/platform/files.h"
 #include "engine/search/check.h"
 #include "engine/support/random.h"
+#include "engine/support/remarks.h"
 #include "engine/support/text.h"
 #include "engine/trial/outside_reference.h"
 #include "executors/cpu/cpu.h"
@@ -49,6 +52,12 @@ std::shared_ptr<const Graph> fitted_to(const Graph& original, const Graph& conve
   fail("{}: {}", file_of(converted), error.what());
 }
 
+std::string forms_of(const Sample& sample) {
+  std::string forms;
+  for (const Value& input : sample.inputs) forms += describe(input);
+  return forms;
+}
+
 class Check {
  public:
   Check(const CheckRequest& request, const Progress& progress)
@@ -65,8 +74,15 @@ class Check {
     open_inputs();
     result_.samples = source_->count();
     for (int number = 0; number < source_->count() && oracle_ != nullptr; ++number) check_with_valid_inputs(number);
-    for (NamedCandidate& candidate : candidates_) candidate.executor.reset();
-    if (!request_.repro.empty()) reproduce();
+    if (oracle_ != nullptr) check_variants();
+    for (NamedCandidate& candidate : candidates_) {
+      if (candidate.executor && candidate.samples > 0 && has_unreached_branches(*graph_, candidate.result))
+        add_remark(candidate.result, remark(Code::BranchNotRun));
+      candidate.executor.reset();
+      explain_findings(request_, *graph_, candidate.result);
+    }
+    if (stored_.samples > 0) explain_findings(request_, *graph_, stored_.result);
+    if (!request_.repro.empty()) reproduce(request_, settings_, candidates_, stored_);
     return conclude();
   }
 
@@ -147,10 +163,26 @@ class Check {
   void check_with_valid_inputs(int number) {
     const CheckSettings settings = settings_for(number);
     Sample sample = source_->sample(number);
-    while (const std::optional<std::string> rejection = check_executors(sample, number, settings)) {
-      source_->recover(number, *rejection);
-      sample = source_->sample(number);
+    SampleResult checked;
+    for (bool valid = false; !valid;) {
+      try {
+        const bool deployed = !request_.inputs.first_method;
+        const bool repeats = deployed && !request_.quick && !executors().empty();
+        checked = check_executors(
+            sample, settings,
+            {.earlier = repeats ? source_->earlier(number, sample) : std::vector<Values>(), .deployed = deployed});
+        valid = true;
+      } catch (const InvalidInputs& error) {
+        source_->recover(number, error.what());
+        sample = source_->sample(number);
+      }
     }
+    for_each_result(checked, sample, number > 0, [&](NamedCandidate& candidate, CandidateResult& result) {
+      candidate.add_sample(std::move(result), number);
+    });
+    if (!dead_) dead_ = checked.dead;
+    append_new(result_.notes, checked.notes);
+    append_new(result_.warnings, checked.warnings);
     for (NamedCandidate& candidate : candidates_) {
       if (!candidate.is_dump()) continue;
       const Dump& dump = dumps_.at(&candidate);
@@ -165,28 +197,89 @@ class Check {
     append_new(result_.warnings, sample.warnings);
   }
 
-  /// Gives the cause if the reference finds the inputs invalid.
-  std::optional<std::string> check_executors(const Sample& sample, int number, const CheckSettings& settings) {
+  std::vector<Executor*> executors() const {
     std::vector<Executor*> executors;
     for (const NamedCandidate& candidate : candidates_) {
       if (candidate.executor) executors.push_back(candidate.executor.get());
     }
-    if (executors.empty()) return std::nullopt;
-    SampleResult checked;
+    return executors;
+  }
+
+  /// Throws InvalidInputs if the reference rejects the sample.
+  SampleResult check_executors(const Sample& sample, const CheckSettings& settings, Occasion occasion) {
+    occasion.converted = converted_.get();
     try {
-      checked = check_sample(*graph_, sample.inputs, *oracle_, executors, settings, converted_.get());
+      SampleResult checked = check_sample(*graph_, sample.inputs, *oracle_, executors(), settings, occasion);
+      ++tried_.sets;
+      shapes_.insert(forms_of(sample));
+      return checked;
     } catch (const OutOfMemory& error) {
       throw OutOfMemory(text("{}: {}", request_.model, error.what()));
-    } catch (const InvalidInputs& error) {
-      return error.what();
     }
+  }
+
+  template <class Visit>
+  void for_each_result(SampleResult& checked, const Sample& sample, bool names_inputs, const Visit& visit) {
     auto next = checked.candidates.begin();
     for (NamedCandidate& candidate : candidates_) {
-      if (candidate.executor) candidate.add_sample(std::move(*next++), number);
+      if (!candidate.executor) continue;
+      for (Finding& finding : next->findings)
+        finding.inputs = names_inputs ? sample.summaries : std::vector<InputSummary>();
+      visit(candidate, *next++);
     }
-    append_new(result_.notes, checked.notes);
-    append_new(result_.warnings, checked.warnings);
-    return std::nullopt;
+  }
+
+  /// Tries the inputs that the samples leave out, as far as the user has not fixed them.
+  void check_variants() {
+    if (executors().empty() || request_.inputs.first_method) return;
+    const auto any_result = [&](const auto& holds) {
+      return std::ranges::any_of(
+          candidates_, [&](const NamedCandidate& candidate) { return candidate.executor && holds(candidate.result); });
+    };
+    const auto is_unreached = [&] {
+      return any_result([&](const CandidateResult& result) { return has_unreached_branches(*graph_, result); });
+    };
+    const auto sees_nothing = [&] {
+      return any_result([](const CandidateResult& result) { return std::ranges::any_of(result.nodes, is_blind); });
+    };
+    if (source_->is_generated()) {
+      const bool was_blind = sees_nothing();
+      if (!request_.quick) check_variant(inputs::opposite_of(source_->sizes()), true, is_unreached());
+      for (const inputs::Variant& variant : inputs::other_values()) {
+        if (sees_nothing() || (!request_.quick && is_unreached() && branches_on_values(*graph_)))
+          check_variant(variant, !sees_nothing());
+      }
+      if (was_blind && !sees_nothing())
+        result_.notes.emplace_back("other values were drawn too, for the nodes that saw only NaN or zeros");
+    }
+    for (const inputs::Variant& variant :
+         request_.inputs.thorough ? inputs::thorough_variants(source_->sizes()) : std::vector<inputs::Variant>())
+      check_variant(variant, !variant.sizes.empty());
+  }
+
+  /// Sizes that have been tried are passed over, unless other flags are wanted.
+  void check_variant(const inputs::Variant& variant, bool brief, bool for_flags = false) {
+    CheckSettings settings = settings_;
+    settings.measure_drift = false;
+    if (progress_)
+      settings.progress = [&](std::string_view stage, std::int64_t done, std::int64_t total) {
+        progress_(text("{}, other inputs", stage), done, total);
+      };
+    for (std::size_t choice = 0; choice < std::max<std::size_t>(variant.sizes.size(), 1); ++choice) {
+      try {
+        const std::optional<Sample> sample = source_->variant(variant, choice);
+        if (!sample || (!variant.sizes.empty() && !for_flags && shapes_.contains(forms_of(*sample)))) continue;
+        SampleResult checked = check_executors(*sample, settings, {.repeated = false, .brief = brief});
+        return for_each_result(checked, *sample, true, [&](NamedCandidate& candidate, CandidateResult& result) {
+          for (Finding& finding : result.findings) finding.trigger = variant.trigger;
+          merge_variant(candidate.result, std::move(result), 0);
+        });
+      } catch (const InvalidInputs&) {
+        continue;
+      } catch (const OutOfMemory&) {
+        append_new(result_.warnings, {"some other shapes or values were not tried, for want of memory"});
+      }
+    }
   }
 
   CandidateResult check_stored(const Binding& tensors, const Values& inputs, const CheckSettings& settings) const {
@@ -197,41 +290,10 @@ class Check {
     return result;
   }
 
-  /// What checks a reproducer. A config is left out, since it names nodes that the reproducer lacks.
-  CheckRequest request_for_reproducers() const {
-    CheckRequest request = request_;
-    request.inputs = {.many_models = true};
-    request.quick = request.measure_drift = false;
-    request.repro.clear();
-    request.config.clear();
-    if (const std::optional<Tolerance>& tolerance = settings_.tolerances.all) {
-      request.atol = tolerance->atol;
-      request.rtol = tolerance->rtol;
-    }
-    return request;
-  }
-
-  void reproduce() {
-    const auto has_findings = [](const NamedCandidate& candidate) { return !candidate.result.findings.empty(); };
-    const bool several = std::ranges::count_if(candidates_, has_findings) > 1;
-    CheckRequest again = request_for_reproducers();
-    for (NamedCandidate& candidate : candidates_) {
-      if (!has_findings(candidate)) continue;
-      again.candidates = {candidate.result.spec};
-      again.inject = candidate.is_dump() ? std::vector<std::string>() : request_.inject;
-      const auto fails = [&](const std::string& path) {
-        again.model = path;
-        if (converted_) again.candidate_model = path + "/" + std::string(kConvertedFile);
-        return !run_check(again).candidates.front().findings.empty();
-      };
-      std::string folder = candidate.result.label;
-      std::ranges::replace_if(folder, [](char letter) { return letter == '/' || letter == '.'; }, '_');
-      write_reproducers(candidate.result, several ? request_.repro + "/" + folder : request_.repro, request_.model,
-                        reproducer_options(again), fails);
-    }
-  }
-
   CheckResult conclude() {
+    if (dead_) result_.warnings.insert(result_.warnings.begin(), *dead_);
+    tried_.windows = !request_.quick;
+    tried_.repeated = !request_.quick && !request_.inputs.first_method;
     const bool crashed = std::ranges::any_of(candidates_, [](const NamedCandidate& candidate) {
       return std::ranges::count(candidate.result.findings, FindingKind::Crash, &Finding::kind) > 0;
     });
@@ -241,6 +303,10 @@ class Check {
         candidate.result.problem = restart_cause() + ", but not when the check was run again";
       if (candidate.samples == 0) candidate.result.nodes = unchecked_nodes(*graph_, candidate.result.problem);
       candidate.result.status = status_of(candidate.result, request_.allow_unchecked);
+      tried_.shapes = static_cast<int>(shapes_.size());
+      if (candidate.result.status == Status::Pass)
+        add_remark(candidate.result,
+                   coverage_of(candidate.result, candidate.is_dump() ? Tried{candidate.samples} : tried_));
       result_.candidates.push_back(std::move(candidate.result));
     }
     result_.status = status_of(result_.candidates);
@@ -271,6 +337,9 @@ class Check {
   std::shared_ptr<InputSource> source_;
   CheckSettings settings_;
   CheckResult result_;
+  Tried tried_;
+  std::set<std::string> shapes_;
+  std::optional<std::string> dead_;
 };
 
 }  // namespace

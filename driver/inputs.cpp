@@ -1,11 +1,9 @@
 #include "driver/inputs.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <set>
 
 #include "engine/generate/symbols.h"
-#include "engine/platform/files.h"
 #include "engine/support/memory.h"
 #include "engine/support/text.h"
 #include "executors/cpu/cpu.h"
@@ -13,76 +11,12 @@
 namespace nodediff {
 namespace {
 
-namespace fs = std::filesystem;
-
-/// Kyanite keeps check data beside the model, under its name.
-bool has_check_data(const std::string& path, const Graph& graph) {
-  std::error_code ignored;
-  if (!fs::is_regular_file(path, ignored) || fs::file_size(path, ignored) % 4 != 1) return false;
-  try {
-    return !open_tensors(path, {.graph = &graph}).front().entries.front().nameless;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
-/// The inputs that come with a model; empty if there are none.
-std::string inputs_beside(const std::string& model, const Graph& graph, const InputRequest& request) {
-  if (fs::is_directory(model))
-    return !data_set_folders(model).empty() || fs::exists(fs::path(model) / "input_0.pb") ? model : "";
-  const bool generating = !request.dims.empty() || !request.shapes.empty() || !request.ranges.empty();
-  const std::string data = fs::path(model).replace_extension(".bin").string();
-  return !generating && has_check_data(data, graph) ? data : "";
-}
-
-/// Beside inputs.npz may lie outputs.npz.
-void add_outputs_beside(const std::string& path, const Graph& graph, std::vector<Binding>& bindings) {
-  std::string name = fs::path(path).filename().string();
-  const std::size_t at = name.rfind("input");
-  if (at == std::string::npos || fs::is_directory(path)) return;
-  const std::string beside = fs::path(path).replace_filename(name.replace(at, 2, "out")).string();
-  if (!fs::is_regular_file(beside)) return;
-  const std::vector<TensorSet> sets = open_tensors(beside);
-  for (std::size_t i = 0; i < std::min(sets.size(), bindings.size()); ++i) {
-    for (const auto& [edge, entry] : bind_tensors(sets[i], graph).entries) {
-      if (graph.edges[edge].producer != kAbsent) bindings[i].entries.emplace(edge, entry);
-    }
-  }
-}
-
-std::vector<Binding> bind_inputs(const std::string& path, const Graph& graph) {
-  std::vector<Binding> bindings;
-  for (TensorSet& set : open_tensors(path, {.graph = &graph})) {
-    // A lone tensor needs no name if the model has one input.
-    if (set.entries.size() == 1 && set.entries[0].nameless && graph.inputs.size() == 1 && set.entries[0].file == path)
-      set.entries[0] = {.name = graph.edges[graph.inputs[0]].name, .file = path, .load = set.entries[0].load};
-    bindings.push_back(bind_tensors(set, graph));
-  }
-  add_outputs_beside(path, graph, bindings);
-  return bindings;
-}
+/// A fault that needs earlier runs needs the first of them, or the last few.
+constexpr int kRecentSamples = 7;
 
 Values right_outputs(const Node& node, const Values& operands) {
   const Result<Expected> expected = cpu::oracle().evaluate(node, operands, {.values_only = true});
   return expected ? expected->values : Values();
-}
-
-bool fits(const Value& value, const Type& type) {
-  if (value.kind() == Value::Kind::None) return type.optional;
-  if (type.dtype != DType::Undefined && value.dtype() != type.dtype) return false;
-  if (!value.is_tensor()) return type.kind != Type::Kind::Tensor;
-  return type.kind != Type::Kind::Sequence && inputs::suits(value.tensor().shape(), type);
-}
-
-Value load_input(const Graph& graph, const Edge& input, const TensorEntry& entry, std::vector<std::string>& notes) {
-  const Value stored = entry.load(input.type);
-  Value value = convert_stored(stored, input.type);
-  require(fits(value, input.type), "{}: input '{}' is {}, but the model wants {}", entry.file, input.name,
-          describe(stored), wanted_inputs(graph));
-  if (stored.is_tensor() && stored.dtype() != value.dtype())
-    notes.push_back(
-        text("input '{}' was converted from {} to {}", input.name, name_of(stored.dtype()), name_of(value.dtype())));
-  return value;
 }
 
 std::string options_to_give(const Graph& graph, const std::vector<std::size_t>& generated) {
@@ -115,22 +49,12 @@ std::optional<std::string> reference_rejection(const Graph& graph, const Values&
   return outputs.failure().message;
 }
 
-std::string model_file(const std::string& model) {
-  std::error_code ignored;
-  if (!fs::is_directory(model, ignored)) return model;
-  std::vector<std::string> found;
-  for (const fs::directory_entry& item : fs::directory_iterator(model, ignored)) {
-    if (item.path().filename() == "model.onnx") return item.path().string();
-    if (item.path().extension() == ".onnx") found.push_back(item.path().string());
-  }
-  require(found.size() == 1, "{}: the folder has no model.onnx; name a .onnx file, or check many with 'nodediff zoo'",
-          model);
-  return found.front();
-}
-
 InputSource::InputSource(const Graph& graph, const std::string& model, const InputRequest& request,
                          const std::vector<Binding>& dump)
-    : graph_(graph), model_(model), generator_(graph, inputs::Settings(graph, request), request.seed, right_outputs) {
+    : graph_(graph),
+      model_(model),
+      generator_(graph, inputs::Settings(graph, request), request.seed, right_outputs),
+      sizes_(request.first_method ? inputs::kRoundSizes : inputs::Sizes()) {
   const auto holds = [&](ValueId input) { return dump.front().entries.contains(input); };
   const bool dump_suffices = !dump.empty() && std::ranges::all_of(graph.inputs, holds);
   const std::string path = !request.path.empty() || dump_suffices ? request.path : inputs_beside(model, graph, request);
@@ -210,6 +134,35 @@ Sample InputSource::sample(int number) const {
   return sample;
 }
 
+std::vector<Values> InputSource::earlier(int number, const Sample& sample) const {
+  std::vector<Values> runs;
+  if (number < std::ssize(files_)) {
+    for (int before = 0; before < number; before = std::max(before + 1, number - kRecentSamples))
+      runs.push_back(this->sample(before).inputs);
+    return runs;
+  }
+  // Past the samples, and of the other parity, so that flags differ.
+  const int other = number + 2 * count_ + 1;
+  const inputs::InputSet open{Values(graph_.inputs.size()), sample.summaries};
+  const inputs::Sizes smaller = inputs::opposite_of(sizes_).sizes[1];
+  if (generator_.shapes(open, smaller) != generator_.shapes(open, sizes_))
+    runs.push_back(generator_.complete(open, smaller, other + 2).values);
+  runs.insert(runs.end(), 2, generator_.complete(open, sizes_, other).values);
+  return runs;
+}
+
+std::optional<Sample> InputSource::variant(const inputs::Variant& variant, std::size_t choice) const {
+  std::optional<inputs::InputSet> set;
+  if (variant.sizes.empty()) {
+    const Sample first = sample(0);
+    set = generator_.restyle({first.inputs, first.summaries}, variant.style);
+  } else if (is_generated()) {
+    const Sample open = read(0);
+    set = generator_.complete({open.inputs, open.summaries}, variant.sizes[choice], 2 * count_ + 1);
+  }
+  return set ? std::optional(Sample{std::move(set->values), std::move(set->summaries)}) : std::nullopt;
+}
+
 void InputSource::recover(int number, const std::string& cause) {
   const Sample stored = read(number);
   const inputs::InputSet given{stored.inputs, stored.summaries};
@@ -221,7 +174,7 @@ void InputSource::recover(int number, const std::string& cause) {
 
   std::set<std::vector<Shape>> tried{generator_.shapes(given, sizes_)};
   for (const inputs::Sizes& sizes :
-       std::exchange(searched_, true) ? std::vector<inputs::Sizes>() : inputs::sizes_to_try()) {
+       std::exchange(searched_, true) ? std::vector<inputs::Sizes>() : inputs::sizes_to_try(sizes_)) {
     try {
       if (!tried.insert(generator_.shapes(given, sizes)).second) continue;
       if (reference_rejection(graph_, generator_.complete(given, sizes, number).values)) continue;

@@ -4,13 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "driver/stored_inputs.h"
 #include "engine/generate/generator.h"
-#include "importers/tensors/binding.h"
 
 namespace nodediff {
-
-/// The .onnx file that a MODEL argument means. Throws Error for a folder that holds none.
-std::string model_file(const std::string& model);
 
 /// Runs the reference, and gives the cause if it finds these inputs invalid.
 std::optional<std::string> reference_rejection(const Graph& graph, const Values& inputs);
@@ -35,6 +32,15 @@ class InputSource {
   int count() const { return count_; }
   /// Throws Error, listing what the model wants, for a wrong name, type or shape.
   Sample sample(int number) const;
+
+  /// The inputs of the runs that a loaded model makes before this sample's: the stored samples before it, or other
+  /// generated shapes and values. None where only the sample itself tells what is valid.
+  std::vector<Values> earlier(int number, const Sample& sample) const;
+
+  bool is_generated() const { return files_.empty(); }
+  const inputs::Sizes& sizes() const { return sizes_; }
+  /// A variant of the first sample, with one of its choices of sizes if it has any. Nothing where it does not apply.
+  std::optional<Sample> variant(const inputs::Variant& variant, std::size_t choice) const;
 
   /// For when the reference rejects a sample, with this `cause`. Looks for sizes that it accepts, which later calls of
   /// `sample` then use. Where there are none, throws an Error that says which option to give.

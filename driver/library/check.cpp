@@ -6,6 +6,7 @@
 #include "driver/registry.h"
 #include "driver/report/report.h"
 #include "engine/search/check.h"
+#include "engine/support/remarks.h"
 #include "engine/support/text.h"
 #include "executors/cpu/cpu.h"
 #include "importers/onnx/import.h"
@@ -84,6 +85,9 @@ CandidateResult judge_by_function(const Graph& graph, const Values& inputs, Subj
 CheckResult result_of(const Graph& graph, SampleResult sample, const CheckOptions& options) {
   CandidateResult& candidate = sample.candidates.front();
   candidate.label = candidate.spec = "candidate";
+  if (!options.reference && candidate.runs > 0 && has_unreached_branches(graph, candidate))
+    add_remark(candidate, remark(Code::BranchNotRun));
+  if (sample.dead) sample.warnings.insert(sample.warnings.begin(), *sample.dead);
   candidate.status = status_of(candidate, options.allow_unchecked);
   const std::string file = file_of(graph);
   return {.model = file.empty() ? graph.name : file,

@@ -99,6 +99,14 @@ Window window_to(const Graph& graph, std::vector<ValueId> edges, const std::func
   return window;
 }
 
+bool branches_on_values(const Graph& graph) {
+  const Structure structure(graph);
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return (node.bodies.size() > 1 && !structure.is_fixed(node.inputs[0])) ||
+           std::ranges::any_of(node.bodies, [](const auto& body) { return branches_on_values(*body); });
+  });
+}
+
 std::string wanted_inputs(const Graph& graph) {
   std::vector<std::string> inputs;
   inputs.reserve(graph.inputs.size());

@@ -50,6 +50,9 @@ class Structure {
 /// The window that makes `edges`, back to the constants and to the edges at which `stops` holds.
 Window window_to(const Graph& graph, std::vector<ValueId> edges, const std::function<bool(ValueId)>& stops);
 
+/// Whether the values of the inputs, and not just their shapes, may decide which bodies run.
+bool branches_on_values(const Graph& graph);
+
 /// "x float32[batch,3], mask int64[batch]"
 std::string wanted_inputs(const Graph& graph);
 

@@ -71,6 +71,31 @@ std::vector<Members> pieces_between_steps(const Structure& structure, const std:
   return groups_of(std::move(groups));
 }
 
+std::vector<Members> neighbouring_pieces(const Structure& structure, const std::vector<Members>& pieces) {
+  constexpr int kRun = 3;
+  const Graph& graph = structure.graph;
+  std::vector<int> piece_of(graph.nodes.size(), -1);
+  for (std::size_t i = 0; i < pieces.size(); ++i) {
+    for (const NodeId node : pieces[i]) piece_of[node] = static_cast<int>(i);
+  }
+  // By node, since a piece that carries a residual may reach across many others.
+  std::vector<int> levels(graph.nodes.size());
+  std::map<int, Members> groups;
+  for (auto node = static_cast<NodeId>(graph.nodes.size()); node-- > 0;) {
+    if (piece_of[node] < 0) continue;
+    for (const ValueId output : graph.nodes[node].outputs) {
+      for (const NodeId reader : output == kAbsent ? Members() : graph.edges[output].readers) {
+        if (piece_of[reader] >= 0)
+          levels[node] = std::max(levels[node], levels[reader] + (piece_of[reader] != piece_of[node] ? 1 : 0));
+      }
+    }
+    for (int first = std::max(0, levels[node] - kRun + 1); first <= levels[node]; ++first)
+      groups[-first].push_back(node);
+  }
+  for (auto& [key, members] : groups) std::ranges::reverse(members);
+  return groups_of(std::move(groups));
+}
+
 Members all_members(const Structure& structure) {
   Members members;
   for (NodeId node = 0; node < std::ssize(structure.graph.nodes); ++node) {

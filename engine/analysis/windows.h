@@ -28,6 +28,8 @@ void fix_inputs(Window& window, const std::function<bool(ValueId)>& is_fixed);
 std::vector<Members> bands(const Structure& structure);
 /// What hangs together once the graph is cut behind each step; nothing if it has none.
 std::vector<Members> pieces_between_steps(const Structure& structure, const std::function<bool(NodeId)>& is_step);
+/// The pieces in runs of three, by their distance from the outputs. Over many more steps, rounding hides too much.
+std::vector<Members> neighbouring_pieces(const Structure& structure, const std::vector<Members>& pieces);
 /// Every node that is not merely a constant input of another.
 Members all_members(const Structure& structure);
 

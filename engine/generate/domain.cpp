@@ -13,7 +13,8 @@ namespace {
 
 using Kind = Domain::Kind;
 
-/// Operands whose values must lie in a range that no other operand decides. A family of operators goes by its struct's name.
+/// Operands whose values must lie in a range that no other operand decides. A family of operators goes by its struct's
+/// name.
 struct Bound {
   std::string_view op_type;
   std::size_t position;
@@ -111,11 +112,16 @@ std::optional<std::int64_t> least_extent(const Reading& reading, std::int64_t fi
 std::optional<Domain> index_domain(const Reading& reading, Probe& probe) {
   const Node& node = *reading.node;
   const auto below = [&](std::optional<std::int64_t> extent, Kind kind = Kind::Integers) {
-    return for_node(kind, 0, static_cast<double>(extent.value_or(2) - 1), "indices", node);
+    Domain domain = for_node(kind, 0, static_cast<double>(extent.value_or(2) - 1), "indices", node);
+    domain.role = Domain::Role::Index;
+    return domain;
   };
   const auto up_to = [&](std::optional<std::int64_t> extent, std::string_view role) {
     const std::int64_t most = extent.value_or(1);
-    return for_node(Kind::Integers, std::ceil(static_cast<double>(most) / 2), static_cast<double>(most), role, node);
+    Domain domain =
+        for_node(Kind::Integers, std::ceil(static_cast<double>(most) / 2), static_cast<double>(most), role, node);
+    domain.role = Domain::Role::Length;
+    return domain;
   };
   for (const Lookup& lookup : kLookups) {
     if (node.op_type != lookup.op_type || node.domain != lookup.domain || reading.position != lookup.position) continue;
@@ -248,11 +254,13 @@ Domain usual_domain(const Edge& input, const Shape& shape, const std::vector<Use
   if (!is_integer(dtype)) return {};
   if (bits_of(dtype) <= 8) return {Kind::Integers, lowest_of(dtype), highest_of(dtype)};
   if (mentions(input.name, {"len"}))
-    return {Kind::Integers, std::ceil(static_cast<double>(length) / 2), static_cast<double>(length), {}, "lengths"};
+    return {Kind::Integers,      std::ceil(static_cast<double>(length) / 2), static_cast<double>(length), {}, "lengths",
+            Domain::Role::Length};
   if (mentions(input.name, {"position"})) return {Kind::Positions, 0, highest_of(DType::Int16)};
   if (mentions(input.name, {"size", "shape"})) return {Kind::Integers, 2, 8, {}, "sizes"};
   const bool opaque = std::ranges::any_of(uses, [](const Use& use) { return use.reading.node->op.name() == "Opaque"; });
-  return {Kind::Integers, 0, opaque ? 1.0 : 9.0};
+  return {
+      .kind = Kind::Integers, .high = opaque ? 1.0 : 9.0, .role = opaque ? Domain::Role::Bounded : Domain::Role::Free};
 }
 
 }  // namespace

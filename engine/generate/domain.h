@@ -30,6 +30,11 @@ struct Domain {
   std::vector<double> values;
   /// What decided it, such as "indices for node 'embed'".
   std::string reason;
+  /// What integers mean, as far as that tells which other values are valid.
+  enum class Role { Bounded, Free, Index, Length };
+  Role role = Role::Bounded;
+  /// A lone integer takes the two ends of the range in turn, as a flag does.
+  bool alternates = false;
 };
 
 /// Judges by what reads the input and, where that says little, by its name. `length` is the model's sequence length.

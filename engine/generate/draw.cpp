@@ -23,7 +23,7 @@ class Drawer {
         choices_(std::floor(domain.high) - std::ceil(domain.low) + 1),
         seed_(seed),
         sample_(sample),
-        is_flag_(tensor.dtype() == DType::Bool && count_ == 1) {
+        is_flag_((tensor.dtype() == DType::Bool || domain.alternates) && count_ == 1) {
     if (domain.kind != Kind::Distinct) return;
     // A stride that shares no factor with the range visits each value once.
     const auto range = static_cast<std::int64_t>(std::min(choices_, 0x1p31));

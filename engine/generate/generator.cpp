@@ -30,6 +30,22 @@ std::int64_t sequence_length(const std::vector<Shape>& shapes, const Sizes& size
   return found != shapes.end() ? (*found)[1] : sizes.length;
 }
 
+/// How many tokens a decoder's cache holds; 0 for a model without one.
+std::int64_t cache_length(const Graph& graph, const std::vector<Shape>& shapes) {
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    const Edge& input = graph.edges[graph.inputs[i]];
+    if (!is_real(input.type.dtype) || !input.type.dimensions || input.type.dimensions->size() != shapes[i].size())
+      continue;
+    const bool is_cache = mentions(input.name, {"past", "cache"}) && !mentions(input.name, {"encoder", "cross"});
+    for (std::size_t axis = 0; axis < shapes[i].size(); ++axis) {
+      const Dimension& dimension = (*input.type.dimensions)[axis];
+      const bool grows = is_cache && axis > 0 && dimension.is_open() && !mentions(dimension.symbol, {"batch"});
+      if (grows || mentions(dimension.symbol, {"past"})) return shapes[i][axis];
+    }
+  }
+  return 0;
+}
+
 }  // namespace
 
 Generator::Generator(const Graph& graph, Settings settings, std::uint64_t seed, Evaluate evaluate)
@@ -43,6 +59,41 @@ std::vector<Shape> Generator::shapes(const InputSet& given, const Sizes& sizes) 
     if (given.values[i].is_tensor()) fixed[graph_.inputs[i]] = given.values[i].tensor().shape();
   }
   return choose_shapes(graph_, uses_, fixed, settings_.dims, sizes);
+}
+
+Domain Generator::domain_for(std::size_t position, const std::vector<Shape>& shapes, Probe& probe,
+                             const Sizes& sizes) const {
+  const Edge& input = graph_.edges[graph_.inputs[position]];
+  if (const auto range = settings_.ranges.find(graph_.inputs[position]); range != settings_.ranges.end())
+    return {is_real(input.type.dtype) ? Domain::Kind::Uniform : Domain::Kind::Integers, range->second.low,
+            range->second.high};
+  const Shape& shape = shapes[position];
+  Domain domain = domain_of(input, shape, uses_[position], probe, sequence_length(shapes, sizes));
+  if (settings_.first_method) return domain;
+  domain.alternates = domain.kind == Domain::Kind::Integers;
+  // New tokens follow those in the cache, as far as a table of positions reaches.
+  if (domain.kind == Domain::Kind::Positions && mentions(input.name, {"position"})) {
+    const double room = domain.high - domain.low + 1 - static_cast<double>(shape.empty() ? 1 : shape.back());
+    domain.low += std::max(0.0, std::min(room, static_cast<double>(cache_length(graph_, shapes))));
+  }
+  return domain;
+}
+
+std::optional<InputSet> Generator::restyle(InputSet inputs, Style style) const {
+  std::vector<Shape> shapes;
+  for (const Value& value : inputs.values) shapes.push_back(value.is_tensor() ? value.tensor().shape() : Shape());
+  Probe probe(inputs.values);
+  bool changed = false;
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    if (!inputs.values[i].is_tensor()) continue;
+    const Tensor tensor =
+        restyled(inputs.values[i].tensor().dense(), domain_for(i, shapes, probe, {}), style, mix(seed_, i));
+    if (!tensor) continue;
+    inputs.values[i] = tensor;
+    inputs.summaries[i].source += text(", {}", words_for(style));
+    changed = true;
+  }
+  return changed ? std::optional(std::move(inputs)) : std::nullopt;
 }
 
 InputSet Generator::complete(InputSet given, const Sizes& sizes, int sample) const {
@@ -60,11 +111,7 @@ InputSet Generator::complete(InputSet given, const Sizes& sizes, int sample) con
     if (given.values[i]) continue;
     const Edge& input = graph_.edges[graph_.inputs[i]];
     const DType dtype = input.type.dtype;
-    const auto range = settings_.ranges.find(graph_.inputs[i]);
-    const Domain domain = range == settings_.ranges.end()
-                              ? domain_of(input, chosen[i], uses_[i], probe, sequence_length(chosen, sizes))
-                              : Domain{is_real(dtype) ? Domain::Kind::Uniform : Domain::Kind::Integers,
-                                       range->second.low, range->second.high};
+    const Domain domain = domain_for(i, chosen, probe, sizes);
     const std::uint64_t seed = mix(mix(seed_, input.name), sample);
     if (input.type.kind == Type::Kind::Sequence) {
       std::vector<Tensor> items(kSequenceItems);

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "engine/generate/sizes.h"
+#include "engine/generate/variants.h"
 #include "nodediff/result.h"
 
 namespace nodediff::inputs {
@@ -23,8 +23,12 @@ class Generator {
   std::vector<Shape> shapes(const InputSet& given, const Sizes& sizes) const;
   /// Fills in the absent values.
   InputSet complete(InputSet given, const Sizes& sizes, int sample) const;
+  /// The same inputs in another style, but for those with a range of the user's. Nothing if that changes none.
+  std::optional<InputSet> restyle(InputSet inputs, Style style) const;
 
  private:
+  Domain domain_for(std::size_t input, const std::vector<Shape>& shapes, Probe& probe, const Sizes& sizes) const;
+
   const Graph& graph_;
   Settings settings_;
   std::uint64_t seed_;

@@ -172,9 +172,9 @@ class ShapeChooser {
                                     : is_image(input)    ? sizes_.image
                                                          : sizes_.length);
       }
-      if (item >= kLargeItem) return 1;
+      if (item >= kLargeItem) return sizes_.batch == Sizes::kOtherBatch ? 2 : 1;
     }
-    return 2;
+    return sizes_.batch == Sizes::kOtherBatch ? 1 : sizes_.several;
   }
 
   std::int64_t usual(const Pending& input, std::size_t axis) {
@@ -218,16 +218,20 @@ class ShapeChooser {
 
 }  // namespace
 
-std::vector<Sizes> sizes_to_try() {
-  std::vector<Sizes> all;
+std::vector<Sizes> sizes_to_try(const Sizes& usual) {
+  std::vector<Sizes> all{{0, usual.length, usual.past, usual.image, true, usual.several}};
+  const auto add = [&](std::int64_t batch, std::int64_t length, std::int64_t past, std::int64_t image,
+                       bool single_step = false) {
+    all.push_back({batch, length, past, image, single_step, kRoundSizes.several});
+  };
+  const auto [_, round, cached, side, single, several] = kRoundSizes;
   for (const std::int64_t batch : {0, 1}) {
-    all.push_back({.batch = batch});
-    all.push_back({.batch = batch, .single_step = true});
+    add(batch, round, cached, side);
+    add(batch, round, cached, side, true);
     for (const std::int64_t length : {16, 8, 4, 2, 128, 512, 3000, 16000})
-      all.push_back({.batch = batch, .length = length, .past = std::min<std::int64_t>(8, length)});
-    for (const std::int64_t image : {256, 32, 28, 64, 128, 384, 512, 640})
-      all.push_back({.batch = batch, .image = image});
-    all.push_back({.batch = batch, .past = 0});
+      add(batch, length, std::min(cached, length), side);
+    for (const std::int64_t image : {256, 32, 28, 64, 128, 384, 512, 640}) add(batch, round, cached, image);
+    add(batch, round, 0, side);
   }
   // Dimensions of different kinds may have to be equal, as in a square matrix.
   for (const std::int64_t size : {8, 1}) all.push_back({.batch = size, .length = size, .past = size, .image = size});

@@ -10,18 +10,25 @@ namespace nodediff::inputs {
 
 /// A size for each kind of open dimension.
 struct Sizes {
-  /// 0 means 2, or 1 where one item is large.
+  static constexpr std::int64_t kOtherBatch = -1;
+
+  /// 0 means `several`, or 1 where one item is large. kOtherBatch means 1, or 2 where one item is large.
   std::int64_t batch = 0;
-  std::int64_t length = 32;
+  /// Odd and past a tile of 64, so that kernels need their tails.
+  std::int64_t length = 67;
   /// The length of a key/value cache.
-  std::int64_t past = 8;
+  std::int64_t past = 7;
   std::int64_t image = 224;
   /// Integer inputs hold one step of a decoder, whatever the other lengths are.
   bool single_step = false;
+  std::int64_t several = 3;
 };
 
-/// The default first, then others for a model that rejects it.
-std::vector<Sizes> sizes_to_try();
+/// The usual sizes of the first method, which baselines of version 1 were recorded with.
+inline constexpr Sizes kRoundSizes{.length = 32, .past = 8, .several = 2};
+
+/// For a model that rejects the usual sizes: those for one step of a decoder, then round ones.
+std::vector<Sizes> sizes_to_try(const Sizes& usual);
 
 /// One shape per input of the graph. `uses` has one entry per input too, and `fixed` has the shapes already settled.
 /// Throws Error where `fixed` and `dims` contradict each other.

@@ -8,12 +8,17 @@
 
 namespace nodediff {
 
+class Deployment;
+
 /// A graph with right values for one set of inputs.
 struct Scene {
   const Graph& graph;
   const Structure& structure;
   Reference& reference;
   const CheckSettings& settings;
+  /// If set, windows are loaded as deployed; if `warm` too, they are judged after its earlier runs.
+  const Deployment* deployment = nullptr;
+  bool warm = false;
 
   bool is_step(NodeId node) const {
     const std::vector<ValueId>& inputs = graph.nodes[node].inputs;

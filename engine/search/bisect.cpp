@@ -15,8 +15,8 @@ constexpr int kFlakyRuns = 4;
 
 class Search {
  public:
-  Search(const Scene& scene, const Candidate& candidate, const Trial& failed, Effort effort, bool flaky)
-      : scene_(scene), candidate_(candidate), effort_(effort), repeats_(flaky ? kFlakyRuns : 1), best_(failed) {}
+  Search(const Inquiry& inquiry, const Trial& failed, Effort effort, bool flaky)
+      : inquiry_(inquiry), scene_(inquiry.scene), effort_(effort), repeats_(flaky ? kFlakyRuns : 1), best_(failed) {}
 
   Trial run() {
     const StillFails fails = [&](const Members& members) { return attempt(members, Quantisers::Together); };
@@ -45,13 +45,13 @@ class Search {
 
   /// Whether these fail as the first window did; if so, they are the new best.
   bool attempt(const Members& members, Quantisers quantisers) {
-    Subject& subject = *candidate_.subject;
-    Excerpt excerpt = subject.cut(scene_.structure, members, candidate_.ledger->healed(), quantisers);
+    Subject& subject = *inquiry_.candidate.subject;
+    Excerpt excerpt = inquiry_.cut(members, quantisers);
     const Window& window = excerpt.window;
     if (window.nodes == best_.window.nodes && !best_.window.untouched) return true;
     if (window.outputs.empty() || (repeats_ == 1 && passed_in_node_pass(window)) || !tried_.insert(window.nodes).second)
       return false;
-    Trial trial = run_trial(subject, scene_, std::move(excerpt), effort_);
+    Trial trial = inquiry_.run(std::move(excerpt), effort_);
     for (int run = 1; run < repeats_ && trial.outcome != best_.outcome && trial.question; ++run)
       trial = run_trial(subject, trial.question, effort_);
     if (trial.outcome != best_.outcome) return false;
@@ -60,9 +60,9 @@ class Search {
   }
 
   bool passed_in_node_pass(const Window& window) const {
-    return window.nodes.size() == 1 && std::ranges::all_of(window.constants, [&](ValueId edge) {
-             return static_cast<bool>(scene_.graph.edges[edge].constant);
-           });
+    return scene_.deployment == nullptr && window.nodes.size() == 1 &&
+           std::ranges::all_of(window.constants,
+                               [&](ValueId edge) { return static_cast<bool>(scene_.graph.edges[edge].constant); });
   }
 
   /// Those that lead to the wrong output, if they fail too; otherwise all.
@@ -74,8 +74,8 @@ class Search {
     return kept.size() < members.size() && attempt(kept, Quantisers::Together) ? kept : members;
   }
 
+  const Inquiry& inquiry_;
   const Scene& scene_;
-  const Candidate& candidate_;
   Effort effort_;
   int repeats_;
   Trial best_;
@@ -84,11 +84,11 @@ class Search {
 
 }  // namespace
 
-Trial bisect(const Scene& scene, const Candidate& candidate, Trial failed) {
-  Subject& subject = *candidate.subject;
+Trial bisect(const Inquiry& inquiry, Trial failed) {
+  Subject& subject = *inquiry.candidate.subject;
   const int runs_before = subject.runs;
   bool flaky = !failed.confirm(subject, Effort::Hurried);
-  const auto search = [&](Effort effort) { return Search(scene, candidate, failed, effort, flaky).run(); };
+  const auto search = [&](Effort effort) { return Search(inquiry, failed, effort, flaky).run(); };
   Trial found = search(Effort::Brief);
   if (found.outcome == Outcome::Passed) {
     failed.judge(Effort::Full);

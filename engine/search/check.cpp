@@ -3,21 +3,22 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/ir/statistics.h"
 #include "engine/search/drift.h"
 #include "engine/search/node_pass.h"
 #include "engine/search/stretch_pass.h"
 #include "engine/search/window_pass.h"
-#include "engine/support/remarks.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
 namespace {
 
+/// Faults of shapes, such as a tail that is skipped or a batch item that is confused, are far larger.
+constexpr double kFineResolution = 0.02;
+
 using Subjects = std::vector<std::unique_ptr<Subject>>;
 
 SampleResult examine(const Graph& graph, const Values& inputs, const Oracle& oracle, Subjects subjects,
-                     const CheckSettings& settings);
+                     const CheckSettings& settings, const Occasion& occasion);
 
 /// Checks each run of a body as a model of its own.
 void check_bodies(const Scene& scene, const std::vector<BodyRun>& runs, std::span<const Candidate> candidates) {
@@ -34,31 +35,26 @@ void check_bodies(const Scene& scene, const std::vector<BodyRun>& runs, std::spa
       if (subject) ledgers.push_back(candidate.ledger.get());
       if (subject) subjects.push_back(std::move(subject));
     }
-    SampleResult sample = examine(*run.body, run.inputs, scene.reference.oracle, std::move(subjects), settings);
+    SampleResult sample = examine(*run.body, run.inputs, scene.reference.oracle, std::move(subjects), settings,
+                                  {.deployed = false, .repeated = false});
     for (std::size_t i = 0; i < ledgers.size(); ++i)
       ledgers[i]->enter_body(run.owner, std::move(sample.candidates[i]), run.iteration);
   }
-  for (const Node& node : scene.graph.nodes) {
-    if (std::ranges::all_of(node.bodies,
-                            [&](const auto& body) { return seen.contains(body.get()) || body->nodes.empty(); }))
-      continue;
-    for (const Candidate& candidate : candidates) candidate.ledger->note(remark(Code::BranchNotRun));
-  }
 }
 
-void warn_of_zero_outputs(const Scene& scene, std::vector<std::string>& warnings) {
-  for (const ValueId output : scene.graph.outputs) {
-    const NodeId producer = scene.graph.edges[output].producer;
-    if (scene.structure.is_fixed(output) || producer == kAbsent || !is_real(scene.reference.dtype(output))) continue;
-    const Value value = scene.reference.get(output);
-    if (!value.is_tensor() || !is_all_zeros(value.tensor())) continue;
-    warnings.push_back(
-        text("output '{}' is all zeros, so these inputs may not exercise the model", scene.graph.edges[output].name));
-  }
+/// Whether every candidate's run of the file shows that no node has a large error.
+bool file_suffices(const Scene& scene, std::span<const Candidate> candidates) {
+  return std::ranges::all_of(candidates, [&](const Candidate& candidate) {
+    const Trial trial = run_trial(*candidate.subject, scene, candidate.subject->whole(scene.graph), Effort::Brief);
+    const auto is_real_value = [](const Value& value) { return is_real(value.dtype()); };
+    return trial.outcome == Trial::Outcome::Passed &&
+           std::ranges::all_of(trial.question->evidence.expected, is_real_value) &&
+           trial.judgement.resolution.value_or(0) <= kFineResolution;
+  });
 }
 
 SampleResult examine(const Graph& graph, const Values& inputs, const Oracle& oracle, Subjects subjects,
-                     const CheckSettings& settings) {
+                     const CheckSettings& settings, const Occasion& occasion) {
   if (subjects.empty()) return {};
   const Structure structure(graph);
   Reference reference(graph, oracle);
@@ -72,26 +68,41 @@ SampleResult examine(const Graph& graph, const Values& inputs, const Oracle& ora
     candidates.emplace_back(std::move(subject),
                             std::make_unique<Ledger>(structure, settings, "no paired tensor depends on it"));
 
-  const std::vector<bool> wanted =
-      settings.quick || copies ? std::vector<bool>(graph.edges.size(), copies) : edges_wanted(structure, fuses);
-  NodePass pass = run_node_pass(scene, candidates, wanted, copies ? Trials::None : Trials::EachNode);
+  std::vector<Values> earlier = occasion.earlier;
+  if (earlier.empty() && occasion.deployed && occasion.repeated && !settings.quick)
+    earlier.assign(2, reshuffled(inputs));
+  const Deployment deployment(scene, earlier);
+  Blindness blindness(structure);
+  const auto first_pass = [&](Trials trials) {
+    const bool windows = !settings.quick && trials == Trials::EachNode;
+    return run_node_pass(scene, candidates,
+                         windows ? edges_wanted(structure, fuses) : std::vector<bool>(graph.edges.size(), copies),
+                         trials, blindness);
+  };
+  std::vector<BodyRun> bodies;
+  if (occasion.brief && !settings.quick) bodies = first_pass(Trials::None);
+  const bool brief = occasion.brief && !settings.quick && file_suffices(deployment.cold(), candidates);
+  if (!brief) bodies = first_pass(copies ? Trials::None : Trials::EachNode);
   for (const Candidate& candidate : candidates) {
-    if (copies) run_stretch_pass(scene, static_cast<Copy&>(*candidate.subject), *candidate.ledger);
+    if (copies && !brief) run_stretch_pass(scene, static_cast<Copy&>(*candidate.subject), *candidate.ledger);
   }
-  check_bodies(scene, std::exchange(pass.bodies, {}), candidates);
-  const std::vector<char> drifted =
-      settings.quick ? std::vector<char>(candidates.size()) : run_window_pass(scene, candidates);
+  check_bodies(scene, std::exchange(bodies, {}), candidates);
+  std::vector<WholeRun> wholes(candidates.size());
+  if (!settings.quick && !brief) wholes = run_window_pass(scene, candidates, occasion.deployed ? &deployment : nullptr);
 
-  SampleResult result{.warnings = std::move(pass.warnings)};
-  warn_of_zero_outputs(scene, result.warnings);
+  SampleResult result{.warnings = blindness.warnings(), .dead = blindness.why_dead()};
+  const std::vector<NodeId> blind = occasion.deployed ? blindness.blind_nodes() : Members();
   for (std::size_t i = 0; i < candidates.size(); ++i) {
     Ledger& ledger = *candidates[i].ledger;
-    const bool unexplained = drifted[i] != 0 && !ledger.has_findings();
+    const bool unexplained = !ledger.has_findings() && !copies && has_drifted(scene, wholes[i]);
     if (!copies && (unexplained || settings.measure_drift)) {
       Remark where = trace_drift(scene, candidates[i]);
       if (unexplained) ledger.note(std::move(where));
     }
+    for (const NodeId node : blind) ledger.call_blind(node);
     result.candidates.push_back(ledger.close(candidates[i].subject.get()));
+    if (occasion.repeated || (occasion.deployed && ledger.has_findings()))
+      measure_effects(scene, candidates[i].subject.get(), wholes[i], result.candidates.back());
   }
   return result;
 }
@@ -99,15 +110,29 @@ SampleResult examine(const Graph& graph, const Values& inputs, const Oracle& ora
 }  // namespace
 
 SampleResult check_sample(const Graph& graph, const Values& inputs, const Oracle& oracle,
-                          std::span<Executor* const> executors, const CheckSettings& settings, const Graph* converted) {
+                          std::span<Executor* const> executors, const CheckSettings& settings,
+                          const Occasion& occasion) {
   require(inputs.size() == graph.inputs.size(), "the model takes {}, not {}",
           counted(std::ssize(graph.inputs), "input"), inputs.size());
   Subjects subjects;
   for (Executor* executor : executors) {
-    subjects.push_back(converted != nullptr ? std::make_unique<Copy>(*executor, graph, *converted, settings)
-                                            : std::make_unique<Subject>(*executor, settings));
+    subjects.push_back(occasion.converted != nullptr
+                           ? std::make_unique<Copy>(*executor, graph, *occasion.converted, settings)
+                           : std::make_unique<Subject>(*executor, settings));
   }
-  return examine(graph, inputs, oracle, std::move(subjects), settings);
+  return examine(graph, inputs, oracle, std::move(subjects), settings, occasion);
+}
+
+bool has_unreached_branches(const Graph& graph, const CandidateResult& result) {
+  const std::function<std::size_t(const Graph&)> count = [&](const Graph& within) {
+    std::size_t nodes = 0;
+    for (NodeId id = 0; id < std::ssize(within.nodes); ++id) {
+      nodes += within.is_constant(id) ? 0 : 1;
+      for (const auto& body : within.nodes[id].bodies) nodes += count(*body);
+    }
+    return nodes;
+  };
+  return result.nodes.size() < count(graph);
 }
 
 }  // namespace nodediff

@@ -16,13 +16,31 @@ struct SampleResult {
   std::vector<CandidateResult> candidates;
   std::vector<std::string> warnings;
   std::vector<std::string> notes;
+  /// Why the model itself is of no use on these inputs, if it is not.
+  std::optional<std::string> dead;
 };
 
-/// Checks executors on one set of inputs. With `converted`, they run that copy in place of the graph. Throws
-/// InvalidInputs if the reference rejects the inputs.
+/// What a check is told beyond one sample's inputs.
+struct Occasion {
+  /// The executors run this copy in place of the graph.
+  const Graph* converted = nullptr;
+  /// The inputs of the runs that a loaded model makes before this one. Without any, they are made from its own.
+  std::vector<Values> earlier;
+  /// If false, the model's file is run once, and only if no node is healed.
+  bool deployed = true;
+  /// If false, it makes no earlier runs.
+  bool repeated = true;
+  /// Every node has been checked on other inputs. If the file passes at a fine resolution, only bodies are checked.
+  bool brief = false;
+};
+
+/// Checks executors on one set of inputs. Throws InvalidInputs if the reference rejects them.
 SampleResult check_sample(const Graph& graph, const Values& inputs, const Oracle& oracle,
                           std::span<Executor* const> executors, const CheckSettings& settings,
-                          const Graph* converted = nullptr);
+                          const Occasion& occasion = {});
+
+/// Whether a result lacks some nodes of the graph's bodies.
+bool has_unreached_branches(const Graph& graph, const CandidateResult& result);
 
 /// Judges recorded tensors, each from the nearest recorded ones before it.
 CandidateResult check_recording(const Graph& graph, const Values& inputs, const Oracle& oracle,

@@ -17,14 +17,13 @@ constexpr double kHalfDrift = 0.05;
 /// A node's own rounding can double the error that it was given.
 constexpr double kAmplifies = 2;
 
-struct Drifted {
-  Value value;
-  double error = 0;
-};
+bool is_numeric(const Value& value) {
+  return value.is_tensor() && (is_real(value.dtype()) || is_integer(value.dtype()));
+}
 
 /// The candidate's outputs, or nothing where the reference's must take their place.
 Values run_on_own_values(const Scene& scene, const Candidate& candidate, const Window& window,
-                         const std::unordered_map<ValueId, Drifted>& own) {
+                         const std::unordered_map<ValueId, OwnResult>& own) {
   if (candidate.ledger->gives_nothing(window.nodes[0]) || scene.structure.is_random(window.nodes[0])) return {};
   Values inputs;
   for (const ValueId input : window.inputs)
@@ -48,25 +47,22 @@ Remark locate(const Scene& scene, NodeId amplifier, double factor) {
 
 }  // namespace
 
-bool has_drifted(const Trial& trial) {
-  const Evidence& evidence = trial.question->evidence;
-  for (std::size_t i = 0; i < trial.actual.size() && !evidence.copy; ++i) {
-    const Value& expected = evidence.expected[i];
-    if (!expected.is_tensor() || !is_real(expected.dtype()) || compare_form(expected, trial.actual[i]).fault) continue;
-    if (relative_error(expected.tensor(), trial.actual[i].tensor().dense()) >
+bool has_drifted(const Scene& scene, const WholeRun& whole) {
+  for (std::size_t i = 0; i < whole.edges.size(); ++i) {
+    const Value expected = scene.reference.get(whole.edges[i]);
+    if (!expected.is_tensor() || !is_real(expected.dtype()) || compare_form(expected, whole.actual[i]).fault) continue;
+    if (relative_error(expected.tensor(), whole.actual[i].tensor().dense()) >
         (is_half(expected.dtype()) ? kHalfDrift : kDrift))
       return true;
   }
   return false;
 }
 
-Remark trace_drift(const Scene& scene, const Candidate& candidate) {
+void run_on_own_results(const Scene& scene, const Candidate& candidate, const Members& nodes,
+                        const std::function<void(const OwnResult&)>& visit) {
   const Graph& graph = scene.graph;
-  std::unordered_map<ValueId, Drifted> own;
-  std::pair<NodeId, double> amplifier{kAbsent, 1};
-  for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
-    if (graph.is_constant(id)) continue;
-    const Node& node = graph.nodes[id];
+  std::unordered_map<ValueId, OwnResult> own;
+  for (const NodeId id : nodes) {
     const Window window = window_of(graph, {id});
     const Values outputs = run_on_own_values(scene, candidate, window, own);
     double before = 0;
@@ -77,17 +73,29 @@ Remark trace_drift(const Scene& scene, const Candidate& candidate) {
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const Value right = scene.reference.get(window.outputs[i]);
       if (compare_form(right, outputs[i]).fault) continue;
-      const Value given = outputs[i].dense();
-      const bool numeric = right.is_tensor() && (is_real(right.dtype()) || is_integer(right.dtype()));
-      const double error = numeric ? relative_error(right.tensor(), given.tensor()) : 0;
-      if (numeric) candidate.ledger->add_drift(id, error);
-      if (!graph.edges[window.outputs[i]].readers.empty()) own[window.outputs[i]] = {given, error};
-      if (before > kNoticeable && error / before > amplifier.second && !node.op.traits().moves)
-        amplifier = {id, error / before};
+      OwnResult result{window.outputs[i], outputs[i].dense(), 0, before};
+      if (is_numeric(right)) result.error = relative_error(right.tensor(), result.value.tensor());
+      visit(result);
+      if (!graph.edges[result.edge].readers.empty()) own[window.outputs[i]] = std::move(result);
+    }
+  }
+}
+
+Remark trace_drift(const Scene& scene, const Candidate& candidate) {
+  const Graph& graph = scene.graph;
+  NodeId amplifier = kAbsent;
+  double factor = 1;
+  run_on_own_results(scene, candidate, whole_window(graph).nodes, [&](const OwnResult& result) {
+    const NodeId id = graph.edges[result.edge].producer;
+    if (is_numeric(result.value)) candidate.ledger->add_drift(id, result.error);
+    if (result.error_before > kNoticeable && result.error / result.error_before > factor &&
+        !graph.nodes[id].op.traits().moves) {
+      amplifier = id;
+      factor = result.error / result.error_before;
     }
     if (scene.settings.progress) scene.settings.progress("drift", id + 1, std::ssize(graph.nodes));
-  }
-  return locate(scene, amplifier.first, amplifier.second);
+  });
+  return locate(scene, amplifier, factor);
 }
 
 }  // namespace nodediff

@@ -1,14 +1,30 @@
 #pragma once
 
+#include <functional>
+
+#include "engine/search/effect.h"
 #include "engine/trial/ledger.h"
 
 namespace nodediff {
 
-/// Whether an output that passed is far from the reference's all the same.
-bool has_drifted(const Trial& trial);
+/// One tensor as a candidate makes it when it runs node by node on its own results.
+struct OwnResult {
+  ValueId edge = kAbsent;
+  Value value;
+  /// The relative RMS error of this tensor, and the largest among its node's inputs.
+  double error = 0;
+  double error_before = 0;
+};
 
-/// Runs the candidate node by node on its own results, and enters each node's drift. Gives the note that says where it
-/// grows most.
+/// Runs these sorted nodes that way, starting from the reference's values. A result of the wrong form is replaced by
+/// the reference's, and not visited.
+void run_on_own_results(const Scene& scene, const Candidate& candidate, const Members& nodes,
+                        const std::function<void(const OwnResult&)>& visit);
+
+/// Whether an output is far from the reference's.
+bool has_drifted(const Scene& scene, const WholeRun& whole);
+
+/// Enters each node's drift. Gives the note that says where it grows most.
 Remark trace_drift(const Scene& scene, const Candidate& candidate);
 
 }  // namespace nodediff

@@ -4,9 +4,8 @@
 #include <bit>
 #include <set>
 
-#include "engine/ir/statistics.h"
 #include "engine/search/schedule.h"
-#include "engine/support/errors.h"
+#include "engine/support/memory.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
@@ -16,29 +15,39 @@ namespace {
 constexpr std::int64_t kIterationsChecked = 32;
 /// Sizes and the like are kept: computing one again would take the tensor that it was read from.
 constexpr std::size_t kSmallValue = 1024;
-
-bool holds_nonfinite(const Value& value) { return value.is_tensor() && has_nonfinite(value.tensor()); }
+/// A pack's values are held again as files, and again by the executor, which also needs room to work.
+constexpr std::size_t kPacksInMemory = 32;
 
 /// One node, from the reference's evaluation to the last candidate's verdict.
 struct Job {
   Job(const Graph& graph, const Oracle& oracle) : values(graph, oracle) {}
+  NodeId node = kAbsent;
+  Expected expected;
   /// The node's own inputs and outputs.
   Reference values;
   /// One per candidate. Those with the same arithmetic share one.
   std::vector<std::shared_ptr<Question>> questions;
 };
 
+using Jobs = std::vector<std::shared_ptr<Job>>;
+
+/// An executor that would rather have few loads compiles its models.
+bool compiles(const Subject& subject) { return subject.traits.packing > 1; }
+
 class Runner {
  public:
-  Runner(const Scene& scene, std::span<const Candidate> candidates, const std::vector<bool>& wanted, Trials trials)
+  Runner(const Scene& scene, std::span<const Candidate> candidates, const std::vector<bool>& wanted, Trials trials,
+         Blindness& blindness)
       : scene_(scene),
         graph_(scene.graph),
         candidates_(candidates),
         wanted_(wanted),
         trials_(trials),
+        blindness_(blindness),
         values_(graph_.edges.size()),
         unread_(graph_.edges.size()),
         jobs_(graph_.nodes.size() * candidates.size()),
+        waiting_(candidates.size()),
         missing_(graph_.edges.size(), kAbsent) {
     for (std::size_t edge = 0; edge < graph_.edges.size(); ++edge) {
       unread_[edge] = graph_.edges[edge].readers.size();
@@ -49,21 +58,15 @@ class Runner {
       total_ += graph_.is_constant(node) ? 0 : std::ssize(candidates);
   }
 
-  NodePass run() {
+  std::vector<BodyRun> run() {
     run_schedule(
         scene_.structure, candidates_.size(), [&](NodeId node) { produce(node); },
         [&](NodeId node, std::size_t candidate) { consume(node, candidate); });
     if (!errors_.empty()) throw InvalidInputs(errors_.begin()->second);
-    NodePass pass;
-    for (auto& [owner, runs] : bodies_) std::ranges::move(runs, std::back_inserter(pass.bodies));
-    if (!nonfinite_.empty()) {
-      const Node& node = graph_.nodes[*nonfinite_.begin()];
-      pass.warnings.push_back(
-          text("the reference itself gives NaN or infinity, first at node '{}' ({}), which may hide faults after it; "
-               "try other inputs",
-               node.name, node.op_type));
-    }
-    return pass;
+    for (std::size_t i = 0; i < waiting_.size(); ++i) check(std::exchange(waiting_[i], {}), i);
+    std::vector<BodyRun> all;
+    for (auto& [owner, runs] : bodies_) std::ranges::move(runs, std::back_inserter(all));
+    return all;
   }
 
  private:
@@ -95,11 +98,7 @@ class Runner {
     }
     const bool random = scene_.structure.is_random(id);
     if (!random || !carry_candidate_values(id, inputs, expected->values)) publish(id, expected->values, random);
-    if (std::ranges::any_of(expected->values, holds_nonfinite) && std::ranges::none_of(inputs, holds_nonfinite) &&
-        scene_.structure.role(id) == Structure::Role::Varying) {
-      const std::scoped_lock lock(mutex_);
-      nonfinite_.insert(id);
-    }
+    blindness_.see(id, inputs, expected->values);
     if (trials_ == Trials::EachNode) pose(id, inputs, *expected);
   }
 
@@ -108,15 +107,28 @@ class Runner {
     const auto job = std::make_shared<Job>(graph_, scene_.reference.oracle);
     job->values.pin(node.inputs, inputs);
     job->values.pin(node.outputs, expected.values);
-    const Scene scene{graph_, scene_.structure, job->values, scene_.settings};
+    job->node = id;
+    job->expected = expected;
+    const auto is_like = [&](std::size_t a, std::size_t b) {
+      const Subject& first = *candidates_[a].subject;
+      const Subject& second = *candidates_[b].subject;
+      return first.conditions({}) == second.conditions({}) && compiles(first) == compiles(second);
+    };
     for (std::size_t i = 0; i < candidates_.size(); ++i) {
-      const Conditions conditions = candidates_[i].subject->conditions({});
       std::size_t alike = 0;
-      while (candidates_[alike].subject->conditions({}) != conditions) ++alike;
-      job->questions.push_back(alike < i ? job->questions[alike]
-                                         : ask_within_rounding(scene, window_of(graph_, {id}), conditions, &expected));
+      while (!is_like(alike, i)) ++alike;
+      const Subject& subject = *candidates_[i].subject;
+      job->questions.push_back(alike < i ? job->questions[alike] : ask(*job, subject, compiles(subject)));
       jobs_[id * candidates_.size() + i] = job;
     }
+  }
+
+  /// With `folded`, what the node reads from shapes and constants is given as constants, as a compiler would see it.
+  std::shared_ptr<Question> ask(Job& job, const Subject& subject, bool folded) const {
+    Window window = window_of(graph_, {job.node});
+    if (folded) fix_inputs(window, [&](ValueId edge) { return scene_.structure.is_fixed(edge); });
+    return ask_within_rounding({graph_, scene_.structure, job.values, scene_.settings}, std::move(window),
+                               subject.conditions({}), &job.expected);
   }
 
   Result<Expected> evaluate(NodeId id, const Values& inputs) {
@@ -184,13 +196,43 @@ class Runner {
   }
 
   void consume(NodeId id, std::size_t position) {
-    if (const auto job = std::move(jobs_[id * candidates_.size() + position])) {
-      Subject& subject = *candidates_[position].subject;
-      candidates_[position].ledger->enter(settled(subject, run_trial(subject, job->questions[position], Effort::Full)));
-    }
+    if (auto job = std::move(jobs_[id * candidates_.size() + position]))
+      check(due_with(std::move(job), position), position);
     if (!scene_.settings.progress) return;
     const std::scoped_lock lock(mutex_);
     scene_.settings.progress("nodes", ++done_, total_);
+  }
+
+  /// The jobs to check now. They wait until they fill a pack.
+  Jobs due_with(std::shared_ptr<Job> job, std::size_t position) {
+    const std::scoped_lock lock(mutex_);
+    Jobs& waiting = waiting_[position];
+    waiting.push_back(std::move(job));
+    std::size_t bytes = 0;
+    for (const auto& held : waiting) {
+      const Evidence& evidence = held->questions[position]->evidence;
+      for (const Values* values : {&evidence.inputs, &evidence.expected}) {
+        for (const Value& value : *values) bytes += value.byte_size();
+      }
+    }
+    const bool full =
+        std::ssize(waiting) >= candidates_[position].subject->traits.packing || bytes > memory_limit() / kPacksInMemory;
+    return full ? std::exchange(waiting, {}) : Jobs();
+  }
+
+  void check(const Jobs& jobs, std::size_t position) const {
+    Subject& subject = *candidates_[position].subject;
+    std::vector<std::shared_ptr<Question>> questions;
+    for (const auto& job : jobs) questions.push_back(job->questions[position]);
+    std::vector<std::optional<Trial>> packed(jobs.size());
+    if (jobs.size() > 1) packed = run_packed(subject, questions, Effort::Full);
+    for (std::size_t i = 0; i < jobs.size(); ++i) {
+      Trial trial = packed[i] ? std::move(*packed[i]) : run_trial(subject, questions[i], Effort::Full);
+      const auto is_fixed = [&](ValueId edge) { return scene_.structure.is_fixed(edge); };
+      if (trial.outcome == Trial::Outcome::Refused && std::ranges::any_of(trial.window.inputs, is_fixed))
+        trial = run_trial(subject, ask(*jobs[i], subject, true), Effort::Full);
+      candidates_[position].ledger->enter(settled(subject, std::move(trial)));
+    }
   }
 
   const Scene& scene_;
@@ -198,25 +240,27 @@ class Runner {
   std::span<const Candidate> candidates_;
   const std::vector<bool>& wanted_;
   Trials trials_;
+  Blindness& blindness_;
   std::mutex mutex_;
   Values values_;
   std::vector<std::size_t> unread_;
   /// By node, then candidate.
-  std::vector<std::shared_ptr<Job>> jobs_;
+  Jobs jobs_;
+  /// By candidate.
+  std::vector<Jobs> waiting_;
   /// For an edge without a value, the node that nothing could run.
   std::vector<NodeId> missing_;
   std::map<NodeId, std::string> errors_;
   std::map<NodeId, std::vector<BodyRun>> bodies_;
-  std::set<NodeId> nonfinite_;
   std::int64_t done_ = 0;
   std::int64_t total_ = 0;
 };
 
 }  // namespace
 
-NodePass run_node_pass(const Scene& scene, std::span<const Candidate> candidates, const std::vector<bool>& wanted,
-                       Trials trials) {
-  return Runner(scene, candidates, wanted, trials).run();
+std::vector<BodyRun> run_node_pass(const Scene& scene, std::span<const Candidate> candidates,
+                                   const std::vector<bool>& wanted, Trials trials, Blindness& blindness) {
+  return Runner(scene, candidates, wanted, trials, blindness).run();
 }
 
 }  // namespace nodediff

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
+#include "engine/search/blindness.h"
 #include "engine/trial/ledger.h"
 
 namespace nodediff {
@@ -15,18 +15,13 @@ struct BodyRun {
   std::int64_t iteration = 0;
 };
 
-struct NodePass {
-  /// In graph order. Of a long loop, only some iterations.
-  std::vector<BodyRun> bodies;
-  std::vector<std::string> warnings;
-};
-
 /// Without trials, the pass only runs the reference.
 enum class Trials { EachNode, None };
 
 /// Runs each node alone, on the reference's inputs, on every candidate. The scene's reference must hold the graph's
-/// inputs, and is offered every value; those `wanted`, by edge, it may keep.
-NodePass run_node_pass(const Scene& scene, std::span<const Candidate> candidates, const std::vector<bool>& wanted,
-                       Trials trials);
+/// inputs, and is offered every value; those `wanted`, by edge, it may keep. Gives the runs of bodies in graph
+/// order; of a long loop, only some iterations.
+std::vector<BodyRun> run_node_pass(const Scene& scene, std::span<const Candidate> candidates,
+                                   const std::vector<bool>& wanted, Trials trials, Blindness& blindness);
 
 }  // namespace nodediff

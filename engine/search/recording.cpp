@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "engine/search/check.h"
+#include "engine/search/effect.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
@@ -70,7 +71,21 @@ CandidateResult check_recording(const Graph& graph, const Values& inputs, const 
     }
     ledger.enter(trial);
   }
-  return ledger.close();
+  CandidateResult result = ledger.close();
+  Reference reference(graph, oracle);
+  reference.pin(graph.inputs, inputs);
+  WholeRun whole;
+  const auto is_unsettled = [&](const NodeResult& node) { return node.verdict == Verdict::Unchecked; };
+  const bool random =
+      std::ranges::any_of(whole_window(graph).nodes, [&](NodeId node) { return structure.is_random(node); });
+  for (const ValueId output : graph.outputs) {
+    if (!is_saved(output) || random || std::ranges::any_of(result.nodes, is_unsettled)) continue;
+    whole.edges.push_back(output);
+    whole.actual.push_back(recording.observed(output).dense());
+  }
+  if (origination == Origination::Saved && !whole.edges.empty())
+    measure_effects({graph, structure, reference, settings}, nullptr, whole, result);
+  return result;
 }
 
 }  // namespace nodediff

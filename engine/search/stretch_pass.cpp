@@ -75,7 +75,6 @@ class StretchPass {
       stretch.distance.relative = INFINITY;
     }
     trial = settled(copy_, std::move(trial));
-    if (trial.finding && !scene_.settings.keep_evidence) trial.finding->evidence.reset();
     return stretch;
   }
 

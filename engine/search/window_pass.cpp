@@ -4,9 +4,9 @@
 #include <atomic>
 #include <set>
 
-#include "engine/search/bisect.h"
-#include "engine/search/drift.h"
+#include "engine/search/resolve.h"
 #include "engine/support/parallel.h"
+#include "engine/trial/copy.h"
 
 namespace nodediff {
 namespace {
@@ -15,34 +15,58 @@ using Outcome = Trial::Outcome;
 
 /// One planned window, and its trial on each candidate that did not pass it.
 struct Planned {
+  enum class Kind {
+    Part,
+    /// All that is not healed.
+    All,
+    /// The user's own file, or the whole of a body.
+    File,
+  };
   Members members;
-  bool whole = false;
+  Kind kind = Kind::Part;
+  Erring erring = Erring::LeftOut;
   std::vector<std::optional<Excerpt>> excerpts;
   std::vector<std::optional<Trial>> failures;
 };
 
-/// Nothing where too little is left to run together.
-std::optional<Excerpt> excerpt_for(const Scene& scene, const Planned& planned, const Candidate& candidate) {
-  const std::vector<char>& healed = candidate.ledger->healed();
-  if (planned.whole && std::ranges::count(healed, 1) == 0) return candidate.subject->whole(scene.graph);
-  Excerpt excerpt = candidate.subject->cut(scene.structure, planned.members, healed, Quantisers::Together);
-  if (excerpt.window.nodes.size() < 2 || excerpt.window.outputs.empty()) return std::nullopt;
+/// Nothing where it would tell this candidate nothing new.
+std::optional<Excerpt> excerpt_for(const Scene& scene, const Planned& planned, const Candidate& candidate,
+                                   bool deployed) {
+  const Ledger& ledger = *candidate.ledger;
+  const auto is_healed = [&](NodeId node) { return ledger.healed()[node] != 0; };
+  const bool intact = std::ranges::count(ledger.healed(), 1) == 0;
+  if (planned.kind == Planned::Kind::File) {
+    // Another crash or wait would tell nothing.
+    const bool runs = deployed ? !ledger.has_finding(FindingKind::Crash) : intact;
+    return runs ? std::optional(candidate.subject->whole(scene.graph)) : std::nullopt;
+  }
+  if (planned.kind == Planned::Kind::All ? intact : !candidate.subject->traits.fuses) return std::nullopt;
+  if (planned.erring == Erring::Kept && std::ranges::none_of(planned.members, is_healed)) return std::nullopt;
+  Excerpt excerpt = Inquiry{scene, candidate, planned.erring}.cut(planned.members, Quantisers::Together);
+  if (excerpt.window.nodes.size() < 2 || excerpt.window.outputs.empty() ||
+      (excerpt.copy && planned.erring == Erring::Kept))
+    return std::nullopt;
   return excerpt;
 }
 
-std::vector<Planned> plan_windows(const Scene& scene, std::span<const Candidate> candidates) {
-  std::vector<Planned> plan;
+/// The smallest kind of window first.
+std::vector<Planned> plan_windows(const Scene& scene, std::span<const Candidate> candidates, bool deployed) {
+  std::vector<Members> parts;
   if (std::ranges::any_of(candidates, [](const Candidate& candidate) { return candidate.subject->traits.fuses; })) {
-    for (Members& members : pieces_between_steps(scene.structure, [&](NodeId node) { return scene.is_step(node); }))
-      plan.push_back({std::move(members)});
-    for (Members& members : bands(scene.structure)) plan.push_back({std::move(members)});
+    parts = pieces_between_steps(scene.structure, [&](NodeId node) { return scene.is_step(node); });
+    if (deployed) std::ranges::move(neighbouring_pieces(scene.structure, parts), std::back_inserter(parts));
+    std::ranges::move(bands(scene.structure), std::back_inserter(parts));
   }
-  plan.push_back({all_members(scene.structure), true});
+  std::vector<Planned> plan;
+  for (const Members& members : parts) plan.push_back({members});
+  plan.push_back({all_members(scene.structure), Planned::Kind::All});
+  for (std::size_t i = 0; i < parts.size() && deployed; ++i)
+    plan.push_back({parts[i], Planned::Kind::Part, Erring::Kept});
+  plan.push_back({all_members(scene.structure), Planned::Kind::File, deployed ? Erring::Kept : Erring::LeftOut});
   for (const Candidate& candidate : candidates) {
     std::set<std::vector<NodeId>> seen;
     for (Planned& planned : plan) {
-      std::optional<Excerpt> excerpt;
-      if (planned.whole || candidate.subject->traits.fuses) excerpt = excerpt_for(scene, planned, candidate);
+      std::optional<Excerpt> excerpt = excerpt_for(scene, planned, candidate, deployed);
       if (excerpt && !excerpt->window.untouched && !seen.insert(excerpt->window.nodes).second) excerpt.reset();
       planned.excerpts.push_back(std::move(excerpt));
       planned.failures.emplace_back();
@@ -51,55 +75,108 @@ std::vector<Planned> plan_windows(const Scene& scene, std::span<const Candidate>
   return plan;
 }
 
-bool is_clean(const Trial& trial) { return trial.outcome == Outcome::Passed || trial.outcome == Outcome::Unjudged; }
-
-/// Finds and heals one fault after another until the window is clean.
-void resolve(const Scene& scene, const Planned& planned, const Candidate& candidate, Trial trial) {
-  const auto is_healed = [&](NodeId node) { return candidate.ledger->healed()[node] != 0; };
-  for (bool stale = std::ranges::any_of(trial.window.nodes, is_healed);; stale = true) {
-    if (stale) {
-      std::optional<Excerpt> excerpt = excerpt_for(scene, planned, candidate);
-      if (!excerpt) return;
-      trial = run_trial(*candidate.subject, scene, std::move(*excerpt), Effort::Hurried);
-    }
-    if (is_clean(trial)) return;
-    const Trial found = bisect(scene, candidate, std::exchange(trial, {}));
-    candidate.ledger->enter_together(found);
-    if (is_clean(found) || found.window.nodes.empty()) return;
-  }
-}
-
 /// The question that an earlier candidate was asked, if this one would be asked the same.
 std::shared_ptr<Question> asked_before(const Planned& planned, std::span<const Candidate> candidates,
                                        std::span<const std::shared_ptr<Question>> asked) {
   const Excerpt& excerpt = *planned.excerpts[asked.size()];
   const Window& window = excerpt.window;
+  const auto is_plain = [&](std::size_t candidate) {
+    return std::ranges::none_of(window.nodes,
+                                [&](NodeId node) { return candidates[candidate].ledger->healed()[node] != 0; });
+  };
   for (std::size_t i = 0; i < asked.size() && !excerpt.copy; ++i) {
     if (asked[i] && asked[i]->evidence.window.nodes == window.nodes &&
-        asked[i]->evidence.window.outputs == window.outputs &&
+        asked[i]->evidence.window.outputs == window.outputs && is_plain(i) && is_plain(asked.size()) &&
         candidates[i].subject->conditions(window.nodes) == candidates[asked.size()].subject->conditions(window.nodes))
       return asked[i];
   }
   return nullptr;
 }
 
+/// Takes the windows that pass side by side out of the plan. A window has about this many times a node's weight.
+void pass_packed(const Scene& scene, std::vector<Planned>& plan, const Candidate& candidate, std::size_t position) {
+  constexpr int kNodesPerWindow = 4;
+  Subject& subject = *candidate.subject;
+  std::vector<std::optional<Excerpt>*> excerpts;
+  for (Planned& planned : plan) {
+    const bool plain = planned.kind == Planned::Kind::Part && planned.erring == Erring::LeftOut;
+    if (plain && planned.excerpts[position] && !planned.excerpts[position]->copy)
+      excerpts.push_back(&planned.excerpts[position]);
+  }
+  const std::size_t width = subject.traits.packing / kNodesPerWindow;
+  for (std::size_t begin = 0; width > 1 && begin < excerpts.size(); begin += width) {
+    std::vector<std::shared_ptr<Question>> questions;
+    for (std::size_t i = begin; i < std::min(begin + width, excerpts.size()); ++i)
+      questions.push_back(subject.ask(scene, **excerpts[i]));
+    std::size_t i = begin;
+    for (std::optional<Trial>& passed : run_packed(subject, questions, Effort::Hurried)) {
+      if (passed) candidate.ledger->enter_together(std::move(*passed));
+      if (passed) excerpts[i]->reset();
+      ++i;
+    }
+  }
+}
+
+WholeRun whole_run_of(const Scene& scene, const Subject& subject, const Trial& file) {
+  WholeRun whole;
+  if (file.outcome != Outcome::Passed && file.outcome != Outcome::Wrong) return whole;
+  const auto* copy = dynamic_cast<const Copy*>(&subject);
+  const Values actual = copy != nullptr ? copy->read(file.question->evidence, file.actual).values : file.actual;
+  const auto is_random = [&](NodeId node) { return scene.structure.is_random(node); };
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    const ValueId& edge = file.window.outputs[i];
+    if (std::ranges::any_of(file.window.nodes, is_random) &&
+        std::ranges::any_of(scene.structure.ancestors(file.window.nodes, {&edge, 1}), is_random))
+      continue;
+    whole.edges.push_back(edge);
+    whole.actual.push_back(actual[i]);
+  }
+  return whole;
+}
+
+void resolve_all(const Scene& scene, std::vector<Planned>& plan, const Candidate& candidate, std::size_t position,
+                 const Deployment* deployment) {
+  std::optional<Trial>& file = plan.back().failures[position];
+  if (deployment != nullptr && plan.back().excerpts[position]) {
+    const bool loads = !file || file->outcome != Outcome::Refused;
+    candidate.ledger->set_refusals(loads                                  ? Refusals::Ignored
+                                   : candidate.ledger->has_refused_node() ? Refusals::Unchecked
+                                                                          : Refusals::Findings);
+  }
+  for (std::size_t i = 0; i < plan.size(); ++i) {
+    std::optional<Trial> failure = std::exchange(plan[i].failures[position], std::nullopt);
+    if (failure && scene.settings.progress)
+      scene.settings.progress("bisecting", static_cast<std::int64_t>(i), std::ssize(plan));
+    if (plan[i].kind == Planned::Kind::File && deployment != nullptr) {
+      resolve_file(scene, candidate, *deployment, failure.value_or(Trial()));
+    } else if (failure) {
+      resolve({scene, candidate, plan[i].erring}, plan[i].members, std::move(failure));
+    }
+  }
+}
+
 }  // namespace
 
-std::vector<char> run_window_pass(const Scene& scene, std::span<const Candidate> candidates) {
-  std::vector<Planned> plan = plan_windows(scene, candidates);
-  std::vector<char> drifted(candidates.size());
+std::vector<WholeRun> run_window_pass(const Scene& scene, std::span<const Candidate> candidates,
+                                      const Deployment* deployment) {
+  std::vector<Planned> plan = plan_windows(scene, candidates, deployment != nullptr);
+  std::vector<WholeRun> wholes(candidates.size());
+  for (std::size_t i = 0; i < candidates.size(); ++i) pass_packed(scene, plan, candidates[i], i);
   std::mutex mutex;
   std::int64_t done = 0;
   const auto try_window = [&](Planned& planned) {
+    const bool is_file = planned.kind == Planned::Kind::File;
     std::vector<std::shared_ptr<Question>> asked(candidates.size());
     for (std::size_t i = 0; i < candidates.size(); ++i) {
       if (!planned.excerpts[i]) continue;
-      Subject& subject = *candidates[i].subject;
+      const Inquiry inquiry{is_file && deployment != nullptr ? deployment->warm() : scene, candidates[i],
+                            planned.erring};
       const auto shared = asked_before(planned, candidates, std::span(asked).first(i));
-      Trial trial = shared ? run_trial(subject, shared, Effort::Hurried)
-                           : run_trial(subject, scene, *planned.excerpts[i], Effort::Hurried);
+      Trial trial = shared ? run_trial(*candidates[i].subject, shared, Effort::Hurried)
+                           : inquiry.run(*planned.excerpts[i], Effort::Hurried);
       asked[i] = trial.question;
-      if (planned.whole && trial.outcome == Outcome::Passed && has_drifted(trial)) drifted[i] = 1;
+      if (is_file) wholes[i] = whole_run_of(scene, *candidates[i].subject, trial);
+      if (is_file && trial.outcome == Outcome::Passed) candidates[i].ledger->cover_refused_shapes();
       if (is_clean(trial)) {
         candidates[i].ledger->enter_together(std::move(trial));
       } else {
@@ -116,18 +193,10 @@ std::vector<char> run_window_pass(const Scene& scene, std::span<const Candidate>
     for (std::size_t i = next++; i < plan.size(); i = next++) try_window(plan[(i + plan.size() - 1) % plan.size()]);
   });
 
-  // The failures are then taken in order, the smallest kind of window first, so that findings do not depend on timing.
+  // The failures are then taken in order, so that findings do not depend on timing.
   scene.reference.widen();
-  for (std::size_t i = 0; i < candidates.size(); ++i) {
-    for (std::size_t position = 0; position < plan.size(); ++position) {
-      std::optional<Trial>& failure = plan[position].failures[i];
-      if (!failure) continue;
-      if (scene.settings.progress)
-        scene.settings.progress("bisecting", static_cast<std::int64_t>(position), std::ssize(plan));
-      resolve(scene, plan[position], candidates[i], *std::exchange(failure, std::nullopt));
-    }
-  }
-  return drifted;
+  for (std::size_t i = 0; i < candidates.size(); ++i) resolve_all(scene, plan, candidates[i], i, deployment);
+  return wholes;
 }
 
 }  // namespace nodediff

@@ -2,12 +2,16 @@
 
 #include <vector>
 
+#include "engine/search/effect.h"
+#include "engine/trial/deployment.h"
 #include "engine/trial/ledger.h"
 
 namespace nodediff {
 
-/// Runs nodes together on each candidate, after the node pass, and bisects every window that fails. Gives, for each
-/// candidate, whether the whole graph passed although its outputs are far from the reference's.
-std::vector<char> run_window_pass(const Scene& scene, std::span<const Candidate> candidates);
+/// Runs nodes together on each candidate, after the node pass, and bisects every window that fails. With a deployment,
+/// the graph is the user's model, and its file is run that way. Gives, for each candidate, what the file
+/// gave for the outputs that have right values.
+std::vector<WholeRun> run_window_pass(const Scene& scene, std::span<const Candidate> candidates,
+                                      const Deployment* deployment);
 
 }  // namespace nodediff

@@ -24,6 +24,9 @@ constexpr Phrase kPhrases[]{
     {Code::Unsteady, "unsteady", "the result changes between identical runs", "; in this one: "},
     {Code::InItem, "in-item", "in item {} of the sequence", ": "},
     {Code::OwnFile, "own-file", "only when the model is loaded from its own file", "", "; "},
+    {Code::AfterEarlierRuns, "after-earlier-runs", "right when freshly loaded, wrong after earlier runs", ": "},
+    {Code::InputOverwritten, "input-overwritten", "the run overwrote the caller's input '{}'"},
+    {Code::Unloadable, "unloadable", "each node loads alone, but the executor cannot load the model: {}"},
     {Code::AllZeros, "all-zeros", "all zeros"},
     {Code::PastHalf, "past-half", "overflow: infinite just where the value exceeds float16's range"},
     {Code::Overflow, "overflow", "overflow: infinite where the value is finite"},
@@ -38,6 +41,8 @@ constexpr Phrase kPhrases[]{
     {Code::NarrowArithmetic, "narrow-arithmetic", "matches {}; accept it with --allow {}"},
     {Code::OverflowsType, "overflows-type", "overflows {}"},
     {Code::PoorRanges, "poor-ranges", "the error is {} times the signal, so the ranges may not suit these inputs"},
+    {Code::LowAgreement, "low-agreement", "the output's SQNR is {} dB, under the {} dB of --min-sqnr"},
+    {Code::OptimiserPass, "optimiser-pass", "the optimiser's pass {} does this; avoid it with {}", "", "; "},
 
     {Code::SingleElement, "single-element", "a single element"},
     {Code::InBatchItem, "in-batch-item", "only in batch item {}"},
@@ -64,6 +69,9 @@ constexpr Phrase kPhrases[]{
      "the shape of a result depends on rounding, so its elements were compared node by node only"},
     {Code::BranchNotRun, "branch-not-run",
      "these inputs never reach some branches, so the nodes in those were not run"},
+    {Code::SliceRefused, "slice-refused",
+     "some slices were refused, so their nodes ran together only in the whole model"},
+    {Code::Coverage, "coverage", "tried {}; {}"},
     {Code::Drift, "drift", "every node is right, yet the outputs drift apart as rounding errors grow"},
     {Code::DriftTipsChoice, "drift",
      "every node is right, yet the outputs drift apart as rounding errors grow; {} ({}) is the first where they can "

@@ -17,17 +17,17 @@ bool is_reencoded(const Value& expected, const Value& actual) {
 
 /// The original's evidence, with the copy's window fed from it.
 Evidence evidence_for(const Scene& scene, const Copy& copy, const Excerpt& excerpt) {
-  const auto values_of = [&](std::span<const ValueId> edges) {
+  const auto values_in = [&](Reference& reference, std::span<const ValueId> edges) {
     Values values;
     for (const ValueId edge : edges) {
       Value& value = values.emplace_back(copy.converted.edges[edge].constant);
       if (value || !copy.pairing.contains(edge)) continue;
-      value = retyped(scene.reference.get(copy.pairing.original_of(edge)), copy.type_of_pair(edge));
+      value = retyped(reference.get(copy.pairing.original_of(edge)), copy.type_of_pair(edge));
     }
     return values;
   };
   Evidence evidence = Evidence::of(excerpt.window, scene);
-  Evidence converted = Evidence::of(*excerpt.copy, values_of);
+  Evidence converted = Evidence::of(*excerpt.copy, scene, values_in);
   // Its types are the converter's to choose.
   converted.window.output_types.clear();
   evidence.copy = std::make_shared<Evidence>(std::move(converted));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/ir/ops/control.h"
+#include "engine/support/memory.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
 
@@ -13,6 +14,10 @@ using Outcome = Trial::Outcome;
 
 /// A fusion is a few nodes. A finding with more could not be narrowed.
 constexpr std::size_t kLargestFusion = 64;
+/// A stretch that would pass at half or twice its values proves nothing.
+constexpr double kBlind = 0.5;
+/// Evidence that only serves to explain findings gets one part in so many of the memory.
+constexpr std::size_t kEvidenceInMemory = 8;
 
 void raise_figures(NodeResult& node, const Comparison& comparison) {
   node.score = std::max(node.score, comparison.score);
@@ -49,6 +54,7 @@ CandidateResult assemble(const Graph& graph, std::vector<NodeResult> nodes, std:
     }
     std::ranges::move(body->second.findings, std::back_inserter(result.findings));
     result.runs += body->second.runs;
+    result.loads += body->second.loads;
     for (Remark& inner : body->second.remarks) add_remark(result, std::move(inner));
   }
   return result;
@@ -61,7 +67,8 @@ Ledger::Ledger(const Structure& structure, const CheckSettings& settings, const 
       graph_(structure.graph),
       keep_evidence_(settings.keep_evidence),
       nodes_(graph_.nodes.size(), {.reason = unreached}),
-      healed_(graph_.nodes.size()) {}
+      healed_(graph_.nodes.size()),
+      unusable_(graph_.nodes.size()) {}
 
 void Ledger::enter(Trial trial, const std::vector<NodeId>& responsible) {
   // A fault before a tensor that was not observed shows in every stretch that reads the tensor.
@@ -70,6 +77,11 @@ void Ledger::enter(Trial trial, const std::vector<NodeId>& responsible) {
                        });
   NodeResult& last = nodes_[trial.window.nodes.back()];
   last.kernel = trial.kernel;
+  if (trial.outcome == Outcome::Refused) refused_alone_ = true;
+  if (trial.outcome == Outcome::Passed && !trial.judgement.alone && trial.judgement.resolution >= kBlind) {
+    trial.outcome = Outcome::Unjudged;
+    trial.reason = "rounding in its stretch could explain an error as large as the values; save tensors nearer to it";
+  }
   if (trial.outcome == Outcome::Passed) return acquit(trial);
   if (!trial.finding || repeats) {
     const std::string reason = repeats                             ? "its stretch holds an earlier finding"
@@ -77,6 +89,13 @@ void Ledger::enter(Trial trial, const std::vector<NodeId>& responsible) {
                                                                    : trial.reason;
     for (const NodeId node : trial.window.nodes) {
       if (verdict(node) == Verdict::Unchecked) leave_unchecked(node, reason);
+    }
+    const NodeId first = trial.window.nodes[0];
+    if (trial.outcome == Outcome::Refused && trial.window.nodes.size() == 1 &&
+        structure_.role(first) != Structure::Role::Varying) {
+      const std::scoped_lock lock(mutex_);
+      refused_shapes_.push_back(first);
+      unusable_[first] = 0;
     }
     return;
   }
@@ -99,7 +118,8 @@ void Ledger::acquit(const Trial& trial) {
     nodes_[node].reason.clear();
   }
   raise_figures(nodes_[last], judgement.comparison);
-  if (judgement.beyond_shadows) healed_[last] = 1;
+  if (judgement.beyond_shadows) heal(last, !structure_.is_random(last) && !judgement.unsettled_shape);
+  if (judgement.alone) nodes_[last].resolution = judgement.resolution;
   if (!judgement.excuse) return;
   nodes_[last].reason = words_of(*judgement.excuse);
   const std::scoped_lock lock(mutex_);
@@ -113,7 +133,7 @@ void Ledger::enter_together(Trial trial) {
     if (trial.judgement.carried_wider) note(remark(Code::CarriedWider));
     if (trial.judgement.comparison.ties > 0) note(remark(Code::TiesTogether));
     if (trial.judgement.unsettled_shape) note(remark(Code::ShapesTogether));
-  } else if (trial.outcome == Outcome::Refused) {
+  } else if (trial.outcome == Outcome::Refused && refusals_ != Refusals::Findings) {
     for (const NodeId node : window.nodes)
       leave_unchecked(node, "right alone, but refused together with others: " + trial.reason);
     if (window.nodes.empty()) rest_.problem = "the model was refused: " + trial.reason;
@@ -121,8 +141,36 @@ void Ledger::enter_together(Trial trial) {
     const bool narrowed = window.nodes.size() <= kLargestFusion && !window.untouched;
     trial.finding->scope = window.nodes.size() == 1 ? Scope::Node : narrowed ? Scope::Fused : Scope::Stretch;
     if (window.untouched && window.nodes.size() > 1) end_with(*trial.finding, remark(Code::OwnFile));
+    if (trial.finding->scope == Scope::Fused) return enter_fusion(window.nodes, std::move(*trial.finding));
     convict(window.nodes, std::move(*trial.finding));
+    for (const NodeId node : window.nodes) heal(node, false);
   }
+}
+
+/// Healing one node breaks a fusion, and leaves the others to any second fusion that they are part of.
+void Ledger::enter_fusion(const std::vector<NodeId>& nodes, Finding finding) {
+  const auto is_core = [&](NodeId node) {
+    const OpTraits& traits = graph_.nodes[node].op.traits();
+    return structure_.role(node) == Structure::Role::Varying && !traits.quantize && !traits.dequantize && !traits.cast;
+  };
+  Members core;
+  std::ranges::copy_if(nodes, std::back_inserter(core), is_core);
+  if (core.empty()) core = nodes;
+  const bool known = std::ranges::any_of(fusions_, [&](const Members& other) {
+    return 2 * std::ranges::count_if(core, [&](NodeId node) { return std::ranges::binary_search(other, node); }) >
+           std::ssize(core);
+  });
+  const std::vector<char> before = healed_;
+  if (!known) convict(nodes, std::move(finding));
+  healed_ = before;
+  // Mostly the same nodes again are the same fault, reached by another way.
+  for (const NodeId node : std::span(core).first(known ? core.size() : 1)) heal(node, false);
+  fusions_.push_back(std::move(core));
+}
+
+void Ledger::heal(NodeId node, bool usable) {
+  healed_[node] = 1;
+  if (!usable) unusable_[node] = 1;
 }
 
 void Ledger::enter_body(NodeId owner, CandidateResult found, std::int64_t iteration) {
@@ -135,7 +183,7 @@ void Ledger::enter_body(NodeId owner, CandidateResult found, std::int64_t iterat
   if (!found.findings.empty()) {
     findings_.erase(owner);
     nodes_[owner] = {.verdict = Verdict::Diverged, .reason = "a node inside it is wrong"};
-    healed_[owner] = 1;
+    heal(owner, false);
   }
   merge_sample(bodies_[owner], std::move(found), 0);
 }
@@ -147,21 +195,48 @@ void Ledger::convict(const std::vector<NodeId>& blamed, Finding finding) {
     nodes_[node].verdict = Verdict::Diverged;
     nodes_[node].score = finding.score;
     nodes_[node].reason.clear();
-    healed_[node] = 1;
+    heal(node, finding.scope == Scope::Fused || finding.kind == FindingKind::Values ||
+                   finding.kind == FindingKind::Precision);
   }
   for (const ValueId output : blamed.empty() ? std::vector<ValueId>() : graph_.nodes[blamed.back()].outputs) {
     if (finding.tensor.empty() && output != kAbsent) finding.tensor = graph_.edges[output].name;
   }
-  if (!keep_evidence_) finding.evidence.reset();
   // A stretch may reach far back, past the nodes of other findings.
   const NodeId place = blamed.empty() ? kAbsent : finding.scope == Scope::Stretch ? blamed.back() : blamed.front();
   const std::scoped_lock lock(mutex_);
+  if (finding.evidence && !keep_evidence_) {
+    for (const Values* values : {&finding.evidence->inputs, &finding.evidence->expected, &finding.evidence->actual}) {
+      for (const Value& value : *values) evidence_bytes_ += value.byte_size();
+    }
+    if (evidence_bytes_ > memory_limit() / kEvidenceInMemory) finding.evidence.reset();
+  }
   findings_.emplace(place, std::move(finding));
 }
 
 void Ledger::leave_unchecked(NodeId node, const std::string& reason) {
   nodes_[node] = {.verdict = Verdict::Unchecked, .reason = reason};
-  healed_[node] = 1;
+  heal(node, false);
+}
+
+void Ledger::set_refusals(Refusals refusals) {
+  refusals_ = refusals;
+  for (const NodeId node : refused_shapes_) unusable_[node] = refusals == Refusals::Ignored ? 0 : 1;
+}
+
+void Ledger::cover_refused_shapes() {
+  // Behind an unusable node the file was not judged.
+  if (std::ranges::count(unusable_, 1) > 0) return;
+  for (const NodeId node : refused_shapes_) nodes_[node] = {.verdict = Verdict::Covered};
+}
+
+void Ledger::call_blind(NodeId node) {
+  if (verdict(node) != Verdict::Match) return;
+  nodes_[node] = {
+      .verdict = Verdict::Unchecked, .score = 0, .reason = "it saw only NaN or zeros, which would hide any fault"};
+}
+
+bool Ledger::has_finding(FindingKind kind) const {
+  return std::ranges::any_of(findings_, [&](const auto& entry) { return entry.second.kind == kind; });
 }
 
 void Ledger::add_drift(NodeId node, double drift) {
@@ -201,6 +276,7 @@ CandidateResult Ledger::close(const Subject* subject) {
   for (Remark& noted : notes) add_remark(rest_, std::move(noted));
   if (subject != nullptr) rest_.version = subject->traits.version;
   if (subject != nullptr) rest_.runs = subject->runs;
+  if (subject != nullptr) rest_.loads = subject->loads;
   return assemble(graph_, std::move(nodes_), std::move(findings_), std::move(bodies_), std::move(rest_));
 }
 

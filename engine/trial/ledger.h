@@ -8,6 +8,15 @@
 
 namespace nodediff {
 
+/// What it means that nodes which each load alone are refused together.
+enum class Refusals {
+  /// The model's file loads, so only the cut is to blame.
+  Ignored,
+  /// The file would be refused anyway, for a node that is refused alone.
+  Unchecked,
+  Findings,
+};
+
 /// What is concluded of one subject on one graph and one set of inputs: the only writer of verdicts, findings and
 /// notes. Different nodes may be entered at the same time.
 class Ledger {
@@ -25,15 +34,25 @@ class Ledger {
   /// Records a finding, names these nodes in it and heals them.
   void convict(const std::vector<NodeId>& blamed, Finding finding);
   void leave_unchecked(NodeId node, const std::string& reason);
+  /// For a node that passed on values which would have hidden any fault.
+  void call_blind(NodeId node);
+  void set_refusals(Refusals refusals);
+  /// For when the file has passed: arithmetic on shapes and constants that was refused alone was judged by its readers.
+  void cover_refused_shapes();
   void add_drift(NodeId node, double drift);
   void set_losses(std::vector<StretchLoss> losses) { rest_.losses = std::move(losses); }
   /// Only the first of each code is kept.
   void note(Remark remark);
 
   Verdict verdict(NodeId node) const { return nodes_[node].verdict; }
-  /// By node: left out of all windows, which are fed the reference's values in their place.
+  /// By node: left out of windows, which are fed the reference's values in their place.
   const std::vector<char>& healed() const { return healed_; }
+  /// Those of them that no window can hold, since what they give is not even steadily wrong.
+  const std::vector<char>& unusable() const { return unusable_; }
+  bool counts_refusals() const { return refusals_ != Refusals::Ignored; }
   bool has_findings() const { return !findings_.empty(); }
+  bool has_finding(FindingKind kind) const;
+  bool has_refused_node() const { return refused_alone_; }
   /// Whether the node gives no values of the right form.
   bool gives_nothing(NodeId node) const;
 
@@ -42,6 +61,8 @@ class Ledger {
 
  private:
   void acquit(const Trial& trial);
+  void enter_fusion(const std::vector<NodeId>& nodes, Finding finding);
+  void heal(NodeId node, bool usable);
   void note_excuses();
 
   const Structure& structure_;
@@ -49,11 +70,18 @@ class Ledger {
   bool keep_evidence_;
   std::vector<NodeResult> nodes_;
   std::vector<char> healed_;
+  std::vector<char> unusable_;
+  Refusals refusals_ = Refusals::Unchecked;
+  /// The nodes of each fused finding.
+  std::vector<std::vector<NodeId>> fusions_;
   std::map<NodeId, Remark> excuses_;
   /// By the node at which they are listed.
   std::multimap<NodeId, Finding> findings_;
   std::map<NodeId, CandidateResult> bodies_;
   CandidateResult rest_;
+  std::vector<NodeId> refused_shapes_;
+  std::size_t evidence_bytes_ = 0;
+  std::atomic<bool> refused_alone_ = false;
   std::mutex mutex_;
 };
 
@@ -65,6 +93,10 @@ struct Candidate {
 
 /// Adds a later sample's result to those before it: each node keeps its worst verdict, and each fault one finding.
 void merge_sample(CandidateResult& all, CandidateResult sample, int number);
+/// The same for inputs that nodediff added itself. They can find faults and reach more nodes, but leave none unchecked.
+void merge_variant(CandidateResult& all, CandidateResult variant, int number);
+/// It ran, on values which would have hidden any fault.
+bool is_blind(const NodeResult& node);
 /// Adds a remark with its words, unless the result has one of that code.
 void add_remark(CandidateResult& result, Remark remark);
 /// One entry per node that is not a Constant, linked to its producers.

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "engine/support/remarks.h"
 #include "engine/trial/ledger.h"
@@ -8,19 +7,23 @@
 namespace nodediff {
 namespace {
 
-int severity(Verdict verdict) {
+/// Any other verdict says more than a blind one.
+int severity(const NodeResult& node) {
+  const Verdict verdict = node.verdict;
+  if (is_blind(node)) return -1;
   return verdict == Verdict::Diverged ? 3 : verdict == Verdict::Unchecked ? 2 : verdict == Verdict::Covered ? 1 : 0;
 }
 
 void merge_node(NodeResult& all, NodeResult sample) {
-  if (severity(sample.verdict) > severity(all.verdict)) {
+  if (severity(sample) > severity(all)) {
     sample.producers = std::move(all.producers);
     all = std::move(sample);
-  } else if (sample.verdict == all.verdict && all.verdict != Verdict::Diverged) {
+  } else if (severity(sample) == severity(all) && all.verdict != Verdict::Diverged) {
     all.score = std::max(all.score, sample.score);
     all.max_abs = std::max(all.max_abs, sample.max_abs);
     all.max_rel = std::max(all.max_rel, sample.max_rel);
     all.drift = std::max(all.drift, sample.drift);
+    if (sample.resolution) all.resolution = std::min(all.resolution.value_or(*sample.resolution), *sample.resolution);
     if (all.reason.empty()) all.reason = std::move(sample.reason);
   }
 }
@@ -41,6 +44,7 @@ void add_remark(CandidateResult& result, Remark remark) {
 
 void merge_sample(CandidateResult& all, CandidateResult sample, int number) {
   all.runs += sample.runs;
+  all.loads += sample.loads;
   if (all.version.empty()) all.version = sample.version;
   if (all.problem.empty()) all.problem = sample.problem;
   if (all.losses.empty()) all.losses = std::move(sample.losses);
@@ -58,10 +62,14 @@ void merge_sample(CandidateResult& all, CandidateResult sample, int number) {
     added ? all.nodes.push_back(std::move(node)) : merge_node(all.nodes[found->second], std::move(node));
   }
 
-  std::unordered_set<std::string> blamed;
-  for (const Finding& finding : all.findings) blamed.insert(finding.nodes.begin(), finding.nodes.end());
+  const std::size_t before = all.findings.size();
   for (Finding& finding : sample.findings) {
-    if (std::ranges::any_of(finding.nodes, [&](const std::string& node) { return blamed.contains(node); })) continue;
+    // A node may have one fault on large values and another on NaN.
+    const auto is_same = [&](const Finding& known) {
+      return (known.trigger.empty() || known.trigger == finding.trigger) &&
+             std::ranges::find_first_of(finding.nodes, known.nodes) != finding.nodes.end();
+    };
+    if (std::ranges::any_of(std::span(all.findings).first(before), is_same)) continue;
     finding.sample = number;
     all.findings.push_back(std::move(finding));
   }
@@ -69,6 +77,25 @@ void merge_sample(CandidateResult& all, CandidateResult sample, int number) {
     return finding.nodes.empty() ? -1 : positions[finding.nodes[0]];
   });
 }
+
+void merge_variant(CandidateResult& all, CandidateResult variant, int number) {
+  std::unordered_map<std::string, const NodeResult*> known;
+  for (const NodeResult& node : all.nodes) known.emplace(node.name, &node);
+  // A gate compares scores, which should not depend on which variants were tried.
+  for (NodeResult& node : variant.nodes) {
+    const auto found = known.find(node.name);
+    if (found == known.end() || node.verdict == Verdict::Diverged) continue;
+    if (!is_blind(*found->second) || node.verdict == Verdict::Unchecked) node = *found->second;
+  }
+  variant.problem.clear();
+  variant.losses.clear();
+  variant.remarks.clear();
+  variant.notes.clear();
+  variant.warnings.clear();
+  merge_sample(all, std::move(variant), number);
+}
+
+bool is_blind(const NodeResult& node) { return node.verdict == Verdict::Unchecked && node.score; }
 
 Status status_of(const CandidateResult& candidate, bool allow_unchecked) {
   if (!candidate.findings.empty()) return Status::Diverged;

@@ -10,6 +10,7 @@
 #include "engine/judge/window_judge.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
+#include "engine/trial/deployment.h"
 
 namespace nodediff {
 namespace {
@@ -92,7 +93,7 @@ class WithinRounding final : public Question {
     if (nodes_.empty()) return false;
     const auto before = std::span(nodes_).first(nodes_.size() - 1);
     for (const NodeId id : before) {
-      if (has_several_results(scene_.structure, id))
+      if (conditions_.recorded && has_several_results(scene_.structure, id))
         unsupported("node '{}' may give any of several results, and its own is not known", scene_.graph.nodes[id].name);
     }
     const auto from_last = [&](ValueId edge) { return scene_.graph.edges[edge].producer == nodes_.back(); };
@@ -115,7 +116,7 @@ class WithinTolerance final : public Question {
 
   Judgement judge(const Values& actual, Effort /*effort*/) override {
     Judgement judgement{.alone = evidence.window.nodes.size() == 1};
-    for (std::size_t i = 0; i < actual.size() && judgement.passed(); ++i) {
+    for (std::size_t i = 0; i < tolerances_.size() && judgement.passed(); ++i) {
       judgement.edge = evidence.window.outputs[i];
       judgement.position = i;
       judgement.given = actual[i];
@@ -158,9 +159,16 @@ Evidence Evidence::of(Window window, const std::function<Values(std::span<const 
   return evidence;
 }
 
-Evidence Evidence::of(Window window, const Scene& scene) {
-  return of(std::move(window), [&](std::span<const ValueId> edges) { return scene.reference.get(edges); });
+Evidence Evidence::of(Window window, const Scene& scene, const ValuesIn& values_in) {
+  const ValuesIn read =
+      values_in ? values_in : [](Reference& from, std::span<const ValueId> edges) { return from.get(edges); };
+  Evidence evidence =
+      of(std::move(window), [&](std::span<const ValueId> edges) { return read(scene.reference, edges); });
+  if (scene.deployment != nullptr) scene.deployment->apply(evidence, read, scene.warm);
+  return evidence;
 }
+
+std::shared_ptr<Question> ask_to_run(Evidence evidence) { return ask_within_tolerance(std::move(evidence), {}); }
 
 std::shared_ptr<Question> ask_within_rounding(const Scene& scene, Window window, Conditions conditions,
                                               const Expected* known) {

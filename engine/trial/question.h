@@ -23,11 +23,14 @@ struct Evidence {
   std::vector<Type> types;
   std::vector<Values> earlier;
   int repeats = 0;
+  /// In a finding: what the subject gave, if anything.
+  Values actual;
 
   /// Takes the values of the inputs, constants and outputs from `values_of`.
   static Evidence of(Window window, const std::function<Values(std::span<const ValueId>)>& values_of);
-  /// From the scene's reference. Throws Unsupported or Error where that has none.
-  static Evidence of(Window window, const Scene& scene);
+  /// From the scene's reference, as `values_in` reads it. Throws Unsupported or Error where that has none.
+  using ValuesIn = std::function<Values(Reference&, std::span<const ValueId>)>;
+  static Evidence of(Window window, const Scene& scene, const ValuesIn& values_in = {});
 };
 
 /// What a subject is asked, with the way to judge its answer. Thread-safe, so that subjects can share one.
@@ -51,6 +54,9 @@ std::shared_ptr<Question> ask_within_rounding(const Scene& scene, Window window,
 
 /// Holds the outputs to the evidence's expected values, with one tolerance for each.
 std::shared_ptr<Question> ask_within_tolerance(Evidence evidence, std::vector<Tolerance> tolerances);
+
+/// Asks only that the window runs.
+std::shared_ptr<Question> ask_to_run(Evidence evidence);
 
 /// The values of `edges`, picked from those of `known`; absent where it lacks one.
 Values pick(std::span<const ValueId> edges, std::span<const ValueId> known, std::span<const Value> values);

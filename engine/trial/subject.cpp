@@ -1,9 +1,17 @@
 #include "engine/trial/subject.h"
 
+#include "engine/trial/deployment.h"
+#include "engine/trial/packer.h"
+
 namespace nodediff {
 namespace {
 
 constexpr int kAnyConcurrency = 1 << 20;
+
+auto occupy(std::counting_semaphore<>& slots) {
+  slots.acquire();
+  return std::unique_ptr<std::counting_semaphore<>, decltype([](auto* held) { held->release(); })>(&slots);
+}
 
 /// Plays recorded values back as if it ran.
 struct Playback : Executor, Plan {
@@ -36,13 +44,28 @@ Subject::Subject(Executor& executor, const CheckSettings& settings)
       slots_(traits.concurrency > 0 ? traits.concurrency : kAnyConcurrency) {}
 
 Result<Outputs> Subject::run(const Evidence& evidence) {
-  if (evidence.copy) return run(*evidence.copy);
+  Result<std::vector<Outputs>> all = answers(evidence);
+  return all ? Result<Outputs>(std::move(all->front())) : all.failure();
+}
+
+Result<std::vector<Outputs>> Subject::answers(const Evidence& evidence) {
+  if (evidence.copy) return answers(*evidence.copy);
   const Window& window = evidence.window;
   if (window.nodes.empty() && !window.untouched && !is_recording)
-    return Outputs{evidence.inputs.empty() ? evidence.constants : evidence.inputs};
-  slots_.acquire();
-  const std::unique_ptr<std::counting_semaphore<>, decltype([](auto* slots) { slots->release(); })> slot(&slots_);
-  return execute(executor_, window, evidence.inputs, evidence.constants);
+    return std::vector<Outputs>{{evidence.inputs.empty() ? evidence.constants : evidence.inputs}};
+  const auto slot = occupy(slots_);
+  ++loads;
+  return execute(executor_, evidence);
+}
+
+std::vector<std::optional<Outputs>> Subject::run_together(std::span<const Evidence* const> windows) {
+  auto* packer = dynamic_cast<Packer*>(&executor_);
+  if (packer == nullptr) return {};
+  const auto slot = occupy(slots_);
+  int loaded = 0;
+  auto outputs = packer->run_together(windows, loaded);
+  loads += loaded;
+  return outputs;
 }
 
 Excerpt Subject::cut(const Structure& structure, const Members& members, const std::vector<char>& healed,

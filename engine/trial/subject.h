@@ -18,6 +18,10 @@ class Subject {
 
   /// Loads a window and runs it, keeping to the executor's concurrency.
   Result<Outputs> run(const Evidence& evidence);
+  /// The same, with every different answer that the evidence's repeats gave.
+  Result<std::vector<Outputs>> answers(const Evidence& evidence);
+  /// One per window, or none at all if the executor is no Packer.
+  std::vector<std::optional<Outputs>> run_together(std::span<const Evidence* const> windows);
 
   /// The least that it can be asked about these members, without the healed ones.
   virtual Excerpt cut(const Structure& structure, const Members& members, const std::vector<char>& healed,
@@ -37,6 +41,7 @@ class Subject {
   bool is_recording = false;
   /// Trials so far.
   std::atomic<int> runs = 0;
+  std::atomic<int> loads = 0;
 
  protected:
   Executor& executor_;

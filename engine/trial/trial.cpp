@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/support/errors.h"
+#include "engine/support/parallel.h"
 #include "engine/support/remarks.h"
 
 namespace nodediff {
@@ -29,6 +30,21 @@ void read_events(Trial& trial, const std::vector<Event>& events) {
     const auto event = std::ranges::find(events, seen, &Event::kind);
     if (event != events.end() && !trial.finding) trial.finding = reported(kind, Code::Reported, event->text);
   }
+  const auto overwritten = std::ranges::find(events, Event::Kind::Overwritten, &Event::kind);
+  if (overwritten != events.end() && !trial.finding)
+    trial.finding = reported(FindingKind::State, Code::InputOverwritten, overwritten->text);
+}
+
+void take(Trial& trial, Outputs answer, Effort effort) {
+  read_events(trial, answer.events);
+  trial.actual = std::move(answer.values);
+  if (trial.finding) {
+    trial.outcome = Trial::Outcome::Failed;
+    return;
+  }
+  // Only a lone node's results can be judged where they lie.
+  for (Value& value : trial.actual) value = trial.window.nodes.size() == 1 ? value : value.dense();
+  trial.judge(effort);
 }
 
 /// Leaves the trial unjudged if the reference fails.
@@ -73,8 +89,11 @@ void Trial::conclude() {
     finding = question->describe(judgement);
     finding->tensor = window.graph->edges[judgement.edge].name;
   }
-  if (is_faulty()) {
-    finding->evidence = std::make_shared<Evidence>(question->evidence);
+  if (outcome == Outcome::Refused) finding = reported(FindingKind::Refused, Code::Unloadable, reason);
+  if (finding) {
+    const auto evidence = std::make_shared<Evidence>(question->evidence);
+    evidence->actual = std::move(actual);
+    finding->evidence = evidence;
     if (const auto& copy = question->evidence.copy) {
       for (const NodeId node : copy->window.nodes)
         finding->candidate_nodes.push_back(copy->window.graph->nodes[node].name);
@@ -91,38 +110,56 @@ void Trial::conclude() {
 Trial run_trial(Subject& subject, std::shared_ptr<Question> question, Effort effort) {
   Trial trial{.window = question->evidence.window, .question = std::move(question)};
   subject.runs += subject.is_recording ? 0 : 1;
-  Result<Outputs> run = subject.run(trial.question->evidence);
-  if (run) {
-    read_events(trial, run->events);
-    trial.actual = std::move(run->values);
-  } else if (const Failure& failure = run.failure(); failure.kind == Failure::Kind::Unsupported) {
+  Result<std::vector<Outputs>> answers = subject.answers(trial.question->evidence);
+  if (answers) {
+    // Of several answers, the first that is faulty stands.
+    for (std::size_t i = 0; i < answers->size() && !trial.is_faulty(); ++i)
+      take(trial, std::move((*answers)[i]), effort);
+  } else if (const Failure& failure = answers.failure(); failure.kind == Failure::Kind::Unsupported) {
     trial.outcome = Trial::Outcome::Refused;
     trial.reason = failure.message;
   } else {
+    trial.outcome = Trial::Outcome::Failed;
     trial.timed_out = failure.kind == Failure::Kind::Timeout;
     trial.finding = reported(FindingKind::Crash, failure.kind == Failure::Kind::Error ? Code::Failed : Code::Reported,
                              failure.message);
   }
-  if (trial.finding) {
-    trial.outcome = Trial::Outcome::Failed;
-  } else if (run) {
-    // Only a lone node's results can be judged where they lie.
-    for (Value& value : trial.actual) value = trial.window.nodes.size() == 1 ? value : value.dense();
-    trial.judge(effort);
-  }
   return trial;
 }
 
-Trial run_trial(Subject& subject, const Scene& scene, Excerpt excerpt, Effort effort) {
-  Trial unjudged{.window = excerpt.window};
+Trial run_trial(Subject& subject, const Window& window, const std::function<std::shared_ptr<Question>()>& ask,
+                Effort effort) {
+  Trial unjudged{.window = window};
   std::shared_ptr<Question> question;
-  with_reference(unjudged, [&] { question = subject.ask(scene, std::move(excerpt)); });
+  with_reference(unjudged, [&] { question = ask(); });
   return question ? run_trial(subject, std::move(question), effort) : unjudged;
+}
+
+Trial run_trial(Subject& subject, const Scene& scene, Excerpt excerpt, Effort effort) {
+  return run_trial(subject, excerpt.window, [&] { return subject.ask(scene, std::move(excerpt)); }, effort);
+}
+
+std::vector<std::optional<Trial>> run_packed(Subject& subject, std::span<const std::shared_ptr<Question>> questions,
+                                             Effort effort) {
+  std::vector<const Evidence*> windows;
+  for (const auto& question : questions) windows.push_back(&question->evidence);
+  std::vector<std::optional<Outputs>> answers = subject.run_together(windows);
+  std::vector<std::optional<Trial>> passed(questions.size());
+  parallel_for(std::ssize(answers), 1, [&](std::int64_t i, std::int64_t /*end*/) {
+    if (!answers[i]) return;
+    ++subject.runs;
+    Trial trial{.window = windows[i]->window, .question = questions[i]};
+    take(trial, std::move(*answers[i]), effort);
+    if (trial.outcome == Trial::Outcome::Passed) passed[i] = std::move(trial);
+  });
+  return passed;
 }
 
 Trial settled(Subject& subject, Trial trial) {
   trial.confirm(subject, Effort::Full);
   trial.conclude();
+  // Only what has loaded node by node can be refused as a fault.
+  if (!trial.is_faulty()) trial.finding.reset();
   const double gain = trial.judgement.comparison.gain;
   if (trial.outcome == Trial::Outcome::Passed && trial.judgement.alone && gain > 1)
     subject.set_gain(trial.window.nodes.back(), gain);

@@ -48,6 +48,13 @@ struct Trial {
 /// Loads, runs and judges.
 Trial run_trial(Subject& subject, std::shared_ptr<Question> question, Effort effort);
 Trial run_trial(Subject& subject, const Scene& scene, Excerpt excerpt, Effort effort);
+/// The trial is unjudged if `ask` throws Unsupported or Error.
+Trial run_trial(Subject& subject, const Window& window, const std::function<std::shared_ptr<Question>()>& ask,
+                Effort effort);
+
+/// Runs questions side by side, if the subject can. Gives the trials that passed; the others are still to be run alone.
+std::vector<std::optional<Trial>> run_packed(Subject& subject, std::span<const std::shared_ptr<Question>> questions,
+                                             Effort effort);
 
 /// The last word on a trial that no search will narrow: a fault is confirmed, then the trial is concluded.
 Trial settled(Subject& subject, Trial trial);

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "nodediff/result.h"
+
+namespace nodediff {
+
+/// What a check tried.
+struct Tried {
+  /// Samples and variants.
+  int sets = 0;
+  /// Those with shapes that no set before them had.
+  int shapes = 0;
+  bool windows = false;
+  bool repeated = false;
+};
+
+/// The line that says what a pass is worth.
+Remark coverage_of(const CandidateResult& result, const Tried& tried);
+
+}  // namespace nodediff

@@ -1,0 +1,82 @@
+#include "engine/search/resolve.h"
+
+#include <algorithm>
+
+#include "engine/search/bisect.h"
+#include "engine/support/remarks.h"
+
+namespace nodediff {
+namespace {
+
+using Outcome = Trial::Outcome;
+
+bool holds_excluded(const Inquiry& inquiry, const Window& window) {
+  return std::ranges::any_of(window.nodes, [&](NodeId node) { return inquiry.excluded()[node] != 0; });
+}
+
+std::optional<Trial> try_members(const Inquiry& inquiry, const Members& members) {
+  Excerpt excerpt = inquiry.cut(members, Quantisers::Together);
+  // One node has been run alone already, but only once.
+  if (excerpt.window.nodes.size() < (inquiry.scene.deployment != nullptr ? 1 : 2) || excerpt.window.outputs.empty())
+    return std::nullopt;
+  return inquiry.run(std::move(excerpt), Effort::Hurried);
+}
+
+/// Whether the window may hold more.
+bool narrow_and_enter(const Inquiry& inquiry, Trial failed) {
+  Trial found = bisect(inquiry, failed);
+  // A slice with open dimensions may be refused, or miss a fusion, where one with fixed sizes is not.
+  if (found.window.untouched && !is_clean(found) && inquiry.scene.deployment != nullptr && !inquiry.scene.warm) {
+    const Scene& scene = inquiry.scene;
+    Trial fixed =
+        bisect({{scene.graph, scene.structure, scene.reference, scene.settings}, inquiry.candidate, inquiry.erring},
+               std::move(failed));
+    if (!fixed.window.untouched && !is_clean(fixed)) found = std::move(fixed);
+  }
+  if (found.finding && inquiry.scene.warm && !found.flaky && found.finding->kind != FindingKind::State) {
+    found.finding->kind = FindingKind::State;
+    lead_with(*found.finding, remark(Code::AfterEarlierRuns));
+  }
+  const bool more = !is_clean(found) && !found.window.untouched && !found.window.nodes.empty();
+  inquiry.candidate.ledger->enter_together(std::move(found));
+  return more;
+}
+
+}  // namespace
+
+bool is_clean(const Trial& trial) { return trial.outcome == Outcome::Passed || trial.outcome == Outcome::Unjudged; }
+
+void resolve(const Inquiry& inquiry, const Members& members, std::optional<Trial> first) {
+  if (first && holds_excluded(inquiry, first->window)) first.reset();
+  while (true) {
+    std::optional<Trial> trial = first ? std::exchange(first, std::nullopt) : try_members(inquiry, members);
+    if (!trial || is_clean(*trial)) return;
+    if (trial->outcome == Outcome::Refused && !inquiry.candidate.ledger->counts_refusals())
+      return inquiry.candidate.ledger->note(remark(Code::SliceRefused));
+    if (!narrow_and_enter(inquiry, std::move(*trial))) return;
+  }
+}
+
+void resolve_file(const Scene& scene, const Candidate& candidate, const Deployment& deployment, Trial file) {
+  const Ledger& ledger = *candidate.ledger;
+  const Members all = all_members(scene.structure);
+  const auto is_whole = [&] { return std::ranges::count(ledger.unusable(), 1) == 0; };
+  const auto try_file = [&](const Inquiry& inquiry) {
+    return inquiry.run(candidate.subject->whole(scene.graph), Effort::Hurried);
+  };
+  // What lies behind an unusable node was not judged in the file, so a slice without such nodes stands in for it.
+  if (is_clean(file) && is_whole()) return;
+  for (const Scene& manner : {deployment.cold(), deployment.warm()}) {
+    const Inquiry inquiry{manner, candidate, Erring::Kept};
+    if (!is_clean(file) && is_whole()) {
+      Trial trial = manner.warm ? file : try_file(inquiry);
+      if (is_clean(trial)) continue;
+      if (!narrow_and_enter(inquiry, std::move(trial))) return;
+    }
+    resolve(inquiry, all);
+    // Without earlier runs it failed as it did with them, and that has been explained or healed.
+    if (file.outcome == Outcome::Refused) return;
+  }
+}
+
+}  // namespace nodediff

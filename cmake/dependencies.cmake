@@ -11,6 +11,10 @@ find_package(tomlplusplus CONFIG REQUIRED)
 # ONNX Runtime is loaded at run time, never linked. The library found here is the default one.
 find_path(ORT_INCLUDE onnxruntime_c_api.h PATH_SUFFIXES onnxruntime onnxruntime/core/session REQUIRED)
 find_library(ORT_LIBRARY onnxruntime REQUIRED)
+file(READ ${ORT_INCLUDE}/onnxruntime_session_options_config_keys.h ORT_SESSION_KEYS)
+string(REGEX MATCHALL "=[ \n]*\"[a-z_]+\\.[a-z0-9_.]+\"" ORT_SESSION_KEYS "${ORT_SESSION_KEYS}")
+string(REGEX REPLACE "[= \n\"]" "" ORT_SESSION_KEYS "${ORT_SESSION_KEYS}")
+list(JOIN ORT_SESSION_KEYS "," ORT_SESSION_KEYS)
 
 # The conda linker looks for the libraries of a library under its sysroot only.
 get_filename_component(NODEDIFF_DEPENDENCY_FOLDER ${ORT_LIBRARY} DIRECTORY)

@@ -11,6 +11,9 @@
 
 namespace nodediff {
 
+/// Seconds that a candidate may take to prepare or to run one window.
+inline constexpr double kDefaultTimeout = 120;
+
 struct ExecutorEntry {
   std::string name;
   /// One line for `nodediff executors`.
@@ -19,6 +22,8 @@ struct ExecutorEntry {
   std::function<std::unique_ptr<Executor>(const Spec&)> make;
   /// It cannot be made from its bare name.
   bool needs_keys = false;
+  /// In place of `make`, for one that is a process of its own. It also takes the timeout.
+  std::function<std::unique_ptr<Executor>(const Spec&, double)> start;
 };
 
 /// One of these at namespace scope adds to the registry.
@@ -29,7 +34,10 @@ struct ExecutorEntries {
 /// Sorted by name.
 std::vector<ExecutorEntry> known_executors();
 
-/// Throws as the entry does, and Error for an unknown name.
-std::unique_ptr<Executor> make_executor(const Spec& spec);
+/// Whether it is a process of its own, whose crash or hang cannot harm this one.
+bool runs_apart(const Spec& spec);
+
+/// Any executor takes `math=strict`. Throws as the entry does, and Error for an unknown name.
+std::unique_ptr<Executor> make_executor(const Spec& spec, double timeout = kDefaultTimeout);
 
 }  // namespace nodediff

@@ -16,20 +16,20 @@ namespace {
 std::unique_ptr<Executor> make_process(const Spec& spec, double timeout) {
   spec.require_keys({"cmd"});
   require(!spec.get("cmd").empty(), "executor 'process' needs a command, as in 'process:cmd=python adapter.py'");
-  return process::make_executor(spec.get("cmd"), timeout);
+  return process::make_executor({spec.get("cmd"), timeout});
 }
 
 const ExecutorEntries kEntries{{
     .name = "process",
     .summary = "any program that speaks the process protocol: process:cmd=COMMAND",
-    .make = [](const Spec& spec) { return make_process(spec, kDefaultTimeout); },
     .needs_keys = true,
+    .start = make_process,
 }};
 
 std::unique_ptr<Executor> make_here(const Spec& spec, std::span<const std::string> faults, double timeout) {
   std::vector<faulty::Fault> planted;
   for (const std::string& fault : faults) planted.push_back(faulty::Fault::parse(fault));
-  auto executor = spec.name == "process" ? make_process(spec, timeout) : make_executor(spec);
+  auto executor = make_executor(spec, timeout);
   return planted.empty() ? std::move(executor) : faulty::wrap(std::move(executor), std::move(planted));
 }
 
@@ -37,7 +37,7 @@ std::unique_ptr<Executor> make_isolated(const Spec& spec, std::span<const std::s
   std::string command = text("exec {} serve --threads {} --memory {} --timeout {} {}", shell_quote(armed_program()),
                              thread_count(), memory_limit(), timeout, shell_quote(spec.to_string()));
   for (const std::string& fault : faults) command += " --inject=" + shell_quote(fault);
-  return process::make_executor(command, timeout);
+  return process::make_executor({command, timeout});
 }
 
 }  // namespace
@@ -45,7 +45,7 @@ std::unique_ptr<Executor> make_isolated(const Spec& spec, std::span<const std::s
 std::unique_ptr<Executor> make_candidate(const Spec& spec, std::span<const std::string> faults, double timeout) {
   if (timeout <= 0) timeout = kDefaultTimeout;
   const auto make = [&] { return make_here(spec, faults, timeout); };
-  if (armed_program().empty() || (spec.name == "process" && faults.empty())) return make();
+  if (armed_program().empty() || (runs_apart(spec) && faults.empty())) return make();
   return restart_cause().empty() ? restart_on_failure(make, timeout) : make_isolated(spec, faults, timeout);
 }
 

@@ -12,9 +12,6 @@
 
 namespace nodediff {
 
-/// Seconds that a candidate may take to prepare or to run one window.
-inline constexpr double kDefaultTimeout = 120;
-
 /// Lets this process start again as described above. Only the program's `main` calls it, before any thread starts.
 void arm_supervisor(char** argv);
 

@@ -132,7 +132,7 @@ std::string show_executors() {
     std::string state = "available";
     std::string detail;
     try {
-      if (!entry.needs_keys) detail = "version " + entry.make({.name = entry.name})->traits().version;
+      if (!entry.needs_keys) detail = "version " + make_executor({.name = entry.name})->traits().version;
     } catch (const std::runtime_error& error) {
       state = "unavailable";
       detail = error.what();

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <array>
+#include <cstdlib>
 #include <deque>
 #include <filesystem>
 #include <map>
@@ -46,6 +48,31 @@ void register_allocator(const Library& library) {
   library.check(library.api->RegisterAllocator(library.environment, &allocator));
 }
 
+int newest_opset_of(const std::string& version) {
+  // By minor version, from 1.16 on.
+  constexpr std::array kOpsets{19, 20, 21, 21, 21, 22, 22, 23, 25};
+  const long long minor = parse_integer(split(version, '.').at(1), "ONNX Runtime's version");
+  return kOpsets[std::min<std::size_t>(minor - kApiVersion, kOpsets.size() - 1)];
+}
+
+/// ONNX numbers uint2 as ONNX Runtime numbers int2, so what comes back tells how the number was read.
+bool takes_own_numbers(const Library& library) {
+  const OrtApi& api = *library.api;
+  ONNXTensorElementDataType type = ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2;
+  const std::int64_t length = 4;
+  try {
+    const auto value = library.make(api.ReleaseValue, [&](OrtValue** made) {
+      return api.CreateTensorAsOrtValue(library.allocator, &length, 1, type, made);
+    });
+    const auto info = library.make(api.ReleaseTensorTypeAndShapeInfo,
+                                   [&](auto** made) { return api.GetTensorTypeAndShape(value.get(), made); });
+    library.check(api.GetTensorElementType(info.get(), &type));
+  } catch (const CallError&) {
+    return false;
+  }
+  return type == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2;
+}
+
 Library start(void* handle, const std::string& path) {
   auto* get_base = reinterpret_cast<const OrtApiBase* (*)()>(dlsym(handle, "OrtGetApiBase"));
   if (get_base == nullptr) unsupported("{} is not ONNX Runtime: it has no OrtGetApiBase", path);
@@ -64,6 +91,11 @@ Library start(void* handle, const std::string& path) {
   library.check(api.CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &library.host_memory));
   library.check(api.GetAllocatorWithDefaultOptions(&library.allocator));
   register_allocator(library);
+  Dl_info place{};
+  dladdr(reinterpret_cast<void*>(get_base), &place);
+  library.file = place.dli_fname;
+  library.newest_opset = newest_opset_of(library.version);
+  library.takes_own_numbers = takes_own_numbers(library);
   return library;
 }
 
@@ -75,6 +107,10 @@ const Library* Library::load(const std::string& path) {
   static auto& registry = *std::make_unique<std::map<void*, Library>>().release();
   const std::scoped_lock lock(mutex);
   std::string file = path.empty() ? default_path() : path;
+  if (std::filesystem::is_directory(file)) file = find_in(path);
+  if (file.empty()) unsupported("{} holds no libonnxruntime.so; for a package without one, give python=PATH", path);
+  // Its wheels report to their makers, and a call to stop that would come too late.
+  setenv("ORT_DISABLE_TELEMETRY", "1", 1);
   if (std::filesystem::exists(file)) file = std::filesystem::absolute(file).string();
   void* handle = dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (handle == nullptr) unsupported("cannot load ONNX Runtime: {}; name its library with lib=PATH", dlerror());
@@ -84,6 +120,18 @@ const Library* Library::load(const std::string& path) {
   } catch (const CallError& error) {
     unsupported("cannot start ONNX Runtime: {}", error.what());
   }
+}
+
+std::string Library::find_in(const std::string& folder, std::string_view stem) {
+  for (const char* within : {"", "/capi", "/onnxruntime/capi", "/lib", "/lib64"}) {
+    std::error_code absent;
+    std::string found;
+    for (const auto& entry : std::filesystem::directory_iterator(folder + within, absent)) {
+      if (entry.path().filename().string().starts_with(stem)) found = std::max(found, entry.path().string());
+    }
+    if (!found.empty()) return found;
+  }
+  return "";
 }
 
 void Library::check(OrtStatus* status) const {

@@ -23,9 +23,16 @@ struct Library {
   OrtMemoryInfo* host_memory = nullptr;
   OrtAllocator* allocator = nullptr;
   std::string version;
+  std::string file;
+  /// It is known to read this opset, and may read later ones.
+  int newest_opset = 0;
+  /// It takes types by the numbers of its own header, as it gives them. Earlier versions take ONNX's.
+  bool takes_own_numbers = false;
 
-  /// An empty path gives the default library. Throws Unsupported.
+  /// Takes a file, or a folder that `find_in` knows. An empty path gives the default library. Throws Unsupported.
   static const Library* load(const std::string& path);
+  /// The file whose name starts with `stem` in a Python package's folder or a release's; empty if there is none.
+  static std::string find_in(const std::string& folder, std::string_view stem = "libonnxruntime.so");
 
   /// Throws CallError unless the call succeeded.
   void check(OrtStatus* status) const;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/support/text.h"
-#include "executors/ort/library.h"
+#include "executors/ort/options.h"
 #include "executors/ort/values.h"
 #include "importers/onnx/import.h"
 #include "importers/onnx/slice.h"
@@ -36,7 +36,8 @@ class OrtPlan final : public Plan {
       });
       return;
     }
-    slice_ = slice_model(window, inputs, constants, {.detach_above = kLendAbove});
+    slice_ = slice_model(window, inputs, constants,
+                         {.detach_above = kLendAbove, .declare_shapes = false, .keep_opset_to = library.newest_opset});
     for (const Slice::Detached& constant : slice_.detached) {
       const char* name = constant.name.c_str();
       const OrtValue* value = lent_.emplace_back(to_ort(library, constant.tensor)).get();
@@ -103,69 +104,43 @@ class OrtPlan final : public Plan {
 
 class OrtExecutor final : public Executor {
  public:
-  explicit OrtExecutor(const Spec& spec)
-      : spec_(spec),
-        level_(spec.choice("opt", {"all", "none", "basic", "extended"})),
-        cuda_(spec.choice("provider", {"cpu", "cuda"}) == "cuda"),
-        library_(*Library::load(spec.get("lib"))) {
+  OrtExecutor(Options options, const std::string& path) : options_(std::move(options)), library_(*Library::load(path)) {
+    options_.require_provider(library_);
+    options_.require_known_to(library_.file);
     try {
-      options();
+      options_.for_session(library_, {});
     } catch (const CallError& error) {
-      unsupported("ONNX Runtime {} cannot run '{}': {}", library_.version, spec.to_string(), tidy(error.what()));
+      unsupported("ONNX Runtime {} cannot start the provider {}: {}", library_.version, options_.provider,
+                  tidy(error.what()));
     }
   }
 
   /// The CUDA provider uses TF32 by default, and is not told otherwise: that is what its users run.
   ExecutorTraits traits() const override {
-    return {
-        .version = library_.version, .arithmetic = {.truncating = cuda_}, .fuses = true, .concurrency = cuda_ ? 1 : 0};
+    return {.version = library_.version,
+            .arithmetic = {.truncating = options_.uses_tensor_cores()},
+            .concurrency = options_.provider == "cpu" ? 0 : 1};
   }
 
   Result<std::unique_ptr<Plan>> prepare(const Window& window, std::span<const Type> inputs,
                                         std::span<const Value> constants) override {
     try {
-      return std::unique_ptr<Plan>(std::make_unique<OrtPlan>(library_, window, inputs, constants, options().get()));
+      return std::unique_ptr<Plan>(
+          std::make_unique<OrtPlan>(library_, window, inputs, constants, options_.for_session(library_, window).get()));
     } catch (const CallError& error) {
       return Failure{Failure::Kind::Unsupported, tidy(error.what())};
     }
   }
 
  private:
-  Handle<OrtSessionOptions> options() const {
-    const OrtApi& api = *library_.api;
-    auto options = library_.make(api.ReleaseSessionOptions, api.CreateSessionOptions);
-    const auto level = level_ == "none"       ? ORT_DISABLE_ALL
-                       : level_ == "basic"    ? ORT_ENABLE_BASIC
-                       : level_ == "extended" ? ORT_ENABLE_EXTENDED
-                                              : ORT_ENABLE_ALL;
-    library_.check(api.SetSessionGraphOptimizationLevel(options.get(), level));
-    library_.check(api.DisablePerSessionThreads(options.get()));
-    // A session runs once, so an arena and a memory plan would only hold on to memory.
-    library_.check(api.DisableCpuMemArena(options.get()));
-    library_.check(api.DisableMemPattern(options.get()));
-    library_.check(api.AddSessionConfigEntry(options.get(), "session.use_env_allocators", "1"));
-    for (const auto& [key, value] : spec_.keys) {
-      if (key.find('.') != std::string::npos)
-        library_.check(api.AddSessionConfigEntry(options.get(), key.c_str(), value.c_str()));
-    }
-    if (cuda_) {
-      const auto provider = library_.make(api.ReleaseCUDAProviderOptions, api.CreateCUDAProviderOptions);
-      library_.check(api.SessionOptionsAppendExecutionProvider_CUDA_V2(options.get(), provider.get()));
-    }
-    return options;
-  }
-
-  Spec spec_;
-  std::string level_;
-  bool cuda_;
+  Options options_;
   const Library& library_;
 };
 
 }  // namespace
 
 std::unique_ptr<Executor> make_executor(const Spec& spec) {
-  spec.require_keys({"lib", "opt", "provider"}, true);
-  return std::make_unique<OrtExecutor>(spec);
+  return std::make_unique<OrtExecutor>(Options(spec), spec.get("lib"));
 }
 
 }  // namespace nodediff::ort

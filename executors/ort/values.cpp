@@ -1,6 +1,7 @@
 #include "executors/ort/values.h"
 
 #include <algorithm>
+#include <array>
 
 #include "engine/support/text.h"
 #include "importers/onnx/tensor_proto.h"
@@ -8,15 +9,24 @@
 namespace nodediff::ort {
 namespace {
 
-/// ONNX Runtime takes ONNX's numbers for types, but gives the 2-bit ones back under its own.
+/// The types that ONNX Runtime's header numbers otherwise than ONNX does.
+constexpr std::array<std::pair<DType, int>, 3> kOwnNumbers{
+    {{DType::UInt2, 24}, {DType::Int2, 25}, {DType::Float8E8M0, 26}}};
+
 DType type_from_ort(ONNXTensorElementDataType type) {
-  if (type == ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2) return DType::UInt2;
-  return type == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2 ? DType::Int2 : dtype_from_onnx(type);
+  const auto* own = std::ranges::find(kOwnNumbers, static_cast<int>(type), &std::pair<DType, int>::second);
+  return own != kOwnNumbers.end() ? own->first : dtype_from_onnx(type);
+}
+
+ONNXTensorElementDataType type_to_ort(const Library& library, DType dtype) {
+  const auto* own = std::ranges::find(kOwnNumbers, dtype, &std::pair<DType, int>::first);
+  const bool is_own = library.takes_own_numbers && own != kOwnNumbers.end();
+  return static_cast<ONNXTensorElementDataType>(is_own ? own->second : static_cast<int>(dtype));
 }
 
 Handle<OrtValue> tensor_to_ort(const Library& library, const Tensor& tensor, bool borrow) {
   const OrtApi& api = *library.api;
-  const auto type = static_cast<ONNXTensorElementDataType>(tensor.dtype());
+  const auto type = type_to_ort(library, tensor.dtype());
   const Shape& shape = tensor.shape();
   if (borrow && tensor.dtype() != DType::String && bits_of(tensor.dtype()) >= 8) {
     return library.make(api.ReleaseValue, [&](OrtValue** made) {

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
-#include <mutex>
 #include <unordered_map>
 
 #include "engine/platform/files.h"
 #include "engine/support/memory.h"
 #include "engine/support/text.h"
-#include "executors/process/child.h"
-#include "executors/process/protocol.h"
+#include "engine/trial/packer.h"
+#include "executors/process/connection.h"
+#include "executors/process/packing.h"
 #include "importers/onnx/import.h"
 #include "importers/onnx/slice.h"
 
@@ -19,8 +19,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Importing a large framework takes longer than a short timeout, which is meant for one window.
-constexpr double kLeastStartSeconds = 120;
+/// Every runtime reads it, and some have dropped or never had the older forms of operators.
+constexpr int kCommonOpset = 13;
 /// A model that holds its own weights is the easiest to load, but protobuf must copy them and stops at 2 GB.
 constexpr std::size_t kMostInlineWeights = std::size_t{256} << 20U;
 
@@ -44,13 +44,14 @@ class Folder {
   std::string path_;
 };
 
-std::string write_window(const Window& window, std::span<const Type> inputs, std::span<const Value> constants,
-                         const std::string& folder) {
+std::string write_model(std::span<const SlicePart> parts, const std::string& folder) {
   std::size_t weights = 0;
-  for (const Value& constant : constants) weights += constant.byte_size();
-  SliceOptions options;
+  for (const SlicePart& part : parts) {
+    for (const Value& constant : part.constants) weights += constant.byte_size();
+  }
+  SliceOptions options{.keep_opset_to = kCommonOpset};
   if (weights > kMostInlineWeights) options.detach_above = 4096;
-  const Slice slice = slice_model(window, inputs, constants, options);
+  const Slice slice = slice_model(parts, options);
   if (!slice.detached.empty()) {
     std::ofstream data(folder + "/" + options.data_file, std::ios::binary);
     for (const auto& [name, tensor, offset] : slice.detached) {
@@ -64,168 +65,159 @@ std::string write_window(const Window& window, std::span<const Type> inputs, std
   return path;
 }
 
-Outputs outputs_of(const RunReply& reply, const Window& window) {
+std::vector<Type> types_of(std::span<const Value> values) {
+  std::vector<Type> types;
+  std::ranges::transform(values, std::back_inserter(types), type_of);
+  return types;
+}
+
+/// One window's share of a reply.
+Outputs outputs_of(const RunReply& reply, const Window& window, const std::string& prefix = "") {
   const Graph& graph = *window.graph;
   Outputs outputs;
-  for (const ValueId output : window.outputs) {
-    const auto found = std::ranges::find(reply.outputs, graph.edges[output].name, &NamedValue::name);
-    require(found != reply.outputs.end(), "it lacks the output '{}'", graph.edges[output].name);
-    outputs.values.push_back(found->value);
-  }
+  for (const ValueId output : window.outputs)
+    outputs.values.push_back(
+        std::ranges::find(reply.outputs, prefix + graph.edges[output].name, &NamedValue::name)->value);
   if (reply.events.empty()) return outputs;
-  std::unordered_map<std::string_view, NodeId> nodes{{"", kAbsent}};
-  for (const NodeId node : window.nodes) nodes[graph.nodes[node].name] = node;
+  std::unordered_map<std::string, NodeId> nodes{{"", kAbsent}};
+  for (const NodeId node : window.nodes) nodes[prefix + graph.nodes[node].name] = node;
   for (const NamedEvent& event : reply.events) {
     if (nodes.contains(event.node)) outputs.events.push_back({event.kind, nodes[event.node], event.text});
   }
   return outputs;
 }
 
-/// The command, started again whenever it is gone. It holds one model at a time.
-class Connection {
+/// One or more windows as a file for the command.
+class Model {
  public:
-  Connection(std::string command, double timeout) : command_(std::move(command)), timeout_(timeout), traits_(start()) {}
-
-  const ExecutorTraits& traits() const { return traits_; }
-
-  std::string new_path(std::string_view role) {
-    const std::scoped_lock lock(mutex_);
-    return text("{}/{}-{}", workspace_.folder(), role, ++paths_);
-  }
-
-  /// `key` tells one plan from another, since two may load the same file.
-  Result<Loaded> load(const LoadRequest& request, const std::string& key) {
-    const std::scoped_lock lock(mutex_);
-    if (!child_ || child_->has_ended()) start();
-    if (loaded_ == key) return Loaded{};
-    loaded_.clear();
-    Result<Loaded> reply = ask<Loaded>(encode(request), decode_load_reply);
-    if (reply) loaded_ = key;
-    return reply;
-  }
-
-  Result<Outputs> run(const LoadRequest& model, const std::string& key, const RunRequest& request,
-                      const Window& window) {
-    const std::scoped_lock lock(mutex_);
-    if (const Result<Loaded> loaded = load(model, key); !loaded) return loaded.failure();
-    std::string line;
-    try {
-      line = encode(request);
-    } catch (const OutOfMemory&) {
-      throw;
-    } catch (const Error& error) {
-      // A full disk is no fault of the candidate.
-      return Failure{Failure::Kind::Unsupported, error.what()};
+  Model(Connection& connection, std::span<const SlicePart> parts)
+      : connection_(connection), folder_(connection.new_path("window")), key_(folder_.path()) {
+    const Window& first = *parts.front().window;
+    const std::string file = first.untouched ? file_of(*first.graph) : "";
+    load_.model = file.empty() ? write_model(parts, folder_.path()) : fs::absolute(file).string();
+    load_.deployed = first.as_deployed;
+    for (const SlicePart& part : parts) {
+      const Window& window = *part.window;
+      const std::vector<Edge>& edges = window.graph->edges;
+      load_.nodes += std::ssize(window.nodes);
+      for (std::size_t i = 0; i < part.inputs.size(); ++i)
+        load_.inputs.push_back({part.prefix + edges[window.inputs[i]].name, part.inputs[i]});
+      // The model's first outputs, in its order. A slice lists none twice.
+      for (std::size_t i = 0; i < window.outputs.size(); ++i) {
+        const Edge& edge = edges[window.outputs[i]];
+        if (file.empty() && std::ranges::count(load_.outputs, part.prefix + edge.name, &NamedType::name) > 0) continue;
+        const bool known = !window.output_types.empty() && window.output_types[i].dtype != DType::Undefined;
+        Type type = known ? window.output_types[i] : edge.type;
+        if (!known || window.as_deployed) type.dimensions = of_any_size(type.dimensions);
+        load_.outputs.push_back({part.prefix + edge.name, std::move(type)});
+      }
     }
-    return ask<Outputs>(line, [&](std::string_view answer) -> Result<Outputs> {
-      const Result<RunReply> reply = decode_run_reply(answer, request.folder);
-      if (!reply) return reply.failure();
-      return outputs_of(*reply, window);
-    });
+  }
+
+  Result<Loaded> load() { return connection_.load(load_, key_); }
+
+  Result<RunReply> run(std::span<const Value> inputs) {
+    const Folder folder(connection_.new_path("run"));
+    RunRequest request{.folder = folder.path()};
+    for (const NamedType& output : load_.outputs) request.outputs.push_back(output.name);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      request.inputs.push_back({load_.inputs[i].name, inputs[i]});
+      if (!connection_.greeting().reshapes && resize(load_.inputs[i].type, inputs[i])) key_ = folder.path();
+    }
+    return connection_.run(load_, key_, request);
   }
 
  private:
-  ExecutorTraits start() {
-    loaded_.clear();
-    child_.emplace(workspace_, command_);
-    const Result<std::string> line = child_->exchange("", std::max(timeout_, kLeastStartSeconds));
-    const auto refuse = [&](std::string_view why) {
-      child_.reset();
-      unsupported("'{}' did not start as an executor: {}", command_, why);
-    };
-    if (!line) refuse(line.failure().message);
-    std::optional<Result<ExecutorTraits>> greeting;
-    try {
-      greeting = decode_greeting(*line);
-    } catch (const Error& error) {
-      refuse(text("its greeting is malformed: {}", error.what()));
-    }
-    if (*greeting) return **greeting;
-    child_.reset();
-    if (greeting->failure().kind == Failure::Kind::Error) throw Error(greeting->failure().message);
-    throw Unsupported(greeting->failure().message);
+  using Dimensions = std::optional<std::vector<Dimension>>;
+
+  static Dimensions of_any_size(const Dimensions& dimensions) {
+    return dimensions ? Dimensions(std::in_place, dimensions->size()) : std::nullopt;
   }
 
-  template <class T, class Decode>
-  Result<T> ask(const std::string& line, const Decode& decode) {
-    const Result<std::string> answer = child_->exchange(line, timeout_);
-    if (!answer) return answer.failure();
-    try {
-      return decode(*answer);
-    } catch (const OutOfMemory&) {
-      throw;
-    } catch (const Error& error) {
-      // Its next line may be the rest of this reply.
-      child_.reset();
-      return Failure{Failure::Kind::Error, text("the process sent a malformed reply: {}", error.what())};
-    }
+  /// Gives the type the value's sizes. False if it had them.
+  static bool resize(Type& type, const Value& value) {
+    if (!value.is_tensor() || !type.dimensions ||
+        std::ranges::equal(*type.dimensions, value.tensor().shape(), {}, &Dimension::size))
+      return false;
+    type.dimensions->resize(value.tensor().rank());
+    for (std::size_t i = 0; i < type.dimensions->size(); ++i) (*type.dimensions)[i].size = value.tensor().shape()[i];
+    return true;
   }
 
-  std::string command_;
-  double timeout_;
-  std::recursive_mutex mutex_;
-  std::size_t paths_ = 0;
-  std::string loaded_;
-  Workspace workspace_;
-  std::optional<Child> child_;
-  ExecutorTraits traits_;
+  Connection& connection_;
+  Folder folder_;
+  std::string key_;
+  LoadRequest load_;
 };
 
-class ProcessPlan final : public Plan {
- public:
-  ProcessPlan(Connection& connection, const Window& window, std::span<const Type> inputs,
-              std::span<const Value> constants)
-      : connection_(connection), window_(window), folder_(connection.new_path("window")) {
-    const Graph& graph = *window.graph;
-    const std::string file = window.untouched ? file_of(graph) : "";
-    load_.model = file.empty() ? write_window(window, inputs, constants, folder_.path()) : fs::absolute(file).string();
-    for (std::size_t i = 0; i < inputs.size(); ++i)
-      load_.inputs.push_back({graph.edges[window.inputs[i]].name, inputs[i]});
-    // The model's first outputs, in its order. A slice lists none twice.
-    for (const ValueId output : window.outputs) {
-      const std::string& name = graph.edges[output].name;
-      if (!file.empty() || std::ranges::count(outputs_, name) == 0) outputs_.push_back(name);
-    }
-  }
-
-  Result<Loaded> load() { return connection_.load(load_, folder_.path()); }
+struct ProcessPlan final : Plan {
+  ProcessPlan(Connection& connection, const SlicePart& part) : window(*part.window), model(connection, {&part, 1}) {}
 
   Result<Outputs> run(std::span<const Value> inputs) override {
-    const Folder folder(connection_.new_path("run"));
-    RunRequest request{.folder = folder.path(), .outputs = outputs_};
-    for (std::size_t i = 0; i < inputs.size(); ++i) request.inputs.push_back({load_.inputs[i].name, inputs[i]});
-    return connection_.run(load_, folder_.path(), request, window_);
+    const Result<RunReply> reply = model.run(inputs);
+    if (!reply) return reply.failure();
+    return outputs_of(*reply, window);
   }
 
- private:
-  Connection& connection_;
-  const Window& window_;
-  Folder folder_;
-  LoadRequest load_;
-  std::vector<std::string> outputs_;
+  const Window& window;
+  Model model;
 };
 
-class ProcessExecutor final : public Executor {
+class ProcessExecutor final : public Executor, public Packer {
  public:
-  ProcessExecutor(const std::string& command, double timeout) : connection_(command, timeout) {}
+  explicit ProcessExecutor(Launch launch)
+      : connection_(std::move(launch)),
+        packing_(traits().packing, [this](std::span<const Evidence* const> windows) { return run_pack(windows); }) {}
 
-  ExecutorTraits traits() const override { return connection_.traits(); }
+  ExecutorTraits traits() const override { return connection_.greeting().traits; }
 
   Result<std::unique_ptr<Plan>> prepare(const Window& window, std::span<const Type> inputs,
                                         std::span<const Value> constants) override {
-    auto plan = std::make_unique<ProcessPlan>(connection_, window, inputs, constants);
-    if (const Result<Loaded> loaded = plan->load(); !loaded) return loaded.failure();
+    auto plan = std::make_unique<ProcessPlan>(connection_, SlicePart{&window, inputs, constants});
+    if (const Result<Loaded> loaded = plan->model.load(); !loaded) return loaded.failure();
     return std::unique_ptr<Plan>(std::move(plan));
   }
 
+  std::vector<std::optional<Outputs>> run_together(std::span<const Evidence* const> windows, int& loads) override {
+    return packing_.run(windows, loads);
+  }
+
  private:
+  Result<std::vector<std::optional<Outputs>>> run_pack(std::span<const Evidence* const> windows) try {
+    std::vector<std::vector<Type>> types(windows.size());
+    std::vector<SlicePart> parts;
+    Values inputs;
+    for (std::size_t i = 0; i < windows.size(); ++i) {
+      types[i] = types_of(windows[i]->inputs);
+      parts.push_back({&windows[i]->window, types[i], windows[i]->constants, text("w{}_", i)});
+      inputs.insert(inputs.end(), windows[i]->inputs.begin(), windows[i]->inputs.end());
+    }
+    const Result<RunReply> reply = Model(connection_, parts).run(inputs);
+    if (!reply) return reply.failure();
+    std::vector<std::optional<Outputs>> answers;
+    for (const SlicePart& part : parts) {
+      // Only a run alone tells whose doing an event is that names no node.
+      const auto is_in_doubt = [&](const NamedEvent& event) {
+        return event.node.empty() && event.kind != Event::Kind::Kernel &&
+               (event.kind != Event::Kind::Overwritten || event.text.starts_with(part.prefix));
+      };
+      Outputs outputs = outputs_of(*reply, *part.window, part.prefix);
+      std::erase_if(outputs.events,
+                    [](const Event& event) { return event.node == kAbsent && event.kind != Event::Kind::Kernel; });
+      answers.emplace_back(std::move(outputs));
+      if (std::ranges::any_of(reply->events, is_in_doubt)) answers.back().reset();
+    }
+    return answers;
+  } catch (const Unsupported& error) {
+    return Failure{Failure::Kind::Unsupported, error.what()};
+  }
+
   Connection connection_;
+  Packing packing_;
 };
 
 }  // namespace
 
-std::unique_ptr<Executor> make_executor(const std::string& command, double timeout) {
-  return std::make_unique<ProcessExecutor>(command, timeout);
-}
+std::unique_ptr<Executor> make_executor(Launch launch) { return std::make_unique<ProcessExecutor>(std::move(launch)); }
 
 }  // namespace nodediff::process

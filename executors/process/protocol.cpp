@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "engine/diagnose/allowances.h"
 #include "engine/support/json.h"
 #include "engine/support/text.h"
 #include "executors/process/tensor_file.h"
@@ -10,15 +11,9 @@
 namespace nodediff::process {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, bool Arithmetic::*>, 5> kArithmetic{{
-    {"tf32", &Arithmetic::tf32},
-    {"f16", &Arithmetic::f16},
-    {"bf16", &Arithmetic::bf16},
-    {"f16-accumulate", &Arithmetic::f16_accumulate},
-    {"truncating", &Arithmetic::truncating},
-}};
 /// In the order of Event::Kind.
-constexpr std::array<std::string_view, 3> kEventKinds{"kernel", "unwritten", "out-of-bounds"};
+constexpr std::array<std::string_view, 4> kEventKinds{"kernel", "unwritten", "out-of-bounds", "overwritten"};
+constexpr std::int64_t kWidestPack = 4096;
 
 /// Messages have no spaces and sorted keys, so that a shell script can match them.
 JsonWriter new_message() {
@@ -65,6 +60,9 @@ Type type_at(const JsonValue& json) {
   if (json["shape"]) {
     type.dimensions.emplace();
     for (const std::int64_t extent : shape_at(json)) type.dimensions->push_back({extent, {}});
+    const std::vector<std::string> symbols = json["symbols"].strings();
+    for (std::size_t i = 0; i < std::min(symbols.size(), type.dimensions->size()); ++i)
+      (*type.dimensions)[i].symbol = symbols[i];
   }
   return type;
 }
@@ -84,6 +82,18 @@ void close_value(JsonWriter& json, const Type& type, const std::optional<std::st
     json.key("shape").array();
     for (const Dimension& dimension : *type.dimensions) json.integer(dimension.size);
     json.end();
+    std::vector<std::string> symbols;
+    for (const Dimension& dimension : *type.dimensions) symbols.push_back(dimension.symbol);
+    if (std::ranges::count(symbols, "") < std::ssize(symbols)) json.key("symbols").strings(symbols);
+  }
+  json.end();
+}
+
+void write_types(JsonWriter& json, const std::vector<NamedType>& types) {
+  json.array();
+  for (const auto& [name, type] : types) {
+    open_value(json, type);
+    close_value(json, type, name);
   }
   json.end();
 }
@@ -141,27 +151,30 @@ std::optional<Failure> failure_at(const JsonValue& reply) {
 
 }  // namespace
 
-std::string encode(const ExecutorTraits& greeting) {
+std::string encode(const Greeting& greeting) {
+  const ExecutorTraits& traits = greeting.traits;
   JsonWriter json = new_message();
   json.key("arithmetic").array();
-  for (const auto& [name, flag] : kArithmetic) {
-    if (greeting.arithmetic.*flag) json.string(name);
+  for (const Allowance& allowance : kAllowances) {
+    if (traits.arithmetic.*allowance.flag) json.string(allowance.name);
   }
-  json.end().key("fuses").boolean(greeting.fuses);
+  json.end().key("fuses").boolean(traits.fuses);
+  json.key("packing").integer(traits.packing);
   json.key("protocol").integer(kProtocol);
+  json.key("reshapes").boolean(greeting.reshapes);
   json.key("status").string("ok");
-  json.key("version").string(greeting.version);
+  json.key("strict").boolean(traits.strict);
+  json.key("version").string(traits.version);
   return json.end().finish();
 }
 
 std::string encode(const LoadRequest& request) {
   JsonWriter json = new_message();
-  json.key("inputs").array();
-  for (const auto& [name, type] : request.inputs) {
-    open_value(json, type);
-    close_value(json, type, name);
-  }
-  json.end().key("model").string(request.model);
+  json.key("deployed").boolean(request.deployed);
+  write_types(json.key("inputs"), request.inputs);
+  json.key("model").string(request.model);
+  json.key("nodes").integer(request.nodes);
+  write_types(json.key("outputs"), request.outputs);
   json.key("request").string("load");
   return json.end().finish();
 }
@@ -206,13 +219,13 @@ Request decode_request(std::string_view line) {
     return RunRequest{folder, values_at(message.at("inputs"), folder), message.at("outputs").strings()};
   }
   if (request != "load") unsupported("the request '{}' is unknown", request);
-  LoadRequest load{.model = message.at("model").string()};
+  LoadRequest load{.model = message.at("model").string(), .deployed = message["deployed"].boolean()};
   for (const JsonValue& input : message.at("inputs").items())
     load.inputs.push_back({input.at("name").string(), type_at(input)});
   return load;
 }
 
-Result<ExecutorTraits> decode_greeting(std::string_view line) {
+Result<Greeting> decode_greeting(std::string_view line) {
   const JsonValue message = parse(line);
   if (auto failure = message["status"] ? failure_at(message) : std::nullopt) return *failure;
   if (const std::int64_t protocol = message.at("protocol").integer(); protocol != kProtocol) {
@@ -222,12 +235,14 @@ Result<ExecutorTraits> decode_greeting(std::string_view line) {
   ExecutorTraits traits;
   traits.version = message["version"].string();
   if (message["fuses"]) traits.fuses = message["fuses"].boolean();
+  traits.strict = message["strict"].boolean();
+  traits.packing = static_cast<int>(std::clamp<std::int64_t>(message["packing"].integer(), 1, kWidestPack));
   for (const std::string& name : message["arithmetic"].strings()) {
-    const auto* found = std::ranges::find_if(kArithmetic, [&](const auto& entry) { return entry.first == name; });
-    require(found != kArithmetic.end(), "'{}' is not a kind of arithmetic", name);
-    traits.arithmetic.*found->second = true;
+    const Allowance* allowance = find_allowance(name);
+    require(allowance != nullptr, "'{}' is not a kind of arithmetic", name);
+    traits.arithmetic.*allowance->flag = true;
   }
-  return traits;
+  return Greeting{traits, message["reshapes"].boolean()};
 }
 
 Result<Loaded> decode_load_reply(std::string_view line) {
@@ -244,7 +259,7 @@ Result<RunReply> decode_run_reply(std::string_view line, const std::string& fold
     const auto* found = std::ranges::find(kEventKinds, kind);
     require(found != kEventKinds.end(), "'{}' is not a kind of event", kind);
     reply.events.push_back(
-        {static_cast<Event::Kind>(found - kEventKinds.begin()), event.at("node").string(), event.at("text").string()});
+        {static_cast<Event::Kind>(found - kEventKinds.begin()), event["node"].string(), event.at("text").string()});
   }
   return reply;
 }

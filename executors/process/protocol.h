@@ -32,9 +32,18 @@ struct NamedEvent {
   std::string text;
 };
 
+struct Greeting {
+  ExecutorTraits traits;
+  /// A loaded model may be run on other shapes than it was loaded for.
+  bool reshapes = false;
+};
+
 struct LoadRequest {
   std::string model;
   std::vector<NamedType> inputs;
+  std::vector<NamedType> outputs;
+  std::int64_t nodes = 0;
+  bool deployed = false;
 };
 
 struct RunRequest {
@@ -53,7 +62,7 @@ using Request = std::variant<LoadRequest, RunRequest>;
 /// The reply to a LoadRequest that succeeded.
 struct Loaded {};
 
-std::string encode(const ExecutorTraits& greeting);
+std::string encode(const Greeting& greeting);
 std::string encode(const LoadRequest& request);
 std::string encode(Loaded reply);
 std::string encode(const Failure& reply);
@@ -62,7 +71,7 @@ std::string encode(const RunRequest& request);
 std::string encode(const RunReply& reply, const std::string& folder);
 
 Request decode_request(std::string_view line);
-Result<ExecutorTraits> decode_greeting(std::string_view line);
+Result<Greeting> decode_greeting(std::string_view line);
 Result<Loaded> decode_load_reply(std::string_view line);
 Result<RunReply> decode_run_reply(std::string_view line, const std::string& folder);
 

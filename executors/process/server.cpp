@@ -4,7 +4,8 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "engine/support/memory.h"
+#include "engine/judge/compare.h"
+#include "engine/support/errors.h"
 #include "engine/support/text.h"
 #include "executors/process/protocol.h"
 #include "importers/onnx/import.h"
@@ -24,6 +25,7 @@ class Session {
  public:
   Session(Executor& executor, const LoadRequest& request)
       : executor_(executor), graph_(import_model(request.model)), window_(whole_window(*graph_)) {
+    window_.as_deployed = request.deployed;
     for (const ValueId input : window_.inputs) types_.push_back(named(request.inputs, graph_->edges[input].name).type);
     for (const ValueId constant : window_.constants) constants_.push_back(graph_->edges[constant].constant);
   }
@@ -36,12 +38,14 @@ class Session {
     return Loaded{};
   }
 
-  std::string run(const RunRequest& request) {
+  /// `unchanged` is the same request, with copies of its own.
+  std::string run(const RunRequest& request, const RunRequest& unchanged) {
     if (const Result<Loaded> loaded = prepare(); !loaded) return encode(loaded.failure());
     Values inputs;
     for (const ValueId input : window_.inputs) inputs.push_back(named(request.inputs, graph_->edges[input].name).value);
+    const Result<Outputs> outputs = plan_->run(inputs);
     // The plan goes before the reply does, so that a crash in freeing it counts against this window and not the next.
-    const Result<Outputs> outputs = std::exchange(plan_, nullptr)->run(inputs);
+    if (!window_.as_deployed) plan_.reset();
     if (!outputs) return encode(outputs.failure());
 
     RunReply reply;
@@ -51,6 +55,10 @@ class Session {
     }
     for (const Event& event : outputs->events)
       reply.events.push_back({event.kind, event.node == kAbsent ? "" : graph_->nodes[event.node].name, event.text});
+    for (std::size_t i = 0; i < request.inputs.size(); ++i) {
+      if (!identical(request.inputs[i].value, unchanged.inputs[i].value))
+        reply.events.push_back({Event::Kind::Overwritten, "", request.inputs[i].name});
+    }
     try {
       return encode(reply, request.folder);
     } catch (const Error& error) {
@@ -71,7 +79,7 @@ class Session {
 std::string reply_from(const std::function<std::string()>& work) {
   try {
     return work();
-  } catch (const OutOfMemory& error) {
+  } catch (const MachineTrouble& error) {
     return encode(Failure{Failure::Kind::Unsupported, error.what()});
   } catch (const Unsupported& error) {
     return encode(Failure{Failure::Kind::Unsupported, error.what()});
@@ -94,18 +102,24 @@ void answer_requests(const std::function<std::unique_ptr<Executor>()>& make) {
   require(requests && replies, "cannot open the pipes that {} and {} name", kRequestsVariable, kRepliesVariable);
 
   std::unique_ptr<Executor> executor;
-  replies << reply_from([&] { return encode((executor = make())->traits()); }) << std::flush;
+  replies << reply_from([&] {
+    ExecutorTraits traits = (executor = make())->traits();
+    // Packing renames the nodes, by whose names faults are planted.
+    traits.packing = 1;
+    return encode(Greeting{traits, true});
+  }) << std::flush;
   std::optional<Session> session;
-  const auto answer = [&](const Request& request) {
+  const auto answer = [&](const std::string& line) {
+    const Request request = decode_request(line);
     if (const auto* load = std::get_if<LoadRequest>(&request)) {
       const Result<Loaded> loaded = session.emplace(*executor, *load).prepare();
       return loaded ? encode(*loaded) : encode(loaded.failure());
     }
     require(session.has_value(), "no model is loaded");
-    return session->run(std::get<RunRequest>(request));
+    return session->run(std::get<RunRequest>(request), std::get<RunRequest>(decode_request(line)));
   };
   for (std::string line; executor && std::getline(requests, line);) {
-    replies << reply_from([&] { return answer(decode_request(line)); }) << std::flush;
+    replies << reply_from([&] { return answer(line); }) << std::flush;
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "engine/support/text.h"
 #include "importers/onnx/functions.h"
+#include "importers/onnx/lowest_version.h"
 #include "importers/onnx/proto_walk.h"
 #include "importers/onnx/tensor_proto.h"
 
@@ -92,37 +93,63 @@ void make_self_contained(onnx::ModelProto& model, const onnx_io::ModelFile& file
   }
 }
 
-}  // namespace
+void rename(onnx::GraphProto& graph, const std::string& prefix) {
+  const auto put = [&](std::string* name) {
+    if (!name->empty()) name->insert(0, prefix);
+  };
+  for (auto* values : {graph.mutable_input(), graph.mutable_output(), graph.mutable_value_info()}) {
+    for (onnx::ValueInfoProto& value : *values) put(value.mutable_name());
+  }
+  for (auto& tensor : *graph.mutable_initializer()) put(tensor.mutable_name());
+  for (auto& tensor : *graph.mutable_sparse_initializer()) put(tensor.mutable_values()->mutable_name());
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    put(node.mutable_name());
+    for (std::string& name : *node.mutable_input()) put(&name);
+    for (std::string& name : *node.mutable_output()) put(&name);
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) rename(*attribute.mutable_g(), prefix);
+    }
+  }
+}
 
-Slice slice_model(const Window& window, std::span<const Type> inputs, std::span<const Value> constants,
-                  const SliceOptions& options) {
+bool has_symbol(const Type& type) {
+  return type.dimensions && std::ranges::any_of(*type.dimensions, [](const Dimension& d) { return !d.symbol.empty(); });
+}
+
+Type output_type(const SlicePart& part, std::size_t position, const SliceOptions& options) {
+  const Window& window = *part.window;
+  const Type& stated = window.graph->edges[window.outputs[position]].type;
+  Type type = window.output_types.empty() ? Type{} : window.output_types[position];
+  if (type.dtype == DType::Undefined) type = {.kind = stated.kind, .dtype = stated.dtype};
+  if (!options.declare_shapes || type.kind == Type::Kind::Sequence) {
+    type.dimensions.reset();
+  } else if (!type.dimensions && stated.dimensions) {
+    type.dimensions.emplace(stated.dimensions->size());
+  } else if (type.dimensions && (window.as_deployed || std::ranges::any_of(part.inputs, has_symbol))) {
+    // Other runs may give other sizes.
+    std::ranges::fill(*type.dimensions, Dimension{});
+  }
+  return type;
+}
+
+/// The last of its outputs are the copies of shared ones.
+onnx::GraphProto graph_of(const SlicePart& part, const SliceOptions& options, Slice& slice) {
+  const Window& window = *part.window;
   const Graph& graph = *window.graph;
   const onnx_io::OnnxOrigin& origin = onnx_io::origin_of(graph);
-  const onnx::ModelProto& original = *origin.file->proto;
-  Slice slice;
-  onnx::ModelProto model;
-  // Before IR version 4, every initializer had to be an input too.
-  model.set_ir_version(std::max<std::int64_t>(original.ir_version(), 4));
-  model.set_producer_name("nodediff");
-  for (const auto& [domain, version] : origin.opsets) {
-    onnx::OperatorSetIdProto& opset = *model.add_opset_import();
-    opset.set_domain(domain);
-    opset.set_version(version);
-  }
-  onnx::GraphProto& body = *model.mutable_graph();
-  body.set_name("window");
-
+  onnx::GraphProto body;
   for (const NodeId node : window.nodes) *body.add_node() = *origin.nodes[node];
-  make_self_contained(model, *origin.file);
-  for (std::size_t i = 0; i < inputs.size(); ++i) declare(*body.add_input(), graph, window.inputs[i], inputs[i]);
-  for (std::size_t i = 0; i < constants.size(); ++i) {
+  for (std::size_t i = 0; i < part.inputs.size(); ++i)
+    declare(*body.add_input(), graph, window.inputs[i], part.inputs[i]);
+  for (std::size_t i = 0; i < part.constants.size(); ++i) {
     const ValueId id = window.constants[i];
     if (graph.edges[id].synthetic) continue;
-    const Tensor& tensor = constants[i].tensor();
+    const Tensor& tensor = part.constants[i].tensor();
     onnx::TensorProto& initializer = *body.add_initializer();
     initializer.set_name(graph.edges[id].name);
     if (tensor.byte_size() > options.detach_above && bits_of(tensor.dtype()) >= 8 && tensor.dtype() != DType::String) {
       detach(tensor, initializer, options, slice);
+      slice.detached.back().name.insert(0, part.prefix);
     } else {
       onnx_io::tensor_to_proto(tensor, initializer);
     }
@@ -132,10 +159,8 @@ Slice slice_model(const Window& window, std::span<const Type> inputs, std::span<
   std::unordered_map<ValueId, int> positions;
   for (std::size_t i = 0; i < window.outputs.size(); ++i) {
     const ValueId id = window.outputs[i];
-    if (!positions.emplace(id, body.output_size()).second) continue;
-    Type type = window.output_types.empty() ? Type{} : window.output_types[i];
-    if (type.dtype == DType::Undefined) type = {.kind = graph.edges[id].type.kind, .dtype = graph.edges[id].type.dtype};
-    declare(*body.add_output(), graph, id, type);
+    if (positions.emplace(id, body.output_size()).second)
+      declare(*body.add_output(), graph, id, output_type(part, i, options));
   }
   for (const ValueId id : window.shared_outputs) {
     const std::string name = graph.edges[id].name + ".nodediff_copy";
@@ -148,8 +173,56 @@ Slice slice_model(const Window& window, std::span<const Type> inputs, std::span<
     copy.set_name(name);
     *body.add_output() = std::move(copy);
   }
+  if (!part.prefix.empty()) rename(body, part.prefix);
+  return body;
+}
+
+template <class List>
+void append(List& to, List& from) {
+  for (auto& item : from) *to.Add() = std::move(item);
+}
+
+}  // namespace
+
+bool are_from_one_file(const Window& a, const Window& b) {
+  const onnx_io::OnnxOrigin& first = onnx_io::origin_of(*a.graph);
+  const onnx_io::OnnxOrigin& second = onnx_io::origin_of(*b.graph);
+  return first.file == second.file && first.opsets == second.opsets;
+}
+
+Slice slice_model(std::span<const SlicePart> parts, const SliceOptions& options) {
+  const onnx_io::OnnxOrigin& origin = onnx_io::origin_of(*parts.front().window->graph);
+  Slice slice;
+  onnx::ModelProto model;
+  model.set_ir_version(origin.file->proto->ir_version());
+  model.set_producer_name("nodediff");
+  for (const auto& [domain, version] : origin.opsets) {
+    onnx::OperatorSetIdProto& opset = *model.add_opset_import();
+    opset.set_domain(domain);
+    opset.set_version(version);
+  }
+  onnx::GraphProto& body = *model.mutable_graph();
+  body.set_name("window");
+  onnx::GraphProto copies;
+  for (const SlicePart& part : parts) {
+    onnx::GraphProto own = graph_of(part, options, slice);
+    append(*body.mutable_node(), *own.mutable_node());
+    append(*body.mutable_input(), *own.mutable_input());
+    append(*body.mutable_initializer(), *own.mutable_initializer());
+    const auto wanted = own.output_size() - std::ssize(part.window->shared_outputs);
+    for (int i = 0; i < own.output_size(); ++i) *(i < wanted ? body : copies).add_output() = own.output(i);
+  }
+  append(*body.mutable_output(), *copies.mutable_output());
+  make_self_contained(model, *origin.file);
+  onnx_io::lower_versions(model, options.keep_opset_to);
   if (!model.SerializeToString(&slice.model)) unsupported("the window is too large for one ONNX file");
   return slice;
+}
+
+Slice slice_model(const Window& window, std::span<const Type> inputs, std::span<const Value> constants,
+                  const SliceOptions& options) {
+  const SlicePart part{&window, inputs, constants};
+  return slice_model({&part, 1}, options);
 }
 
 }  // namespace nodediff

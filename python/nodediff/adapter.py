@@ -7,17 +7,29 @@ def load(model):
 serve(load, version=my_runtime.__version__)
 """
 
+import errno
 import json
-import os
-import sys
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from nodediff.tensor_files import read_value, write_value
+import numpy as np
+from numpy.typing import NDArray
+
+from nodediff.pipes import open_pipes, say
+from nodediff.tensor_files import is_unchanged, read_value, write_value
 
 PROTOCOL = 1
+
+
+class Output(NamedTuple):
+    """What the model says of an output."""
+
+    # As the protocol names it, which for the usual types is as numpy does. Empty if it is unknown.
+    dtype: str
+    # With -1 for a size that may vary. None if the rank is unknown, or if it is no tensor.
+    shape: tuple[int, ...] | None
 
 
 @dataclass(frozen=True)
@@ -25,8 +37,16 @@ class Model:
     """One node, a stretch of nodes or the whole graph, as an ONNX file."""
 
     path: str
-    # Of each tensor that will be fed. The user's own file may leave dimensions open.
+    # Of each tensor that will be fed, as the file may leave dimensions open. An adapter that reads them is asked to
+    # load the model again when they change.
     shapes: Mapping[str, tuple[int, ...]]
+    # The element type of each input.
+    dtypes: Mapping[str, str] = field(default_factory=dict)
+    # Those to return, in the file's order. The file may have further ones after them.
+    outputs: Mapping[str, Output] = field(default_factory=dict)
+    nodes: int = 0
+    # It will be run several times, and should be loaded as it would be in use.
+    deployed: bool = False
 
 
 # Takes the inputs by name. Gives the outputs by name, or in the model's order.
@@ -34,59 +54,122 @@ Run = Callable[[dict[str, Any]], Mapping[str, Any] | Sequence[Any]]
 
 
 def serve(
-    load: Callable[[Model], Run], *, version: str = "", arithmetic: Sequence[str] = (), fuses: bool = True
+    load: Callable[[Model], Run],
+    *,
+    version: str = "",
+    arithmetic: Sequence[str] = (),
+    fuses: bool = True,
+    strict: bool = False,
+    packing: int = 1,
 ) -> None:
     """Answer nodediff until it has finished.
 
     An exception from `load`, or NotImplementedError from a run, leaves the nodes unchecked. Any other exception from a
     run is a finding. `arithmetic` declares what is narrower than the model says, as `--allow` does. With `fuses` false,
-    nodes are taken to behave together as they do alone, which saves runs.
+    nodes are taken to behave together as they do alone, which saves runs. `strict` rules out algorithms such as
+    Winograd's. Where a load is slow, `packing` asks for up to that many independent windows in one model.
     """
-    try:
-        requests, replies = Path(os.environ["NODEDIFF_REQUESTS"]), Path(os.environ["NODEDIFF_REPLIES"])
-    except KeyError:
-        sys.exit("this is an adapter for nodediff to start: nodediff check MODEL -c 'process:cmd=COMMAND'")
     session = _Session(load)
-    with requests.open(encoding="utf-8") as reader, replies.open("w", encoding="utf-8") as writer:
-        greeting = {"protocol": PROTOCOL, "version": str(version), "arithmetic": list(arithmetic), "fuses": fuses}
-        print(json.dumps(greeting), file=writer, flush=True)
-        for line in reader:
-            print(json.dumps(session.answer(json.loads(line))), file=writer, flush=True)
+    with open_pipes() as (requests, replies):
+        traits = {"arithmetic": list(arithmetic), "fuses": fuses, "strict": strict, "packing": packing}
+        say(replies, {"protocol": PROTOCOL, "version": str(version), "reshapes": True, **traits})
+        for line in requests:
+            say(replies, session.answer(json.loads(line)))
+
+
+def as_int32(array: NDArray[Any]) -> NDArray[np.int32]:
+    """For a runtime that takes no other integers. Values that do not fit leave the nodes unchecked."""
+    narrow = array.astype(np.int32)
+    if not np.array_equal(narrow, array):
+        raise NotImplementedError(f"the runtime takes {array.dtype} as int32, which cannot hold these values")
+    return narrow
+
+
+class _Shapes(Mapping[str, tuple[int, ...]]):
+    """Knows whether an adapter looked at it."""
+
+    def __init__(self, inputs: Sequence[Mapping[str, Any]]) -> None:
+        self.by_name = {value["name"]: tuple(value["shape"]) for value in inputs if "shape" in value}
+        self.was_read = False
+
+    def __getitem__(self, name: str) -> tuple[int, ...]:
+        self.was_read = True
+        return self.by_name[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.by_name)
+
+    def __len__(self) -> int:
+        return len(self.by_name)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
 
 
 class _Session:
     def __init__(self, load: Callable[[Model], Run]) -> None:
         self._load = load
         self._run: Run | None = None
+        self._request: Mapping[str, Any] = {}
+        self._shapes = _Shapes(())
 
     def answer(self, request: Mapping[str, Any]) -> dict[str, Any]:
         try:
             if request["request"] == "load":
-                self._run = None
-                shapes = {value["name"]: tuple(value["shape"]) for value in request["inputs"] if "shape" in value}
-                self._run = self._load(Model(request["model"], shapes))
+                self._request = request
+                self._prepare(request["inputs"])
                 return {"status": "ok"}
             if request["request"] == "run":
-                return {"status": "ok", "outputs": self._feed(request)}
+                return {"status": "ok", **self._feed(request)}
             raise NotImplementedError(f"the request '{request['request']}' is unknown")
         except NotImplementedError as error:
             return {"status": "unsupported", "message": _printable(str(error) or "not implemented")}
         except Exception as error:
-            return {"status": "error", "message": _printable(f"{type(error).__name__}: {error}")}
+            status = "unsupported" if _is_the_machines(error) else "error"
+            return {"status": status, "message": _printable(f"{type(error).__name__}: {error}")}
 
-    def _feed(self, request: Mapping[str, Any]) -> list[dict[str, Any]]:
+    def _prepare(self, inputs: Sequence[Mapping[str, Any]]) -> None:
+        request, self._run, self._shapes = self._request, None, _Shapes(inputs)
+        dtypes = {value["name"]: value.get("dtype", "") for value in inputs}
+        self._outputs = {
+            value["name"]: Output(value.get("dtype", ""), tuple(value["shape"]) if "shape" in value else None)
+            for value in request.get("outputs", ())
+        }
+        nodes, deployed = request.get("nodes", 0), request.get("deployed", False)
+        self._run = self._load(Model(request["model"], self._shapes, dtypes, self._outputs, nodes, deployed))
+
+    def _feed(self, request: Mapping[str, Any]) -> dict[str, Any]:
+        folder, names, fed = Path(request["folder"]), request["outputs"], request["inputs"]
+        if self._shapes.was_read and self._shapes.by_name != _Shapes(fed).by_name:
+            try:
+                self._prepare(fed)
+            except Exception as error:
+                raise NotImplementedError(f"it does not load for these shapes: {error}") from error
         if not callable(self._run):
             raise NotImplementedError("the adapter's load function must return a function that runs the model")
-        folder, names = Path(request["folder"]), request["outputs"]
-        results = self._run({value["name"]: read_value(value, folder) for value in request["inputs"]})
+        inputs = {value["name"]: read_value(value, folder) for value in fed}
+        results = self._run(dict(inputs))
         if hasattr(results, "shape"):
             raise NotImplementedError("the adapter must return a list or dict of arrays, not a bare array")
         by_name = results if isinstance(results, Mapping) else dict(zip(names, results, strict=False))
-        return [
-            {"name": name, **write_value(by_name[name], folder, f"output-{i}")}
+        outputs = [
+            {"name": name, **write_value(self._widened(name, by_name[name]), folder, f"output-{i}")}
             for i, name in enumerate(names)
             if name in by_name
         ]
+        changed = [value["name"] for value in fed if not is_unchanged(inputs[value["name"]], value, folder)]
+        return {"outputs": outputs, "events": [{"kind": "overwritten", "node": "", "text": name} for name in changed]}
+
+    def _widened(self, name: str, value: Any) -> Any:
+        """Many runtimes hold int64 as int32, which is right as long as the values are."""
+        declared = self._outputs.get(name, Output("", None)).dtype
+        is_narrow = declared == "int64" and isinstance(value, np.ndarray | np.generic) and value.dtype == np.int32
+        return value.astype(np.int64) if is_narrow else value
+
+
+def _is_the_machines(error: Exception) -> bool:
+    shortages = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM, errno.EMFILE)
+    return isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno in shortages)
 
 
 def _printable(message: str) -> str:

@@ -30,6 +30,18 @@ def read_value(description: Mapping[str, Any], folder: Path) -> Value:
     return None if kind == "none" else _read_tensor(description, folder)
 
 
+def is_unchanged(value: Value, description: Mapping[str, Any], folder: Path) -> bool:
+    """Whether what `read_value` gave still has the elements that it read."""
+    if isinstance(value, list):
+        # A runtime may use up the list itself.
+        items = description["items"]
+        return len(value) != len(items) or all(is_unchanged(*pair, folder) for pair in zip(value, items, strict=True))
+    if value is None:
+        return True
+    now, before = value.ravel(), _read_tensor(description, folder).ravel()
+    return np.array_equal(*((now, before) if now.dtype == object else (now.view(np.uint8), before.view(np.uint8))))
+
+
 def write_value(value: Any, folder: Path, stem: str) -> dict[str, Any]:
     if value is None:
         return {"kind": "none"}
@@ -44,7 +56,8 @@ def write_value(value: Any, folder: Path, stem: str) -> dict[str, Any]:
     else:
         dtype = _PROTOCOL_NAMES.get(array.dtype.name, array.dtype.name)
         stored = np.int8 if dtype in _SIGN_EXTENDED else array.dtype.newbyteorder("=")
-        array.astype(stored, order="C", copy=False).tofile(file)
+        # Not `tofile`, whose error for a full disk does not say so.
+        file.write_bytes(array.astype(stored, order="C", copy=False).ravel().view(np.uint8).data)
     return {"dtype": dtype, "shape": array.shape, "file": file.name}
 
 

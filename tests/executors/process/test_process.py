@@ -203,3 +203,8 @@ def test_openvino_passes_at_float32():
     status, report = check(EXAMPLES / "cnn.onnx", "-c", python("-m", "nodediff.openvino_adapter"))
     assert status == 0
     assert report["candidates"][0]["version"].startswith("OpenVINO 20")
+
+
+def test_strict_comes_from_the_spec_of_any_executor(tmp_path):
+    for spec in ("ort:math=strict", "cpu:math=strict", SHELL.replace("process:", "process:math=strict,")):
+        assert check(save_model(tmp_path, COPY), "-c", spec).status == 0

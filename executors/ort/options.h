@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "executors/ort/library.h"
+#include "executors/spec.h"
+#include "nodediff/graph.h"
+
+namespace nodediff::ort {
+
+/// What a spec asks of ONNX Runtime's sessions.
+struct Options {
+  /// Throws Error for a bad spec.
+  explicit Options(const Spec& spec);
+
+  /// ONNX Runtime ignores an option that it does not know, so this throws Error for one that `binary` never names.
+  void require_known_to(const std::string& binary) const;
+  /// Throws Error for a provider that no ONNX Runtime has or an option that it rejects, and Unsupported for one that
+  /// cannot run here.
+  void require_provider(const Library& library) const;
+  /// Throws CallError.
+  Handle<OrtSessionOptions> for_session(const Library& library, const Window& window) const;
+
+  bool uses_tensor_cores() const;
+
+  std::string level;
+  /// In lower case, and without "ExecutionProvider".
+  std::string provider;
+  /// For a window that is loaded as deployed.
+  int threads = 0;
+  std::map<std::string, std::string> session_keys;
+  std::map<std::string, std::string> provider_keys;
+};
+
+}  // namespace nodediff::ort

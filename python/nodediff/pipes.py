@@ -1,0 +1,23 @@
+"""The two pipes of the process protocol. It needs no other package, so it can say that one is missing."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+
+@contextmanager
+def open_pipes() -> Iterator[tuple[TextIO, TextIO]]:
+    """The requests and the replies."""
+    try:
+        requests, replies = os.environ["NODEDIFF_REQUESTS"], os.environ["NODEDIFF_REPLIES"]
+    except KeyError:
+        sys.exit("this is an adapter for nodediff to start: nodediff check MODEL -c 'process:cmd=COMMAND'")
+    with open(requests, encoding="utf-8") as reader, open(replies, "w", encoding="utf-8") as writer:
+        yield reader, writer
+
+
+def say(replies: TextIO, message: Mapping[str, Any]) -> None:
+    print(json.dumps(message), file=replies, flush=True)

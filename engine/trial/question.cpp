@@ -151,10 +151,7 @@ Evidence Evidence::of(Window window, const std::function<Values(std::span<const 
   }
   evidence.expected = values_of(window.outputs);
   window.output_types.clear();
-  for (const Value& value : evidence.expected) {
-    // The shape is the candidate's to get right.
-    window.output_types.emplace_back(value ? type_of(value) : Type()).dimensions.reset();
-  }
+  for (const Value& value : evidence.expected) window.output_types.push_back(value ? type_of(value) : Type());
   evidence.window = std::move(window);
   return evidence;
 }

@@ -16,3 +16,5 @@ add_executable(nodediff-eventful tests/ways_in/eventful.cpp $<TARGET_OBJECTS:nod
 target_link_libraries(nodediff-eventful PRIVATE nodediff-library nodediff-internal CLI11::CLI11)
 add_executable(nodediff-library-check tests/ways_in/library_check.cpp)
 target_link_libraries(nodediff-library-check PRIVATE nodediff-library)
+
+add_library(nodediff-offline MODULE tests/executors/python/offline.cpp)

@@ -96,6 +96,10 @@ Options::Options(const Spec& spec)
     : level(spec.choice("opt", {"all", "none", "basic", "extended"})),
       provider(short_name(spec.get("provider", "cpu"))) {
   spec.require_keys({"lib", "python", "opt", "provider", "threads"}, true);
+  // A provider that is newer than the list goes by its full name.
+  const std::vector<std::string> published = published_providers();
+  require(std::ranges::count(published, provider) > 0 || spec.get("provider").ends_with("ExecutionProvider"),
+          "executor 'ort': there is no provider '{}'{}", provider, suggestion(provider, published));
   const std::string cores = std::to_string(std::max(1U, std::thread::hardware_concurrency()));
   const long long count = parse_integer(spec.get("threads", cores), "threads of ort");
   require(count >= 1 && count <= kMostThreads, "threads of ort must be from 1 to {}, not {}", kMostThreads, count);
@@ -127,10 +131,6 @@ void Options::require_provider(const Library& library) const {
   std::vector<std::string> names;
   for (const auto& [name, full] : providers_of(library)) names.push_back(name);
   if (std::ranges::count(names, provider) > 0) return;
-  const std::vector<std::string> published = published_providers();
-  require(std::ranges::count(published, provider) > 0,
-          "executor 'ort': there is no provider '{}' (this build has {}){}", provider, join(names, ", "),
-          suggestion(provider, published));
   unsupported("this ONNX Runtime {} has no provider {}, only {}; name another with python=PATH or lib=PATH",
               library.version, provider, join(names, ", "));
 }
@@ -162,6 +162,13 @@ Handle<OrtSessionOptions> Options::for_session(const Library& library, const Win
     library.check(api.AddSessionConfigEntry(session.get(), key.c_str(), value.c_str()));
   if (provider != "cpu") add_provider(library, *this, session.get());
   return session;
+}
+
+std::map<std::string, std::string> Options::for_adapter() const {
+  std::map<std::string, std::string> keys = session_keys;
+  keys.insert({{"opt", level}, {"provider", provider}, {"threads", std::to_string(threads)}});
+  for (const auto& [key, value] : provider_keys) keys[text("{}{}", kProviderKey, key)] = value;
+  return keys;
 }
 
 bool Options::uses_tensor_cores() const { return provider == "cuda" || provider.find("tensorrt") != std::string::npos; }

@@ -16,11 +16,13 @@ struct Options {
 
   /// ONNX Runtime ignores an option that it does not know, so this throws Error for one that `binary` never names.
   void require_known_to(const std::string& binary) const;
-  /// Throws Error for a provider that no ONNX Runtime has or an option that it rejects, and Unsupported for one that
-  /// cannot run here.
+  /// Throws Unsupported if this build lacks the provider.
   void require_provider(const Library& library) const;
-  /// Throws CallError.
+  /// Throws CallError, or Error if the provider rejects its options.
   Handle<OrtSessionOptions> for_session(const Library& library, const Window& window) const;
+
+  /// What python/nodediff/runtimes/ort.py takes.
+  std::map<std::string, std::string> for_adapter() const;
 
   bool uses_tensor_cores() const;
 

@@ -5,6 +5,7 @@
 #include "engine/support/text.h"
 #include "executors/ort/options.h"
 #include "executors/ort/values.h"
+#include "executors/python/python.h"
 #include "importers/onnx/import.h"
 #include "importers/onnx/slice.h"
 
@@ -140,7 +141,19 @@ class OrtExecutor final : public Executor {
 }  // namespace
 
 std::unique_ptr<Executor> make_executor(const Spec& spec) {
-  return std::make_unique<OrtExecutor>(Options(spec), spec.get("lib"));
+  const Options options(spec);
+  if (!spec.keys.contains("python")) return std::make_unique<OrtExecutor>(options, spec.get("lib"));
+  require(!spec.keys.contains("lib"), "executor 'ort' takes lib or python, not both");
+  const std::string package = python::package_folder(spec.get("python"), "onnxruntime");
+  if (const std::string library = package.empty() ? "" : Library::find_in(package);
+      !library.empty() && options.provider == "cpu")
+    return std::make_unique<OrtExecutor>(options, library);
+  if (const std::string module = package.empty() ? "" : Library::find_in(package, "onnxruntime_pybind11_state");
+      !module.empty())
+    options.require_known_to(module);
+  // Whoever calls an executor in this process keeps the time.
+  return python::start_adapter(spec.get("python"), "ort", options.for_adapter(),
+                               std::numeric_limits<double>::infinity());
 }
 
 }  // namespace nodediff::ort

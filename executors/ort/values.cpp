@@ -4,6 +4,7 @@
 #include <array>
 
 #include "engine/support/text.h"
+#include "importers/onnx/empty_sequence.h"
 #include "importers/onnx/tensor_proto.h"
 
 namespace nodediff::ort {
@@ -49,6 +50,22 @@ Handle<OrtValue> tensor_to_ort(const Library& library, const Tensor& tensor, boo
   return value;
 }
 
+/// The C interface cannot make one, but a model can.
+Handle<OrtValue> empty_sequence(const Library& library, DType dtype) {
+  if (dtype == DType::Undefined) unsupported("ONNX Runtime cannot be given an empty sequence of unknown type");
+  const OrtApi& api = *library.api;
+  const std::string model = onnx_io::empty_sequence_model(dtype);
+  const auto options = library.make(api.ReleaseSessionOptions, api.CreateSessionOptions);
+  library.check(api.DisablePerSessionThreads(options.get()));
+  const auto session = library.make(api.ReleaseSession, [&](OrtSession** made) {
+    return api.CreateSessionFromArray(library.environment, model.data(), model.size(), options.get(), made);
+  });
+  const char* name = "empty";
+  return library.make(api.ReleaseValue, [&](OrtValue** made) {
+    return api.Run(session.get(), nullptr, nullptr, nullptr, 0, &name, 1, made);
+  });
+}
+
 Tensor strings_from_ort(const Library& library, const OrtValue* value, const Shape& shape) {
   std::vector<std::string> strings(element_count(shape));
   for (std::size_t i = 0; i < strings.size(); ++i) {
@@ -83,7 +100,7 @@ Tensor tensor_from_ort(const Library& library, Handle<OrtValue> value) {
 
 Handle<OrtValue> to_ort(const Library& library, const Value& value) {
   if (value.is_tensor()) return tensor_to_ort(library, value.tensor(), true);
-  if (value.items().empty()) unsupported("ONNX Runtime's C interface cannot be given an empty sequence");
+  if (value.items().empty()) return empty_sequence(library, value.dtype());
   std::vector<Handle<OrtValue>> owners;
   std::vector<const OrtValue*> items;
   for (const Tensor& item : value.items())

@@ -25,6 +25,9 @@ constexpr const char* kKeeper =
     "trap '' HUP INT TERM; group=; while read -r line; do group=$line; done; "
     "[ -z \"$group\" ] || kill -s KILL -- \"-$group\" 2>/dev/null; command -p rm -rf -- \"$1\"";
 
+/// The command names its own group to the keeper, so that at no moment does it run unguarded.
+constexpr const char* kEnlist = "echo $$ >&3; exec 3>&-; ";
+
 std::string cause() { return std::generic_category().message(errno); }
 
 /// With both ends open here, opening never waits and writing never raises SIGPIPE.
@@ -60,21 +63,15 @@ Workspace::~Workspace() {
   keeper_->wait();
 }
 
-void Workspace::guard(std::optional<int> group) const {
-  send_all(lifeline_.number(), group ? text("{}\n", *group) : "\n");
-}
-
 Child::Child(const Workspace& workspace, const std::string& command)
     : workspace_(workspace),
       requests_(make_pipe(workspace.folder() + "/requests")),
       replies_(make_pipe(workspace.folder() + "/replies")),
-      process_({.words = {"/bin/sh", "-c", command},
+      process_({.words = {"/bin/sh", "-c", kEnlist + command},
                 .variables = {text("{}={}/requests", kRequestsVariable, workspace.folder()),
                               text("{}={}/replies", kRepliesVariable, workspace.folder())},
-                .descriptors = {-1, STDERR_FILENO},
-                .own_session = true}) {
-  workspace.guard(process_.id());
-}
+                .descriptors = {-1, STDERR_FILENO, STDERR_FILENO, workspace.lifeline()},
+                .own_session = true}) {}
 
 Child::~Child() {
   requests_ = Descriptor();
@@ -84,7 +81,7 @@ Child::~Child() {
 
 std::string Child::stop() {
   process_.kill();
-  workspace_.guard(std::nullopt);
+  send_all(workspace_.lifeline(), "\n");
   return process_.wait();
 }
 

@@ -18,8 +18,8 @@ class Workspace {
   ~Workspace();
 
   const std::string& folder() const { return folder_; }
-  /// Names the process group to kill then, or none.
-  void guard(std::optional<int> group) const;
+  /// A line written here names the process group to kill then, or none.
+  int lifeline() const { return lifeline_.number(); }
 
  private:
   std::string folder_;

@@ -91,7 +91,7 @@ Outputs outputs_of(const RunReply& reply, const Window& window, const std::strin
 class Model {
  public:
   Model(Connection& connection, std::span<const SlicePart> parts)
-      : connection_(connection), folder_(connection.new_path("window")), key_(folder_.path()) {
+      : connection_(connection), folder_(connection.new_path("window")) {
     const Window& first = *parts.front().window;
     const std::string file = first.untouched ? file_of(*first.graph) : "";
     load_.model = file.empty() ? write_model(parts, folder_.path()) : fs::absolute(file).string();
@@ -114,7 +114,7 @@ class Model {
     }
   }
 
-  Result<Loaded> load() { return connection_.load(load_, key_); }
+  Result<Loaded> load() { return connection_.load(load_, folder_.path()); }
 
   Result<RunReply> run(std::span<const Value> inputs) {
     const Folder folder(connection_.new_path("run"));
@@ -122,9 +122,10 @@ class Model {
     for (const NamedType& output : load_.outputs) request.outputs.push_back(output.name);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       request.inputs.push_back({load_.inputs[i].name, inputs[i]});
-      if (!connection_.greeting().reshapes && resize(load_.inputs[i].type, inputs[i])) key_ = folder.path();
+      if (!connection_.greeting().reshapes && !fits(load_.inputs[i].type, inputs[i]))
+        return Failure{Failure::Kind::Unsupported, "the model was loaded for other shapes"};
     }
-    return connection_.run(load_, key_, request);
+    return connection_.run(load_, folder_.path(), request);
   }
 
  private:
@@ -134,19 +135,13 @@ class Model {
     return dimensions ? Dimensions(std::in_place, dimensions->size()) : std::nullopt;
   }
 
-  /// Gives the type the value's sizes. False if it had them.
-  static bool resize(Type& type, const Value& value) {
-    if (!value.is_tensor() || !type.dimensions ||
-        std::ranges::equal(*type.dimensions, value.tensor().shape(), {}, &Dimension::size))
-      return false;
-    type.dimensions->resize(value.tensor().rank());
-    for (std::size_t i = 0; i < type.dimensions->size(); ++i) (*type.dimensions)[i].size = value.tensor().shape()[i];
-    return true;
+  static bool fits(const Type& type, const Value& value) {
+    return !value.is_tensor() || !type.dimensions ||
+           std::ranges::equal(*type.dimensions, value.tensor().shape(), {}, &Dimension::size);
   }
 
   Connection& connection_;
   Folder folder_;
-  std::string key_;
   LoadRequest load_;
 };
 

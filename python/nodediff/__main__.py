@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 
-from nodediff.program import own_program
+from nodediff.program import own_program, program_environment
 
 
 def main() -> None:
@@ -16,7 +16,7 @@ def main() -> None:
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execv(program, [str(program), *sys.argv[1:]])
+    os.execve(program, [str(program), *sys.argv[1:]], program_environment())
 
 
 if __name__ == "__main__":

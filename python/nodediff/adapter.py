@@ -37,8 +37,8 @@ class Model:
     """One node, a stretch of nodes or the whole graph, as an ONNX file."""
 
     path: str
-    # Of each tensor that will be fed, as the file may leave dimensions open. An adapter that reads them is asked to
-    # load the model again when they change.
+    # Of each tensor that will be fed, as the file may leave dimensions open. An adapter that reads them is never fed
+    # others.
     shapes: Mapping[str, tuple[int, ...]]
     # The element type of each input.
     dtypes: Mapping[str, str] = field(default_factory=dict)
@@ -110,14 +110,16 @@ class _Session:
     def __init__(self, load: Callable[[Model], Run]) -> None:
         self._load = load
         self._run: Run | None = None
-        self._request: Mapping[str, Any] = {}
+        # The request that loaded the model, until that has run. nodediff repeats it when other shapes are declined.
+        self._unused: Mapping[str, Any] | None = None
+        self._outputs: dict[str, Output] = {}
         self._shapes = _Shapes(())
 
     def answer(self, request: Mapping[str, Any]) -> dict[str, Any]:
         try:
             if request["request"] == "load":
-                self._request = request
-                self._prepare(request["inputs"])
+                if request != self._unused:
+                    self._prepare(request)
                 return {"status": "ok"}
             if request["request"] == "run":
                 return {"status": "ok", **self._feed(request)}
@@ -128,23 +130,22 @@ class _Session:
             status = "unsupported" if _is_the_machines(error) else "error"
             return {"status": status, "message": _printable(f"{type(error).__name__}: {error}")}
 
-    def _prepare(self, inputs: Sequence[Mapping[str, Any]]) -> None:
-        request, self._run, self._shapes = self._request, None, _Shapes(inputs)
-        dtypes = {value["name"]: value.get("dtype", "") for value in inputs}
+    def _prepare(self, request: Mapping[str, Any]) -> None:
+        self._run, self._unused, self._shapes = None, None, _Shapes(request["inputs"])
+        dtypes = {value["name"]: value.get("dtype", "") for value in request["inputs"]}
         self._outputs = {
             value["name"]: Output(value.get("dtype", ""), tuple(value["shape"]) if "shape" in value else None)
             for value in request.get("outputs", ())
         }
         nodes, deployed = request.get("nodes", 0), request.get("deployed", False)
         self._run = self._load(Model(request["model"], self._shapes, dtypes, self._outputs, nodes, deployed))
+        self._unused = request
 
     def _feed(self, request: Mapping[str, Any]) -> dict[str, Any]:
         folder, names, fed = Path(request["folder"]), request["outputs"], request["inputs"]
         if self._shapes.was_read and self._shapes.by_name != _Shapes(fed).by_name:
-            try:
-                self._prepare(fed)
-            except Exception as error:
-                raise NotImplementedError(f"it does not load for these shapes: {error}") from error
+            raise NotImplementedError("the model was loaded for other shapes")
+        self._unused = None
         if not callable(self._run):
             raise NotImplementedError("the adapter's load function must return a function that runs the model")
         inputs = {value["name"]: read_value(value, folder) for value in fed}

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -32,11 +33,17 @@ def find_program() -> Path:
     raise FileNotFoundError("cannot find the nodediff program; install the wheel, or set NODEDIFF to its path")
 
 
+def program_environment() -> dict[str, str]:
+    """This one, telling the program which interpreter has the user's runtimes."""
+    return {"NODEDIFF_PYTHON": sys.executable, **os.environ}
+
+
 def run_program(words: Sequence[str], writes: Path) -> str:
     """Run the program, which must write the file `writes`, and return what it printed."""
     done = subprocess.run(
         [find_program(), *words],
         stdin=subprocess.DEVNULL,
+        env=program_environment(),
         capture_output=True,
         encoding="utf-8",
         errors="replace",

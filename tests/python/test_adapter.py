@@ -38,11 +38,11 @@ def test_a_changed_input_is_an_event_and_a_nan_is_not(tmp_path):
     assert changed["events"] == [{"kind": "overwritten", "node": "", "text": "x"}]
 
 
-def test_only_an_adapter_that_reads_the_shapes_is_loaded_again_for_others(tmp_path):
+def test_only_an_adapter_that_reads_the_shapes_declines_others(tmp_path):
     requests = requests_for(tmp_path, np.float32([1]), np.float32([1, 2]))
-    for shape, expected in (("model.shapes['x']", [2]), ("1", [1])):
+    for shape, expected in (("model.shapes['x']", "unsupported"), ("1", "ok")):
         code = f"def load(model):\n  y = np.zeros({shape})\n  return lambda inputs: [y]\nserve(load)"
-        assert converse(tmp_path, code, *requests)[-1]["outputs"][0]["shape"] == expected
+        assert converse(tmp_path, code, *requests)[-1]["status"] == expected
 
 
 def test_int32_stands_for_int64_while_the_values_fit(tmp_path):

@@ -1,0 +1,41 @@
+"""Apache TVM, through the Relax front end."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+import tvm
+from tvm.relax.frontend.onnx import from_onnx
+
+from nodediff.adapter import Model, Run
+from nodediff.runtimes.common import Runtime, require_types
+
+
+def start(target: str = "llvm", pipeline: str = "default") -> Runtime:
+    built_for = tvm.target.Target(target)
+    device = tvm.device(built_for.get_target_device_type())
+
+    def load(model: Model) -> Run:
+        require_types(model)
+        proto = onnx.load(model.path)
+        names = [value.name for value in proto.graph.input if value.name in model.dtypes]
+        module = from_onnx(proto, {name: list(model.shapes[name]) for name in names})
+        machine = tvm.relax.VirtualMachine(tvm.compile(module, built_for, relax_pipeline=pipeline), device)
+        is_single = len(proto.graph.output) == 1
+
+        def run(inputs: dict[str, Any]) -> list[Any]:
+            results = machine["main"](*(tvm.runtime.tensor(inputs[name], device) for name in names))
+            return [_to_numpy(result) for result in ([results] if is_single else results)]
+
+        return run
+
+    return Runtime(load, f"TVM {tvm.__version__}")
+
+
+def _to_numpy(result: Any) -> Any:
+    if hasattr(result, "numpy"):
+        return result.numpy()
+    # What is computed from shapes is a number or a tuple of numbers.
+    if isinstance(result, int | tuple):
+        return np.array(result, np.int64)
+    return [_to_numpy(item) for item in result]

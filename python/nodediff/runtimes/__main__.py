@@ -21,7 +21,8 @@ PACKAGES = {
 }
 
 
-def serve_runtime(name: str, options: dict[str, str]) -> None:
+def serve_runtime(name: str, options: dict[str, str], title: str = "") -> None:
+    """`title` goes before its version."""
     needed = {**PACKAGES[name], "numpy": "numpy"}
     if missing := [package for module, package in needed.items() if not importlib.util.find_spec(module)]:
         return _decline(f"not installed; run: {shlex.quote(sys.executable)} -m pip install {' '.join(missing)}")
@@ -34,7 +35,7 @@ def serve_runtime(name: str, options: dict[str, str]) -> None:
         return _decline(str(error))
     except Exception as error:
         return _decline(f"{name} does not start: {type(error).__name__}: {error}")
-    runtime.serve()
+    runtime.serve(title)
 
 
 def _decline(message: str) -> None:

@@ -39,7 +39,7 @@ def start(precision: str = "normal") -> Runtime:
 
         return compiled_by_first_run(run)
 
-    return Runtime(load, f"MNN {MNN.version()}")
+    return Runtime(load, MNN.version())
 
 
 def _to_mnn(array: NDArray[Any]) -> Any:

@@ -29,7 +29,7 @@ def start(winograd: str = "1") -> Runtime:
 
         return compiled_by_first_run(run)
 
-    return Runtime(load, f"OpenCV {cv2.__version__}")
+    return Runtime(load, cv2.__version__)
 
 
 def _to_opencv(array: NDArray[Any]) -> Any:

@@ -23,7 +23,7 @@ def start(device: str = "CPU", precision: str = "f32") -> Runtime:
     x = api.opset10.parameter([2, 2], np.float32)
     probe = api.Model([api.opset10.matmul(x, x, transpose_a=False, transpose_b=False)], [x])
     used = core.compile_model(probe, device, settings).get_property("INFERENCE_PRECISION_HINT").get_type_name()
-    version = f"OpenVINO {api.get_version().split('-')[0]} in {used}"
+    version = f"{api.get_version().split('-')[0]} in {used}"
     if used != precision:
         version += f" (this {device} has no {precision})"
 

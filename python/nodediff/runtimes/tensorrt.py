@@ -67,7 +67,7 @@ def start(device: str = "0", tf32: str = "1") -> Runtime:
         context = runtime.deserialize_cuda_engine(built).create_execution_context()
         return lambda inputs: _run(driver, context, inputs)
 
-    return Runtime(load, f"TensorRT {tensorrt.__version__}", ("truncating",))
+    return Runtime(load, tensorrt.__version__, ("truncating",))
 
 
 def _run(driver: _Driver, context: Any, inputs: dict[str, Any]) -> dict[str, Any]:

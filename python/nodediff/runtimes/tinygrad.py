@@ -32,4 +32,4 @@ def start(device: str = "CPU", jit: str = "0") -> Runtime:
             lambda inputs: [result.numpy() for result in call(*(Tensor(inputs[name]).realize() for name in names))]
         )
 
-    return Runtime(load, f"tinygrad {metadata.version('tinygrad')}")
+    return Runtime(load, metadata.version("tinygrad"))

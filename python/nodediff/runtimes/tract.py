@@ -10,7 +10,7 @@ from nodediff.runtimes.common import Runtime, require_types
 
 
 def start() -> Runtime:
-    return Runtime(_load, f"tract {tract.version()}")
+    return Runtime(_load, tract.version())
 
 
 def _load(model: Model) -> Run:

@@ -29,7 +29,7 @@ def start(target: str = "llvm", pipeline: str = "default") -> Runtime:
 
         return run
 
-    return Runtime(load, f"TVM {tvm.__version__}")
+    return Runtime(load, tvm.__version__)
 
 
 def _to_numpy(result: Any) -> Any:

@@ -33,7 +33,8 @@ def test_packing_keeps_the_verdicts_in_fewer_loads(tmp_path):
     text = f"""g (float[8] x, bool p) => (float[8] y) {{
         {" ".join(branch.format(i) for i in range(20))}
         [refused] d = Floor(x)  [wrong] e = Abs(x)
-        f = If(p) <then_branch = t () => (float[8] r) {{ r = Neg(x) }}, else_branch = u () => (float[8] r) {{ r = Cos(x) }}>
+        f = If(p) <then_branch = t () => (float[8] r) {{ r = Neg(x) }},
+                   else_branch = u () => (float[8] r) {{ r = Cos(x) }}>
         y = Sum(d, e, f, {", ".join(f"c{i}" for i in range(20))}) }}"""
     model = save_model(tmp_path, text)
     (alone, many), (packed, few) = (check_picky(model, tmp_path / f"log{n}", n) for n in (1, 128))

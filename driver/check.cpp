@@ -36,7 +36,7 @@ void append_new(std::vector<std::string>& to, const std::vector<std::string>& me
 
 /// The original, with the dimensions of its inputs fixed wherever the converted model fixes them. Throws Error unless
 /// its inputs can feed the converted model, and the two have an output in common.
-std::shared_ptr<const Graph> fitted_to(const Graph& original, const Graph& converted) try {
+std::shared_ptr<const Graph> fitted_to(const Graph& original, const Graph& converted, const std::string& path) try {
   const Pairing pairing(original, converted);
   auto fitted = std::make_shared<Graph>(original);
   for (const ValueId input : converted.inputs) {
@@ -49,7 +49,7 @@ std::shared_ptr<const Graph> fitted_to(const Graph& original, const Graph& conve
   }
   return fitted;
 } catch (const Error& error) {
-  fail("{}: {}", file_of(converted), error.what());
+  fail("{}: {}", path, error.what());
 }
 
 std::string forms_of(const Sample& sample) {
@@ -108,7 +108,7 @@ class Check {
     start_candidates(candidates_, request_);
     start_reference();
     models.get();
-    if (converted_) graph_ = fitted_to(*graph_, *converted_);
+    if (converted_) graph_ = fitted_to(*graph_, *converted_, request_.candidate_model);
     if (reference_) outside_oracle_ = outside_reference(*reference_, cpu::oracle(), *graph_);
     if (reference_) oracle_ = outside_oracle_.get();
   }

@@ -187,7 +187,7 @@ void InputSource::recover(int number, const std::string& cause) {
   std::vector<std::string> made;
   for (const InputSummary& input : sample(number).summaries) made.push_back(input.name + " " + input.type);
   made.resize(std::min<std::size_t>(made.size(), 6));
-  fail("{}: {}\nThe inputs were generated ({}). If the model is sound, {}.", model_, cause, join(made, ", "),
+  fail("{}: {}. The inputs were generated ({}). If the model is sound, {}.", model_, cause, join(made, ", "),
        options_to_give(graph_, generated));
 }
 

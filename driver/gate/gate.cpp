@@ -65,7 +65,7 @@ class Update {
       return keep(model, "", "it could not be checked; --prune records that instead");
     }
     const Job& job = *std::ranges::lower_bound(collection_.jobs, result.model, {}, &Job::name);
-    ModelRecord record{.from = job.origin, .quick = result.quick, .samples = result.samples};
+    ModelRecord record{.from = job.origin, .quick = result.quick, .samples = result.samples, .thorough = job.request.inputs.thorough, .method = kMethod};
     for (const CandidateResult& candidate : result.candidates) record_candidate(model, candidate, before, record);
     if (!record.candidates.empty() || result.candidates.empty()) baseline_[result.model] = std::move(record);
   }
@@ -126,12 +126,21 @@ ZooResult run_gate(const GateRequest& request, const ZooProgress& progress) {
   require(request.update || fs::exists(path), "{}: there is no such baseline; record one with --update", path);
   if (request.update) require_writable(path);
   const Baseline baseline = request.update ? read_if_present(path) : read_baseline(path);
-  const Collection collection = collect(request.zoo);
+  Collection collection = collect(request.zoo);
+  for (Job& job : collection.jobs) {
+    const auto before = baseline.find(job.name);
+    job.request.inputs.first_method = !request.update && before != baseline.end() && before->second.method == 1;
+    require(!job.request.inputs.first_method || !job.request.inputs.thorough,
+            "{}: '{}' was recorded before there was --thorough; record it again with --update", path, job.name);
+  }
 
   ZooResult zoo = run_zoo(request.zoo, collection, progress);
   zoo.gate = true;
   for (ZooModel& model : zoo.models) {
     const auto before = baseline.find(model.result.model);
+    const Job& job = *std::ranges::lower_bound(collection.jobs, model.result.model, {}, &Job::name);
+    if (before != baseline.end() && before->second.thorough && !job.request.inputs.thorough)
+      model.differences.push_back({Change::Regressed, Status::Diverged, "", "lost coverage: the baseline had --thorough"});
     compare(model, before == baseline.end() ? nullptr : &before->second);
   }
   add_missing(zoo, baseline, collection, request.zoo.shard);

@@ -1,17 +1,19 @@
 #include "driver/zoo/baseline.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "driver/report/fields.h"
 #include "driver/report/summary.h"
 #include "driver/zoo/store.h"
 #include "engine/platform/files.h"
+#include "engine/support/remarks.h"
 #include "engine/support/text.h"
 
 namespace nodediff::zoo {
 namespace {
 
-constexpr int kBaselineVersion = 1;
+constexpr int kBaselineVersion = 2;
 
 double two_digits(double value) {
   return std::isnormal(value) && value < 1e300 ? parse_real(text("{:.1e}", value), "a score") : value;
@@ -23,11 +25,15 @@ double two_digits(double value) {
 
 static void list_fields(Fields& field, KnownFinding& finding) {
   field.on_one_line();
+  field.when(finding.all_zeros, "all_zeros", finding.all_zeros);
   field.required("kind", finding.kind);
+  field.when(finding.max_abs.has_value(), "max_abs", finding.max_abs);
   field("nodes", finding.nodes);
   field("ops", finding.ops);
   field.required("scope", finding.scope);
   field("score", finding.score);
+  field.unless_empty("trigger", finding.trigger);
+  field.when(finding.wrong > 0, "wrong", finding.wrong);
 }
 
 static void list_fields(Fields& field, CandidateRecord& record) {
@@ -43,8 +49,10 @@ static void list_fields(Fields& field, CandidateRecord& record) {
 static void list_fields(Fields& field, ModelRecord& record) {
   field.required("candidates", record.candidates);
   field("from", record.from);
+  field.when(record.method != 1, "method", record.method);
   field.when(record.quick, "quick", record.quick);
   field.when(record.samples != 1, "samples", record.samples);
+  field.when(record.thorough, "thorough", record.thorough);
 }
 
 Baseline read_baseline(const std::string& path) {
@@ -72,11 +80,20 @@ CandidateRecord record_of(const CandidateResult& candidate) {
   record.graph = digest(graph).substr(0, 8);
   record.checked = std::ssize(candidate.nodes) - count_nodes(candidate, Verdict::Unchecked);
   for (const Finding& finding : candidate.findings) {
-    record.findings.push_back(
-        {{.kind = finding.kind, .scope = finding.scope, .nodes = finding.nodes, .ops = finding.ops}});
-    if (finding.score) record.findings.back().score = two_digits(*finding.score);
+    KnownFinding& known = record.findings.emplace_back();
+    known = {{.kind = finding.kind, .scope = finding.scope, .nodes = finding.nodes, .ops = finding.ops}, is_all_zeros(finding)};
+    known.trigger = finding.trigger;
+    // These differ from run to run, and would change the file each time.
+    if (is_unsteady(finding.kind)) continue;
+    known.wrong = finding.wrong;
+    if (finding.score) known.score = two_digits(*finding.score);
+    if (finding.max_abs) known.max_abs = two_digits(*finding.max_abs);
   }
   return record;
+}
+
+bool is_all_zeros(const Finding& finding) {
+  return std::ranges::any_of(finding.diagnoses, [](const Remark& diagnosis) { return is(diagnosis, Code::AllZeros); });
 }
 
 bool is_absent(const CandidateResult& candidate) {

@@ -10,8 +10,13 @@
 
 namespace nodediff::zoo {
 
-/// A finding with only its kind, scope, nodes, operators and score.
-struct KnownFinding : Finding {};
+/// Only its kind, scope, nodes, operators, trigger and the size of its error.
+struct KnownFinding : Finding {
+  bool all_zeros = false;
+};
+
+/// 1: round sizes, and each load run once. 2: odd sizes, an opposite set of inputs, and the file run as deployed.
+inline constexpr int kMethod = 2;
 
 /// What one candidate did on one model.
 struct CandidateRecord {
@@ -32,6 +37,9 @@ struct ModelRecord {
   std::string from;
   bool quick = false;
   int samples = 1;
+  bool thorough = false;
+  /// How its inputs were made and run. It is checked the same way until it is updated.
+  int method = 1;
   /// By label. None for a model that could not be checked.
   std::map<std::string, CandidateRecord> candidates;
 };
@@ -47,6 +55,9 @@ CandidateRecord record_of(const CandidateResult& candidate);
 
 /// Sets the model's change and differences. `before` is null for a model that the baseline lacks.
 void compare(ZooModel& model, const ModelRecord* before);
+
+bool is_all_zeros(const Finding& finding);
+inline bool is_unsteady(FindingKind kind) { return kind == FindingKind::Nondeterministic || kind == FindingKind::Unwritten; }
 
 /// The executor could not even be made.
 bool is_absent(const CandidateResult& candidate);

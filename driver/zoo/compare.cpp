@@ -13,15 +13,29 @@ constexpr double kGarbage = 1e5;
 
 std::string describe(const Finding& finding) { return chain_text(finding) + ": " + fault_text(finding); }
 
-/// Whether accepting the old kind of fault accepts the new. Garbage may look like any wrong value.
-bool is_no_worse(FindingKind now, const Finding& old) {
+/// Whether accepting the old kind of fault accepts the new. Only what is not steady may look like any wrong value. The
+/// first method recorded too little to tell, so there anything large may.
+bool is_no_worse(FindingKind now, const Finding& old, int method) {
   using enum FindingKind;
   const FindingKind before = old.kind;
   const bool inexact = now == Values || now == Precision;
-  const bool garbage = before == Nondeterministic || before == Unwritten || before == NonFinite ||
-                       (before == Values && old.score.value_or(kGarbage) >= kGarbage);
-  if (garbage) return inexact || now == NonFinite || now == Nondeterministic || now == before;
-  return now == before || (inexact && (before == Values || before == Precision));
+  const bool large = before == NonFinite || (before == Values && old.score.value_or(kGarbage) >= kGarbage);
+  if (is_unsteady(before) || (large && method == 1)) return inexact || now == NonFinite || now == Nondeterministic || now == before;
+  return now == before || (inexact && (before == Values || before == Precision)) || (large && now == Nondeterministic);
+}
+
+/// How a steady fault of the same nodes has grown; nothing if it has not.
+std::string growth(const Finding& now, const KnownFinding& old, int method) {
+  if (is_unsteady(old.kind) || is_unsteady(now.kind) || old.nodes != now.nodes) return "";
+  if (old.kind != FindingKind::NonFinite && old.score && *old.score < kGarbage && now.score >= kDriftFactor * *old.score)
+    return text("its error grew from {} to {} times the budget", number_text(*old.score), number_text(*now.score));
+  if (method == 1) return "";
+  if (is_all_zeros(now) && !old.all_zeros) return "it is now all zeros";
+  if (old.max_abs > 0 && now.max_abs >= kDriftFactor * *old.max_abs)
+    return text("its largest error grew from {} to {}", number_text(*old.max_abs), number_text(*now.max_abs));
+  // An error just over its budget spreads to many more elements with the slightest change.
+  const bool spread = old.score.value_or(kGarbage) >= kGarbage && old.wrong > 0 && now.wrong >= kDriftFactor * old.wrong;
+  return spread ? text("it spread from {} to {} elements", old.wrong, now.wrong) : "";
 }
 
 /// Bisection may keep other neighbours from one version to the next, so findings need only share a node.
@@ -48,7 +62,8 @@ class Comparison {
     if (candidate_.findings.empty()) add(Change::New, deciding_status(candidate_), "not in the baseline; " + outcome());
   }
 
-  void against(const CandidateRecord& before) {
+  void against(const CandidateRecord& before, int method) {
+    method_ = method;
     const CandidateRecord now = record_of(candidate_);
     if (checked_nothing(candidate_) && (before.checked > 0 || !before.findings.empty())) {
       return add(Change::Regressed, Status::Diverged, "lost coverage: " + outcome());
@@ -72,17 +87,20 @@ class Comparison {
 
   void compare_findings(const CandidateRecord& before, const CandidateRecord& now) {
     for (const Finding& finding : candidate_.findings) {
-      const auto known = std::ranges::find_if(before.findings, [&](const Finding& old) {
-        return old.scope == finding.scope && is_no_worse(finding.kind, old) && overlap(old, finding);
-      });
+      const auto covers = [&](const Finding& old) {
+        return old.scope == finding.scope && (old.trigger.empty() || old.trigger == finding.trigger) && is_no_worse(finding.kind, old, method_) && overlap(old, finding);
+      };
+      auto known = std::ranges::find_if(before.findings, [&](const Finding& old) { return covers(old) && old.nodes == finding.nodes; });
+      // Two fusions may share a node, so a recorded one that is still there covers no other.
+      if (known == before.findings.end()) {
+        known = std::ranges::find_if(before.findings, [&](const Finding& old) {
+          return covers(old) && std::ranges::count(candidate_.findings, old.nodes, &Finding::nodes) == 0;
+        });
+      }
       if (known == before.findings.end()) {
         add(Change::Regressed, Status::Diverged, "new finding: " + describe(finding));
-      } else if (const bool steady = known->kind == FindingKind::Values || known->kind == FindingKind::Precision;
-                 steady && known->nodes == finding.nodes && known->score && *known->score < kGarbage &&
-                 finding.score >= kDriftFactor * *known->score) {
-        add(Change::Drifted, Status::Diverged,
-            text("{}: its error grew from {} to {} times the budget", chain_text(finding), number_text(*known->score),
-                 number_text(*finding.score)));
+      } else if (const std::string grown = growth(finding, *known, method_); !grown.empty()) {
+        add(Change::Drifted, Status::Diverged, text("{}: {}", chain_text(finding), grown));
       }
     }
     for (const Finding& old : before.findings) {
@@ -143,6 +161,7 @@ class Comparison {
 
   ZooModel& model_;
   const CandidateResult& candidate_;
+  int method_ = kMethod;
 };
 
 void compare_whole(ZooModel& model, const ModelRecord& before) {
@@ -175,7 +194,7 @@ void compare(ZooModel& model, const ModelRecord* before) {
   for (const CandidateResult& candidate : model.result.candidates) {
     Comparison comparison(model, candidate);
     if (before != nullptr && before->candidates.contains(candidate.label)) {
-      comparison.against(before->candidates.at(candidate.label));
+      comparison.against(before->candidates.at(candidate.label), before->method);
     } else {
       comparison.as_new(before == nullptr);
     }

@@ -1,6 +1,7 @@
 #include "engine/search/resolve.h"
 
 #include <algorithm>
+#include <set>
 
 #include "engine/search/bisect.h"
 #include "engine/support/remarks.h"
@@ -9,6 +10,31 @@ namespace nodediff {
 namespace {
 
 using Outcome = Trial::Outcome;
+
+/// A window with many faults is searched in parts of this size, so that each fault does not cost a run of all of it.
+constexpr std::size_t kPartSize = 24;
+constexpr int kFaultsBeforeParts = 2;
+
+/// Parts in which nodes mostly lie beside those that feed them.
+std::vector<Members> parts_of(const Graph& graph, const Members& members) {
+  std::set<NodeId> left(members.begin(), members.end());
+  std::vector<Members> parts(1);
+  while (!left.empty()) {
+    for (Members pending{*left.rbegin()}; !pending.empty();) {
+      const NodeId node = pending.back();
+      pending.pop_back();
+      if (left.erase(node) == 0) continue;
+      if (parts.back().size() == kPartSize) parts.emplace_back();
+      parts.back().push_back(node);
+      for (const ValueId input : graph.nodes[node].inputs) {
+        if (input != kAbsent) pending.push_back(graph.edges[input].producer);
+      }
+    }
+  }
+  for (Members& part : parts) std::ranges::sort(part);
+  std::ranges::reverse(parts);
+  return parts;
+}
 
 bool holds_excluded(const Inquiry& inquiry, const Window& window) {
   return std::ranges::any_of(window.nodes, [&](NodeId node) { return inquiry.excluded()[node] != 0; });
@@ -48,7 +74,10 @@ bool is_clean(const Trial& trial) { return trial.outcome == Outcome::Passed || t
 
 void resolve(const Inquiry& inquiry, const Members& members, std::optional<Trial> first) {
   if (first && holds_excluded(inquiry, first->window)) first.reset();
-  while (true) {
+  for (int faults = 0;; ++faults) {
+    if (faults == kFaultsBeforeParts && members.size() > 2 * kPartSize) {
+      for (const Members& part : parts_of(inquiry.scene.graph, members)) resolve(inquiry, part);
+    }
     std::optional<Trial> trial = first ? std::exchange(first, std::nullopt) : try_members(inquiry, members);
     if (!trial || is_clean(*trial)) return;
     if (trial->outcome == Outcome::Refused && !inquiry.candidate.ledger->counts_refusals())

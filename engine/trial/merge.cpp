@@ -47,6 +47,14 @@ void merge_sample(CandidateResult& all, CandidateResult sample, int number) {
   all.loads += sample.loads;
   if (all.version.empty()) all.version = sample.version;
   if (all.problem.empty()) all.problem = sample.problem;
+  for (Agreement& agreement : sample.outputs) {
+    const auto known = std::ranges::find(all.outputs, agreement.name, &Agreement::name);
+    if (known == all.outputs.end()) {
+      all.outputs.push_back(std::move(agreement));
+    } else if (agreement.sqnr && (!known->sqnr || agreement.sqnr < known->sqnr)) {
+      *known = std::move(agreement);
+    }
+  }
   if (all.losses.empty()) all.losses = std::move(sample.losses);
   add_new(all.warnings, sample.warnings, sample.remarks);
   add_new(all.notes, sample.notes, sample.remarks);
@@ -89,6 +97,7 @@ void merge_variant(CandidateResult& all, CandidateResult variant, int number) {
   }
   variant.problem.clear();
   variant.losses.clear();
+  variant.outputs.clear();
   variant.remarks.clear();
   variant.notes.clear();
   variant.warnings.clear();

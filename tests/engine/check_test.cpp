@@ -76,14 +76,13 @@ std::unique_ptr<Executor> planted(std::string_view fault) {
   return faulty::wrap(cpu::make_executor(), {faulty::Fault::parse(fault)});
 }
 
-TEST(Windows, ARefusedPairIsNeitherAFindingNorAPass) {
+TEST(Windows, APairThatKeepsTheModelFromLoadingIsARefusedFinding) {
   const auto graph = residual_chain(20);
   Fusing executor({"m7", "t7"}, Failure::Kind::Unsupported);
   const CandidateResult result = check_one(*graph, executor);
-  EXPECT_TRUE(result.findings.empty());
-  EXPECT_EQ(status_of(result, false), Status::Inconclusive);
-  for (const NodeResult& node : result.nodes)
-    EXPECT_EQ(node.verdict == Verdict::Unchecked, node.name == "m7" || node.name == "t7") << node.name;
+  ASSERT_EQ(result.findings.size(), 1U);
+  EXPECT_EQ(result.findings[0].nodes, (Names{"m7", "t7"}));
+  EXPECT_EQ(result.findings[0].kind, FindingKind::Refused);
 }
 
 TEST(Windows, ACrashOfTwoNodesTogetherIsBisectedToThem) {

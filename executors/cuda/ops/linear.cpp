@@ -94,6 +94,7 @@ void matmul(const op::MatMul& /*op*/, Call& call) {
 }
 
 void gemm(const op::Gemm& op, Call& call) {
+  if (call.rank(0) != 2) unsupported("there is no device kernel for a Gemm whose A is not a matrix");
   const Shape& shape = call.output_shape();
   const Index a_row = call.shape(0)[1];
   const Index b_row = call.shape(1)[1];

@@ -40,7 +40,7 @@ def test_the_baseline_is_sorted_versioned_and_the_same_each_time():
     record("--inject", "first:scale=2")
     text = Path("base.json").read_text()
     assert json.dumps(baseline()) == json.dumps(baseline(), sort_keys=True)
-    assert baseline()["version"] == 1
+    assert baseline()["version"] == 2
     assert str(Path.cwd()) not in text
     Path("base.json").unlink()
     record("--inject", "first:scale=2", "-j", 1)
@@ -144,15 +144,34 @@ def test_merged_shards_of_a_gate_equal_the_single_run():
     assert by_model(merged.report, "change") == changes("regressed") | {"c.onnx": "missing"}
 
 
-def test_a_baseline_of_version_1_is_read():
+@pytest.mark.parametrize("worse", ["zeros", "nan", "scale=1000"])
+def test_a_large_recorded_error_does_not_cover_a_worse_one(worse):
+    record("--inject", "first:scale=1.5")
+    assert gate("--inject", "first:scale=1.5") == (0, changes())
+    assert gate("--inject", f"first:{worse}")[0] == 1
+
+
+def test_a_baseline_of_version_1_keeps_its_inputs_until_it_is_updated():
+    write_chain(Path("zoo/a.onnx"), "n", first="Tanh", second="Neg")
     shutil.copy(SAMPLES / "baseline-1.json", "base.json")
+
+    def input_of_a(*args):
+        report = reported("gate", "zoo", "--baseline", "base.json", "--inject", "first:scale=2", *args).report
+        return by_model(report, "inputs")["a.onnx"][0]["type"]
+
+    assert [input_of_a(), input_of_a("--update"), input_of_a()] == ["float32[32]", "float32[67]", "float32[67]"]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_baseline_of_each_version_is_read(version):
+    shutil.copy(SAMPLES / f"baseline-{version}.json", "base.json")
     assert gate("--inject", "first:scale=2") == (0, changes(b="new"))
 
 
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
-        ('{"version": 2, "models": {}}', "upgrade nodediff"),
+        ('{"version": 3, "models": {}}', "upgrade nodediff"),
         ("<<<<<<<", "is not JSON"),
         ("[]", "not a nodediff baseline"),
     ],

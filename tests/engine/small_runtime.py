@@ -1,0 +1,79 @@
+"""A numpy runtime for a few operators, as an adapter. Each argument switches one fault on."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "python"))
+from nodediff.adapter import serve
+
+FAULTS = set(sys.argv[1:])
+KERNELS = {
+    "Abs": np.abs,
+    "Add": np.add,
+    "Gather": lambda table, indices: table[indices],
+    "MatMul": np.matmul,
+    "Mul": np.multiply,
+    "Neg": np.negative,
+    "Relu": lambda x: np.maximum(x, 0),
+    "Tanh": np.tanh,
+}
+
+
+def load(model):
+    graph = onnx.load(model.path).graph
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    made_by = {node.output[0]: node.op_type for node in graph.node}
+    symbolic = any(axis.dim_param for value in graph.input for axis in value.type.tensor_type.shape.dim)
+    if "refuses-tanh-neg" in FAULTS and any(n.op_type == "Neg" and made_by.get(n.input[0]) == "Tanh" for n in graph.node):
+        raise ValueError("no fused kernel")
+    kept = {}
+
+    def result(node, x):
+        op, fed_by = node.op_type, made_by.get(node.input[0])
+        y = KERNELS[op](*x)
+        if op == "MatMul" and "accumulates" in FAULTS:
+            y = kept[y.shape] = y + kept.get(y.shape, 0)
+        if op == "Tanh" and "caches" in FAULTS:
+            y = kept.setdefault(y.shape, y)
+        if op == "Tanh" and "sized-by-first-run" in FAULTS:
+            y.reshape(-1)[kept.setdefault("size", y.size) :] = 0
+        if op == "Tanh" and "races" in FAULTS:
+            y = y + np.float32(np.random.default_rng().random() * (len(kept.setdefault("runs", [])) % 7 == 6))
+            kept["runs"].append(None)
+        if op == "MatMul" and "scribbles" in FAULTS:
+            x[0][...] = 0
+        if op == "Tanh" and (("one-item" in FAULTS and len(y) == 1) or ("long" in FAULTS and y.shape[1] > 128)):
+            y = -y
+        if op == "Tanh" and "no-tail" in FAULTS:
+            y[:, y.shape[1] // 8 * 8 :] = 0
+        if op == "Tanh" and "coarse" in FAULTS:
+            y = np.round(y * 512) / 512
+        if op == "Tanh" and "overflows" in FAULTS:
+            y = (np.exp(2 * x[0].astype(float)).astype(np.float32) * 0 + y).astype(np.float32)
+        if op == "Tanh" and "drops-nan" in FAULTS:
+            y = np.where(np.isnan(x[0]), 0, y)
+        if op == "Tanh" and fed_by == "MatMul" and "first-fusion" in FAULTS:
+            y = y * np.float32(1.5)
+        if op == "Neg" and fed_by == "Tanh" and ("second-fusion" in FAULTS or ("symbolic" in FAULTS and symbolic)):
+            y = y + np.float32(0.25)
+        if op == "Abs" and "int32" in FAULTS:
+            y = y.astype(np.int32).astype(y.dtype)
+        if op == "Gather" and "no-wrap" in FAULTS:
+            y = x[0][np.maximum(x[1], 0)]
+        return y
+
+    def run(inputs):
+        values = constants | inputs
+        for node in graph.node:
+            values[node.output[0]] = result(node, [values[name] for name in node.input])
+        return [values[output.name] for output in graph.output]
+
+    return run
+
+
+np.seterr(all="ignore")
+serve(load)

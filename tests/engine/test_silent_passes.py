@@ -1,0 +1,176 @@
+"""Faults that one run on mild inputs does not show."""
+
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+from support import check, run, save_model
+
+RUNTIME = Path(__file__).with_name("small_runtime.py")
+WEIGHTS = ", ".join(f"{w:.3f}" for w in np.random.default_rng(0).normal(0, 0.5, 16))
+LAYER = f"""
+layer (float[batch, length, 4] x) => (float[batch, length, 4] y) <float[4, 4] w = {{{WEIGHTS}}}> {{
+    [product] p = MatMul(x, w)
+    [squash] t = Tanh(p)
+    [flip] n = Neg(t)
+    [twice] y = Add(n, n)
+}}"""
+
+
+@pytest.fixture
+def layer(tmp_path):
+    return save_model(tmp_path / "layer", LAYER)
+
+
+def runtime(*faults):
+    return "-c", "process:cmd=" + shlex.join([sys.executable, str(RUNTIME), *faults])
+
+
+def findings(model, *words, fields=("kind", "nodes")):
+    status, report = check(model, *words)
+    found = [tuple(finding.get(field) for field in fields) for finding in report["candidates"][0]["findings"]]
+    assert status == int(bool(found))
+    return found
+
+
+@pytest.mark.parametrize("options", [[], ["--thorough"]])
+def test_a_healthy_runtime_passes_and_the_pass_says_what_was_tried(layer, options):
+    status, report = check(layer, *runtime(), *options)
+    (candidate,) = report["candidates"]
+    (coverage,) = (remark for remark in candidate["remarks"] if remark["code"] == "coverage")
+    assert status == 0
+    assert int(coverage["parameters"][0].split()[0]) >= (8 if options else 2)
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        ("accumulates", ("state", ["product"])),
+        ("caches", ("state", ["squash"])),
+        ("sized-by-first-run", ("state", ["squash"])),
+        ("scribbles", ("state", ["product"])),
+        ("races", ("nondeterministic", ["squash"])),
+        ("one-item", ("values", ["squash"])),
+        ("no-tail", ("values", ["squash"])),
+        ("symbolic", ("values", ["squash", "flip"])),
+        ("refuses-tanh-neg", ("refused", ["squash", "flip"])),
+    ],
+)
+def test_a_plain_check_places_a_fault_of_deployment(layer, fault, expected):
+    assert findings(layer, *runtime(fault)) == [expected]
+
+
+@pytest.mark.parametrize("fault", ["caches", "sized-by-first-run", "symbolic"])
+def test_its_reproducer_holds_the_runs_and_the_symbols(layer, tmp_path, fault):
+    ((command,),) = findings(layer, *runtime(fault), "--repro", tmp_path / "repro", fields=["reproduce"])
+    assert run(*shlex.split(command)[1:]).returncode == 1
+
+
+def test_stored_samples_run_in_order_on_one_load(layer):
+    for number, length in enumerate([2, 6]):
+        (folder := layer.parent / f"test_data_set_{number}").mkdir()
+        x = np.random.default_rng(number).normal(size=(2, length, 4)).astype(np.float32)
+        onnx.save_tensor(numpy_helper.from_array(x, "x"), folder / "input_0.pb")
+    assert findings(layer.parent, *runtime("sized-by-first-run"), fields=["kind", "sample"]) == [("state", 1)]
+
+
+def test_what_the_user_fixed_stays_fixed(layer):
+    assert findings(layer, *runtime("one-item", "no-tail"), "--shape", "x=2x16x4", "--thorough") == []
+
+
+@pytest.mark.parametrize("options", [[], ["--atol", "0.002"]])
+def test_a_node_that_errs_does_not_hide_the_fusion_around_it(layer, options):
+    alone = [] if options else [(["squash"],)]
+    assert findings(layer, *runtime("coarse"), *options, fields=["nodes"]) == alone
+    both = findings(layer, *runtime("coarse", "second-fusion"), *options, fields=["nodes"])
+    assert both == [*alone, (["squash", "flip"],)]
+
+
+def test_two_fusions_that_share_a_node_are_both_found(layer):
+    found = findings(layer, *runtime("first-fusion", "second-fusion"), fields=["nodes"])
+    assert found == [(["product", "squash"],), (["squash", "flip"],)]
+
+
+def test_one_trigger_does_not_hide_another(layer):
+    faults = runtime("long", "overflows", "drops-nan")
+    assert findings(layer, *faults) == []
+    found = findings(layer, *faults, "--thorough", fields=["nodes", "trigger"])
+    assert found == [(["squash"], trigger) for trigger in ("shape", "large", "nonfinite")]
+
+
+@pytest.mark.parametrize(
+    ("fault", "text"),
+    [
+        ("int32", "g (int64[6] i) => (int64[6] y) { [n] y = Abs(i) }"),
+        ("no-wrap", "g (float[5] x, int64[6] i) => (float[6] y) { [n] y = Gather(x, i) }"),
+    ],
+)
+def test_thorough_tries_long_integers_and_negative_indices(tmp_path, fault, text):
+    model = save_model(tmp_path, text)
+    assert findings(model, *runtime(fault)) == []
+    assert findings(model, *runtime(fault), "--thorough", fields=["nodes", "trigger"]) == [(["n"], "integers")]
+
+
+@pytest.mark.parametrize("condition", ["c = Identity(flag)", "m = ReduceMax<keepdims = 0>(x) c = Greater(m, zero)"])
+def test_both_branches_of_an_if_are_taken(tmp_path, condition):
+    text = f"""g (float[32] x, bool flag) => (float[32] y) <float zero = {{0}}> {{
+        {condition}
+        y = If(c) <then_branch = a () => (float[32] u) {{ [usual] u = Neg(x) }},
+                   else_branch = b () => (float[32] v) {{ [rare] v = Abs(x) }}>
+    }}"""
+    model = save_model(tmp_path, text)
+    assert findings(model, "--inject", "rare:scale=2", fields=["nodes"]) == [(["rare"],)]
+    assert not any(remark["code"] == "branch-not-run" for remark in check(model)[1]["candidates"][0]["remarks"])
+
+
+def test_positions_start_at_the_length_of_the_cache(tmp_path):
+    text = """g (int64[batch, 1] position_ids, float[batch, 2, past_length, 4] past_key) => (float[batch, 1] y) {
+        angle = Cast<to = 1>(position_ids)
+        [rotation] y = Sin(angle)
+    }"""
+    model = save_model(tmp_path, text)
+    assert "counting up from 9" in run("check", model, "--dim", "past_length=9").stdout
+    assert findings(model, "--inject", "rotation:zeros", fields=["nodes"]) == [(["rotation"],)]
+
+
+def test_a_planted_fault_that_changes_nothing_is_warned_of(layer):
+    status, report = check(layer, "--inject", "squash:scale=1")
+    assert status == 0
+    assert "changed nothing" in report["candidates"][0]["warnings"][0]
+
+
+def verdicts(report):
+    return {node["name"]: node["verdict"] for node in report["candidates"][0]["nodes"]}
+
+
+def test_nodes_that_only_see_nan_are_unchecked(tmp_path):
+    text = "g (float[8] x) => (float[8] y) { [a] e = Exp(x) [b] n = Neg(e) [c] l = Log(n) [d] y = Tanh(l) }"
+    status, report = check(save_model(tmp_path, text))
+    assert (status, verdicts(report)) == (3, {"a": "match", "b": "match", "c": "match", "d": "unchecked"})
+
+
+def test_other_values_are_drawn_for_a_model_that_gives_zeros(tmp_path):
+    text = """g (float[64] x) => (float y) {
+        [least] m = ReduceMin<keepdims = 0>(x) [gate] r = Relu(m) [last] y = Tanh(r) }"""
+    model = save_model(tmp_path, text)
+    assert check(model).status == 0
+    assert findings(model, "--inject", "last:scale=2", fields=["nodes"]) == [(["last"],)]
+    assert verdicts(check(model, "--range", "x=-2:-1").report)["last"] == "unchecked"
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("[square] s = Mul(big, big) [scale] z = Div(x, s) y = Tanh(z)", "is all zeros, after node 'square'"),
+        ("[drop] y = Dropout(x, half, training)", "'drop' is a Dropout in training mode"),
+    ],
+)
+def test_a_model_that_is_itself_of_no_use_is_said_to_be_first(tmp_path, body, words):
+    text = f"""g (float16[8] x) => (float16[8] y) <float k = {{400}}, float half = {{0.5}}, bool training = {{1}}> {{
+        h = Cast<to = 10>(k) a = Abs(x) big = Add(a, h) {body} }}"""
+    assert words in check(save_model(tmp_path, text), "-c", "cpu").report["warnings"][0]

@@ -65,7 +65,11 @@ class Update {
       return keep(model, "", "it could not be checked; --prune records that instead");
     }
     const Job& job = *std::ranges::lower_bound(collection_.jobs, result.model, {}, &Job::name);
-    ModelRecord record{.from = job.origin, .quick = result.quick, .samples = result.samples, .thorough = job.request.inputs.thorough, .method = kMethod};
+    ModelRecord record{.from = job.origin,
+                       .quick = result.quick,
+                       .samples = result.samples,
+                       .thorough = job.request.inputs.thorough,
+                       .method = kMethod};
     for (const CandidateResult& candidate : result.candidates) record_candidate(model, candidate, before, record);
     if (!record.candidates.empty() || result.candidates.empty()) baseline_[result.model] = std::move(record);
   }
@@ -140,7 +144,8 @@ ZooResult run_gate(const GateRequest& request, const ZooProgress& progress) {
     const auto before = baseline.find(model.result.model);
     const Job& job = *std::ranges::lower_bound(collection.jobs, model.result.model, {}, &Job::name);
     if (before != baseline.end() && before->second.thorough && !job.request.inputs.thorough)
-      model.differences.push_back({Change::Regressed, Status::Diverged, "", "lost coverage: the baseline had --thorough"});
+      model.differences.push_back(
+          {Change::Regressed, Status::Diverged, "", "lost coverage: the baseline had --thorough"});
     compare(model, before == baseline.end() ? nullptr : &before->second);
   }
   add_missing(zoo, baseline, collection, request.zoo.shard);

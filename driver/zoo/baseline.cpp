@@ -81,7 +81,8 @@ CandidateRecord record_of(const CandidateResult& candidate) {
   record.checked = std::ssize(candidate.nodes) - count_nodes(candidate, Verdict::Unchecked);
   for (const Finding& finding : candidate.findings) {
     KnownFinding& known = record.findings.emplace_back();
-    known = {{.kind = finding.kind, .scope = finding.scope, .nodes = finding.nodes, .ops = finding.ops}, is_all_zeros(finding)};
+    known = {{.kind = finding.kind, .scope = finding.scope, .nodes = finding.nodes, .ops = finding.ops},
+             is_all_zeros(finding)};
     known.trigger = finding.trigger;
     // These differ from run to run, and would change the file each time.
     if (is_unsteady(finding.kind)) continue;

@@ -57,7 +57,9 @@ CandidateRecord record_of(const CandidateResult& candidate);
 void compare(ZooModel& model, const ModelRecord* before);
 
 bool is_all_zeros(const Finding& finding);
-inline bool is_unsteady(FindingKind kind) { return kind == FindingKind::Nondeterministic || kind == FindingKind::Unwritten; }
+inline bool is_unsteady(FindingKind kind) {
+  return kind == FindingKind::Nondeterministic || kind == FindingKind::Unwritten;
+}
 
 /// The executor could not even be made.
 bool is_absent(const CandidateResult& candidate);

@@ -20,21 +20,24 @@ bool is_no_worse(FindingKind now, const Finding& old, int method) {
   const FindingKind before = old.kind;
   const bool inexact = now == Values || now == Precision;
   const bool large = before == NonFinite || (before == Values && old.score.value_or(kGarbage) >= kGarbage);
-  if (is_unsteady(before) || (large && method == 1)) return inexact || now == NonFinite || now == Nondeterministic || now == before;
+  if (is_unsteady(before) || (large && method == 1))
+    return inexact || now == NonFinite || now == Nondeterministic || now == before;
   return now == before || (inexact && (before == Values || before == Precision)) || (large && now == Nondeterministic);
 }
 
 /// How a steady fault of the same nodes has grown; nothing if it has not.
 std::string growth(const Finding& now, const KnownFinding& old, int method) {
   if (is_unsteady(old.kind) || is_unsteady(now.kind) || old.nodes != now.nodes) return "";
-  if (old.kind != FindingKind::NonFinite && old.score && *old.score < kGarbage && now.score >= kDriftFactor * *old.score)
+  if (old.kind != FindingKind::NonFinite && old.score && *old.score < kGarbage &&
+      now.score >= kDriftFactor * *old.score)
     return text("its error grew from {} to {} times the budget", number_text(*old.score), number_text(*now.score));
   if (method == 1) return "";
   if (is_all_zeros(now) && !old.all_zeros) return "it is now all zeros";
   if (old.max_abs > 0 && now.max_abs >= kDriftFactor * *old.max_abs)
     return text("its largest error grew from {} to {}", number_text(*old.max_abs), number_text(*now.max_abs));
   // An error just over its budget spreads to many more elements with the slightest change.
-  const bool spread = old.score.value_or(kGarbage) >= kGarbage && old.wrong > 0 && now.wrong >= kDriftFactor * old.wrong;
+  const bool spread =
+      old.score.value_or(kGarbage) >= kGarbage && old.wrong > 0 && now.wrong >= kDriftFactor * old.wrong;
   return spread ? text("it spread from {} to {} elements", old.wrong, now.wrong) : "";
 }
 
@@ -88,9 +91,11 @@ class Comparison {
   void compare_findings(const CandidateRecord& before, const CandidateRecord& now) {
     for (const Finding& finding : candidate_.findings) {
       const auto covers = [&](const Finding& old) {
-        return old.scope == finding.scope && (old.trigger.empty() || old.trigger == finding.trigger) && is_no_worse(finding.kind, old, method_) && overlap(old, finding);
+        return old.scope == finding.scope && (old.trigger.empty() || old.trigger == finding.trigger) &&
+               is_no_worse(finding.kind, old, method_) && overlap(old, finding);
       };
-      auto known = std::ranges::find_if(before.findings, [&](const Finding& old) { return covers(old) && old.nodes == finding.nodes; });
+      auto known = std::ranges::find_if(before.findings,
+                                        [&](const Finding& old) { return covers(old) && old.nodes == finding.nodes; });
       // Two fusions may share a node, so a recorded one that is still there covers no other.
       if (known == before.findings.end()) {
         known = std::ranges::find_if(before.findings, [&](const Finding& old) {

@@ -5,6 +5,7 @@
 
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/elementwise.h"
+#include "engine/ir/ops/random.h"
 #include "engine/ir/statistics.h"
 #include "engine/support/text.h"
 
@@ -36,7 +37,7 @@ void Blindness::see(NodeId id, const Values& inputs, const Values& outputs) {
   const bool starts = first != outputs.end() && std::ranges::none_of(inputs, holds_nonfinite);
   const bool overflows =
       starts && is_half(first->dtype()) && holds_only(first->tensor(), [](double x) { return !std::isnan(x); });
-  const bool drops = node.op.get_if<op::Dropout>() != nullptr && op::Dropout::drops({inputs, outputs.size()});
+  const bool drops = node.op.get_if<op::TrainingDropout>() != nullptr && op::Dropout::drops({inputs, outputs.size()});
   const std::scoped_lock lock(mutex_);
   if (starts) nonfinite_.insert(id);
   if (overflows) overflowing_.insert(id);

@@ -48,6 +48,26 @@ std::optional<Trial> try_members(const Inquiry& inquiry, const Members& members)
   return inquiry.run(std::move(excerpt), Effort::Hurried);
 }
 
+void enter(const Inquiry& inquiry, Trial found) {
+  if (found.finding && inquiry.scene.warm && !found.flaky && found.finding->kind != FindingKind::State) {
+    found.finding->kind = FindingKind::State;
+    lead_with(*found.finding, remark(Code::AfterEarlierRuns));
+  }
+  inquiry.candidate.ledger->enter_together(std::move(found));
+}
+
+/// No node pass runs as deployed. A kernel that is wrong in one node is likely so in the others, and trying each alone
+/// costs far less than bisecting to it.
+void try_others_like(const Inquiry& inquiry, NodeId blamed) {
+  const Graph& graph = inquiry.scene.graph;
+  for (NodeId node = 0; node < std::ssize(graph.nodes); ++node) {
+    if (graph.nodes[node].op_type != graph.nodes[blamed].op_type || inquiry.candidate.ledger->healed()[node] != 0)
+      continue;
+    std::optional<Trial> trial = try_members(inquiry, {node});
+    if (trial && trial->is_faulty()) enter(inquiry, bisect(inquiry, std::move(*trial)));
+  }
+}
+
 /// Whether the window may hold more.
 bool narrow_and_enter(const Inquiry& inquiry, Trial failed) {
   Trial found = bisect(inquiry, failed);
@@ -59,12 +79,10 @@ bool narrow_and_enter(const Inquiry& inquiry, Trial failed) {
                std::move(failed));
     if (!fixed.window.untouched && !is_clean(fixed)) found = std::move(fixed);
   }
-  if (found.finding && inquiry.scene.warm && !found.flaky && found.finding->kind != FindingKind::State) {
-    found.finding->kind = FindingKind::State;
-    lead_with(*found.finding, remark(Code::AfterEarlierRuns));
-  }
   const bool more = !is_clean(found) && !found.window.untouched && !found.window.nodes.empty();
-  inquiry.candidate.ledger->enter_together(std::move(found));
+  const Members blamed = found.finding ? found.window.nodes : Members();
+  enter(inquiry, std::move(found));
+  if (blamed.size() == 1 && inquiry.scene.deployment != nullptr) try_others_like(inquiry, blamed[0]);
   return more;
 }
 
@@ -94,16 +112,19 @@ void resolve_file(const Scene& scene, const Candidate& candidate, const Deployme
     return inquiry.run(candidate.subject->whole(scene.graph), Effort::Hurried);
   };
   // What lies behind an unusable node was not judged in the file, so a slice without such nodes stands in for it.
-  if (is_clean(file) && is_whole()) return;
-  for (const Scene& manner : {deployment.cold(), deployment.warm()}) {
-    const Inquiry inquiry{manner, candidate, Erring::Kept};
-    if (!is_clean(file) && is_whole()) {
-      Trial trial = manner.warm ? file : try_file(inquiry);
+  deployment.set_repeats(true);
+  const std::optional<Trial> rest = is_whole() ? file : try_members({deployment.warm(), candidate, Erring::Kept}, all);
+  if (!rest || is_clean(*rest)) return;
+  // The cheapest manner that shows a fault is the one to search in.
+  for (const auto& [warm, repeats] : {std::pair(false, false), std::pair(true, false), std::pair(true, true)}) {
+    deployment.set_repeats(repeats);
+    const Inquiry inquiry{warm ? deployment.warm() : deployment.cold(), candidate, Erring::Kept};
+    if (is_whole()) {
+      Trial trial = repeats ? file : try_file(inquiry);
       if (is_clean(trial)) continue;
       if (!narrow_and_enter(inquiry, std::move(trial))) return;
     }
     resolve(inquiry, all);
-    // Without earlier runs it failed as it did with them, and that has been explained or healed.
     if (file.outcome == Outcome::Refused) return;
   }
 }

@@ -86,7 +86,7 @@ void Deployment::apply(Evidence& evidence, const Evidence::ValuesIn& values_in, 
   evidence.types = types_of(evidence, runs);
   if (!with_earlier_runs) return;
   evidence.earlier = std::move(runs);
-  evidence.repeats = runs_.empty() ? 0 : repeats_for(evidence);
+  evidence.repeats = runs_.empty() || !repeats_ ? 0 : repeats_for(evidence);
 }
 
 /// Inner tensors have no declared symbols. An extent that changes from run to run gets one, and so does one that

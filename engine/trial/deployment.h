@@ -18,6 +18,9 @@ class Deployment {
   Scene cold() const;
   Scene warm() const;
 
+  /// Whether a warm window repeats its judged run, which a race needs. Not while windows are being run.
+  void set_repeats(bool repeats) const { repeats_ = repeats; }
+
   /// Adds types and earlier runs to evidence. The inner values of those runs are computed only now.
   void apply(Evidence& evidence, const Evidence::ValuesIn& values_in, bool with_earlier_runs) const;
 
@@ -28,6 +31,7 @@ class Deployment {
   mutable std::deque<Reference> references_;
   /// One per earlier run. Equal runs share a reference.
   std::vector<Reference*> runs_;
+  mutable bool repeats_ = true;
 };
 
 /// Other valid inputs of the same shapes, made by turning each tensor's elements around. Short lists of integers, which

@@ -28,7 +28,9 @@ def load(model):
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     made_by = {node.output[0]: node.op_type for node in graph.node}
     symbolic = any(axis.dim_param for value in graph.input for axis in value.type.tensor_type.shape.dim)
-    if "refuses-tanh-neg" in FAULTS and any(n.op_type == "Neg" and made_by.get(n.input[0]) == "Tanh" for n in graph.node):
+    if "refuses-tanh-neg" in FAULTS and any(
+        n.op_type == "Neg" and made_by.get(n.input[0]) == "Tanh" for n in graph.node
+    ):
         raise ValueError("no fused kernel")
     kept = {}
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "driver/options/toml.h"
+#include "engine/diagnose/allowances.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
@@ -11,20 +12,8 @@ namespace {
 
 constexpr int kConfigSchema = 1;
 
-struct Allowance {
-  std::string_view name;
-  Arithmetic arithmetic;
-};
-
-constexpr Allowance kAllowances[] = {{"tf32", {.tf32 = true}},
-                                     {"f16", {.f16 = true}},
-                                     {"bf16", {.bf16 = true}},
-                                     {"f16-accumulate", {.f16_accumulate = true}}};
-
 Arithmetic arithmetic_named(const std::string& name) {
-  for (const Allowance& allowance : kAllowances) {
-    if (allowance.name == name) return allowance.arithmetic;
-  }
+  if (const Allowance* allowance = find_allowance(name)) return allowance->arithmetic();
   fail("--allow takes one of {}, not '{}'{}", join(allow_names(), ", "), name, suggestion(name, allow_names()));
 }
 
@@ -46,26 +35,43 @@ Tolerance tolerance_in(const TomlValue& table) {
   return {number("atol"), number("rtol")};
 }
 
-Tolerances read_config(const std::string& path, const Graph& graph, bool many_models) {
-  const TomlValue root = TomlValue::read(path, "schema", kConfigSchema);
+struct Config {
   Tolerances tolerances;
-  for (const TomlValue& section : root.members({"schema", "atol", "rtol", "op", "node"})) {
-    if (section.key == "atol" || section.key == "rtol") tolerances.all = tolerance_in(root);
+  std::vector<Acceptance> accept;
+};
+
+Config read_config(const CheckRequest& request, const Graph& graph) {
+  if (request.config.empty()) return {};
+  const TomlValue root = TomlValue::read(request.config, "schema", kConfigSchema);
+  std::vector<std::string> ops;
+  std::vector<std::string> nodes;
+  collect_names(graph, &Node::op_type, ops);
+  collect_names(graph, &Node::name, nodes);
+  const auto require_known = [&](const TomlValue& entry, const std::string& name,
+                                 const std::vector<std::string>& known) {
+    if (request.inputs.many_models || std::ranges::count(known, name) > 0) return;
+    fail("{}: the model has no {} '{}'{}", entry.place, &known == &ops ? "operator" : "node", name,
+         suggestion(name, known));
+  };
+
+  Config config;
+  for (const TomlValue& section : root.members({"schema", "atol", "rtol", "op", "node", "accept"})) {
+    if (section.key == "atol" || section.key == "rtol") config.tolerances.all = tolerance_in(root);
+    for (const TomlValue& entry : section.key == "accept" ? section.items() : std::vector<TomlValue>()) {
+      const Acceptance& rule = config.accept.emplace_back(read_acceptance(entry));
+      for (const std::string& name : rule.ops) require_known(entry, name, ops);
+      for (const std::string& name : rule.nodes) require_known(entry, name, nodes);
+    }
     if (section.key != "op" && section.key != "node") continue;
     const bool by_op = section.key == "op";
-    std::vector<std::string> known;
-    collect_names(graph, by_op ? &Node::op_type : &Node::name, known);
     for (const TomlValue& entry : section.members()) {
       entry.expect(entry.kind == TomlValue::Kind::Table, text("stand in a table, as [{}.NAME]", section.key));
-      if (!many_models && std::ranges::count(known, entry.key) == 0) {
-        fail("{}: the model has no {} '{}'{}", entry.place, by_op ? "operator" : "node", entry.key,
-             suggestion(entry.key, known));
-      }
+      require_known(entry, entry.key, by_op ? ops : nodes);
       entry.expect(!entry.members({"atol", "rtol"}).empty(), "have atol, rtol or both");
-      (by_op ? tolerances.by_op : tolerances.by_node)[entry.key] = tolerance_in(entry);
+      (by_op ? config.tolerances.by_op : config.tolerances.by_node)[entry.key] = tolerance_in(entry);
     }
   }
-  return tolerances;
+  return config;
 }
 
 }  // namespace
@@ -85,12 +91,17 @@ CheckSettings settings_of(const CheckRequest& request, const Graph& graph) {
   for (const std::string& list : request.allow) {
     for (const std::string& name : split(list, ',')) settings.allowed = settings.allowed | arithmetic_named(name);
   }
-  if (!request.config.empty()) settings.tolerances = read_config(request.config, graph, request.inputs.many_models);
+  require(!request.min_sqnr || !request.quick, "--min-sqnr needs a run of the whole model, which --quick leaves out");
+  settings.tolerances = read_config(request, graph).tolerances;
   if (request.atol || request.rtol) {
     const Tolerance configured = settings.tolerances.all.value_or(Tolerance());
     settings.tolerances.all = {request.atol.value_or(configured.atol), request.rtol.value_or(configured.rtol)};
   }
   return settings;
+}
+
+std::vector<Acceptance> acceptances_of(const CheckRequest& request, const Graph& graph) {
+  return read_config(request, graph).accept;
 }
 
 }  // namespace nodediff

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "driver/options/acceptance.h"
 #include "driver/request.h"
 #include "engine/reference/settings.h"
 
@@ -10,6 +11,9 @@ namespace nodediff {
 /// What the options and the --config file say of how to judge this graph. Throws Error, suggesting the nearest, for
 /// an unknown key, operator, node or arithmetic.
 CheckSettings settings_of(const CheckRequest& request, const Graph& graph);
+
+/// The config's `accept` entries.
+std::vector<Acceptance> acceptances_of(const CheckRequest& request, const Graph& graph);
 
 /// What --allow takes.
 std::vector<std::string> allow_names();

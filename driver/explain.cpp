@@ -1,7 +1,14 @@
 #include "driver/explain.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "driver/config.h"
+#include "driver/optimiser_passes.h"
+#include "driver/report/causes.h"
+#include "driver/report/summary.h"
+#include "engine/diagnose/agreement.h"
+#include "engine/support/remarks.h"
 #include "engine/support/text.h"
 #include "executors/faulty/faulty.h"
 
@@ -21,10 +28,49 @@ void warn_of_idle_faults(const CheckRequest& request, CandidateResult& result) {
   }
 }
 
+/// Takes the accepted findings out, and leaves a note for each rule that met one.
+void accept_findings(const std::vector<Acceptance>& rules, CandidateResult& result) {
+  std::vector<std::vector<std::string>> accepted(rules.size());
+  std::erase_if(result.findings, [&](const Finding& finding) {
+    const Acceptance* rule = find_acceptance(rules, result.label, finding);
+    if (rule != nullptr) accepted[rule - rules.data()].push_back(chain_text(finding));
+    return rule != nullptr;
+  });
+  auto place = result.notes.begin();
+  for (std::size_t i = 0; i < rules.size(); ++i) {
+    if (accepted[i].empty()) continue;
+    const std::string note = text("accepted {} ({}){}{}", counted(std::ssize(accepted[i]), "finding"),
+                                  list_text(accepted[i], 3), rules[i].reason.empty() ? "" : ": ", rules[i].reason);
+    place = result.notes.insert(place, note) + 1;
+  }
+}
+
+void require_agreement(double least, const Graph& graph, CandidateResult& result) {
+  for (const Agreement& output : result.outputs) {
+    const double decibels = decibels_of(output);
+    if (decibels >= least) continue;
+    Finding finding{.kind = FindingKind::Precision, .scope = Scope::Stretch, .tensor = output.name, .effect = output};
+    if (decibels > kNoAgreement) finding.score = std::pow(10, (least - decibels) / 20);
+    // Rounded down, so that it never reads as enough.
+    const std::string figure = decibels > kNoAgreement ? text("{:.1f}", std::floor(10 * decibels) / 10) : "-inf";
+    set_diagnoses(finding, {remark(Code::LowAgreement, {figure, text("{}", least)})});
+    result.findings.push_back(std::move(finding));
+  }
+  for (const ValueId output : graph.outputs) {
+    const std::string& name = graph.edges[output].name;
+    if (result.problem.empty() && !is_stored(result) && std::ranges::count(result.outputs, name, &Agreement::name) == 0)
+      result.problem = text("--min-sqnr cannot be applied: output '{}' of the whole model was not compared", name);
+  }
+}
+
 }  // namespace
 
-void explain_findings(const CheckRequest& request, const Graph& /*graph*/, CandidateResult& result) {
+void explain_findings(const CheckRequest& request, const Graph& graph, CandidateResult& result) {
   warn_of_idle_faults(request, result);
+  if (!result.findings.empty()) accept_findings(acceptances_of(request, graph), result);
+  blame_passes(request, result);
+  if (request.min_sqnr) require_agreement(*request.min_sqnr, graph, result);
+  for (Finding& finding : result.findings) finding.group = group_of(finding);
 }
 
 }  // namespace nodediff

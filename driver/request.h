@@ -25,6 +25,8 @@ struct CheckRequest {
   std::optional<double> rtol;
   std::string config;
   std::vector<std::string> allow;
+  /// Decibels that every output must reach.
+  std::optional<double> min_sqnr;
   bool quick = false;
   bool allow_unchecked = false;
   /// NODE:KIND[=ARG]

@@ -33,6 +33,12 @@ double parse_tolerance(const std::string& number, const std::string& what) {
   return tolerance;
 }
 
+double parse_decibels(const std::string& number, const std::string& what) {
+  const double decibels = parse_real(number, what);
+  require(std::fabs(decibels) <= 400, "{} must be from -400 to 400 decibels, not {}", what, number);
+  return decibels;
+}
+
 double parse_seconds(const std::string& number, const std::string& what) {
   const double seconds = parse_real(number, what);
   require(seconds > 0 && seconds < 1e9, "{} must be a positive number of seconds, not {}", what, number);
@@ -54,6 +60,12 @@ std::size_t parse_size(const std::string& size, const std::string& what) {
   const double bytes = std::ldexp(parse_real(size.substr(0, digits), what), 10 * static_cast<int>(power));
   require(bytes >= 1 && bytes < 0x1p62, "{}: {} is out of range", what, size);
   return static_cast<std::size_t>(bytes);
+}
+
+std::string parse_attachment(const std::string& path, const std::string& what) {
+  require(path == "-" || path.ends_with(".json"), "{}: Netron takes only a name that ends in .json, not '{}'", what,
+          path);
+  return path;
 }
 
 Options under(const std::string& heading, Options rows) {
@@ -78,7 +90,7 @@ Options options_of(CheckRequest& request) {
     {"--candidate-model", "FILE", request.candidate_model, "The candidates run this converted copy of MODEL",
      "candidate_model", NamesModel},
   }) + under("Inputs", {
-    {"--inputs", "PATH", inputs.path, "A tensor file or folder, in place of generated inputs", "inputs", NamesFile},
+    {"--inputs", "PATH", inputs.path, "A tensor file, or a folder of tensors or samples", "inputs", NamesFile},
     {"--dim", "NAME=N", {inputs.dims, ","}, "The size of a symbolic dimension; repeatable", "dims"},
     {"--shape", "INPUT=1x3x224x224", {inputs.shapes, "x"}, "The shape of a generated input; repeatable", "shapes"},
     {"--range", "INPUT=LO:HI", {inputs.ranges, ":"}, "Draw an input uniformly from LO to HI; repeatable", "ranges"},
@@ -91,16 +103,18 @@ Options options_of(CheckRequest& request) {
      "atol", Reproduced},
     {"--rtol", "X", {request.rtol, parse_tolerance}, "A fixed relative tolerance, in place of the derived budget",
      "rtol", Reproduced},
-    {"--config", "FILE", request.config, "Fixed tolerances by operator or node, in TOML", "config", NamesFile},
+    {"--config", "FILE", request.config, "Fixed tolerances and accepted findings, in TOML", "config", NamesFile},
     {"--allow", "ARITHMETIC", request.allow, text("Accept one of {}; repeatable", join(allow_names(), ", ")),
      "allow", Reproduced},
+    {"--min-sqnr", "DB", {request.min_sqnr, parse_decibels},
+     "An output further than this from the reference is a finding", "min_sqnr"},
     {"--quick", "", request.quick, "Run each node alone only, which does not test fusions", "quick"},
     {"--allow-unchecked", "", request.allow_unchecked, "Unchecked nodes do not make the result inconclusive",
      "allow_unchecked"},
   }) + under("Limits", {
     {"--threads", "N", {request.threads, parse_count<kMaxCount>}, "Threads to use (default: one per core)", "", Limit},
     {"--memory", "SIZE", {request.memory, parse_size},
-     "Tensor memory to hold at once, such as 4G (default: the machine's)", "", Limit},
+     "Tensor memory to hold at once, such as 4G (default: what the machine, ulimits and cgroups allow)", "", Limit},
     {"--timeout", "SECONDS", {request.timeout, parse_seconds}, "How long one run of an executor may take",
      "timeout", Limit | Reproduced},
   }) + under(kOutputs, {
@@ -114,6 +128,12 @@ Options options_of(ReportPaths& paths) {
     {"--html", "FILE", paths.html, "A self-contained page"},
     {"--junit", "FILE", paths.junit, "JUnit XML, for a CI server"},
     {"--markdown", "FILE", paths.markdown, "A summary for a pull request"},
+  });
+}
+
+Options netron_options(std::string& path) {
+  return under(kOutputs, {
+    {"--netron", "FILE", {path, parse_attachment}, "The verdicts as a .json file to drop on the model in Netron"},
   });
 }
 

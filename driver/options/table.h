@@ -11,6 +11,8 @@ namespace nodediff {
 /// The command line, suites, workers, saved results and reproducers all go by these rows.
 Options options_of(CheckRequest& request);
 Options options_of(ReportPaths& paths);
+/// For the commands that report on one model.
+Options netron_options(std::string& path);
 /// These include the rows of the request within.
 Options options_of(zoo::ZooRequest& request);
 Options options_of(zoo::GateRequest& request);

@@ -29,22 +29,22 @@ std::vector<std::string> differences_of(const ZooModel& model, const std::string
 }
 
 TestCase case_of(const ZooModel& model, const CandidateResult& candidate) {
-  constexpr std::size_t kMaxFindings = 50;
+  constexpr std::size_t kMaxCauses = 50;
   const std::vector<std::string> differences = differences_of(model, candidate.label);
   Screen screen(false);
   for (const std::string& line : differences) screen.line(line);
   screen.line(candidate_title(candidate) + ": " + outcome_text(candidate));
   if (!candidate.problem.empty()) screen.line(brief(candidate.problem, 2000));
   if (model.result.quick) screen.line("fusions were not tested (--quick)");
-  for (std::size_t i = 0; i < std::min(kMaxFindings, candidate.findings.size()); ++i) {
+  const std::vector<Cause> causes = ranked_causes(candidate.findings);
+  for (std::size_t i = 0; i < std::min(kMaxCauses, causes.size()); ++i) {
     screen.gap();
-    show_finding(screen, candidate.findings[i], 3);
+    show_cause(screen, causes[i], 3);
   }
   show_unchecked(screen, candidate, 10);
 
   std::string message = candidate.problem.empty() ? outcome_text(candidate) : brief(candidate.problem, 400);
-  if (!candidate.findings.empty())
-    message = chain_text(candidate.findings[0]) + ": " + fault_text(candidate.findings[0]);
+  if (!causes.empty()) message = chain_text(*causes[0].worst) + ": " + fault_text(*causes[0].worst);
   if (!differences.empty()) message = differences[0];
   return {model.result.model, candidate.label, outcome_of(model, candidate), message, screen.contents()};
 }

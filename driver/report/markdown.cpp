@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "driver/report/causes.h"
 #include "driver/report/escape.h"
 #include "driver/report/formats.h"
 #include "driver/report/zoo_summary.h"
@@ -42,25 +43,51 @@ std::string paragraph(const std::string& lines) { return lines.empty() ? "" : "\
 std::string group_table(const std::string& title, const std::vector<Group>& groups) {
   std::vector<Row> rows{{title, "Models", "Such as"}};
   for (const Group& group : groups)
-    rows.push_back({group.key, std::to_string(group.items.size()), list_text(group.items, 3)});
+    rows.push_back({group.key + (group.detail.empty() ? "" : "; " + group.detail), std::to_string(group.items.size()),
+                    list_text(group.items, 3)});
   return table(rows);
+}
+
+std::string fact(std::string_view topic, const std::string& message) {
+  return message.empty() ? "" : bullets(topic, {message});
+}
+
+Row cause_row(const Cause& cause) {
+  const Finding& worst = *cause.worst;
+  const bool alone = cause.findings.size() == 1;
+  Row extent{extent_text(worst), trigger_text(worst), pass_text(worst)};
+  std::erase(extent, "");
+  return {alone ? title_text(cause) : text("{}, at {}", title_text(cause), places_text(cause)),
+          fault_text(worst),
+          effect_text(cause),
+          brief(worst.tensor + " " + worst.type, 160),
+          join(extent, "; "),
+          worst.score ? number_text(*worst.score) : ""};
+}
+
+std::string findings_section(const CandidateResult& candidate) {
+  constexpr std::size_t kMaxCommands = 5;
+  std::vector<Finding> findings = candidate.findings;
+  const std::string prefix = drop_common_prefix(findings);
+  std::vector<Row> rows{{"Nodes", "Fault", "Effect", "Worst tensor", "Extent", "Error over budget"}};
+  std::vector<std::string> commands;
+  for (const Cause& cause : ranked_causes(findings)) {
+    rows.push_back(cause_row(cause));
+    // An indented block, which no text within it can end.
+    if (!cause.worst->reproduce.empty() && commands.size() < kMaxCommands)
+      commands.push_back("    " + printable(cause.worst->reproduce) + "\n");
+  }
+  return paragraph(fact("Coverage", coverage_text(candidate)) + fact("Outputs", outputs_text(candidate)) +
+                   fact("First to diverge", first_text(findings)) + fact("Names start with", prefix) +
+                   fact("Next", next_text(findings))) +
+         table(rows) + (commands.empty() ? "" : "\nTo reproduce:\n\n" + join(commands, ""));
 }
 
 std::string candidate_section(const CheckResult& result, const CandidateResult& candidate) {
   std::string out = text(
       "\n**{}** {}\n", status_word(candidate.status),
       markdown_text(text("{} against {}: {}", candidate_title(candidate), result.reference, outcome_text(candidate))));
-  std::vector<Row> findings{{"Nodes", "Fault", "Tensor", "Extent", "Error over budget"}};
-  std::vector<std::string> commands;
-  for (const Finding& finding : candidate.findings) {
-    findings.push_back({chain_text(finding), fault_text(finding), brief(finding.tensor + " " + finding.type, 160),
-                        extent_text(finding), finding.score ? number_text(*finding.score) : ""});
-    // An indented block, which no text within it can end.
-    if (!finding.reproduce.empty() && commands.size() < 5)
-      commands.push_back("    " + printable(finding.reproduce) + "\n");
-  }
-  out += table(findings);
-  if (!commands.empty()) out += "\nTo reproduce:\n\n" + join(commands, "");
+  out += findings_section(candidate);
 
   std::vector<std::pair<std::string, std::string>> pairs;
   for (const NodeResult& node : candidate.nodes) {
@@ -68,8 +95,8 @@ std::string candidate_section(const CheckResult& result, const CandidateResult& 
   }
   std::vector<std::string> unchecked;
   for (const Group& group : grouped(pairs)) unchecked.push_back(list_text(group.items, 3) + ": " + group.key);
-  const std::string problem = candidate.problem.empty() ? "" : bullets("Problem", {candidate.problem});
-  return out + paragraph(problem + bullets("Unchecked", unchecked) + bullets("Warning", candidate.warnings));
+  return out + paragraph(fact("Problem", candidate.problem) + bullets("Unchecked", unchecked) +
+                         bullets("Warning", candidate.warnings));
 }
 
 }  // namespace

@@ -27,6 +27,7 @@ void write_all(const Outcome& outcome, const ReportPaths& paths, const std::stri
   if (!paths.html.empty()) write(paths.html, html_report(json, title));
   if (!paths.junit.empty()) write(paths.junit, junit());
   if (!paths.markdown.empty()) write(paths.markdown, markdown_report(outcome));
+  if (!paths.netron.empty()) write(paths.netron, netron_report(outcome));
   write_file("-", printed ? *printed : terminal_report(outcome, wants_colour()));
 }
 
@@ -34,7 +35,7 @@ void write_all(const Outcome& outcome, const ReportPaths& paths, const std::stri
 
 void require_writable(const ReportPaths& paths) {
   std::set<std::string> taken;
-  for (const std::string& path : {paths.json, paths.html, paths.junit, paths.markdown}) {
+  for (const std::string& path : {paths.json, paths.html, paths.junit, paths.markdown, paths.netron}) {
     if (path.empty()) continue;
     require_writable(path);
     const std::string place =

@@ -13,6 +13,8 @@ struct ReportPaths {
   std::string html;
   std::string junit;
   std::string markdown;
+  /// Only for one model.
+  std::string netron;
 };
 
 /// Throws Error if a report could not be written, or two would go to one place. Call it before the work starts.

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "nodediff/result.h"
+#include "driver/report/causes.h"
 
 namespace nodediff {
 
@@ -28,8 +28,8 @@ class Screen {
   std::string text_;
 };
 
-/// A finding in full, with up to `elements` of its worst elements.
-void show_finding(Screen& screen, const Finding& finding, std::size_t elements);
+/// A cause in full, with up to `elements` of the worst elements of its worst finding.
+void show_cause(Screen& screen, const Cause& cause, std::size_t elements);
 
 /// The unchecked nodes, by reason, in up to `limit` lines and one for the rest.
 void show_unchecked(Screen& screen, const CandidateResult& candidate, std::size_t limit);

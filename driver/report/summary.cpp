@@ -6,6 +6,7 @@
 #include <map>
 
 #include "driver/candidates.h"
+#include "driver/report/causes.h"
 #include "driver/report/escape.h"
 #include "driver/report/report.h"
 #include "engine/support/text.h"
@@ -92,19 +93,39 @@ std::string outcome_text(const CandidateResult& candidate) {
   }
   std::string outcome = candidate.findings.empty() ? "no finding" : counted(std::ssize(candidate.findings), "finding");
   outcome += " in " + counted(nodes, "node");
+  const auto causes = std::ssize(ranked_causes(candidate.findings));
+  if (causes < std::ssize(candidate.findings)) outcome += ", from " + counted(causes, "cause");
   if (covered > 0) outcome += text(", {} judged only within a stretch", covered);
   if (unchecked > 0) outcome += text(", {} unchecked", unchecked);
   return outcome;
 }
 
+std::string long_common_prefix(const std::vector<std::string>& names) {
+  constexpr std::size_t kLongName = 24;
+  constexpr std::size_t kWorthDropping = 8;
+  if (names.empty()) return "";
+  const auto [first, last] = std::ranges::minmax(names);
+  const auto is_long = [](const std::string& name) { return name.size() > kLongName; };
+  if (first == last || std::ranges::none_of(names, is_long)) return "";
+  // Every name keeps at least a letter.
+  std::string prefix(first.begin(), std::ranges::mismatch(first, last).in1);
+  if (prefix == first && !prefix.empty()) prefix.pop_back();
+  prefix.resize(prefix.find_last_of(prefix.find('/', 1) == std::string::npos ? "._" : "/") + 1);
+  return prefix.size() < kWorthDropping ? "" : prefix;
+}
+
 std::string chain_text(const Finding& finding) {
   if (finding.nodes.empty()) return "the whole graph";
+  const std::string prefix = long_common_prefix(finding.nodes);
   std::vector<std::string> links;
   for (std::size_t i = 0; i < finding.nodes.size(); ++i) {
-    links.push_back(brief(finding.nodes[i], kNameWidth));
-    if (i < finding.ops.size()) links.back() += " " + brief(finding.ops[i], 40);
+    links.push_back(brief(finding.nodes[i].substr(prefix.size()), kNameWidth));
+    // Exporters name a node after its operator.
+    if (i < finding.ops.size() && (prefix.empty() || !links.back().starts_with(finding.ops[i])))
+      links.back() += " " + brief(finding.ops[i], 40);
   }
-  return linked(std::move(links), 5);
+  const std::string chain = linked(std::move(links), 5);
+  return prefix.empty() ? chain : text("{}{{{}}}", brief(prefix, kNameWidth), chain);
 }
 
 std::string pattern_text(const Finding& finding) {
@@ -126,7 +147,7 @@ std::string fault_text(const Finding& finding) {
                                "one run affects the next",
                                "refuses to load"};
   std::string fault = kFaults.at(static_cast<std::size_t>(finding.kind));
-  if (finding.scope == Scope::Node) return fault;
+  if (finding.scope == Scope::Node || finding.nodes.empty()) return fault;
   if (finding.scope == Scope::Stretch) return fault + ", somewhere in this stretch";
   if (finding.kind == FindingKind::State || finding.kind == FindingKind::Refused) return fault;
   return "right alone, wrong together" + (finding.kind == FindingKind::Values ? "" : ": " + fault);

@@ -32,7 +32,9 @@ std::string status_word(Status status);
 std::string candidate_title(const CandidateResult& candidate);
 /// "1 finding in 15 nodes, 2 unchecked"
 std::string outcome_text(const CandidateResult& candidate);
-/// "n7 Pad -> n8 MaxPool"
+/// The scopes that long names all start with; empty if the names are short, all the same, or share too little.
+std::string long_common_prefix(const std::vector<std::string>& names);
+/// "n7 Pad -> n8 MaxPool", or for long names "layer.0/attention/{Div -> Softmax}"
 std::string chain_text(const Finding& finding);
 /// "Pad -> MaxPool"
 std::string pattern_text(const Finding& finding);
@@ -49,6 +51,8 @@ std::string list_text(const std::vector<std::string>& items, std::size_t limit);
 struct Group {
   std::string key;
   std::vector<std::string> items;
+  /// More about it, for a line of its own.
+  std::string detail;
 };
 
 /// Gathers (key, item) pairs: the largest group first, and otherwise in order of appearance.

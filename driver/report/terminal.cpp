@@ -1,7 +1,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <functional>
 
@@ -16,70 +15,50 @@ namespace {
 
 using Ink = Screen::Ink;
 
-constexpr std::size_t kMessageWidth = 400;
+constexpr std::size_t kMessageWidth = 500;
 
 /// How much each candidate may say, so that all of them fit about one screen.
 struct Room {
-  std::size_t full_findings;
-  std::size_t short_findings;
+  std::size_t full_causes;
+  std::size_t short_causes;
   std::size_t lines_per_topic;
 };
 
-std::string size_line(const Finding& finding) {
-  std::vector<std::string> parts;
-  if (finding.max_abs) parts.push_back(number_text(*finding.max_abs) + " absolute");
-  if (finding.max_rel) parts.push_back(number_text(*finding.max_rel) + " relative");
-  // A larger score says only that the budget was next to nothing.
-  if (finding.score && *finding.score < 1e12) parts.push_back(number_text(*finding.score) + " times the budget");
-  return parts.empty() ? "" : "largest error " + join(parts, ", ");
+void show_fact(Screen& screen, std::string_view topic, const std::string& fact) {
+  if (!fact.empty()) screen.line(text("  {} {}", screen.paint(text("{}:", topic), Ink::Faint), fact));
 }
 
-std::string place_line(const Finding& finding) {
-  std::vector<std::string> parts;
-  if (!finding.path.empty()) parts.push_back("inside " + brief(join(finding.path, " > "), 200));
-  if (finding.iteration) parts.push_back(text("iteration {}", *finding.iteration));
-  if (finding.sample > 0) parts.push_back(text("on sample {}", finding.sample));
-  if (!finding.candidate_nodes.empty()) {
-    parts.push_back("in the converted model: " + list_text(finding.candidate_nodes, 4));
-  }
-  return join(parts, ", ");
-}
-
-void show_elements(Screen& screen, const Finding& finding, std::size_t limit) {
-  std::vector<std::array<std::string, 5>> rows;
-  std::array<std::size_t, 5> widths{};
-  for (const WrongElement& element : finding.worst) {
-    if (rows.size() == limit) break;
-    rows.push_back({to_string(element.index), "expected " + brief(element.expected, 40),
-                    "got " + brief(element.actual, 40), "allowed " + number_text(element.allowed),
-                    element.operands.empty() ? "" : "from " + list_text(element.operands, 4)});
-    for (std::size_t i = 0; i < widths.size(); ++i) widths[i] = std::max(widths[i], display_width(rows.back()[i]));
-  }
-  for (const auto& row : rows) {
-    std::string line = "      ";
-    for (std::size_t i = 0; i < widths.size(); ++i) line += padded(row[i], widths[i] + 3);
-    screen.line(line);
-  }
-}
-
-void show_findings(Screen& screen, const std::vector<Finding>& findings, const Room& room) {
-  const std::size_t full = findings.size() > room.full_findings ? (room.full_findings + 1) / 2 : room.full_findings;
+void show_causes(Screen& screen, const std::vector<Cause>& causes, const Room& room) {
+  const std::size_t full = causes.size() > room.full_causes ? (room.full_causes + 1) / 2 : room.full_causes;
   std::vector<std::string> rest;
-  for (std::size_t i = 0; i < findings.size(); ++i) {
-    const Finding& finding = findings[i];
+  for (std::size_t i = 0; i < causes.size(); ++i) {
+    const Cause& cause = causes[i];
     if (i <= full) screen.gap();
     if (i < full) {
-      show_finding(screen, finding, findings.size() <= 2 ? 3 : 1);
-    } else if (i < full + room.short_findings) {
-      screen.line(text("  {}  {}", screen.paint(padded(chain_text(finding), 24), Ink::Bold), fault_text(finding)));
+      show_cause(screen, cause, causes.size() <= 2 && cause.findings.size() == 1 ? 3 : 1);
+    } else if (i < full + room.short_causes) {
+      std::vector<std::string> parts{fault_text(*cause.worst), trigger_text(*cause.worst), effect_text(cause)};
+      if (!cause.worst->allow.empty()) parts.push_back("--allow " + brief(cause.worst->allow, 40));
+      std::erase(parts, "");
+      screen.line(text("  {}  {}", screen.paint(padded(title_text(cause), 24), Ink::Bold), join(parts, "; ")));
     } else {
-      rest.push_back(pattern_text(finding));
+      for (const Finding* finding : cause.findings) rest.push_back(pattern_text(*finding));
     }
   }
   if (!rest.empty()) {
     screen.line(text("  and {} more ({}); --json and --html list them all", rest.size(), tally_text(rest, 3)));
   }
   screen.gap();
+}
+
+void show_findings(Screen& screen, const CandidateResult& candidate, const Room& room) {
+  std::vector<Finding> findings = candidate.findings;
+  const std::string prefix = drop_common_prefix(findings);
+  show_fact(screen, "outputs", outputs_text(candidate));
+  show_fact(screen, "first to diverge", first_text(findings));
+  show_fact(screen, "names start with", prefix);
+  show_causes(screen, ranked_causes(findings), room);
+  show_fact(screen, "next", next_text(findings));
 }
 
 void show_messages(Screen& screen, std::string_view topic, Ink ink, const std::vector<std::string>& messages,
@@ -120,17 +99,19 @@ void show_candidate(Screen& screen, const CandidateResult& candidate, const Room
   if (!candidate.problem.empty()) {
     screen.line(text("  {} {}", screen.paint("problem:", Ink::Yellow), brief(candidate.problem, 2 * kMessageWidth)));
   }
-  if (!candidate.findings.empty()) show_findings(screen, candidate.findings, room);
+  if (!candidate.findings.empty()) show_findings(screen, candidate, room);
   show_unchecked(screen, candidate, room.lines_per_topic);
   show_losses(screen, candidate.losses, candidate.findings.empty() ? 2 * room.lines_per_topic : room.lines_per_topic);
+  if (candidate.findings.empty()) show_fact(screen, "outputs", outputs_text(candidate));
   show_closest(screen, candidate);
   show_kernels(screen, candidate);
   show_messages(screen, "warning", Ink::Yellow, candidate.warnings, room.lines_per_topic);
-  show_messages(screen, "note", Ink::Faint, candidate.notes, room.lines_per_topic);
+  std::vector<std::string> notes = candidate.notes;
+  std::erase(notes, coverage_text(candidate));
+  show_messages(screen, "note", Ink::Faint, notes, room.lines_per_topic);
 }
 
 void show_setting(Screen& screen, const CheckResult& result) {
-  show_messages(screen, "warning", Ink::Yellow, result.warnings, 3);
   if (result.quick) show_messages(screen, "note", Ink::Faint, {"fusions were not tested (--quick)"}, 1);
   show_messages(screen, "note", Ink::Faint, result.notes, 3);
   std::vector<std::string> inputs;
@@ -144,57 +125,6 @@ void show_setting(Screen& screen, const CheckResult& result) {
 }
 
 }  // namespace
-
-Ink Screen::ink_of(Status status) {
-  return status == Status::Pass ? Ink::Green : status == Status::Inconclusive ? Ink::Yellow : Ink::Red;
-}
-
-std::string Screen::paint(std::string_view part, Ink ink) const {
-  if (!colour_ || ink == Ink::Plain) return std::string(part);
-  constexpr std::array kCodes{"0", "1", "2", "1;31", "1;32", "1;33"};
-  return text("\x1b[{}m{}\x1b[0m", kCodes.at(static_cast<std::size_t>(ink)), part);
-}
-
-void Screen::line(std::string_view content) {
-  if (std::exchange(gap_, false)) text_ += '\n';
-  text_.append(content.substr(0, content.find_last_not_of(' ') + 1)).append("\n");
-}
-
-void show_finding(Screen& screen, const Finding& finding, std::size_t elements) {
-  const std::string chain = chain_text(finding);
-  const std::string tensor = finding.tensor.empty() ? "" : brief(finding.tensor, 100) + "  " + brief(finding.type, 80);
-  const std::size_t widest = std::max({display_width(chain), display_width(tensor), std::size_t{24}});
-  const bool side_by_side = widest <= 44 && !tensor.empty();
-  const std::size_t column = side_by_side ? widest : 0;
-  screen.line(
-      text("  {}  {}", screen.paint(padded(chain, column), Ink::Bold), screen.paint(fault_text(finding), Ink::Red)));
-  const std::string extent = extent_text(finding);
-  if (!tensor.empty()) screen.line(text("  {}  {}", padded(tensor, column), side_by_side ? extent : ""));
-  if (!side_by_side && !extent.empty()) screen.line("      " + extent);
-  for (const std::string& line : {place_line(finding), size_line(finding)}) {
-    if (!line.empty()) screen.line("      " + line);
-  }
-  show_elements(screen, finding, elements);
-  if (!finding.save_next.empty()) screen.line("  to narrow it, also save: " + list_text(finding.save_next, 6));
-  if (!finding.reproduce.empty()) screen.line("  reproduce: " + printable(finding.reproduce));
-}
-
-void show_unchecked(Screen& screen, const CandidateResult& candidate, std::size_t limit) {
-  std::vector<std::pair<std::string, std::string>> pairs;
-  for (const NodeResult& node : candidate.nodes) {
-    if (node.verdict == Verdict::Unchecked && node.reason != candidate.problem) {
-      pairs.emplace_back(node.reason, node.name + " " + node.op);
-    }
-  }
-  const std::string prefix = screen.paint("unchecked:", Ink::Yellow);
-  std::int64_t rest = std::ssize(pairs);
-  const std::vector<Group> groups = grouped(pairs);
-  for (std::size_t i = 0; i < std::min(limit, groups.size()); ++i) {
-    screen.line(text("  {} {}: {}", prefix, list_text(groups[i].items, 2), brief(groups[i].key, 240)));
-    rest -= std::ssize(groups[i].items);
-  }
-  if (rest > 0) screen.line(text("  {} {} more, for {}", prefix, rest, counted(groups.size() - limit, "other reason")));
-}
 
 bool wants_colour() {
   const char* refused = std::getenv("NO_COLOR");
@@ -215,10 +145,17 @@ std::string terminal_report(const CheckResult& result, bool colour) {
     screen.line(text("{}  {} against {}: {}",
                      screen.paint(padded(status_word(candidate.status), width), Screen::ink_of(candidate.status)),
                      candidate_title(candidate), brief(result.reference, 60), outcome_text(candidate)));
+    if (const std::string coverage = coverage_text(candidate); !coverage.empty() && !is_stored(candidate))
+      screen.line("  " + brief(coverage, kMessageWidth));
   }
+  // What keeps nodes from being checked, such as a dead model, may well explain the findings too.
+  const bool warn_first = std::ranges::any_of(result.candidates, [](const CandidateResult& candidate) {
+    return !is_stored(candidate) && count_nodes(candidate, Verdict::Unchecked) > 0;
+  });
+  if (warn_first) show_messages(screen, "warning", Ink::Yellow, result.warnings, 3);
   const auto troubled =
       std::ranges::count_if(result.candidates, [](const auto& c) { return c.status != Status::Pass; });
-  const Room room = troubled > 1 ? Room{1, 2, 1} : Room{3, 4, 3};
+  const Room room = troubled > 1 ? Room{1, 2, 1} : Room{3, 3, 3};
   const bool several = std::ranges::count_if(result.candidates, std::not_fn(is_stored)) > 1;
   for (const CandidateResult& candidate : result.candidates) {
     if (is_stored(candidate) && candidate.status == Status::Pass && candidate.warnings.empty()) continue;
@@ -231,6 +168,7 @@ std::string terminal_report(const CheckResult& result, bool colour) {
     show_candidate(screen, candidate, room);
   }
   if (several) screen.gap();
+  if (!warn_first) show_messages(screen, "warning", Ink::Yellow, result.warnings, 3);
   show_setting(screen, result);
   return screen.contents();
 }

@@ -4,7 +4,9 @@
 #include <map>
 #include <set>
 
+#include "driver/report/causes.h"
 #include "driver/report/escape.h"
+#include "engine/support/remarks.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
@@ -28,6 +30,13 @@ std::string without_names(const std::string& message) {
   std::string general;
   for (std::size_t i = 0; i < parts.size(); ++i) general += i % 2 == 0 ? parts[i] : "'...'";
   return general;
+}
+
+/// A warning without its particulars. One that is a remark goes by its code.
+std::string in_general(const std::string& warning, const std::vector<Remark>& remarks) {
+  const auto known = std::ranges::find(remarks, warning, words_of);
+  if (known == remarks.end()) return without_names(warning);
+  return words_of({known->code, std::vector<std::string>(known->parameters.size(), "...")});
 }
 
 void add_once(Pairs& pairs, const std::set<std::string>& keys, const std::string& model) {
@@ -71,21 +80,37 @@ std::string totals_text(const ZooResult& zoo) {
 }
 
 std::vector<Group> finding_groups(const ZooResult& zoo) {
+  struct Seen {
+    const Finding* worst = nullptr;
+    std::set<std::string> patterns;
+    std::set<std::string> labels;
+  };
   Pairs pairs;
-  std::map<std::string, std::set<std::string>> labels;
+  std::map<std::string, Seen> causes;
   for (const ZooModel& model : zoo.models) {
     std::set<std::string> keys;
     for (const CandidateResult& candidate : model.result.candidates) {
-      for (const Finding& finding : candidate.findings) {
-        const std::string key = pattern_text(finding) + ": " + fault_text(finding);
-        keys.insert(key);
-        labels[key].insert(candidate.label);
+      for (const Cause& cause : ranked_causes(candidate.findings)) {
+        Seen& seen = causes[*keys.insert(group_of(*cause.worst)).first];
+        if (seen.worst == nullptr || outranks(*cause.worst, *seen.worst)) seen.worst = cause.worst;
+        for (const Finding* finding : cause.findings) seen.patterns.insert(pattern_text(*finding));
+        seen.labels.insert(candidate.label);
       }
     }
     add_once(pairs, keys, model.result.model);
   }
   std::vector<Group> groups = grouped(pairs);
-  for (Group& group : groups) group.key += ", on " + list_text({labels[group.key].begin(), labels[group.key].end()}, 4);
+  std::ranges::stable_sort(
+      groups, [&](const Group& a, const Group& b) { return outranks(*causes[a.key].worst, *causes[b.key].worst); });
+  for (Group& group : groups) {
+    const auto& [worst, patterns, labels] = causes[group.key];
+    group.key = text("{}: {}, on {}", list_text({patterns.begin(), patterns.end()}, 3), fault_text(*worst),
+                     list_text({labels.begin(), labels.end()}, 4));
+    std::vector<std::string> details{brief(worst->hint, 160), trigger_text(*worst), pass_text(*worst),
+                                     worst->effect ? "at worst " + effect_text(*worst->effect) : ""};
+    std::erase(details, "");
+    group.detail = join(details, "; ");
+  }
   return groups;
 }
 
@@ -96,7 +121,7 @@ std::vector<Group> warning_groups(const ZooResult& zoo) {
     for (const std::string& warning : model.result.warnings) keys.insert(brief(without_names(warning), 160));
     for (const CandidateResult& candidate : model.result.candidates) {
       for (const std::string& warning : candidate.warnings) {
-        keys.insert(text("{}: {}", brief(candidate.label, 40), brief(without_names(warning), 160)));
+        keys.insert(text("{}: {}", brief(candidate.label, 40), brief(in_general(warning, candidate.remarks), 160)));
       }
     }
     add_once(pairs, keys, model.result.model);

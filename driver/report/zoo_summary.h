@@ -14,7 +14,7 @@ namespace nodediff {
 std::string status_word(const ZooResult& zoo);
 /// "40 models: 30 pass, 9 diverged, 1 error"
 std::string totals_text(const ZooResult& zoo);
-/// The models by what was found in them: "Pad -> MaxPool: right alone, wrong together, on ort".
+/// The models by cause, the largest effect first: "Pad -> MaxPool: right alone, wrong together, on ort".
 std::vector<Group> finding_groups(const ZooResult& zoo);
 std::vector<Group> warning_groups(const ZooResult& zoo);
 /// The models by what kept them from being checked in full.

@@ -19,6 +19,7 @@ void show_groups(Screen& screen, std::string_view title, const std::vector<Group
   for (std::size_t i = 0; i < std::min(limit, groups.size()); ++i) {
     screen.line(text("  {:>11}  {}  {}", counted(std::ssize(groups[i].items), "model"), groups[i].key,
                      screen.paint(text("({})", list_text(groups[i].items, 2)), Ink::Faint)));
+    if (!groups[i].detail.empty()) screen.line(text("  {:11}  {}", "", groups[i].detail));
   }
   if (groups.size() > limit) screen.line(text("  and {} more; --html lists them all", groups.size() - limit));
 }

@@ -1,18 +1,144 @@
 #include "engine/search/effect.h"
 
+#include <algorithm>
+#include <atomic>
 #include <cmath>
+#include <map>
 
-#include "engine/ir/statistics.h"
+#include "engine/diagnose/agreement.h"
+#include "engine/support/text.h"
+#include "engine/trial/copy.h"
 
 namespace nodediff {
+namespace {
 
-void measure_effects(const Scene& scene, Subject* /*subject*/, const WholeRun& whole, CandidateResult& result) {
+/// Each effect costs a pass of the reference from the finding to the outputs. So many are always measured, and more
+/// until the passes have handled so many bytes, which takes about a second.
+constexpr int kAlwaysMeasured = 6;
+constexpr std::size_t kAffordableBytes = std::size_t{1} << 30U;
+/// Evaluating the smallest node takes about as long as handling this much.
+constexpr std::size_t kBytesPerNode = 1 << 14;
+
+/// Counts the work that an oracle does, in a unit that is the same on every run.
+class Meter final : public Oracle {
+ public:
+  explicit Meter(const Oracle& source) : source_(source) {}
+
+  Result<Expected> evaluate(const Node& node, std::span<const Value> inputs, const Rounding& rounding) const override {
+    Result<Expected> expected = source_.evaluate(node, inputs, rounding);
+    bytes_ += kBytesPerNode;
+    for (const Value& input : inputs) bytes_ += input.byte_size();
+    if (expected) {
+      for (const Value& output : expected->values) bytes_ += output.byte_size();
+    }
+    return expected;
+  }
+
+  std::size_t bytes() const { return bytes_; }
+
+ private:
+  const Oracle& source_;
+  mutable std::atomic<std::size_t> bytes_ = 0;
+};
+
+/// Gives nothing where the reference has no values, rejects those that a fault has led to, or lacks the memory: the
+/// verdicts stand without it.
+template <class Work>
+std::optional<Agreement> if_computable(const Work& work) {
+  try {
+    return work();
+  } catch (const std::runtime_error&) {
+    return std::nullopt;
+  }
+}
+
+/// A finding that has wrong values of the right form.
+struct Fault {
+  Finding* finding;
+  /// One per output of its window, in the reference's types.
+  Values actual;
+  double decibels = INFINITY;
+  /// How many of its kind have a larger error.
+  int turn = 0;
+};
+
+/// Carries a finding's wrong values to the outputs through nodes that are right.
+std::optional<Agreement> effect_of(const Scene& scene, const OutputGauge& gauge, const Oracle& oracle,
+                                   const Fault& fault) {
+  const Graph& graph = scene.graph;
+  const Window& window = fault.finding->evidence->window;
+  Reference altered(graph, oracle);
+  std::vector<bool> changed(graph.edges.size());
+  for (const ValueId output : window.outputs) changed[output] = true;
+  const auto is_changed = [&](ValueId edge) { return edge != kAbsent && changed[edge]; };
+  std::vector<ValueId> unchanged;
+  for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
+    const Node& node = graph.nodes[id];
+    if (std::ranges::none_of(node.inputs, is_changed)) continue;
+    if (scene.structure.is_random(id)) return std::nullopt;
+    std::ranges::remove_copy_if(node.inputs, std::back_inserter(unchanged), is_changed);
+    for (const ValueId output : node.outputs) {
+      if (output != kAbsent) changed[output] = true;
+    }
+  }
+  altered.pin(unchanged, scene.reference.get(unchanged));
+  altered.pin(window.outputs, fault.actual);
+
+  std::vector<ValueId> outputs;
+  std::ranges::copy_if(graph.outputs, std::back_inserter(outputs), is_changed);
+  const Values actual = altered.get(outputs);
+  std::optional<Agreement> worst;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    Agreement agreement = gauge.measure(outputs[i], scene.reference.get(outputs[i]), actual[i]);
+    if (!worst || decibels_of(agreement) < decibels_of(*worst)) worst = std::move(agreement);
+  }
+  return worst.value_or(Agreement{.cosine = 1});
+}
+
+std::optional<Fault> fault_of(const Scene& scene, const Subject* subject, Finding& finding) {
+  if (!finding.evidence || finding.wrong == 0) return std::nullopt;
+  const Evidence& evidence = *finding.evidence;
+  if (evidence.window.graph != &scene.graph) return std::nullopt;
+  const auto* copy = dynamic_cast<const Copy*>(subject);
+  Fault fault{&finding, copy != nullptr ? copy->read(evidence, evidence.actual).values : evidence.actual};
+  if (fault.actual.size() != evidence.expected.size()) return std::nullopt;
+  for (std::size_t i = 0; i < fault.actual.size(); ++i) {
+    if (compare_form(evidence.expected[i], fault.actual[i]).fault) return std::nullopt;
+    fault.decibels = std::min(fault.decibels, decibels_of(agreement_between(evidence.expected[i], fault.actual[i])));
+  }
+  return fault;
+}
+
+/// The largest error of each kind of finding, then the second largest of each, and so on.
+std::vector<Fault> faults_by_interest(const Scene& scene, const Subject* subject, std::vector<Finding>& findings) {
+  std::vector<Fault> faults;
+  for (Finding& finding : findings) {
+    if (std::optional<Fault> fault = fault_of(scene, subject, finding)) faults.push_back(std::move(*fault));
+  }
+  std::ranges::stable_sort(faults, {}, &Fault::decibels);
+  std::map<std::string, int> turns;
+  for (Fault& fault : faults) {
+    const Finding& finding = *fault.finding;
+    fault.turn = turns[finding.allow.empty() ? join(finding.ops, " ") : finding.allow]++;
+  }
+  std::ranges::stable_sort(faults, {}, &Fault::turn);
+  return faults;
+}
+
+}  // namespace
+
+void measure_effects(const Scene& scene, Subject* subject, const WholeRun& whole, CandidateResult& result) {
+  const OutputGauge gauge(scene.graph, scene.reference.get(scene.graph.inputs));
   for (std::size_t i = 0; i < whole.edges.size(); ++i) {
-    const Value expected = scene.reference.get(whole.edges[i]);
-    if (!expected.is_tensor() || !is_real(expected.dtype()) || compare_form(expected, whole.actual[i]).fault) continue;
-    const double error = relative_error(expected.tensor(), whole.actual[i].tensor().dense());
-    Agreement& agreement = result.outputs.emplace_back(Agreement{scene.graph.edges[whole.edges[i]].name});
-    if (error > 0) agreement.sqnr = -20 * std::log10(error);
+    const ValueId edge = whole.edges[i];
+    const auto agreement =
+        if_computable([&] { return gauge.measure(edge, scene.reference.get(edge), whole.actual[i]); });
+    if (agreement) result.outputs.push_back(*agreement);
+  }
+  const Meter meter(scene.reference.oracle);
+  for (int measured = 0; const Fault& fault : faults_by_interest(scene, subject, result.findings)) {
+    if (measured++ >= kAlwaysMeasured && meter.bytes() > kAffordableBytes) break;
+    fault.finding->effect = if_computable([&] { return effect_of(scene, gauge, meter, fault); });
   }
 }
 

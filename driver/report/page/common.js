@@ -62,6 +62,11 @@ function messages(topic, list) {
   return list.filter(Boolean).map((message) => html(`p.message.${topic}`, html("b", topic), message));
 }
 
+/** Each fact is [title, content]; those without content are left out. */
+function factList(facts) {
+  return html("dl", facts.map(([title, content]) => content && [html("dt", title), html("dd", content)]));
+}
+
 function banner(status, word, title, ...lines) {
   return html(`header.banner.${status}`, html("div.verdict", word), html("div", html("h1", title), lines));
 }
@@ -104,7 +109,7 @@ const FAULTS = {
 
 function faultText(finding) {
   const fault = FAULTS[finding.kind];
-  if (finding.scope === "node") return fault;
+  if (finding.scope === "node" || !finding.nodes.length) return fault;
   if (finding.scope === "stretch") return `${fault}, somewhere in this stretch`;
   if (finding.kind === "state" || finding.kind === "refused") return fault;
   return "right alone, wrong together" + (finding.kind === "values" ? "" : `: ${fault}`);

@@ -60,28 +60,42 @@ function findingFacts(finding) {
     ["Inside", finding.path?.join(" › ")],
     ["Iteration", finding.iteration?.toString()],
     ["Sample", finding.sample > 0 && finding.sample],
+    ["Shows", triggerText(finding)],
+    ...(finding.inputs ?? []).map((input) => ["Input", `${input.name}  ${input.type}  ${input.source}`]),
+    ["Optimiser pass", finding.pass],
     ["Converted nodes", finding.candidate_nodes?.join(", ")],
     ["Save next", finding.save_next.join(", ")],
     ["Reproduce", finding.reproduce],
   ];
-  return html("dl", facts.map(([title, value]) => value && [html("dt", title), html("dd", html("code", value))]));
+  return factList(facts.map(([title, value]) => [title, value && html("code", value)]));
 }
 
-/** An accepted finding has a `reason`. */
-function findingCard(graph, finding) {
-  const accepted = finding.reason !== undefined;
-  const links = shortened(finding.nodes.map((name, i) => [html("code", name), " ", finding.ops[i]]));
-  const title = links.length ? links.map((link, i) => [i > 0 && html("span.arrow", " → "), link]) : "The whole graph";
+function findingParts(graph, finding) {
+  const [grade, effect] = effectParts(finding);
+  return [
+    graphPicture(graph, finding),
+    html("div.facts",
+      messages("accepted", [finding.reason]),
+      finding.hint && html("p.hint", finding.hint),
+      finding.effect && html("p.effect", grade, " Alone, it ", finding.effect.sqnr === null && "has no effect ", effect),
+      findingFigures(finding),
+      html("div.pictures", heatMap(finding.map), histogram(finding.map)),
+      worstElements(finding.worst),
+      findingFacts(finding)),
+  ];
+}
+
+/** Shows the worst finding of a cause, and any other on demand. An accepted finding has a `reason`. */
+function causeCard(graph, { findings, worst }, prefix) {
+  const parts = html("div.parts", findingParts(graph, worst));
+  const label = (finding) => (finding.nodes[0]?.slice(prefix.length) ?? finding.tensor) + (finding === worst ? " (the worst)" : "");
+  const choose = (event) => parts.replaceChildren(...findingParts(graph, findings[event.target.selectedIndex]).filter(Boolean));
   return html("section.card.finding",
-    html("h2", html("span", title), pill("diverged", faultText(finding)), accepted && pill("pass", "accepted")),
-    html("div.parts",
-      graphPicture(graph, finding),
-      html("div.facts",
-        messages("accepted", [finding.reason]),
-        finding.hint && html("p.hint", finding.hint),
-        findingFigures(finding),
-        html("div.pictures", heatMap(finding.map), histogram(finding.map)),
-        worstElements(finding.worst),
-        findingFacts(finding))));
+    html("h2", html("span", findings.length > 1 ? tallyText(findings) : chainOf(worst, prefix)),
+      pill("diverged", faultText(worst)),
+      worst.reason !== undefined && pill("pass", "accepted"),
+      findings.length > 1 && html("select", { onchange: choose, "aria-label": "The finding to show" },
+        findings.map((finding) => html("option", { selected: finding === worst ? "" : null }, label(finding))))),
+    parts);
 }
 

@@ -2,7 +2,9 @@ function outcomeText(candidate) {
   const { findings, nodes, counts } = candidate;
   if (!findings.length && counts.unchecked === nodes.length && candidate.status !== "pass") return "nothing checked";
   const found = findings.length ? counted(findings.length, "finding") : "no finding";
-  return `${found} in ${counted(nodes.length, "node")}` + (counts.unchecked ? `, ${counts.unchecked} unchecked` : "");
+  const causes = new Set(findings.map(groupOf)).size;
+  return `${found} in ${counted(nodes.length, "node")}` + (causes < findings.length ? `, from ${counted(causes, "cause")}` : "") +
+    (counts.unchecked ? `, ${counts.unchecked} unchecked` : "");
 }
 
 function nodeTable(nodes) {
@@ -19,6 +21,7 @@ function nodeTable(nodes) {
     numeric("Absolute", "max_abs"),
     numeric("Relative", "max_rel"),
     ...ifAny("drift", numeric("Drift", "drift")),
+    ...ifAny("resolution", numeric("Resolution", "resolution")),
     ...ifAny("kernel", text("Kernel", "kernel")),
     ...ifAny("reason", text("Reason", "reason")),
   ];
@@ -45,7 +48,7 @@ function settingCard(model, candidate) {
     ...model.inputs.map((input) => ["Input", [html("code", `${input.name}  ${input.type}`), "  ", input.source]]),
     ...[...model.notes, ...(candidate?.notes ?? [])].map((note) => ["Note", note]),
   ];
-  return card("How it was checked", html("dl", facts.map(([title, value]) => value && [html("dt", title), html("dd", value)])));
+  return card("How it was checked", factList(facts));
 }
 
 function candidateSections(model, candidate) {
@@ -54,11 +57,15 @@ function candidateSections(model, candidate) {
   const table = nodeTable(nodes);
   const accepted = (model.accepted ?? []).filter((finding) => finding.label === candidate.label);
   const verdicts = Object.keys(SEVERITY).map((verdict) => [verdict, verdict, counts[verdict]]);
+  const prefix = commonPrefix(candidate.findings.flatMap((finding) => finding.nodes));
+  const causes = rankedCauses(candidate.findings);
+  const cards = [...causes.map((cause) => [cause, prefix]), ...accepted.map((finding) => [causeOf([finding]), ""])];
   return [
     messages("problem", [candidate.problem]),
     messages("warning", candidate.warnings),
+    causesCard(candidate, causes, prefix),
     nodes.length > 0 && card(null, shares(verdicts), errorChart(nodes, (node) => table.search(node.name))),
-    gradually([...candidate.findings, ...accepted], 10, "finding", (finding) => findingCard(graph, finding)),
+    gradually(cards, 10, "cause", (shown) => causeCard(graph, ...shown)),
     lossCard(candidate.losses),
     nodes.length > 0 && card("Nodes", table.element),
   ];
@@ -68,7 +75,10 @@ function candidateSections(model, candidate) {
 function modelPage(model, chosen, link) {
   const { candidates } = model;
   const candidate = candidates[chosen] ?? candidates.find((c) => c.status === model.status) ?? candidates[0];
-  const lines = candidates.map((c) => html("p", html("b", `${c.label} ${c.version}`), ` against ${model.reference}: ${outcomeText(c)}`));
+  const lines = candidates.map((c) => [
+    html("p", html("b", `${c.label} ${c.version}`), ` against ${model.reference}: ${outcomeText(c)}`),
+    c === candidate && [coverageNote(c), !c.findings.length && c.outputs && `outputs: ${outputsText(c)}`].map((line) => line && html("p", line)),
+  ]);
   const tabs = candidates.map((c, i) =>
     html("a", { href: link(i), "aria-current": c === candidate ? "page" : null }, c.label, " ", pill(c.status)));
   return [

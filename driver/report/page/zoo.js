@@ -5,37 +5,42 @@ function modelLink(model, candidate, ...children) {
   return html("a", { href: `#model=${model.position}` + (candidate === null ? "" : `&candidate=${candidate}`) }, children);
 }
 
-/** Models by the keys that `keysOf(model)` gives, the largest group first. */
-function groupCard(title, models, keysOf) {
-  const groups = new Map();
-  for (const model of models) {
-    for (const key of new Set(keysOf(model))) {
-      if (!groups.has(key)) groups.set(key, []);
-      groups.get(key).push(model);
-    }
-  }
-  const row = ([key, members]) => {
+/** Each group is [its words, its models]. */
+function groupsCard(title, groups) {
+  const row = ([words, members]) => {
     const links = html("div.links");
     const open = () => links.replaceChildren(...members.map((model) => modelLink(model, null, model.model)));
-    return html("details", { ontoggle: open }, html("summary", html("b", counted(members.length, "model")), key), links);
+    return html("details", { ontoggle: open }, html("summary", html("b", counted(members.length, "model")), words), links);
   };
-  return groups.size > 0 && card(title, gradually([...groups].sort((a, b) => b[1].length - a[1].length), 12, "group", row));
+  return groups.length > 0 && card(title, gradually(groups, 12, "group", row));
 }
 
-function findingsOf(model) {
-  return model.candidates.flatMap((candidate) => candidate.findings.map((finding) =>
-    ({ label: candidate.label, pattern: `${shortened(finding.ops).join(" → ") || "the whole graph"}: ${faultText(finding)}` })));
+/** Models by the keys that `keysOf(model)` gives, the largest group first. */
+function groupCard(title, models, keysOf) {
+  const pairs = models.flatMap((model) => [...new Set(keysOf(model))].map((key) => ({ key, model })));
+  const groups = [...groupedBy(pairs, ({ key }) => key)].map(([key, members]) => [key, members.map(({ model }) => model)]);
+  return groupsCard(title, groups.sort((a, b) => b[1].length - a[1].length));
 }
 
 function patternsOf(model) {
-  return findingsOf(model).map(({ pattern }) => pattern);
+  return model.candidates.flatMap(({ findings }) => findings.map((finding) => `${patternText(finding)}: ${faultText(finding)}`));
 }
 
+/** Models by cause, the largest effect first. */
 function patternCard(models) {
-  const labels = new Map();
-  for (const { label, pattern } of models.flatMap(findingsOf)) labels.set(pattern, (labels.get(pattern) ?? new Set()).add(label));
-  const keyOf = (pattern) => `${pattern}, on ${[...labels.get(pattern)].join(", ")}`;
-  return groupCard("Findings by operator pattern", models, (model) => patternsOf(model).map(keyOf));
+  const all = models.flatMap((model) => model.candidates.flatMap(({ label, findings }) => findings.map((finding) => ({ ...finding, model, label }))));
+  const causes = [...groupedBy(all, groupOf).values()].map((findings) => {
+    const distinct = (valueOf) => [...new Set(findings.map(valueOf))];
+    const { worst } = causeOf(findings);
+    return { worst, effect: worst.effect, patterns: distinct(patternText), labels: distinct((f) => f.label), models: distinct((f) => f.model) };
+  });
+  causes.sort((a, b) => byWeight(a, b) || b.models.length - a.models.length);
+  return groupsCard("Findings by cause", causes.map(({ worst, effect, patterns, labels, models: members }) => {
+    const [grade, size] = effectParts({ effect });
+    const details = [worst.hint, triggerText(worst), worst.pass && `the optimiser's pass ${worst.pass}`, effect && `at worst ${size}`];
+    const title = `${shortened(patterns).join(", ")}: ${faultText(worst)}, on ${labels.join(", ")} `;
+    return [[title, grade, html("p.detail", details.filter(Boolean).join("; "))], members];
+  }));
 }
 
 /** So that one cause makes one group. */
@@ -52,7 +57,12 @@ function obstaclesOf(model) {
 }
 
 function warningsOf(model) {
-  const own = model.candidates.flatMap((candidate) => candidate.warnings.map((warning) => `${candidate.label}: ${warning}`));
+  // A remark's figures differ from model to model too.
+  const inGeneral = (warning, remarks = []) => {
+    const known = remarks.find(({ parameters }) => parameters?.every((part) => warning.includes(part)));
+    return (known?.parameters ?? []).reduce((words, part) => words.replace(part, "…"), warning);
+  };
+  const own = model.candidates.flatMap((c) => c.warnings.map((warning) => `${c.label}: ${inGeneral(warning, c.remarks)}`));
   return [...model.warnings, ...own].map(withoutNames);
 }
 

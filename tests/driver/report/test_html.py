@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,24 @@ def test_a_finding_is_shown_and_names_stay_text(browser, tmp_path):
         assert len(browser.texts(picture)) == 1, picture
 
 
+def test_causes_lead_the_page_by_effect_and_each_finding_can_be_shown(browser, tmp_path):
+    model = write_chain(tmp_path / "m.onnx", a="Tanh", b="Tanh", c="Sin")
+    faults = [f"--inject={fault}" for fault in ("a:scale=1.001", "b:scale=1.002", "c:scale=2")]
+    text = run("check", model, *faults, "--html", tmp_path / "page.html").stdout
+    browser.open(tmp_path / "page.html")
+    assert browser.texts(".cause b") == ["c Sin", "2 Tanh"]
+    effects = zip(browser.texts(".cause .pill"), browser.texts(".cause .pill + p"), strict=True)
+    assert [f"{grade}: {size}" for grade, size in effects] == re.findall("effect: (.*)", text)
+    assert browser.texts(".cause ~ dl dd")[1] == "a Tanh"
+    assert browser.texts(".graph .blamed .name") == ["c", "b"]
+    browser.evaluate("""{
+        const list = document.querySelector("select");
+        list.selectedIndex = 0;
+        list.dispatchEvent(new Event("change"));
+    }""")
+    assert browser.texts(".graph .blamed .name") == ["c", "a"]
+
+
 def test_ten_thousand_nodes_sort_and_search_on_a_small_page(browser, tmp_path):
     result = json.loads(SAMPLE.read_text())
     candidate = result["candidates"][0]
@@ -68,7 +87,7 @@ def test_ten_thousand_nodes_sort_and_search_on_a_small_page(browser, tmp_path):
         for i in range(10000)
     ]
     candidate["nodes"][5001] |= {"verdict": "diverged", "score": 1e300}
-    candidate["findings"] *= 500
+    candidate["findings"] = [candidate["findings"][0] | {"group": str(i // 2)} for i in range(500)]
     (tmp_path / "result.json").write_text(json.dumps(result))
     run("report", tmp_path / "result.json", "--html", tmp_path / "page.html")
     browser.open(tmp_path / "page.html")

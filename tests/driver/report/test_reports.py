@@ -60,7 +60,7 @@ def test_the_terminal_report_leads_with_the_answer_and_gives_every_fact():
 
 def test_a_hundred_findings_and_unchecked_nodes_fit_a_screen(result):
     candidate = result["candidates"][0]
-    candidate["findings"] *= 100
+    candidate["findings"] = [candidate["findings"][0] | {"group": str(i // 2)} for i in range(100)]
     candidate["nodes"] += [{"name": f"u{i}", "verdict": "unchecked", "reason": f"cause {i}"} for i in range(100)]
     lines = run("report", saved(result)).stdout.splitlines()
     assert "100 findings" in lines[0]
@@ -83,6 +83,10 @@ def test_names_stay_text_in_every_format(result, models):
     finding = candidate["findings"][0]
     result["model"] = candidate["label"] = candidate["nodes"][3]["reason"] = AWKWARD
     finding |= {"nodes": [AWKWARD], "ops": [AWKWARD], "tensor": AWKWARD, "hint": AWKWARD, "reproduce": AWKWARD}
+    candidate["outputs"] = [{"name": AWKWARD, "sqnr": 3}]
+    finding |= {"effect": candidate["outputs"][0], "allow": AWKWARD, "pass": AWKWARD, "trigger": AWKWARD}
+    finding["inputs"] = [dict.fromkeys(["name", "type", "source"], AWKWARD)]
+    candidate["findings"] += [finding | {"group": "g", "nodes": [f"{AWKWARD}/{AWKWARD}.{i}/{AWKWARD}"]} for i in (1, 2)]
     files = [saved(result), SAMPLE][:models]
     text = run("report", *files, "--junit", "j.xml", "--markdown", "m.md", "--json", "r.json").stdout
     assert text.replace("\n", "").isprintable()
@@ -201,3 +205,11 @@ def test_effects_causes_and_remarks_read_back_and_reach_python(result, monkeypat
     assert (first.effect.sqnr, first.pass_, first.inputs[0].name) == (58.5, "PadFusion", "x")
     assert (first.diagnoses, read.outputs, read.loads) == (read.remarks, (first.effect,), 4)
     assert read.nodes[0].resolution == 0.25
+
+
+def test_a_finding_shows_its_trigger_and_inputs_and_comes_after_the_warning_that_may_explain_it(result):
+    inputs = [{"name": "x", "type": "float32[3]", "source": "huge"}]
+    result["candidates"][0]["findings"][0] |= {"kind": "state", "trigger": "large", "inputs": inputs}
+    text = run("report", saved(result)).stdout
+    facts = ["a warning of the model", "one run affects the next", "only with large values", "x float32[3] (huge)"]
+    assert sorted(facts, key=text.index) == facts

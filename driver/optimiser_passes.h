@@ -1,0 +1,12 @@
+#pragma once
+
+#include "driver/request.h"
+#include "nodediff/result.h"
+
+namespace nodediff {
+
+/// For ONNX Runtime: runs the evidence of each finding of several nodes with optimiser passes switched off, and names
+/// in the finding those without which it goes away.
+void blame_passes(const CheckRequest& request, CandidateResult& result);
+
+}  // namespace nodediff

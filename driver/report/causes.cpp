@@ -1,0 +1,224 @@
+#include "driver/report/causes.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "driver/report/escape.h"
+#include "driver/report/report.h"
+#include "driver/report/summary.h"
+#include "engine/diagnose/agreement.h"
+#include "engine/support/remarks.h"
+#include "engine/support/text.h"
+
+namespace nodediff {
+namespace {
+
+using Names = std::vector<std::string>;
+
+struct Grade {
+  double below;
+  std::string_view word;
+};
+/// In decibels. Good int8 quantisation leaves about 20 to 40, and float16 arithmetic 50 to 70.
+constexpr Grade kGrades[]{{20, "severe"}, {40, "noticeable"}, {80, "slight"}, {INFINITY, "negligible"}};
+/// Wrong values whose effect is unknown rank after those that are noticeable.
+constexpr double kUnmeasured = 40;
+
+/// Where a fault happens to show is chance, and says nothing of its cause.
+bool is_chance(const Remark& diagnosis) {
+  return std::ranges::any_of(
+      std::array{Code::InItem, Code::SingleElement, Code::InBatchItem, Code::InChannel, Code::AtIndex},
+      [&](Code code) { return is(diagnosis, code); });
+}
+
+/// Lower matters more. What needs extreme inputs comes last, and what gives no values at all first.
+std::pair<bool, double> rank_of(const Finding& finding, const std::optional<Agreement>& effect) {
+  const bool has_values = finding.kind == FindingKind::Values || finding.kind == FindingKind::Precision;
+  return {!finding.trigger.empty(), effect ? decibels_of(*effect) : has_values ? kUnmeasured : -INFINITY};
+}
+
+void add_up_effects(Cause& cause) {
+  double noise = 0;
+  for (const Finding* finding : cause.findings) {
+    cause.all_measured = cause.all_measured && finding->effect;
+    if (finding->effect && (!cause.effect || decibels_of(*finding->effect) < decibels_of(*cause.effect)))
+      cause.effect = finding->effect;
+  }
+  if (!cause.effect || cause.findings.size() == 1 || decibels_of(*cause.effect) == kNoAgreement) return;
+  for (const Finding* finding : cause.findings) {
+    if (finding->effect && finding->effect->name == cause.effect->name)
+      noise += std::pow(10, -decibels_of(*finding->effect) / 10);
+  }
+  if (noise > 0) cause.effect->sqnr = std::max(-10 * std::log10(noise), kNoAgreement + 1);
+}
+
+std::string size_text(double decibels) {
+  const double share = std::pow(10, -decibels / 20);
+  return share < 1e-5  ? "under 0.001%"
+         : share >= 10 ? number_text(share) + " times its size"
+                       : number_text(100 * share) + "%";
+}
+
+std::string top1_text(double share) {
+  return share == 1 ? "the same top-1" : text("another top-1 in {}% of rows", number_text(100 * (1 - share)));
+}
+
+std::string effect_text(const Agreement& effect, std::string_view about, std::string_view more) {
+  const std::string name = brief(effect.name, 60);
+  if (!effect.sqnr) return more.empty() ? "none on these inputs" : "none where it was measured";
+  if (*effect.sqnr == kNoAgreement) return text("severe: changes where '{}' is finite, or its shape", name);
+  const auto* grade = std::ranges::find_if(kGrades, [&](const Grade& each) { return *effect.sqnr < each.below; });
+  const std::string size = size_text(*effect.sqnr);
+  return text("{}: changes '{}' by {}{}{} ({:.0f} dB){}", grade->word, name, size.starts_with("under") ? "" : about,
+              size, more, *effect.sqnr, effect.top1.value_or(1) < 1 ? ", with " + top1_text(*effect.top1) : "");
+}
+
+}  // namespace
+
+std::string group_of(const Finding& finding) {
+  if (!finding.group.empty()) return finding.group;
+  Names parts{std::string(name_of(finding.kind))};
+  if (!finding.allow.empty()) {
+    parts.push_back("allow=" + finding.allow);
+  } else if (!finding.pass.empty()) {
+    parts.push_back("pass=" + finding.pass);
+  } else {
+    const std::set<std::string> ops(finding.ops.begin(), finding.ops.end());
+    parts.emplace_back(name_of(finding.scope));
+    if (!ops.empty()) parts.push_back(join(Names(ops.begin(), ops.end()), "+"));
+    for (const Remark& diagnosis : finding.diagnoses) {
+      if (!is_chance(diagnosis)) parts.push_back(diagnosis.code);
+    }
+  }
+  if (!finding.trigger.empty()) parts.push_back("trigger=" + finding.trigger);
+  return join(parts, " ");
+}
+
+bool outranks(const Finding& a, const Finding& b) { return rank_of(a, a.effect) < rank_of(b, b.effect); }
+
+std::vector<Cause> ranked_causes(const std::vector<Finding>& findings) {
+  std::vector<Cause> causes;
+  std::map<std::string, std::size_t> positions;
+  for (const Finding& finding : findings) {
+    const auto [position, added] = positions.try_emplace(group_of(finding), causes.size());
+    if (added) causes.push_back({.worst = &finding});
+    Cause& cause = causes[position->second];
+    cause.findings.push_back(&finding);
+    // Of one cause, those that were measured have the largest errors.
+    const bool alike = finding.effect.has_value() == cause.worst->effect.has_value();
+    if (alike ? outranks(finding, *cause.worst) : finding.effect.has_value()) cause.worst = &finding;
+  }
+  for (Cause& cause : causes) add_up_effects(cause);
+  std::ranges::stable_sort(causes, {}, [](const Cause& cause) { return rank_of(*cause.worst, cause.effect); });
+  return causes;
+}
+
+std::string drop_common_prefix(std::vector<Finding>& findings) {
+  Names names;
+  for (const Finding& finding : findings) names.insert(names.end(), finding.nodes.begin(), finding.nodes.end());
+  const std::string prefix = long_common_prefix(names);
+  for (Finding& finding : findings) {
+    for (std::string& name : finding.nodes) name.erase(0, prefix.size());
+    if (finding.tensor.starts_with(prefix) && finding.tensor != prefix) finding.tensor.erase(0, prefix.size());
+  }
+  return printable(prefix);
+}
+
+std::string title_text(const Cause& cause) {
+  if (cause.findings.size() == 1) return chain_text(*cause.worst);
+  Names patterns;
+  for (const Finding* finding : cause.findings) patterns.push_back(pattern_text(*finding));
+  return tally_text(patterns, 3);
+}
+
+std::string places_text(const Cause& cause) {
+  constexpr std::size_t kShown = 12;
+  constexpr std::size_t kWorthBraces = 12;
+  Names names;
+  for (const Finding* finding : cause.findings)
+    names.push_back(finding->nodes.empty() ? finding->tensor : finding->nodes[0]);
+  std::string_view head = names[0];
+  std::string_view tail = names[0];
+  std::size_t shortest = head.size();
+  for (const std::string& name : names) {
+    while (!name.starts_with(head)) head.remove_suffix(1);
+    while (!name.ends_with(tail)) tail.remove_prefix(1);
+    shortest = std::min(shortest, name.size());
+  }
+  head = head.substr(0, head.find_last_of("/._") + 1);
+  tail.remove_prefix(std::min(tail.find_first_of("/._"), tail.size()));
+  if (head.size() + tail.size() < kWorthBraces || head.size() + tail.size() >= shortest) return list_text(names, 4);
+  Names middles;
+  for (const std::string& name : names)
+    middles.push_back(name.substr(head.size(), name.size() - head.size() - tail.size()));
+  const bool are_short = std::ranges::all_of(middles, [](const std::string& middle) { return middle.size() <= 4; });
+  return text("{}{{{}}}{}", brief(head, 100), list_text(middles, are_short ? kShown : 3), brief(tail, 100));
+}
+
+std::string effect_text(const Agreement& effect) { return effect_text(effect, "", ""); }
+
+std::string effect_text(const Cause& cause) {
+  if (!cause.effect) return "";
+  return effect_text(*cause.effect, cause.findings.size() > 1 ? "about " : "", cause.all_measured ? "" : " or more");
+}
+
+std::string outputs_text(const CandidateResult& candidate) {
+  if (candidate.outputs.empty()) return "";
+  const Agreement& worst = *std::ranges::min_element(candidate.outputs, {}, decibels_of);
+  if (!worst.sqnr) return "equal to the reference's";
+  const std::size_t count = candidate.outputs.size();
+  const std::string name = text("'{}'{}", brief(worst.name, 60), count > 1 ? text(", the worst of {},", count) : "");
+  if (*worst.sqnr == kNoAgreement)
+    return name + " is not finite where the reference's is, or the reverse, or has another shape";
+  return text("{} is off by {} (SQNR {:.0f} dB{}{})", name, size_text(*worst.sqnr), *worst.sqnr,
+              worst.cosine ? text(", cosine {:.6f}", *worst.cosine) : "",
+              worst.top1 ? ", " + top1_text(*worst.top1) : "");
+}
+
+std::string trigger_text(const Finding& finding) {
+  static const std::map<std::string, std::string> kWords{{"shape", "other shapes"},
+                                                         {"large", "large values"},
+                                                         {"small", "small values"},
+                                                         {"integers", "extreme integers"},
+                                                         {"nonfinite", "NaN or infinity"}};
+  if (finding.trigger.empty()) return "";
+  const auto words = kWords.find(finding.trigger);
+  return text("only with {} (--thorough)", words != kWords.end() ? words->second : brief(finding.trigger, 40));
+}
+
+std::string pass_text(const Finding& finding) {
+  const auto advice =
+      std::ranges::find_if(finding.diagnoses, [](const Remark& r) { return is(r, Code::OptimiserPass); });
+  if (advice != finding.diagnoses.end()) return printable(words_of(*advice));
+  return finding.pass.empty() ? "" : "the optimiser pass to blame is " + brief(finding.pass, 100);
+}
+
+std::string first_text(const std::vector<Finding>& findings) {
+  const auto first = std::ranges::find_if(findings, [](const Finding& finding) { return !finding.nodes.empty(); });
+  return findings.size() < 2 || first == findings.end() ? "" : chain_text(*first);
+}
+
+std::string next_text(const std::vector<Finding>& findings) {
+  std::set<std::string> allowances;
+  std::int64_t faults = 0;
+  for (const Finding& finding : findings) {
+    if (!finding.allow.empty()) allowances.insert(brief(finding.allow, 40));
+    faults += finding.allow.empty() && finding.reproduce.empty() && !finding.nodes.empty() ? 1 : 0;
+  }
+  Names steps;
+  if (!allowances.empty())
+    steps.push_back("if the lost precision is acceptable, add --allow " +
+                    join(Names(allowances.begin(), allowances.end()), ","));
+  if (faults > 0) steps.emplace_back("--repro DIR writes a small model of each finding, for a bug report");
+  return join(steps, "; ");
+}
+
+std::string coverage_text(const CandidateResult& candidate) {
+  const auto coverage = std::ranges::find_if(candidate.remarks, [](const Remark& r) { return is(r, Code::Coverage); });
+  return candidate.status != Status::Pass || coverage == candidate.remarks.end() ? "" : words_of(*coverage);
+}
+
+}  // namespace nodediff

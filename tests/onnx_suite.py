@@ -1,6 +1,8 @@
 """ONNX's own backend tests, for any executor: the cases, the visible exclusions and the comparison."""
 
+import os
 import re
+import subprocess
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -10,7 +12,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from support import run
+from support import CACHE, ROOT, run
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 SETS = ("node", "simple", "pytorch-converted", "pytorch-operator")
@@ -48,10 +50,8 @@ class Case(NamedTuple):
     def out_of_scope(self) -> str | None:
         """Why no executor is held to this case, if none is."""
         op_types = self.op_types
-        if any("::" in op_type for op_type in op_types):
-            return "outside the default domain"
-        if any(opset.domain == "" and opset.version < 7 for opset in self.model.opset_import):
-            return "opset below 7"
+        if any("::" in op_type and not op_type.startswith("ai.onnx.ml::") for op_type in op_types):
+            return "a preview domain"
         if op_types & RANDOM or re.search(r"training_dropout(?!_zero_ratio)", self.name):
             return "random"
         if "ImageDecoder" in op_types:
@@ -63,6 +63,13 @@ class Case(NamedTuple):
 def cases() -> list[Case]:
     models = (model for name in SETS for model in sorted((DATA / name).glob("*/model.onnx")))
     return [Case(model.parent.relative_to(DATA).as_posix(), model.parent) for model in models]
+
+
+def exported(script: str, folder: Path, *args: Path) -> Path:
+    """Have a script of tests/exporters write its cases into `folder`, with today's onnx and scikit-learn."""
+    python = os.environ.get("NODEDIFF_EXPORTERS_PYTHON", CACHE / "exporters/bin/python")
+    subprocess.run([python, ROOT / "tests/exporters" / script, folder, *args], check=True, timeout=600)
+    return folder
 
 
 def run_case(case: Case, executor: str, folder: Path) -> str | None:

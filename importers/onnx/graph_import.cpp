@@ -71,7 +71,9 @@ class GraphImporter {
         if (found == ids_.end() || graph_->edges[found->second].constant ||
             graph_->edges[found->second].producer == kAbsent)
           continue;
-        if (info.has_type()) graph_->edges[found->second].type = type_from_proto(info.type());
+        if (!info.has_type()) continue;
+        const bool later = is_later_type(info.type().tensor_type().elem_type());
+        graph_->edges[found->second].type = later ? Type{Type::Kind::Other} : type_from_proto(info.type());
       }
     }
     graph_->origin = origin_;
@@ -102,6 +104,7 @@ class GraphImporter {
 
   void add_sources() {
     for (const auto& initializer : proto_.initializer()) {
+      if (origin_->is_main && is_later_type(initializer.data_type())) continue;
       const auto found = file_->detached.find(&initializer);
       set_constant(define(initializer.name()),
                    found != file_->detached.end() ? found->second : tensor_from_proto(initializer, folder_));
@@ -113,6 +116,8 @@ class GraphImporter {
         if (file_->proto->ir_version() >= 4) origin_->overridable.insert(found->second);
         continue;
       }
+      if (std::ranges::any_of(proto_.initializer(), [&](const auto& held) { return held.name() == input.name(); }))
+        continue;
       graph_->inputs.push_back(define(input.name()));
       graph_->edges.back().type = type_from_proto(input.type());
     }
@@ -248,10 +253,27 @@ class GraphImporter {
   std::unordered_map<std::string, ValueId> ids_;
 };
 
+/// An initializer of a type that the reference lacks has no value. As a Constant node it is opaque, and only what
+/// depends on it goes unchecked.
+void add_nodes_for_later_types(onnx::GraphProto& graph) {
+  for (const onnx::TensorProto& initializer : graph.initializer()) {
+    if (!is_later_type(initializer.data_type())) continue;
+    onnx::NodeProto& node = *graph.add_node();
+    node.set_name(initializer.name());
+    node.set_op_type("Constant");
+    node.add_output(initializer.name());
+    onnx::AttributeProto& value = *node.add_attribute();
+    value.set_name("value");
+    value.set_type(onnx::AttributeProto::TENSOR);
+    *value.mutable_t() = initializer;
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<const Graph> import_graph(const std::shared_ptr<ModelFile>& file, bool infer_types) {
   Importing importing{file, {}, Functions(*file->proto)};
+  add_nodes_for_later_types(*file->proto->mutable_graph());
   importing.names.assign(*file->proto->mutable_graph());
   if (infer_types) infer_static_types(*file);
   auto graph = GraphImporter(importing, file->proto->graph(), {file->opsets}).import({});

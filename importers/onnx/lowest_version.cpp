@@ -6,6 +6,7 @@
 #include <array>
 #include <set>
 
+#include "importers/onnx/import.h"
 #include "importers/onnx/proto_walk.h"
 
 namespace nodediff::onnx_io {
@@ -33,14 +34,26 @@ constexpr std::array<Release, 10> kReleases{{{5, 10, 17},
                                              {13, 25, 25},
                                              {14, 28, 27}}};
 
+/// Whether a node may mean something that it did not in the linked ONNX library's schema, which is older than opsets
+/// 28 and 29. Most of their changes only admit more types, which an older runtime refuses.
+bool outgrows(const onnx::NodeProto& node, const onnx::OpSchema& schema) {
+  static const std::set<std::string> kRedefined{"BitShift", "HammingWindow", "MeanVarianceNormalization", "Mod"};
+  return kRedefined.contains(node.op_type()) || std::ranges::any_of(node.attribute(), [&](const auto& attribute) {
+           return !schema.attributes().contains(attribute.name()) ||
+                  (node.op_type().starts_with("Scatter") && attribute.s() == "mean");
+         });
+}
+
 /// The opset in which the last of these nodes took its present meaning.
 int needed_opset(std::span<onnx::NodeProto* const> nodes, int opset) {
-  if (opset > onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second) return opset;
+  if (opset > kNewestOpset) return opset;
+  const bool has_schemas = opset <= onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
   int needed = 0;
   for (const onnx::NodeProto* node : nodes) {
     if (!canonical_domain(node->domain()).empty()) continue;
     const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node->op_type(), opset, "");
-    needed = std::max(needed, schema != nullptr ? schema->since_version() : opset);
+    const bool known = schema != nullptr && (has_schemas || !outgrows(*node, *schema));
+    needed = std::max(needed, known ? schema->since_version() : opset);
   }
   return needed;
 }

@@ -80,8 +80,14 @@ std::string NodeReader::string(std::string_view name, std::optional<std::string_
 }
 
 DType NodeReader::dtype(std::string_view name, std::optional<DType> fallback) {
+  // Before opset 6, Cast gives the type by name.
+  if (opset_ < 6 && has(name) && find(proto_, name)->type() == Attribute::STRING) {
+    onnx::TensorProto::DataType named{};
+    require(onnx::TensorProto::DataType_Parse(string(name), &named), "'{}' names no element type", string(name));
+    return known_dtype(named);
+  }
   const std::int64_t number = fallback ? integer(name, 0) : integer(name);
-  return number == 0 && fallback ? *fallback : dtype_from_onnx(number);
+  return number == 0 && fallback ? *fallback : known_dtype(number);
 }
 
 std::vector<std::int64_t> NodeReader::integers(std::string_view name) {
@@ -105,7 +111,9 @@ std::vector<std::string> NodeReader::strings(std::string_view name) {
 Tensor NodeReader::tensor(std::string_view name) {
   if (has(name) && find(proto_, name)->has_sparse_tensor())
     return tensor_from_proto(take(name, Attribute::SPARSE_TENSOR, true)->sparse_tensor(), folder_);
-  return tensor_from_proto(take(name, Attribute::TENSOR, true)->t(), folder_);
+  const onnx::TensorProto& tensor = take(name, Attribute::TENSOR, true)->t();
+  if (is_later_type(tensor.data_type())) known_dtype(tensor.data_type());
+  return tensor_from_proto(tensor, folder_);
 }
 
 Type NodeReader::type(std::string_view name) { return type_from_proto(take(name, Attribute::TYPE_PROTO, true)->tp()); }
@@ -134,6 +142,8 @@ std::size_t NodeReader::position(std::string_view name, std::initializer_list<st
 
 std::optional<std::string> NodeReader::unconsumed() const {
   for (const Attribute& attribute : proto_.attribute()) {
+    // Before opset 6, this hint let a runtime overwrite inputs.
+    if (opset_ < 6 && attribute.name() == "consumed_inputs") continue;
     if (!consumed_.contains(attribute.name())) return attribute.name();
   }
   return std::nullopt;

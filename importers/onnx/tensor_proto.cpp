@@ -16,6 +16,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::int64_t kFloat6E2M3 = 27;
+constexpr std::int64_t kFloat6E3M2 = 28;
+
 std::size_t packed_size(DType dtype, const Shape& shape) {
   return (static_cast<std::size_t>(element_count(shape)) * bits_of(dtype) + 7) / 8;
 }
@@ -71,7 +74,7 @@ std::string low_bytes(const Field& field, std::size_t width) {
 
 Tensor read_tensor(const onnx::TensorProto& proto, const std::string& folder) {
   require(proto.data_type() != 0, "it has no element type");
-  const DType dtype = dtype_from_onnx(proto.data_type());
+  const DType dtype = known_dtype(proto.data_type());
   const Shape shape(proto.dims().begin(), proto.dims().end());
   if (dtype == DType::String) {
     require(element_count(shape) == proto.string_data_size(), "{} strings do not fill shape {}",
@@ -98,6 +101,14 @@ Tensor read_tensor(const onnx::TensorProto& proto, const std::string& folder) {
 }
 
 }  // namespace
+
+bool is_later_type(std::int64_t number) { return number == kFloat6E2M3 || number == kFloat6E3M2; }
+
+DType known_dtype(std::int64_t number) {
+  if (is_later_type(number))
+    unsupported("the reference has no element type {}", number == kFloat6E2M3 ? "float6e2m3" : "float6e3m2");
+  return dtype_from_onnx(number);
+}
 
 Tensor tensor_from_packed(DType dtype, Shape shape, std::string_view bytes, std::shared_ptr<const void> owner) {
   require(dtype != DType::String, "strings cannot be stored as raw bytes");
@@ -185,7 +196,7 @@ Type type_from_proto(const onnx::TypeProto& proto) {
     type.kind = type.kind == Type::Kind::Tensor ? Type::Kind::Sequence : Type::Kind::Other;
   } else if (proto.has_tensor_type()) {
     type.kind = Type::Kind::Tensor;
-    if (proto.tensor_type().elem_type() != 0) type.dtype = dtype_from_onnx(proto.tensor_type().elem_type());
+    if (proto.tensor_type().elem_type() != 0) type.dtype = known_dtype(proto.tensor_type().elem_type());
     if (proto.tensor_type().has_shape()) type.dimensions.emplace();
     for (const auto& dimension : proto.tensor_type().shape().dim()) {
       type.dimensions->push_back({dimension.has_dim_value() ? dimension.dim_value() : -1, dimension.dim_param()});

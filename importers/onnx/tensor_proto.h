@@ -8,6 +8,11 @@
 
 namespace nodediff::onnx_io {
 
+/// Whether ONNX gave this number to an element type after those that DType has.
+bool is_later_type(std::int64_t number);
+/// Throws Unsupported, naming the type, unless DType has it.
+DType known_dtype(std::int64_t number);
+
 /// External data is looked for in `folder`. Throws Error, naming the tensor.
 Tensor tensor_from_proto(const onnx::TensorProto& proto, const std::string& folder);
 Tensor tensor_from_proto(const onnx::SparseTensorProto& proto, const std::string& folder);

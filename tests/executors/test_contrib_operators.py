@@ -65,6 +65,15 @@ def nbits(bits, zeros, *rest, **attributes):
     )
 
 
+def quantized_lstm(steps, batch, hidden, *rest, per_column=False, direction="bidirectional"):
+    count = 2 if direction == "bidirectional" else 1
+    shape = (count, 4 * hidden) if per_column else (count,)
+    weights = [codes(count, depth, 4 * hidden, dtype=np.int8) for depth in (12, hidden)]
+    grids = [rng.uniform(0.002, 0.004, shape).astype(np.float32), np.zeros(shape, np.int8)] * 2
+    inputs = reals(steps, batch, 12), *weights, reals(count, 8 * hidden), *rest, *[None] * (4 - len(rest)), *grids
+    return node("DynamicQuantizeLSTM", *inputs, outputs="yhc", direction=direction, hidden_size=hidden)
+
+
 ANGLES = reals(12, 8)
 TABLES = np.cos(ANGLES), np.sin(ANGLES)
 FLAGS = ints([[1, 1, 0], [1, 0, 0]])
@@ -143,6 +152,9 @@ NODES = [
     node("QLinearGlobalAveragePool", IMAGE, *grid(0.1), *grid(0.02), channels_last=1),
     node("QLinearConcat", *grid(0.1), IMAGE, *grid(0.1), IMAGE, *grid(0.25, 3), axis=1),
     node("QLinearWhere", IMAGE > 60, IMAGE, *grid(0.1), codes(5), *grid(0.3), *grid(0.2)),
+    quantized_lstm(60, 1, 128),
+    quantized_lstm(4, 1, 8, ints([3]), reals(1, 1, 8), reals(1, 1, 8), reals(1, 24), direction="reverse"),
+    quantized_lstm(5, 3, 8, ints([4, 1, 3]), per_column=True),
 ]
 
 

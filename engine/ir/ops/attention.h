@@ -27,6 +27,9 @@ struct Attention {
   std::int64_t query_heads = 0;
   std::int64_t key_heads = 0;
   bool causal = false;
+  /// How many keys before and after its own position a query sees. Negative means all.
+  std::int64_t left_window = -1;
+  std::int64_t right_window = -1;
 
   static OpTraits traits() { return {.product = true}; }
 };
@@ -87,7 +90,8 @@ struct RotaryEmbedding {
   static TensorTypes infer(const Operands& in) { return {in.type(0)}; }
 };
 
-/// Inputs: query, key and value as [B, S, H D], and optionally state, decay and update rate. Outputs: Y, state.
+/// Inputs: query, key and value as [B, S, H D], and optionally state, decay and update rate.
+/// Outputs: Y, the last state, the state after each step.
 struct LinearAttention {
   static constexpr std::string_view kName = "LinearAttention";
   std::int64_t query_heads = 1;
@@ -96,6 +100,8 @@ struct LinearAttention {
   double scale = 0;
   bool gated = false;
   bool delta = false;
+  /// If not 0, the heads of the values and the state, several of which share a query and a key.
+  std::int64_t value_heads = 0;
 
   static OpTraits traits() { return {.product = true}; }
 };
@@ -104,6 +110,7 @@ struct LinearAttention {
 struct CausalConv {
   static constexpr std::string_view kName = "CausalConv";
   bool swish = false;
+  std::int64_t dilation = 1;
 
   static OpTraits traits() { return {.product = true}; }
 };

@@ -83,12 +83,14 @@ TensorTypes MatMul::infer(const Operands& in) {
 
 TensorTypes Gemm::infer(const Operands& in) const {
   require_same_type(in, 0, 3);
-  require_rank(in, 0, 2, 2);
+  require_rank(in, 0, 1);
   require_rank(in, 1, 2, 2);
   const Shape& a = in.shape(0);
   const Shape& b = in.shape(1);
-  require(a[transpose_a ? 0 : 1] == b[transpose_b ? 1 : 0], "cannot multiply {} by {}", to_string(a), to_string(b));
-  const Shape shape{a[transpose_a ? 1 : 0], b[transpose_b ? 0 : 1]};
+  Shape shape = a;
+  if (transpose_a && a.size() > 1) std::swap(shape[a.size() - 2], shape.back());
+  require(shape.back() == b[transpose_b ? 1 : 0], "cannot multiply {} by {}", to_string(a), to_string(b));
+  shape.back() = b[transpose_b ? 0 : 1];
   if (in.has(2)) require_broadcasts_to(in.shape(2), shape);
   return {{in.dtype(0), shape}};
 }

@@ -72,10 +72,13 @@ struct LpNormalization {
   TensorTypes infer(const Operands& in) const;
 };
 
-/// (x - mean) / (deviation + 1e-9)
+/// (x - mean) / (deviation + epsilon)
 struct MeanVarianceNormalization {
   static constexpr std::string_view kName = "MeanVarianceNormalization";
   std::vector<std::int64_t> axes;
+  double epsilon = 1e-9F;
+  /// Before opset 29 the variance is defined as E[x^2] - E[x]^2.
+  bool by_raw_moments = true;
 
   TensorTypes infer(const Operands& in) const;
 };

@@ -30,10 +30,15 @@ struct Recurrent {
   bool linear_before_reset = false;
   /// The forget gate is 1 minus the input gate.
   bool coupled = false;
+  /// W and R are transposed 8-bit matrices, with their scales and zero points as inputs 8 to 11. Each product
+  /// quantises its other operand over that operand's own range.
+  bool quantized = false;
 
   std::int64_t directions() const { return direction == Direction::Both ? 2 : 1; }
   std::int64_t gates() const { return cell == Cell::Lstm ? 4 : cell == Cell::Gru ? 3 : 1; }
-  static OpTraits traits() { return {.product = true}; }
+  /// Of R.
+  std::int64_t hidden_axis() const { return quantized ? 1 : 2; }
+  OpTraits traits() const { return {.product = !quantized, .decider = quantized}; }
   TensorTypes infer(const Operands& in) const;
 };
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "engine/ir/ops/linear.h"
+#include "engine/ir/ops/reduction.h"
 #include "engine/ir/shapes.h"
 #include "engine/support/text.h"
 #include "executors/cpu/kernels/attend.h"
@@ -25,6 +26,31 @@ Tensor additive_mask(const Tensor& mask, const Tensor& query, std::int64_t keys)
   return result;
 }
 
+/// Hides the keys outside each query's window, and the padding of a cache. The queries are the last positions of
+/// the keys that count.
+Tensor position_mask(const op::Attention& op, Call& call, const Tensor& query, std::int64_t keys) {
+  if (!op.causal && op.left_window < 0 && op.right_window < 0 && !call.has(6)) return {};
+  const std::vector<std::int64_t> counts = call.has(6) ? call.list(6) : std::vector{keys};
+  for (const std::int64_t count : counts) require(count >= 0, "a count of {} keys is out of range", count);
+  const std::int64_t queries = query.shape()[2];
+  const std::int64_t right = op.causal ? 0 : op.right_window;
+  const auto hidden = [&](std::int64_t item, std::int64_t row, std::int64_t column) {
+    const std::int64_t own = row + (call.has(4) ? call.shape(4)[2] : call.has(6) ? counts[item] - queries : 0);
+    return column >= counts[item] || (right >= 0 && column - own > right) ||
+           (op.left_window >= 0 && own - column > op.left_window);
+  };
+  return mask_of(query, {std::ssize(counts), queries, keys}, -HUGE_VAL, hidden);
+}
+
+/// A query that sees no key gives zeros.
+Tensor zero_where_blind(Call& call, const Tensor& bias, const Tensor& values) {
+  if (!bias || bias.size() == 0) return values;
+  const Tensor last = Tensor::of_integers(DType::Int64, {1}, {-1});
+  const Tensor most = bias.rank() == 0 ? bias : call.apply(op::Reduce{op::Reduce::Kind::Max}, {bias, last});
+  const Tensor blind = call.apply(op::Unary{op::Unary::Kind::IsInf, 1, 0}, {most});
+  return call.apply(op::Where{}, {blind, scalar_like(values, 0), values});
+}
+
 void attention(const op::Attention& op, Call& call) {
   const Parts parts(call);
   require_rank(call, 0, 3, 4);
@@ -38,14 +64,10 @@ void attention(const op::Attention& op, Call& call) {
   const Tensor value = after_past(parts.input(5), heads_of(2, op.key_heads));
   const std::int64_t keys = key.shape()[2];
   Tensor bias = call.has(3) ? additive_mask(call.tensor(3), query, keys) : Tensor();
-  if (op.causal) bias = parts.add(bias, causal_mask(query, key, call.has(4) ? call.shape(4)[2] : 0));
-  if (call.has(6)) {
-    const auto counts = call.integers(6);
-    bias = parts.add(
-        bias, mask_of(query, {std::ssize(counts), 1, keys}, -HUGE_VAL,
-                      [&](std::int64_t item, std::int64_t, std::int64_t column) { return column >= counts[item]; }));
-  }
-  const Attended attended = attend(call, op.scoring, query, key, value, bias);
+  bias = parts.add(bias, position_mask(op, call, query, keys));
+  Attended attended = attend(call, op.scoring, query, key, value, bias);
+  attended.output = zero_where_blind(call, bias, attended.output);
+  if (op.scoring.shown == op::Scoring::Stage::Weights) attended.scores = zero_where_blind(call, bias, attended.scores);
   call.set(0, packed ? merge_heads(attended.output) : attended.output);
   call.set(1, key);
   call.set(2, value);
@@ -108,27 +130,40 @@ void rotary_embedding(const op::RotaryEmbedding& op, Call& call) {
   }
 }
 
+/// Repeats each head of [B, H, S, D] in place until there are so many.
+Tensor with_heads(const Tensor& split, std::int64_t heads) {
+  const Shape& shape = split.shape();
+  const Tensor apart = split.reshaped({shape[0], shape[1], 1, shape[2], shape[3]});
+  return expanded(apart, {shape[0], shape[1], heads / shape[1], shape[2], shape[3]})
+      .reshaped({shape[0], heads, shape[2], shape[3]});
+}
+
 void linear_attention(const op::LinearAttention& op, Call& call) {
   require(call.has(4) == op.gated && call.has(5) == op.delta, "the decay and beta inputs do not match the update rule");
   require(op.query_heads % op.key_heads == 0, "{} query heads cannot share {} key heads", op.query_heads, op.key_heads);
+  const std::int64_t heads = op.value_heads != 0 ? op.value_heads : op.key_heads;
+  require(op.value_heads == 0 || (op.query_heads == op.key_heads && heads % op.key_heads == 0),
+          "{} value heads cannot share {} query and {} key heads", heads, op.query_heads, op.key_heads);
+  const std::int64_t output_heads = std::max(heads, op.query_heads);
   const Parts parts(call);
   // The state is kept in float32 whatever the inputs are.
-  const auto heads_of = [&](std::size_t input, std::int64_t heads) {
-    return split_heads(call.tensor(input), heads).declared_as(DType::Float32);
+  const auto heads_of = [&](std::size_t input, std::int64_t count) {
+    return split_heads(call.tensor(input), count).declared_as(DType::Float32);
   };
-  const Tensor query = heads_of(0, op.query_heads);
-  const Tensor key = heads_of(1, op.key_heads);
-  const Tensor value = heads_of(2, op.key_heads);
-  const Tensor decay = op.gated ? parts.map(op::Unary::Kind::Exp, heads_of(4, op.key_heads)) : Tensor();
+  const Tensor query = with_heads(heads_of(0, op.query_heads), output_heads);
+  const Tensor key = with_heads(heads_of(1, op.key_heads), heads);
+  const Tensor value = heads_of(2, heads);
+  const Tensor decay = op.gated ? parts.map(op::Unary::Kind::Exp, heads_of(4, heads)) : Tensor();
   if (op.delta) require_rank(call, 5, 3, 3);
   const Tensor rate = op.delta ? heads_of(5, call.shape(5)[2]) : Tensor();
   const std::int64_t batch = query.shape()[0];
   const std::int64_t depth = query.shape()[3];
   const std::int64_t width = value.shape()[3];
-  const Shape state_shape{batch, op.key_heads, depth, width};
+  const Shape state_shape{batch, heads, depth, width};
   require(!call.has(3) || call.shape(3) == state_shape, "the state must have shape {}", to_string(state_shape));
   Tensor state = call.has(3) ? call.tensor(3).declared_as(DType::Float32) : zeros_like(query, state_shape);
-  std::vector<Tensor> outputs{zeros_like(query, {batch, 0, op.query_heads * width})};
+  std::vector<Tensor> outputs{zeros_like(query, {batch, 0, output_heads * width})};
+  std::vector<Tensor> states{zeros_like(query, {batch, 0, heads, depth, width})};
   for (std::int64_t step = 0; step < query.shape()[2]; ++step) {
     const auto row = [&](const Tensor& all) { return sliced(all, 2, step, 1); };
     const auto column = [&](const Tensor& all) { return transposed(row(all), {0, 1, 3, 2}); };
@@ -136,24 +171,27 @@ void linear_attention(const op::LinearAttention& op, Call& call) {
     const Tensor update =
         op.delta ? parts.multiply(row(rate), parts.subtract(row(value), parts.matmul(row(key), state))) : row(value);
     state = parts.add(state, parts.multiply(column(key), update));
-    const Tensor queries = row(query).reshaped({batch, op.key_heads, op.query_heads / op.key_heads, depth});
-    outputs.push_back(parts.matmul(queries, state).reshaped({batch, 1, op.query_heads * width}));
+    const Tensor queries = row(query).reshaped({batch, heads, output_heads / heads, depth});
+    outputs.push_back(parts.matmul(queries, state).reshaped({batch, 1, output_heads * width}));
+    if (call.output_count() > 2) states.push_back(state.reshaped({batch, 1, heads, depth, width}));
   }
   const double scale = op.scale != 0 ? op.scale : 1 / std::sqrt(static_cast<double>(depth));
   call.set(0, parts.scale(concatenated(outputs, 1), scale).declared_as(call.dtype(0)));
   call.set(1, state.declared_as(call.dtype(call.has(3) ? 3 : 0)));
+  call.set(2, concatenated(states, 1).declared_as(call.dtype(call.has(3) ? 3 : 0)));
 }
 
 void causal_conv(const op::CausalConv& op, Call& call) {
   require_rank(call, 0, 3, 3);
   require_rank(call, 1, 3, 3);
   const Shape& shape = call.shape(0);
-  const Shape state_shape{shape[0], shape[1], call.shape(1)[2] - 1};
+  const Shape state_shape{shape[0], shape[1], (call.shape(1)[2] - 1) * op.dilation};
   require(!call.has(3) || call.shape(3) == state_shape, "the state must have shape {}", to_string(state_shape));
   const Tensor padded =
       after_past(call.has(3) ? call.tensor(3) : zeros_like(call.tensor(0), state_shape), call.tensor(0));
+  const op::Conv conv{{.dilations = {op.dilation}}, shape[1]};
   const Tensor y =
-      call.apply(op::Conv{.group = shape[1]}, {padded, call.value(1), call.has(2) ? call.value(2) : Value()});
+      shape[2] == 0 ? call.tensor(0) : call.apply(conv, {padded, call.value(1), call.has(2) ? call.value(2) : Value()});
   call.set(0, op.swish ? call.apply(op::Unary{op::Unary::Kind::Swish, 1}, {y}) : y);
   call.set(1, sliced(padded, 2, shape[2], state_shape[2]));
 }

@@ -58,6 +58,7 @@ void real_remainder(Kind kind, Call& call) {
   for_pairs<double>(call, [&](std::int64_t, std::span<double> a, const double* b) {
     for (std::size_t i = 0; i < a.size(); ++i) {
       a[i] = std::fmod(a[i], b[i]);
+      if (kind == Kind::Mod && a[i] == 0) a[i] = std::copysign(0.0, b[i]);
       if (kind == Kind::Mod && a[i] != 0 && (a[i] < 0) != (b[i] < 0)) a[i] += b[i];
     }
   });

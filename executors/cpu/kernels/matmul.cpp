@@ -2,8 +2,10 @@
 #include <cmath>
 
 #include "engine/ir/ops/linear.h"
+#include "engine/ir/shapes.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
+#include "executors/cpu/kernels/rearrange.h"
 #include "executors/cpu/product/product.h"
 
 namespace nodediff::cpu {
@@ -66,21 +68,29 @@ void matmul(const op::MatMul& /*op*/, Call& call) {
 }
 
 void gemm(const op::Gemm& op, Call& call) {
-  const std::int64_t rows = call.output_shape()[0];
-  const std::int64_t columns = call.output_shape()[1];
-  const std::int64_t depth = call.shape(0)[op.transpose_a ? 0 : 1];
+  const Shape& shape = call.output_shape();
+  const std::int64_t rows = shape.size() > 1 ? shape[shape.size() - 2] : 1;
+  const std::int64_t columns = shape.back();
+  const std::int64_t depth = call.shape(1)[op.transpose_b ? 1 : 0];
+  const Offsets matrices = steps(shape.size() > 2 ? extent_of(shape, 0, std::ssize(shape) - 2) : 1, rows * depth);
   Product product{
-      .left = {{}, {0}, steps(rows, op.transpose_a ? 1 : depth), steps(depth, op.transpose_a ? rows : 1)},
+      .left = {{},
+               {0},
+               nest(matrices, steps(rows, op.transpose_a ? 1 : depth)),
+               steps(depth, op.transpose_a ? rows : 1)},
       .right = {{}, {0}, steps(columns, op.transpose_b ? depth : 1), steps(depth, op.transpose_b ? 1 : columns)},
       .alpha = op.alpha};
   const bool biased = call.has(2) && op.beta != 0;
-  if (biased) {
-    const Shape& shape = call.shape(2);
-    product.bias_column = !shape.empty() && shape.back() != 1 ? 1 : 0;
-    product.bias_row = shape.size() == 2 && shape[0] != 1 ? shape[1] : 0;
+  Tensor addend = biased ? call.tensor(2) : Tensor();
+  if (biased && addend.rank() > 0) {
+    // A C that varies by row is written out in full, so that its rows are those of the product.
+    const bool by_row = addend.size() != addend.shape().back();
+    if (by_row) addend = expanded(addend, shape);
+    product.bias_column = addend.shape().back() != 1 ? 1 : 0;
+    product.bias_row = by_row ? columns : 0;
   }
   if (!is_integer(call.dtype(0))) {
-    if (biased) product.bias = call.tensor(2).to_reals();
+    if (biased) product.bias = addend.to_reals();
     for (double& bias : product.bias) bias *= op.beta;
     return multiply_operands(std::move(product), call);
   }
@@ -91,11 +101,12 @@ void gemm(const op::Gemm& op, Call& call) {
   const std::int64_t bias_column = product.bias_column;
   multiply_operands(std::move(product), call);
   const auto result = call.integer_output();
+  const std::vector<std::int64_t> biases = biased ? addend.to_integers() : std::vector<std::int64_t>();
   const auto times = [](double factor, std::int64_t value) {
     return static_cast<std::uint64_t>(static_cast<std::int64_t>(factor)) * value;
   };
   for (std::int64_t i = 0; i < std::ssize(result); ++i) {
-    const std::int64_t bias = biased ? call.integers(2)[i / columns * bias_row + i % columns * bias_column] : 0;
+    const std::int64_t bias = biased ? biases[i / columns * bias_row + i % columns * bias_column] : 0;
     result[i] = static_cast<std::int64_t>(times(op.alpha, result[i]) + times(op.beta, bias));
   }
 }

@@ -105,7 +105,9 @@ struct Normalization {
   bool centres = true;
   /// The definition computes z in this type, and rounds it to X's before the gain applies.
   DType stash = DType::Undefined;
-  /// As MeanVarianceNormalization is defined: the variance is E[x^2] - E[x]^2, and epsilon is added to its root.
+  /// Epsilon is added to the root of the variance.
+  bool epsilon_outside = false;
+  /// The variance is defined as E[x^2] - E[x]^2.
   bool by_raw_moments = false;
 };
 
@@ -133,7 +135,7 @@ RowStatistics statistics_of(const Normalization& how, std::span<const double> ro
     result.mean_scale = std::sqrt(count * (square / 3 + raw.squares / (2 * count * count)) / 3 + square);
   }
   result.inverse =
-      1 / (how.by_raw_moments ? std::sqrt(result.variance) + how.epsilon : std::sqrt(result.variance + how.epsilon));
+      1 / (how.epsilon_outside ? std::sqrt(result.variance) + how.epsilon : std::sqrt(result.variance + how.epsilon));
   result.inverse_scale = std::sqrt(count / 36 + 2);
   if (how.by_raw_moments) result.inverse_scale *= 1 + 3 * std::pow(result.mean * result.inverse, 2);
   return result;
@@ -247,7 +249,8 @@ void mean_variance_normalization(const op::MeanVarianceNormalization& op, Call& 
   std::vector<std::int64_t> axes = resolve_axes(op.axes, call.rank(0));
   for (std::int64_t axis = 0; op.axes.empty() && axis < call.rank(0); ++axis) axes.push_back(axis);
   std::sort(axes.begin(), axes.end());
-  normalise({.x = call.tensor(0), .epsilon = 1e-9F, .by_raw_moments = true}, Rows(call.shape(0), axes), call);
+  normalise({.x = call.tensor(0), .epsilon = op.epsilon, .epsilon_outside = true, .by_raw_moments = op.by_raw_moments},
+            Rows(call.shape(0), axes), call);
 }
 
 /// `shape` is [batch, channels, rest].

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/ir/ops/quantized.h"
+#include "engine/support/random.h"
 #include "engine/support/text.h"
 #include "executors/cpu/kernels/parts.h"
 
@@ -24,8 +26,8 @@ class Cell {
         call_(call),
         parts_(call),
         direction_(direction),
-        hidden_(call.shape(2)[2]),
-        recurrence_(transposed(picked(call.tensor(2), 0, direction), {1, 0})) {
+        hidden_(call.shape(2)[op.hidden_axis()]),
+        recurrence_(weights(2)) {
     if (call.has(3)) {
       const Tensor biases = picked(call.tensor(3), 0, direction);
       input_bias_ = gates(biases, 0, op.gates());
@@ -39,16 +41,51 @@ class Cell {
 
   /// The input's share of every gate, for all steps at once.
   Tensor project(const Tensor& x) const {
-    return parts_.add(parts_.matmul(x, transposed(picked(call_.tensor(1), 0, direction_), {1, 0})), input_bias_);
+    return parts_.add(op_.quantized ? quantized_product(x, weights(1), 8) : parts_.matmul(x, weights(1)), input_bias_);
   }
 
   State step(const Tensor& projected, const State& state) const {
     if (op_.cell == Recurrent::Cell::Gru) return {gru(projected, state.h), state.c};
-    const Tensor sums = parts_.add(projected, parts_.add(parts_.matmul(state.h, recurrence_), hidden_bias_));
+    const Tensor sums = parts_.add(projected, parts_.add(recall(state.h), hidden_bias_));
     return op_.cell == Recurrent::Cell::Lstm ? lstm(sums, state.c) : State{gate(0, sums), state.c};
   }
 
  private:
+  /// W or R as [depth, gates].
+  Tensor weights(std::size_t input) const {
+    const Tensor own = picked(call_.tensor(input), 0, direction_);
+    return op_.quantized ? own : transposed(own, {1, 0});
+  }
+
+  Tensor quantized_product(const Tensor& x, const Tensor& codes, std::size_t scale) const {
+    return call_.apply(op::DynamicMatMul{}, {x, codes, picked(call_.tensor(scale), 0, direction_),
+                                             picked(call_.tensor(scale + 1), 0, direction_)});
+  }
+
+  /// A candidate's h has the absolute error of its activations, so a shadow tips what lies that close to a tie.
+  Tensor tipped(const Tensor& h) const {
+    const Rounding& rounding = call_.rounding();
+    const std::uint64_t seed = mix(rounding.seed, tips_++);
+    std::vector<double> values = h.to_reals();
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      const double sign = rounding.direction != 0 ? rounding.direction : uniform(seed, i) < 0.5 ? -1 : 1;
+      if (values[i] != 0) values[i] += sign * kSigmas * unit_of(DType::Float32);
+    }
+    return Tensor::of_reals(DType::Float64, h.shape(), values).declared_as(h.declared());
+  }
+
+  /// h R
+  Tensor recall(const Tensor& h) const {
+    if (!op_.quantized) return parts_.matmul(h, recurrence_);
+    if (!call_.rounding().shadow) return quantized_product(h, recurrence_, 10);
+    // ONNX Runtime takes h's range over one thread's share of the batch: anything from all rows, as above, to one.
+    const Tensor moved = tipped(h);
+    std::vector<Tensor> rows;
+    for (std::int64_t row = 0; row < h.shape()[0]; ++row)
+      rows.push_back(quantized_product(sliced(moved, 0, row, 1), recurrence_, 10));
+    return concatenated(rows, 0);
+  }
+
   /// Gates lie side by side along the last axis.
   Tensor gates(const Tensor& all, std::int64_t first, std::int64_t count = 1) const {
     return all ? sliced(all, -1, first * hidden_, count * hidden_) : all;
@@ -106,6 +143,7 @@ class Cell {
   Tensor input_bias_;
   Tensor hidden_bias_;
   Tensor peepholes_;
+  mutable std::uint64_t tips_ = 0;
 };
 
 void recurrent(const Recurrent& op, Call& call) {
@@ -121,7 +159,9 @@ void recurrent(const Recurrent& op, Call& call) {
     if (std::ranges::count(mask, 0) == 0) return running;
     return call.apply(op::Where{}, {Tensor::of_integers(DType::Bool, {batch, 1}, mask), running, ended});
   };
-  const Tensor zeros = zeros_like(x, {batch, call.shape(2)[2]});
+  const Tensor zeros = zeros_like(x, {batch, call.shape(2)[op.hidden_axis()]});
+  // Steps past the longest length play no part, not even in the range of a quantised input.
+  const std::int64_t longest = lengths.empty() ? steps : std::ranges::max(lengths);
   const std::int64_t direction_axis = op.batch_first ? 1 : 0;
 
   std::vector<Tensor> sequences;
@@ -133,12 +173,12 @@ void recurrent(const Recurrent& op, Call& call) {
     };
     const bool reverse = op.direction == Recurrent::Direction::Reverse || direction == 1;
     const Cell cell(op, call, direction);
-    const Tensor projected = cell.project(x);
+    const Tensor projected = cell.project(sliced(x, 0, 0, longest));
     State state{initial(5), initial(6)};
     std::vector<Tensor> outputs(zeros.size() > 0 ? steps : 0);
     for (std::int64_t i = 0; i < std::ssize(outputs); ++i) {
       const std::int64_t step = reverse ? steps - 1 - i : i;
-      const State next = cell.step(picked(projected, 0, step), state);
+      const State next = step < longest ? cell.step(picked(projected, 0, step), state) : state;
       outputs[step] = where_running(step, next.h, zeros);
       state = {where_running(step, next.h, state.h), where_running(step, next.c, state.c)};
     }

@@ -23,7 +23,9 @@ op::Attention read_attention(NodeReader& node) {
            static_cast<op::Scoring::Stage>(shown)},
           node.integer("q_num_heads", 0),
           node.integer("kv_num_heads", 0),
-          node.flag("is_causal", false)};
+          node.flag("is_causal", false),
+          node.integer("left_window_size", -1),
+          node.integer("right_window_size", -1)};
 }
 
 op::MultiHeadAttention read_multi_head(NodeReader& node) {
@@ -72,12 +74,18 @@ op::LinearAttention read_linear_attention(NodeReader& node) {
   enum class Update { GatedDelta, Linear, Gated, Delta };
   const auto rule = node.choice<Update>("update_rule", {"gated_delta", "linear", "gated", "delta"});
   node.ignore("chunk_size");
-  return {read_heads(node, "q_num_heads"), read_heads(node, "kv_num_heads"), node.real("scale", 0),
-          rule == Update::Gated || rule == Update::GatedDelta, rule == Update::Delta || rule == Update::GatedDelta};
+  return {read_heads(node, "q_num_heads"),
+          read_heads(node, "kv_num_heads"),
+          node.real("scale", 0),
+          rule == Update::Gated || rule == Update::GatedDelta,
+          rule == Update::Delta || rule == Update::GatedDelta,
+          node.integer("v_num_heads", 0) == 0 ? 0 : read_heads(node, "v_num_heads")};
 }
 
 op::CausalConv read_causal_conv(NodeReader& node) {
-  return {node.choice<int>("activation", {"none", "silu", "swish"}) != 0};
+  const std::int64_t dilation = node.integer("dilation", 1);
+  require(dilation > 0 && dilation < (1 << 24), "dilation={} is out of range", dilation);
+  return {node.choice<int>("activation", {"none", "silu", "swish"}) != 0, dilation};
 }
 
 op::TensorScatter read_tensor_scatter(NodeReader& node) {

@@ -1,5 +1,8 @@
 #include "engine/ir/ops/elementwise.h"
 
+#include "engine/ir/ops/gated.h"
+#include "engine/ir/ops/logarithmic.h"
+#include "engine/ir/ops/variants.h"
 #include "engine/support/text.h"
 #include "importers/onnx/node_reader.h"
 #include "importers/onnx/ops/promoted.h"
@@ -20,7 +23,10 @@ struct Plain {
 
   Op operator()(NodeReader& node) const {
     // Before opset 7, `broadcast` without `axis` lines up the last axes, as numpy does.
-    if (node.opset() < 7) node.ignore("broadcast");
+    const auto* binary = op.get_if<op::Binary>();
+    const bool aligned = binary != nullptr && node.opset() < 7 && node.flag("broadcast", false) && node.has("axis");
+    if (aligned) return op::AlignedBinary{*binary, node.integer("axis")};
+    if (binary != nullptr && node.opset() < 7) node.ignore("axis");
     return op;
   }
 
@@ -35,6 +41,7 @@ struct WithAlpha {
 };
 
 Op read_selu(NodeReader& node) {
+  if (node.opset() < 6) return op::Unary{Unary::Selu, node.real("alpha", 1.6732F), node.real("gamma", 1.0507F)};
   return op::Unary{Unary::Selu, node.real("alpha", 1.67326319217681884765625F),
                    node.real("gamma", 1.05070102214813232421875F)};
 }
@@ -45,7 +52,7 @@ Op read_hard_sigmoid(NodeReader& node) {
 
 Op read_shrink(NodeReader& node) { return op::Unary{Unary::Shrink, node.real("lambd", 0.5F), node.real("bias", 0)}; }
 
-Op read_gelu(NodeReader& node) {
+op::Unary read_gelu(NodeReader& node) {
   return op::Unary{node.choice<bool>("approximate", {"none", "tanh"}) ? Unary::GeluTanh : Unary::Gelu};
 }
 
@@ -58,11 +65,13 @@ Op read_mod(NodeReader& node) { return op::Binary{node.flag("fmod", false) ? Bin
 
 Op read_bit_shift(NodeReader& node) {
   require(node.has("direction"), "attribute 'direction' is missing");
-  return op::Binary{node.choice<bool>("direction", {"LEFT", "RIGHT"}) ? Binary::ShiftRight : Binary::ShiftLeft};
+  const bool right = node.choice<bool>("direction", {"LEFT", "RIGHT"});
+  if (node.opset() >= 28) return op::TotalShift{right};
+  return op::Binary{right ? Binary::ShiftRight : Binary::ShiftLeft};
 }
 
 Op read_prelu(NodeReader& node) {
-  if (node.opset() < 7) unsupported("before opset 7, PRelu does not say how its slope broadcasts");
+  if (node.opset() < 7) return op::AlignedBinary{{Binary::PRelu}};
   return op::Binary{Binary::PRelu};
 }
 
@@ -141,6 +150,10 @@ const Rules kRules{
     {"HardSigmoid", read_hard_sigmoid},
     {"Shrink", read_shrink},
     {"Gelu", read_gelu},
+    {"GeGLU", [](NodeReader& node) { return op::Gated{read_gelu(node)}; }},
+    {"SwiGLU", [](NodeReader& node) { return op::Gated{{Unary::Swish, node.real("alpha", 1)}}; }},
+    {"Expm1", [](NodeReader&) { return op::Expm1{}; }},
+    {"Log1p", [](NodeReader&) { return op::Log1p{}; }},
     {"IsInf", read_is_inf},
     {"Mod", read_mod},
     {"BitShift", read_bit_shift},

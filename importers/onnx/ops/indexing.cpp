@@ -1,5 +1,6 @@
 #include "engine/ir/ops/indexing.h"
 
+#include "engine/ir/ops/variants.h"
 #include "importers/onnx/node_reader.h"
 
 namespace nodediff::onnx_io {
@@ -9,7 +10,14 @@ op::ScatterReduction read_reduction(NodeReader& node) {
   return node.choice<op::ScatterReduction>("reduction", {"none", "add", "mul", "max", "min"});
 }
 
+bool averages(NodeReader& node) { return node.string("reduction", "") == "mean"; }
+
+Op read_scatter_nd(NodeReader& node) {
+  return averages(node) ? Op(op::ScatterMean{}) : Op(op::ScatterND{read_reduction(node)});
+}
+
 Op read_scatter_elements(NodeReader& node) {
+  if (averages(node)) return op::ScatterMean{node.integer("axis", 0)};
   return op::ScatterElements{node.integer("axis", 0), read_reduction(node)};
 }
 
@@ -23,7 +31,7 @@ const Rules kRules{
     {"GatherND", [](NodeReader& node) { return op::GatherND{node.integer("batch_dims", 0)}; }},
     {"Scatter", read_scatter_elements},
     {"ScatterElements", read_scatter_elements},
-    {"ScatterND", [](NodeReader& node) { return op::ScatterND{read_reduction(node)}; }},
+    {"ScatterND", read_scatter_nd},
     {"OneHot", [](NodeReader& node) { return op::OneHot{node.integer("axis", -1), node.opset() >= 11}; }},
     {"Compress", [](NodeReader& node) { return op::Compress{optional_axis(node)}; }},
     {"NonZero", [](NodeReader&) { return op::NonZero{}; }},

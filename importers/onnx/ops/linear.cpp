@@ -1,5 +1,7 @@
 #include "importers/onnx/ops/linear.h"
 
+#include "engine/ir/ops/gated.h"
+
 namespace nodediff::onnx_io {
 
 op::Sliding read_sliding(NodeReader& node) {
@@ -33,6 +35,7 @@ const Rules kRules{
     {"Conv", read_conv},
     {"ConvTranspose", read_conv_transpose},
     {"Gemm", read_gemm},
+    {"GroupedMatMul", [](NodeReader& node) { return op::GroupedMatMul{node.flag("transB", false)}; }},
     {"MatMul", [](NodeReader&) { return op::MatMul{}; }},
 };
 

@@ -1,5 +1,6 @@
 #include "engine/ir/ops/movement.h"
 
+#include "engine/ir/ops/variants.h"
 #include "engine/support/text.h"
 #include "importers/onnx/node_reader.h"
 #include "importers/onnx/ops/promoted.h"
@@ -27,13 +28,18 @@ Op read_tile(NodeReader& node) {
 }
 
 Op read_pad(NodeReader& node) {
-  promote_integers(node, "pads", 1, 11);
+  promote_integers(node, node.opset() < 2 ? "paddings" : "pads", 1, 11);
   promote_real(node, "value", 2, 11);
   return op::Pad{node.choice<op::Pad::Mode>("mode", {"constant", "reflect", "edge", "wrap"})};
 }
 
 Op read_depth_to_space(NodeReader& node) {
   return op::DepthToSpace{node.integer("blocksize"), node.choice<bool>("mode", {"DCR", "CRD"})};
+}
+
+Op read_space_to_depth(NodeReader& node) {
+  const op::SpaceToDepth op{node.integer("blocksize")};
+  return node.choice<bool>("mode", {"DCR", "CRD"}) ? Op(op::SpaceToChannels{op.block}) : Op(op);
 }
 
 Op read_reverse_sequence(NodeReader& node) {
@@ -56,7 +62,7 @@ const Rules kRules{
     {"CenterCropPad", [](NodeReader& node) { return op::CenterCropPad{node.integers("axes")}; }},
     {"Trilu", [](NodeReader& node) { return op::Trilu{node.flag("upper", true)}; }},
     {"DepthToSpace", read_depth_to_space},
-    {"SpaceToDepth", [](NodeReader& node) { return op::SpaceToDepth{node.integer("blocksize")}; }},
+    {"SpaceToDepth", read_space_to_depth},
     {"ReverseSequence", read_reverse_sequence},
 };
 

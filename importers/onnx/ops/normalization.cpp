@@ -49,7 +49,8 @@ Op read_lp_normalization(NodeReader& node) {
 }
 
 Op read_mean_variance_normalization(NodeReader& node) {
-  return op::MeanVarianceNormalization{node.has("axes") ? node.integers("axes") : Shape{0, 2, 3}};
+  return op::MeanVarianceNormalization{node.has("axes") ? node.integers("axes") : Shape{0, 2, 3},
+                                       node.real("epsilon", 1e-9F), node.opset() < 29};
 }
 
 Op read_lrn(NodeReader& node) {

@@ -58,10 +58,17 @@ Recurrent read_recurrent(NodeReader& node, Recurrent::Cell cell, const std::vect
   return op;
 }
 
+Recurrent read_lstm(NodeReader& node) {
+  Recurrent op = read_recurrent(node, Recurrent::Cell::Lstm, {"Sigmoid", "Tanh", "Tanh"});
+  op.quantized = node.op_type() == "DynamicQuantizeLSTM";
+  return op;
+}
+
 const Rules kRules{
     {"RNN", [](NodeReader& node) { return read_recurrent(node, Recurrent::Cell::Simple, {"Tanh"}); }},
     {"GRU", [](NodeReader& node) { return read_recurrent(node, Recurrent::Cell::Gru, {"Sigmoid", "Tanh"}); }},
-    {"LSTM", [](NodeReader& node) { return read_recurrent(node, Recurrent::Cell::Lstm, {"Sigmoid", "Tanh", "Tanh"}); }},
+    {"LSTM", read_lstm},
+    {"com.microsoft::DynamicQuantizeLSTM", read_lstm},
 };
 
 }  // namespace

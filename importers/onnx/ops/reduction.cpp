@@ -1,5 +1,6 @@
 #include "engine/ir/ops/reduction.h"
 
+#include "engine/ir/ops/logarithmic.h"
 #include "importers/onnx/node_reader.h"
 #include "importers/onnx/ops/promoted.h"
 
@@ -51,6 +52,7 @@ const Rules kRules{
     {"TopK", read_top_k},
     {"CumSum", read_cumulative},
     {"CumProd", read_cumulative},
+    {"LogCumSumExp", [](NodeReader& node) { return op::LogCumSumExp{node.integer("axis", 0)}; }},
     {"Hardmax", read_hardmax},
 };
 

@@ -14,11 +14,16 @@ op::CosineWindow read_window(NodeReader& node, std::array<double, 3> coefficient
   return {coefficients, node.flag("periodic", true), node.dtype("output_datatype", DType::Float32)};
 }
 
+op::CosineWindow read_hamming_window(NodeReader& node) {
+  if (node.opset() < 29) return read_window(node, {25.0 / 46, -21.0 / 46, 0});
+  return read_window(node, {node.real("alpha", 0.54F), -node.real("beta", 0.46F), 0});
+}
+
 const Rules kRules{
     {"DFT", read_dft},
     {"STFT", [](NodeReader& node) { return op::Stft{node.flag("onesided", true)}; }},
     {"HannWindow", [](NodeReader& node) { return read_window(node, {0.5, -0.5, 0}); }},
-    {"HammingWindow", [](NodeReader& node) { return read_window(node, {25.0 / 46, -21.0 / 46, 0}); }},
+    {"HammingWindow", read_hamming_window},
     {"BlackmanWindow", [](NodeReader& node) { return read_window(node, {0.42, -0.5, 0.08}); }},
     {"MelWeightMatrix",
      [](NodeReader& node) { return op::MelWeightMatrix{node.dtype("output_datatype", DType::Float32)}; }},

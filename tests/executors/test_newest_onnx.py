@@ -1,0 +1,96 @@
+"""The reference gives the outputs of the newest onnx's node tests, and reads opsets later still."""
+
+import re
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper
+
+from onnx_suite import DATA, Case, exported, run_case
+from support import check, make_model, run, save_model
+
+#: Cases that the reference refuses, by a pattern of their names, with what it must say.
+REFUSED = {
+    "(?i)float6": "no element type float6",
+    "gguf_iq[123]": "does not know format",
+}
+#: Cases whose stored outputs the reference does not give.
+EXCLUSIONS = {}
+
+
+def outcome(case, folder):
+    try:
+        return run_case(case, "cpu", folder / case.name)
+    except AssertionError as error:
+        return f"wrong: {error}"
+
+
+def test_reference_gives_the_outputs_of_the_newest_node_tests(tmp_path):
+    folder = exported("newest_onnx.py", tmp_path / "cases", DATA / "node")
+    cases = [case for path in sorted(folder.iterdir()) if not (case := Case(path.name, path)).out_of_scope]
+    failures = {case.name: message for case in cases if (message := outcome(case, tmp_path))}
+    refused = {
+        name
+        for name, message in failures.items()
+        if any(re.search(pattern, name) and words in message for pattern, words in REFUSED.items())
+    }
+    assert {name: failures[name] for name in failures.keys() - refused - EXCLUSIONS.keys()} == {}
+    assert EXCLUSIONS.keys() <= failures.keys()
+    assert len(cases) - len(failures) >= 600
+
+
+def at_opset(nodes, inputs, opset, **options):
+    model = make_model(nodes, inputs, **options)
+    model.ir_version = 14
+    model.opset_import[0].version = opset
+    return model
+
+
+def verdicts(model, tmp_path):
+    report = check(save_model(tmp_path, model), "-c", "cpu").report
+    return {node["name"]: node for node in report["candidates"][0]["nodes"]}
+
+
+X = {"x": np.ones((2, 3), np.float32)}
+
+
+def test_a_later_opset_is_read_as_the_newest_but_for_unknown_attributes(tmp_path):
+    nodes = [
+        helper.make_node("Expm1", ["x"], ["a"], "known"),
+        helper.make_node("Relu", ["a"], ["y"], "changed", leak=0.5),
+    ]
+    found = verdicts(at_opset(nodes, X, 35), tmp_path)
+    assert (found["known"]["verdict"], found["changed"]["verdict"]) == ("match", "unchecked")
+    assert "'leak'" in str(found["changed"])
+
+
+def test_a_float6_weight_leaves_only_what_depends_on_it_unchecked(tmp_path):
+    nodes = [
+        helper.make_node("Relu", ["x"], ["a"], "before"),
+        helper.make_node("Cast", ["w"], ["b"], "widen", to=TensorProto.FLOAT),
+        helper.make_node("Add", ["a", "b"], ["y"], "after"),
+    ]
+    model = at_opset(nodes, X, 28)
+    model.graph.initializer.append(TensorProto(name="w", dims=[3], data_type=27, raw_data=bytes(3)))
+    found = verdicts(model, tmp_path)
+    assert {name for name, node in found.items() if node["verdict"] == "match"} == {"before"}
+    assert "float6e2m3" in str(found["w"])
+
+
+@pytest.mark.parametrize(
+    ("node", "shown", "hidden"),
+    [
+        ("y, state = CausalConvWithState <dilation = 3> (x, w)", None, "[1,2,3]"),
+        ("state = Log1p(x)", "[1,2,5]", None),
+    ],
+)
+def test_static_types_are_right_or_absent(node, shown, hidden, tmp_path):
+    model = onnx.parser.parse_model(
+        '<ir_version: 14, opset_import: ["" : 29]>'
+        f"g (float[1,2,5] x, float[2,1,4] w) => (z) {{ {node} z = Relu(state) }}"
+    )
+    result = run("show", save_model(tmp_path, model))
+    assert result.returncode == 0, result.stderr
+    line = next(line for line in result.stdout.splitlines() if "Relu" in line and "z" in line)
+    assert shown in line if shown else hidden not in line

@@ -32,6 +32,17 @@ Values run_on_own_values(const Scene& scene, const Candidate& candidate, const W
   return run ? run->values : Values{};
 }
 
+/// The same by the oracle, and nothing where the node reads only the reference's values.
+Values evaluate_on_own_values(const Scene& scene, const Window& window,
+                              const std::unordered_map<ValueId, OwnResult>& own) {
+  if (std::ranges::none_of(window.inputs, [&](ValueId input) { return own.contains(input); })) return {};
+  const Node& node = scene.graph.nodes[window.nodes[0]];
+  const Values operands = operands_of(
+      node, [&](ValueId input) { return own.contains(input) ? own.at(input).value : scene.reference.get(input); });
+  const Result<Expected> result = scene.reference.oracle.evaluate(node, operands, {.values_only = true});
+  return result ? pick(window.outputs, node.outputs, result->values) : Values();
+}
+
 Remark locate(const Scene& scene, NodeId amplifier, double factor) {
   // Alone, each node rounds as declared. A choice may tip only when they run together.
   for (NodeId id = 0; factor < kAmplifies && id < std::ssize(scene.graph.nodes); ++id) {
@@ -58,13 +69,15 @@ bool has_drifted(const Scene& scene, const WholeRun& whole) {
   return false;
 }
 
-void run_on_own_results(const Scene& scene, const Candidate& candidate, const Members& nodes,
+void run_on_own_results(const Scene& scene, const Candidate& candidate, const Members& nodes, Own which,
                         const std::function<void(const OwnResult&)>& visit) {
   const Graph& graph = scene.graph;
   std::unordered_map<ValueId, OwnResult> own;
   for (const NodeId id : nodes) {
     const Window window = window_of(graph, {id});
-    const Values outputs = run_on_own_values(scene, candidate, window, own);
+    const bool by_candidate = which == Own::AllNodes || candidate.ledger->healed()[id] != 0;
+    const Values outputs =
+        by_candidate ? run_on_own_values(scene, candidate, window, own) : evaluate_on_own_values(scene, window, own);
     double before = 0;
     for (const ValueId input : window.inputs) {
       if (own.contains(input)) before = std::max(before, own[input].error);
@@ -85,7 +98,7 @@ Remark trace_drift(const Scene& scene, const Candidate& candidate) {
   const Graph& graph = scene.graph;
   NodeId amplifier = kAbsent;
   double factor = 1;
-  run_on_own_results(scene, candidate, whole_window(graph).nodes, [&](const OwnResult& result) {
+  run_on_own_results(scene, candidate, whole_window(graph).nodes, Own::AllNodes, [&](const OwnResult& result) {
     const NodeId id = graph.edges[result.edge].producer;
     if (is_numeric(result.value)) candidate.ledger->add_drift(id, result.error);
     if (result.error_before > kNoticeable && result.error / result.error_before > factor &&

@@ -16,9 +16,15 @@ struct OwnResult {
   double error_before = 0;
 };
 
+enum class Own {
+  AllNodes,
+  /// The others are right, so the oracle can stand in for them and spare the candidate a load.
+  HealedNodes,
+};
+
 /// Runs these sorted nodes that way, starting from the reference's values. A result of the wrong form is replaced by
 /// the reference's, and not visited.
-void run_on_own_results(const Scene& scene, const Candidate& candidate, const Members& nodes,
+void run_on_own_results(const Scene& scene, const Candidate& candidate, const Members& nodes, Own which,
                         const std::function<void(const OwnResult&)>& visit);
 
 /// Whether an output is far from the reference's.

@@ -80,7 +80,7 @@ std::vector<double> excused_errors(const Inquiry& inquiry, const Evidence& evide
     }
   };
   run_on_own_results(inquiry.scene, inquiry.candidate, inquiry.scene.structure.ancestors(window.nodes, measured),
-                     visit);
+                     Own::HealedNodes, visit);
   for (std::size_t i = 0; i < excused.size(); ++i) {
     if (excused[i] == 1) excused[i] = excusable(evidence.expected[i], own[i], least);
   }

@@ -50,8 +50,16 @@ std::optional<Trial> try_members(const Inquiry& inquiry, const Members& members)
 
 void enter(const Inquiry& inquiry, Trial found) {
   if (found.finding && inquiry.scene.warm && !found.flaky && found.finding->kind != FindingKind::State) {
-    found.finding->kind = FindingKind::State;
-    lead_with(*found.finding, remark(Code::AfterEarlierRuns));
+    // Twice, or a fault that comes on every other run could pass for one that needs earlier runs.
+    const Inquiry fresh{inquiry.scene.deployment->cold(), inquiry.candidate, inquiry.erring};
+    int faulty = 0;
+    for (int run = 0; run < 2; ++run) {
+      Excerpt excerpt = found.window.untouched ? fresh.candidate.subject->whole(fresh.scene.graph)
+                                               : fresh.cut(found.window.nodes, Quantisers::Apart);
+      faulty += fresh.run(std::move(excerpt), Effort::Full).is_faulty() ? 1 : 0;
+    }
+    if (faulty < 2) found.finding->kind = faulty == 0 ? FindingKind::State : FindingKind::Nondeterministic;
+    if (faulty < 2) lead_with(*found.finding, remark(faulty == 0 ? Code::AfterEarlierRuns : Code::Unsteady));
   }
   inquiry.candidate.ledger->enter_together(std::move(found));
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "engine/diagnose/agreement.h"
 #include "engine/support/remarks.h"
 #include "engine/trial/ledger.h"
 
@@ -47,14 +48,7 @@ void merge_sample(CandidateResult& all, CandidateResult sample, int number) {
   all.loads += sample.loads;
   if (all.version.empty()) all.version = sample.version;
   if (all.problem.empty()) all.problem = sample.problem;
-  for (Agreement& agreement : sample.outputs) {
-    const auto known = std::ranges::find(all.outputs, agreement.name, &Agreement::name);
-    if (known == all.outputs.end()) {
-      all.outputs.push_back(std::move(agreement));
-    } else if (agreement.sqnr && (!known->sqnr || agreement.sqnr < known->sqnr)) {
-      *known = std::move(agreement);
-    }
-  }
+  merge_agreements(all.outputs, sample.outputs, number);
   if (all.losses.empty()) all.losses = std::move(sample.losses);
   add_new(all.warnings, sample.warnings, sample.remarks);
   add_new(all.notes, sample.notes, sample.remarks);

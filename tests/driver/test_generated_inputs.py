@@ -36,7 +36,7 @@ def test_floats_are_roughly_normal_and_seeded(generate):
 def test_a_transformer_gets_a_real_sequence_and_a_padded_mask(generate):
     inputs = generate(EXAMPLES / "transformer.onnx")
     mask = inputs["attention_mask"]
-    assert mask.shape == inputs["input_ids"].shape == (2, 32)
+    assert mask.shape == inputs["input_ids"].shape == (3, 67)
     assert set(mask.ravel()) == {0, 1}
     assert mask[:, 0].all()
     assert (np.diff(mask) <= 0).all()
@@ -102,7 +102,7 @@ def test_a_mask_covers_the_cache_and_the_new_tokens(generate, symbol):
     inputs = f'int64[b,seq] ids, float[b,past] kv, int64[b,"{symbol}"] mask'
     body = "{ cache = Cast<to=7>(kv)\n all = Concat<axis=1>(cache, ids)\n y = Mul(all, mask) }"
     model = f"g ({inputs}) => (int64[b,?] y) {body}"
-    assert generate(model, "--dim", "seq=3", "--dim", "past=4")["mask"].shape == (2, 7)
+    assert generate(model, "--dim", "seq=3", "--dim", "past=4")["mask"].shape == (3, 7)
 
 
 def test_a_length_that_the_model_rejects_is_replaced(generate, tmp_path):
@@ -132,5 +132,5 @@ def test_options_override_the_choices(generate):
 
 def test_the_report_says_what_was_chosen():
     chosen = check(EXAMPLES / "transformer.onnx", "--quick").report["inputs"][0]
-    assert (chosen["name"], chosen["type"]) == ("input_ids", "int64[2,32]")
+    assert (chosen["name"], chosen["type"]) == ("input_ids", "int64[3,67]")
     assert "integers in 0:99" in chosen["source"]

@@ -53,10 +53,33 @@ ErrorMap map_errors(const Tensor& tensor, std::span<const Ruling> wrong) {
   return map;
 }
 
+/// Where the errors fail only as a whole: all that differ, each with the error that it would have if they just passed.
+std::vector<Ruling> differing_elements(const Tensor& expected, const Tensor& actual, double score) {
+  std::vector<Ruling> differing = Judge(expected, {}).wrong_elements(actual);
+  std::erase_if(differing, [](const Ruling& ruling) { return ruling.nonfinite; });
+  for (Ruling& ruling : differing) ruling.allowed = ruling.error / score;
+  return differing;
+}
+
+Remark words_for(const Departure& departure) {
+  switch (departure.kind) {
+    case Departure::Kind::Inward:
+      return remark(Code::Biased, {"toward zero"});
+    case Departure::Kind::Outward:
+      return remark(Code::Biased, {"away from zero"});
+    case Departure::Kind::Downward:
+      return remark(Code::Biased, {"downward"});
+    case Departure::Kind::Upward:
+      return remark(Code::Biased, {"upward"});
+    default:
+      return remark(Code::Noisy);
+  }
+}
+
 }  // namespace
 
 Finding describe_failure(const Judge& judge, const Value& actual, std::span<const Value> operands,
-                         const std::function<std::optional<Remark>()>& precision) {
+                         const std::function<const Allowance*(const Symptoms&)>& precision) {
   const Comparison comparison = judge.compare(actual);
   Finding finding{.kind = comparison.fault.value_or(FindingKind::Values), .type = describe(judge.expected())};
   if (!comparison.mismatch.empty()) end_with(finding, remark(Code::Mismatch, {comparison.mismatch}));
@@ -71,27 +94,42 @@ Finding describe_failure(const Judge& judge, const Value& actual, std::span<cons
 
   const Tensor& expected = judge.expected().tensor();
   const Tensor given = actual.tensor().dense();
-  std::vector<Ruling> wrong = judge.wrong_elements(given);
+  const std::optional<Departure>& departure = comparison.departure;
+  std::vector<Ruling> wrong =
+      departure ? differing_elements(expected, given, departure->score) : judge.wrong_elements(given);
   finding.score = comparison.score;
-  finding.wrong = std::max<std::int64_t>(std::ssize(wrong), 1);
+  finding.wrong = 1;
   finding.total = expected.size();
   if (wrong.empty()) return finding;
-  finding.kind = std::ranges::any_of(wrong, &Ruling::nonfinite) ? FindingKind::NonFinite : FindingKind::Values;
+  // No error can be put on NaN or infinity, so they are counted on their own.
+  const bool nonfinite = std::ranges::any_of(wrong, &Ruling::nonfinite);
+  const auto others = std::erase_if(wrong, [&](const Ruling& ruling) { return nonfinite && !ruling.nonfinite; });
+  finding.kind = nonfinite ? FindingKind::NonFinite : FindingKind::Values;
+  finding.wrong = std::ssize(wrong);
+  double largest = 0;
   for (const Ruling& ruling : wrong) {
     if (!std::isfinite(ruling.error)) continue;
     const double size = std::fabs(real_at(expected, ruling.index));
+    largest = std::max(largest, size);
     finding.max_abs = std::max(finding.max_abs.value_or(0), ruling.error);
     if (size > 0) finding.max_rel = std::max(finding.max_rel.value_or(0), ruling.error / size);
   }
   finding.map = map_errors(expected, wrong);
 
   const std::optional<Remark> what = transformation(judge, given, wrong);
-  const std::optional<Remark> narrow =
-      precision && !what && finding.kind == FindingKind::Values ? precision() : std::nullopt;
-  if (narrow) finding.kind = FindingKind::Precision;
-  if (narrow || what) end_with(finding, narrow ? *narrow : *what);
   const std::optional<Remark> where = confinement(expected.shape(), wrong);
-  if (where && !narrow && !(what && is(*what, Code::AllZeros))) end_with(finding, *where);
+  // Errors that lean by less than an ulp fit any factor near 1.
+  const bool slight =
+      departure && is_half(expected.dtype()) && finding.max_abs <= spacing_of(expected.dtype(), largest);
+  if (const Allowance* narrow = precision ? precision({wrong, what.has_value(), where.has_value()}) : nullptr) {
+    finding.kind = FindingKind::Precision;
+    finding.allow = narrow->name;
+    end_with(finding, remark(Code::NarrowArithmetic, {std::string(narrow->words), finding.allow}));
+  } else {
+    if (what || departure) end_with(finding, what && !slight ? *what : words_for(*departure));
+    if (where && !(what && is(*what, Code::AllZeros))) end_with(finding, *where);
+    if (others > 0) end_with(finding, remark(Code::FiniteToo, {std::to_string(others)}));
+  }
 
   const auto shown = wrong.begin() + std::min(kWorstShown, std::ssize(wrong));
   std::ranges::partial_sort(wrong, shown, std::greater{}, [](const Ruling& ruling) {

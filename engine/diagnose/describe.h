@@ -4,14 +4,23 @@
 #include <span>
 #include <string>
 
+#include "engine/diagnose/allowances.h"
 #include "engine/judge/compare.h"
 
 namespace nodediff {
 
+/// What is plain to see in a wrong tensor.
+struct Symptoms {
+  std::span<const Ruling> wrong;
+  /// It is the right one scaled, shifted or the like.
+  bool transformed = false;
+  /// The wrong elements lie in one place.
+  bool confined = false;
+};
+
 /// A finding on a value that failed its judge: its kind, figures, worst elements and hint, but not its nodes.
-/// `operands` are an elementwise node's inputs. `precision` is asked, if no plainer cause fits, whether narrower
-/// arithmetic explains the errors, and says which.
+/// `operands` are an elementwise node's inputs. `precision` gives the approximation that explains the errors, or null.
 Finding describe_failure(const Judge& judge, const Value& actual, std::span<const Value> operands = {},
-                         const std::function<std::optional<Remark>()>& precision = {});
+                         const std::function<const Allowance*(const Symptoms&)>& precision = {});
 
 }  // namespace nodediff

@@ -50,6 +50,7 @@ void Comparison::merge(const Comparison& other) {
   if (!fault) {
     fault = other.fault;
     mismatch = other.mismatch;
+    departure = other.departure;
   }
   score = score && other.score ? std::optional(std::max(*score, *other.score)) : std::nullopt;
   max_abs = std::max(max_abs, other.max_abs);
@@ -79,6 +80,7 @@ Judge::Judge(const Value& expected, Criterion criterion)
 std::unique_ptr<Judge> Judge::item(std::size_t position) const {
   const Tensor& tensor = expected_.items()[position];
   Criterion criterion = criterion_;
+  criterion.overall = {};
   // A sequence's deviations lie end to end.
   if (criterion.deviations) {
     std::int64_t offset = 0;
@@ -181,6 +183,13 @@ double Judge::allowance(Ruling& ruling, double expected, double actual, bool app
   return std::max(allowed + kSigmas * unit * scale, tolerated(criterion_.least));
 }
 
+double Judge::allowed_at(std::int64_t index) const {
+  const double expected = real_at(expected_.tensor(), index);
+  Ruling ruling{.index = index};
+  // An interval leaves room on one side only.
+  return std::max(allowance(ruling, expected, kInfinity, false), allowance(ruling, expected, -kInfinity, false));
+}
+
 Ruling Judge::rule(const Suspects& suspects, std::size_t position, bool appeal) const {
   const Tensor& right = expected_.tensor();
   Ruling ruling{.index = suspects.indices[position], .error = kInfinity};
@@ -232,6 +241,10 @@ Comparison Judge::compare_elements(const Tensor& actual) const {
     });
     for (const Comparison& part : parts) all.merge(part);
   }
+  // A tensor that was screened on a device stays there.
+  if (all.fault || all.max_abs == 0 || !criterion_.overall.test || !suspects.actual) return all;
+  if (const Departure departure = criterion_.overall.test(*this, suspects.actual); departure.score > 1)
+    all.merge({.fault = FindingKind::Values, .score = departure.score, .departure = departure});
   return all;
 }
 
@@ -258,8 +271,7 @@ std::vector<Ruling> Judge::wrong_elements(const Tensor& actual) const {
   const std::int64_t appeals =
       std::max<std::int64_t>(64, kTermsForCounting / std::max<std::int64_t>(criterion_.budget.count, 1));
   const bool all_appeal = std::ssize(rulings) <= appeals;
-  rule_all(
-      std::ssize(rulings), [](std::int64_t i) { return i; }, all_appeal);
+  rule_all(std::ssize(rulings), [](std::int64_t i) { return i; }, all_appeal);
   if (!all_appeal && criterion_.budget.terms) {
     // The worst, which are the ones shown, get their exact allowance.
     std::vector<std::int64_t> order(rulings.size());
@@ -267,8 +279,7 @@ std::vector<Ruling> Judge::wrong_elements(const Tensor& actual) const {
     std::nth_element(order.begin(), order.begin() + appeals, order.end(), [&](std::int64_t a, std::int64_t b) {
       return std::pair(rulings[a].ratio(), b) > std::pair(rulings[b].ratio(), a);
     });
-    rule_all(
-        appeals, [&](std::int64_t i) { return order[i]; }, true);
+    rule_all(appeals, [&](std::int64_t i) { return order[i]; }, true);
   }
   std::erase_if(rulings, [](const Ruling& ruling) { return ruling.passed(); });
   return rulings;

@@ -27,6 +27,8 @@ struct Comparison {
   std::int64_t ties = 0;
   /// Above 1 where a sum passed only on appeal: its error over the scale that a shadow would give it.
   double gain = 1;
+  /// Set where each element passed, but their errors failed as a whole.
+  std::optional<Departure> departure;
 
   bool passed() const { return !fault; }
   /// Keeps the worse of each figure, and the first fault.
@@ -56,6 +58,8 @@ class Judge {
   Comparison compare(const Value& actual) const;
   /// Every wrong element of a dense tensor of the right type and shape, in order.
   std::vector<Ruling> wrong_elements(const Tensor& actual) const;
+  /// The error that one element of a numeric tensor is allowed, short of an appeal.
+  double allowed_at(std::int64_t index) const;
 
   const Value& expected() const { return expected_; }
   const Criterion& criterion() const { return criterion_; }

@@ -1,11 +1,30 @@
 #pragma once
 
+#include <functional>
+#include <limits>
 #include <optional>
 
 #include "engine/reference/budget.h"
 #include "engine/reference/settings.h"
 
 namespace nodediff {
+
+class Judge;
+
+/// How far a tensor's errors, taken together, are from those of rounding.
+struct Departure {
+  enum class Kind { Noisy, Inward, Outward, Downward, Upward };
+  Kind kind = Kind::Noisy;
+  /// Above 1 fails.
+  double score = 0;
+};
+
+/// A test of a dense tensor whose elements have each passed.
+struct Overall {
+  std::function<Departure(const Judge& judge, const Tensor& actual)> test;
+  /// Errors of this RMS would fail it.
+  double largest_rms = std::numeric_limits<double>::infinity();
+};
 
 /// All that decides how far one tensor's elements may be off.
 struct Criterion {
@@ -21,6 +40,7 @@ struct Criterion {
   bool discrete = false;
   /// Accepted whatever the rest says, for real elements.
   Tolerance least;
+  Overall overall;
 };
 
 /// One unit in the last place, plus the smallest normal float32, since hardware may flush what lies below it.

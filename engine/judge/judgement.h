@@ -29,13 +29,15 @@ struct Judgement {
 
   /// The last node was held to its own budget.
   bool alone = false;
-  /// The smallest relative error in all elements of an output that would have failed, at the output where that is
-  /// largest. Nothing where no output is real.
+  /// The allowance that it was last held to over the signal, at the output where that is largest, and at most 1. A
+  /// relative error of that size would have failed. Nothing where no output is real, or all are zeros.
   std::optional<double> resolution;
   /// Why its difference is benign.
   std::optional<Remark> excuse;
   /// What to say of the subject as a whole.
   std::optional<Remark> note;
+  /// The legal algorithms that it needed to pass, as in `Conditions`.
+  unsigned algorithms = 0;
   /// It passed by a fixed tolerance or as one of several right results, so shadows cannot account for its error.
   bool beyond_shadows = false;
   /// The results follow a shadow that keeps halves in float32 more closely than they follow the reference.

@@ -4,7 +4,12 @@
 #include <numeric>
 
 #include "engine/ir/elements.h"
+#include "engine/ir/ops/elementwise.h"
+#include "engine/judge/overall.h"
 #include "engine/judge/window_judge.h"
+#include "engine/reference/algorithms.h"
+#include "engine/reference/approximations.h"
+#include "engine/reference/printing.h"
 #include "engine/support/remarks.h"
 
 namespace nodediff {
@@ -37,18 +42,85 @@ NodeJudge::NodeJudge(const Scene& scene, NodeId node, Expected expected, Conditi
       conditions_(std::move(conditions)),
       tolerance_(scene.settings.tolerances.of(node_)) {
   for (std::size_t i = 0; i < expected_.values.size(); ++i) {
-    judges_.push_back(std::make_shared<Judge>(expected_.values[i],
-                                              Criterion{expected_.budgets[i], conditions_.arithmetic, tolerance_}));
+    Criterion criterion{expected_.budgets[i], conditions_.arithmetic, tolerance_};
+    criterion.overall = overall_test(i);
+    judges_.push_back(std::make_shared<Judge>(expected_.values[i], std::move(criterion)));
   }
 }
 
-bool NodeJudge::needs_shadows() const {
+Overall NodeJudge::overall_test(std::size_t output) const {
+  const Budget& budget = expected_.budgets[output];
   const Arithmetic& arithmetic = conditions_.arithmetic;
-  const bool narrow = arithmetic.f16 || arithmetic.bf16 || (arithmetic.tf32 && node_.op.traits().product);
-  const bool uncertain = conditions_.recorded && std::ranges::any_of(node_.inputs, [&](ValueId input) {
-                           return input != kAbsent && is_half(scene_.reference.dtype(input));
-                         });
-  return narrow || uncertain || std::ranges::any_of(expected_.budgets, &Budget::composite);
+  const DType dtype = expected_.values[output].dtype();
+  if (tolerance_ || budget.composite || !budget.has_scale() || dtype == DType::Float64) return {};
+  if (arithmetic.f16_accumulate && budget.terms) {
+    return {[](const Judge& judge, const Tensor& actual) {
+      const Criterion& criterion = judge.criterion();
+      if (Judge(judge.expected(), {criterion.budget}).compare(actual).passed()) return Departure{};
+      return errs_like_half_accumulator(judge.expected().tensor(), criterion.budget).test(judge, actual);
+    }};
+  }
+  if (!is_half(dtype) || (arithmetic.bf16 && dtype != DType::BFloat16)) return {};
+  if (rounds_once(scene_, node_)) return rounds_to_nearest(Sharing::None);
+  // These hold constants that float32 has to spare, but that a kernel in a half type would round.
+  if (arithmetic.f16 || arithmetic.bf16 || arithmetic.fast_math || arithmetic.gelu_tanh) return {};
+  if (const auto* unary = node_.op.get_if<op::Unary>())
+    return unary->kind <= op::Unary::Kind::Mish ? rounds_to_nearest(Sharing::None) : Overall{};
+  const std::string_view name = node_.op.name();
+  const bool by_rows = name == "Softmax" || name == "LayerNormalization" || name == "RmsNormalization";
+  return by_rows ? rounds_to_nearest(Sharing::Rows) : Overall{};
+}
+
+bool NodeJudge::needs_shadows(const Values& actual) const {
+  const Arithmetic& arithmetic = conditions_.arithmetic;
+  const bool approximate =
+      arithmetic.f16 || arithmetic.bf16 || arithmetic.flush || (arithmetic.tf32 && node_.op.traits().product) ||
+      (arithmetic.fast_math && is_elementary(node_)) || (arithmetic.gelu_tanh && is_exact_gelu(scene_.graph, node_));
+  const auto is_printed = [&](const Value& value) { return conditions_.printed && last_printed_place(value); };
+  const auto is_uncertain = [&](ValueId input) {
+    return input != kAbsent && (is_half(scene_.reference.dtype(input)) ||
+                                (!scene_.graph.edges[input].constant && is_printed(scene_.reference.get(input))));
+  };
+  return approximate || std::ranges::any_of(expected_.budgets, &Budget::composite) ||
+         (conditions_.recorded &&
+          (std::ranges::any_of(node_.inputs, is_uncertain) || std::ranges::any_of(actual, is_printed)));
+}
+
+/// Each that applies is tried alone, and then with those before it.
+std::optional<Judgement> NodeJudge::by_legal_algorithm(const Value& actual) const {
+  const Tensor& expected = expected_.values[0].tensor();
+  std::vector<double> all_bounds(expected.size());
+  double all_rms = 0;
+  unsigned all = 0;
+  for (unsigned i = 0; i < legal_algorithms().size(); ++i) {
+    const Algorithm& algorithm = legal_algorithms()[i];
+    // A node alone is not requantised.
+    if (algorithm.code == Code::FixedPoint || !algorithm.applies(scene_, node_)) continue;
+    const Reach reach = algorithm.reach(scene_, node_, scene_.reference.get(node_.inputs), expected);
+    if (!reach.bounds) continue;
+    const auto attempt = [&](const std::vector<double>& bounds, double rms, unsigned used) -> std::optional<Judgement> {
+      Criterion criterion = judges_[0]->criterion();
+      criterion.deviations = Tensor::of_reals(reach.bounds.dtype(), expected.shape(), bounds);
+      if (rms > 0 && !is_half(expected.dtype())) criterion.overall = is_featureless(rms);
+      const Judge judge(expected, std::move(criterion));
+      const Comparison comparison = judge.compare(actual);
+      if (!comparison.passed()) return {};
+      return Judgement{.comparison = comparison,
+                       .resolution = resolution_of(judge),
+                       .excuse = remark(algorithm.code),
+                       .algorithms = used};
+    };
+    std::vector<double> bounds = reach.bounds.to_reals();
+    for (std::size_t k = 0; k < bounds.size(); ++k) {
+      bounds[k] /= kSigmas;
+      all_bounds[k] += bounds[k];
+    }
+    all_rms += reach.rms;
+    if (auto passed = attempt(bounds, reach.rms, 1U << i)) return passed;
+    if (auto passed = all != 0 ? attempt(all_bounds, all_rms, all | 1U << i) : std::nullopt) return passed;
+    all |= 1U << i;
+  }
+  return {};
 }
 
 Values NodeJudge::in_reference_order(const Values& actual) const {
@@ -86,11 +158,17 @@ Judgement NodeJudge::judge(const Values& actual) const {
   Values failed_values;
   for (std::size_t i = 0; i < ordered.size(); ++i) {
     if (!ordered[i]) continue;
-    const Comparison comparison =
-        random ? compare_form(expected_.values[i], ordered[i]) : judges_[i]->compare(ordered[i]);
+    Comparison comparison = random ? compare_form(expected_.values[i], ordered[i]) : judges_[i]->compare(ordered[i]);
+    const bool disputed = i == 0 && comparison.fault == FindingKind::Values && !comparison.departure &&
+                          ordered[i].is_tensor() && is_real(ordered[i].dtype()) && !conditions_.strict && !tolerance_;
+    if (auto legal = disputed ? by_legal_algorithm(ordered[i]) : std::nullopt) {
+      judgement = std::move(*legal);
+      continue;
+    }
     if (!comparison.passed() && judgement.passed())
       judgement = {judgement.comparison, node_.outputs[i], ordered[i], judges_[i]};
     judgement.comparison.merge(comparison);
+    if (!random) judgement.resolution = std::max(judgement.resolution, resolution_of(*judges_[i]));
     if (!comparison.passed()) {
       failed.push_back(node_.outputs[i]);
       failed_values.push_back(ordered[i]);
@@ -104,13 +182,17 @@ Judgement NodeJudge::judge(const Values& actual) const {
         (tolerance_ && comparison.max_abs > 0 &&
          !Judge(expected_.values[i], {expected_.budgets[i], conditions_.arithmetic}).compare(ordered[i]).passed());
   }
-  if (!failed.empty() && !random && !tolerance_ && needs_shadows())
+  // No narrower arithmetic makes a store lean, but inputs that were rounded for the record can.
+  const Arithmetic& arithmetic = conditions_.arithmetic;
+  const bool leans =
+      judgement.comparison.departure && !arithmetic.f16_accumulate && !arithmetic.flush && !conditions_.recorded;
+  if (!failed.empty() && !random && !tolerance_ && !leans && needs_shadows(failed_values))
     judgement = WindowJudge(scene_, {id_}, failed, conditions_).judge(failed_values, Effort::Full);
   judgement.alone = true;
   judgement.beyond_shadows = beyond_shadows || judgement.unsettled_shape;
   if (random) judgement.excuse = remark(Code::Random);
   if (judgement.comparison.ties > 0) judgement.excuse = remark(steps ? Code::Tie : Code::OtherResult);
-  if (judgement.comparison.gain > 1) judgement.excuse = remark(Code::LongSum);
+  if (judgement.comparison.gain > 1 && judgement.algorithms == 0) judgement.excuse = remark(Code::LongSum);
   if (judgement.unsettled_shape) judgement.excuse = remark(Code::UnsettledShape);
   return judgement;
 }

@@ -17,7 +17,9 @@ class NodeJudge {
   Judgement judge(const Values& actual) const;
 
  private:
-  bool needs_shadows() const;
+  Overall overall_test(std::size_t output) const;
+  bool needs_shadows(const Values& actual) const;
+  std::optional<Judgement> by_legal_algorithm(const Value& actual) const;
   Values in_reference_order(const Values& actual) const;
 
   Scene scene_;

@@ -1,17 +1,25 @@
 #include "engine/judge/window_judge.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <limits>
 #include <unordered_set>
 
 #include "engine/ir/elements.h"
 #include "engine/ir/statistics.h"
+#include "engine/reference/algorithms.h"
+#include "engine/reference/masks.h"
+#include "engine/reference/printing.h"
+#include "engine/support/text.h"
 
 namespace nodediff {
 namespace {
 
 /// The largest of 16 draws is rarely over twice the largest of 3, so the rest will not acquit an output this far out.
 constexpr double kHopeless = 4;
+/// No legal algorithm errs this many times what the plain formula is allowed.
+constexpr double kBeyondAlgorithms = 256;
 
 bool is_numeric(const Value& value) {
   return is_real(value.dtype()) || is_integer(value.dtype()) || value.dtype() == DType::Bool;
@@ -25,13 +33,32 @@ Tensor flattened(const Value& value) {
   return Tensor::of_reals(DType::Float64, {std::ssize(all)}, all);
 }
 
+/// An interval of codes holds no shadow's noise, so this adds what the dequantiser behind it may err by.
+void allow_for_dequantising(const Scene& scene, const Conditions& conditions, NodeId id, const Tensor& expected,
+                            Criterion& criterion) {
+  const Node& node = scene.graph.nodes[id];
+  // The scale and the product may each be truncated, by up to two units.
+  if (const Narrowing narrowing = narrowing_of(conditions.arithmetic, 0); narrowing.results)
+    criterion.budget.relative +=
+        std::ldexp(4.0, -precision_of(narrowing.format)) / (kSigmas * unit_of(expected.dtype()));
+  for (unsigned i = 0; i < legal_algorithms().size(); ++i) {
+    const Algorithm& algorithm = legal_algorithms()[i];
+    if ((conditions.algorithms >> i & 1U) == 0 || !algorithm.applies(scene, node)) continue;
+    const Tensor bounds = algorithm.reach(scene, node, scene.reference.get(node.inputs), expected).bounds;
+    if (!bounds) continue;
+    std::vector<double> deviations = bounds.to_reals();
+    for (double& deviation : deviations) deviation /= kSigmas;
+    criterion.deviations = Tensor::of_reals(bounds.dtype(), bounds.shape(), deviations);
+  }
+}
+
 }  // namespace
 
 void WindowJudge::Spread::add(const Value& shadow, const Value& right, bool after_choice) {
   if (!is_numeric(right) || compare_form(right, shadow).fault) return;
-  const Tensor latest = deviation(flattened(shadow), flattened(right));
-  // Behind a choice, a few elements move by a whole step. A median would not see them.
-  typical = std::max(typical, after_choice ? rms(latest) : nodediff::typical(latest));
+  const Tensor wanted = flattened(right);
+  const Tensor latest = deviation(flattened(shadow), wanted);
+  typical = std::max(typical, typical_movement(latest, wanted, after_choice));
   if (deviations) raise_to(latest, deviations);
   deviations = latest;
 }
@@ -45,6 +72,10 @@ WindowJudge::WindowJudge(const Scene& scene, std::vector<NodeId> nodes, std::vec
       expected_(scene.reference.get(edges_)),
       outputs_(edges_.size()) {
   find_choices();
+  const Arithmetic& arithmetic = conditions_.arithmetic;
+  const auto is_tolerated = [&](NodeId id) { return own_tolerance(scene_, scene_.graph.nodes[id]).has_value(); };
+  coarse_ = holds_halves_ || arithmetic.tf32 || arithmetic.f16 || arithmetic.bf16 || arithmetic.flush ||
+            arithmetic.gelu_tanh || conditions_.algorithms != 0 || std::ranges::any_of(nodes_, is_tolerated);
 }
 
 bool WindowJudge::is_inside(NodeId node) const { return std::ranges::binary_search(nodes_, node); }
@@ -89,6 +120,8 @@ Criterion WindowJudge::base_criterion(std::size_t output) const {
   const NodeId producer = scene_.graph.edges[edges_[output]].producer;
   if (producer != kAbsent)
     criterion.least = scene_.settings.tolerances.of(scene_.graph.nodes[producer]).value_or(Tolerance{});
+  if (const auto& printed = outputs_[output].printed)
+    criterion.least = {criterion.least.atol + printed->atol, criterion.least.rtol + printed->rtol};
   return criterion;
 }
 
@@ -96,7 +129,8 @@ Criterion WindowJudge::screen(std::size_t output) const {
   Criterion criterion = base_criterion(output);
   const Value& expected = expected_[output];
   if (is_real(expected.dtype()) && outputs_[output].step == kAbsent) {
-    criterion.budget = {.relative = 1, .floor = kSigmas * typical(flattened(expected))};
+    criterion.budget = {.relative = 1, .floor = kSigmas * typical_unmasked(flattened(expected))};
+    if (is_half(expected.dtype())) criterion.overall = rounds_to_nearest(Sharing::None);
   }
   return criterion;
 }
@@ -140,11 +174,17 @@ bool WindowJudge::interval(std::size_t output, Budget& budget) const {
 Criterion WindowJudge::allowance(std::size_t output) const {
   const Output& state = outputs_[output];
   Criterion criterion = base_criterion(output);
-  if (state.step != kAbsent && interval(output, criterion.budget)) return criterion;
+  if (state.ensemble) criterion.overall = state.ensemble->test();
   const NodeId producer = scene_.graph.edges[edges_[output]].producer;
+  if (state.step != kAbsent && interval(output, criterion.budget)) {
+    if (producer != state.step)
+      allow_for_dequantising(scene_, conditions_, producer, expected_[output].tensor(), criterion);
+    return criterion;
+  }
   const bool real = is_real(expected_[output].dtype());
   // The least scale there is, which leaves one ulp. Where no shadow moved at all, the nodes are exact.
-  if (real && state.own.typical > 0) criterion.budget.floor = std::numeric_limits<double>::denorm_min();
+  const bool moved = state.own.typical > 0 || (state.own.deviations && !is_all_zeros(state.own.deviations));
+  if (real && moved) criterion.budget.floor = std::numeric_limits<double>::denorm_min();
   if (!real && producer != kAbsent && scene_.graph.nodes[producer].op.traits().step) {
     // A step on integer operands, whose own slack comes on top of what they may differ by.
     const Node& node = scene_.graph.nodes[producer];
@@ -156,6 +196,23 @@ Criterion WindowJudge::allowance(std::size_t output) const {
   criterion.typical_deviation = state.own.typical;
   criterion.discrete = !real && producer != kAbsent && scene_.structure.is_decider(producer);
   return criterion;
+}
+
+void WindowJudge::add_to_ensemble(std::size_t output, const Value& shadow, int index) {
+  Output& state = outputs_[output];
+  const Value& expected = expected_[output];
+  // The interval of a lone step is exact, and an index or a truth value has no noise to speak of.
+  const bool noisy =
+      state.step != kAbsent ? state.after_choice : is_real(expected.dtype()) && (coarse_ || state.after_choice);
+  if (!noisy || !expected.is_tensor() || !shadow.is_tensor() || shadow.tensor().shape() != expected.tensor().shape())
+    return;
+  const Recipe& recipe = recipe_of(index);
+  // Tipping all that is uncertain one way, step after step, gives errors as large as the values.
+  if (state.after_choice && recipe.direction != 0 && recipe.tips) return;
+  const bool truncates =
+      recipe.mode == Narrowing::Mode::Truncate && narrowing_of(conditions_.arithmetic, index).format != Narrow::None;
+  if (!state.ensemble) state.ensemble.emplace(expected.tensor(), state.after_choice);
+  state.ensemble->add(shadow.tensor(), truncates || !recipe.tips ? Ensemble::Kind::Leaning : Ensemble::Kind::Random);
 }
 
 void WindowJudge::add_shadow(const std::vector<std::size_t>& outputs, int index) {
@@ -170,11 +227,12 @@ void WindowJudge::add_shadow(const std::vector<std::size_t>& outputs, int index)
     Output& output = outputs_[i];
     if (const auto found = values.find(edges_[i]); found != values.end()) {
       output.reshaped = output.reshaped || compare_form(expected_[i], found->second).fault;
-      output.own.add(found->second, expected_[i], output.after_choice);
+      if (index < kAllShadows) output.own.add(found->second, expected_[i], output.after_choice);
+      add_to_ensemble(i, found->second, index);
       if (index == 0 && holds_halves_) output.first_shadow = found->second;
     }
     const ValueId before = output.step != kAbsent ? scene_.graph.nodes[output.step].inputs[0] : kAbsent;
-    if (const auto found = values.find(before); found != values.end())
+    if (const auto found = values.find(before); found != values.end() && index < kAllShadows)
       output.before_step.add(found->second, scene_.reference.get(before), output.after_choice);
     output.shadows = index + 1;
     output.judge = std::make_shared<Judge>(expected_[i], allowance(i));
@@ -182,24 +240,64 @@ void WindowJudge::add_shadow(const std::vector<std::size_t>& outputs, int index)
 }
 
 Judgement WindowJudge::judge(const Values& actual, Effort effort) {
-  const int shadows = effort == Effort::Brief ? kFewShadows : kAllShadows;
+  Values given = actual;
+  for (std::size_t i = 0; i < given.size() && conditions_.arithmetic.f16; ++i) {
+    if (given[i].is_tensor() && expected_[i].is_tensor())
+      given[i] = with_masks_restored(expected_[i].tensor(), given[i].tensor().dense());
+  }
   const std::scoped_lock lock(mutex_);
+  Judgement plain = by_shadows(given, effort);
+  if (plain.comparison.fault != FindingKind::Values || conditions_.strict || plain.comparison.score > kBeyondAlgorithms)
+    return plain;
+  return by_legal_algorithms(given, plain.edge, effort).value_or(std::move(plain));
+}
+
+std::optional<Judgement> WindowJudge::by_legal_algorithms(const Values& actual, ValueId wrong, Effort effort) {
+  const auto untried_in = [&](std::span<const NodeId> nodes) {
+    unsigned untried = 0;
+    for (unsigned i = 0; i < legal_algorithms().size(); ++i) {
+      const Algorithm& algorithm = legal_algorithms()[i];
+      const auto applies = [&](NodeId id) { return algorithm.applies(scene_, scene_.graph.nodes[id]); };
+      if (algorithm.fused && std::ranges::any_of(nodes, applies)) untried |= 1U << i;
+    }
+    return untried & ~conditions_.algorithms;
+  };
+  const unsigned suspected = untried_in(scene_.structure.ancestors(nodes_, {&wrong, 1}));
+  if (suspected == 0) return {};
+  if (!lenient_) {
+    Conditions wider = conditions_;
+    wider.algorithms |= untried_in(nodes_);
+    lenient_ = std::make_unique<WindowJudge>(scene_, nodes_, edges_, std::move(wider));
+  }
+  Judgement judgement = lenient_->by_shadows(actual, std::min(effort, Effort::Hurried));
+  if (!judgement.passed()) return {};
+  judgement.excuse = judgement.note = remark(legal_algorithms()[std::countr_zero(suspected)].code);
+  return judgement;
+}
+
+Judgement WindowJudge::by_shadows(const Values& actual, Effort effort) {
+  const int shadows = effort == Effort::Brief ? kFewShadows : kAllShadows + kExtraShadows;
+  Judgement verdict;
   std::vector<Comparison> comparisons(edges_.size());
   std::vector<std::shared_ptr<const Judge>> judges(edges_.size());
   std::vector<std::size_t> open;
   for (std::size_t i = 0; i < edges_.size(); ++i) {
     if (identical(expected_[i], actual[i])) continue;
+    if (conditions_.printed) outputs_[i].printed = last_printed_place(actual[i]);
+    if (const auto& place = outputs_[i].printed)
+      verdict.excuse = remark(Code::Printed,
+                              {place->rtol > 0 ? text("{:g} of their size", place->rtol) : text("{:g}", place->atol)});
     judges[i] = std::make_shared<Judge>(expected_[i], screen(i));
     comparisons[i] = judges[i]->compare(actual[i]);
     if (!comparisons[i].passed()) open.push_back(i);
   }
 
-  Judgement verdict;
   for (int index = 0; index < shadows && !open.empty(); ++index) {
     // Only a choice can change a shape, and nothing can change a type.
     const auto is_lost = [&](std::size_t i) {
       if (comparisons[i].fault == FindingKind::Type) return true;
       if (comparisons[i].fault == FindingKind::Shape) return index > 0 && !outputs_[i].after_choice;
+      if (index >= kAllShadows && !comparisons[i].departure) return true;
       return effort == Effort::Hurried && index >= kFewShadows && comparisons[i].score > kHopeless;
     };
     if (std::ranges::any_of(open, is_lost)) {
@@ -228,8 +326,17 @@ Judgement WindowJudge::judge(const Values& actual, Effort effort) {
       return comparisons[i].passed();
     });
   }
-  if (!open.empty()) return {comparisons[open[0]], edges_[open[0]], actual[open[0]], judges[open[0]]};
-  for (const Comparison& comparison : comparisons) verdict.comparison.merge(comparison);
+  if (!open.empty()) {
+    const std::size_t wrong = open[0];
+    return {comparisons[wrong], edges_[wrong], actual[wrong], judges[wrong], 0, false, resolution_of(*judges[wrong])};
+  }
+  for (std::size_t i = 0; i < edges_.size(); ++i) {
+    verdict.comparison.merge(comparisons[i]);
+    // One that is the reference's, bit for bit, needed no allowance.
+    const DType dtype = expected_[i].dtype();
+    const auto exact = is_real(dtype) ? std::optional(spacing_of(dtype, 1)) : std::nullopt;
+    verdict.resolution = std::max(verdict.resolution, judges[i] ? resolution_of(*judges[i]) : exact);
+  }
   return verdict;
 }
 

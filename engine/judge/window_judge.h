@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/judge/judgement.h"
+#include "engine/judge/overall.h"
 #include "engine/reference/shadow.h"
 
 namespace nodediff {
@@ -33,6 +34,10 @@ class WindowJudge {
     NodeId step = kAbsent;
     Spread before_step;
     bool after_choice = false;
+    /// Rounding in it is so coarse that a fault could hide within each element's bound.
+    std::optional<Ensemble> ensemble;
+    /// The last place of a recorded value that has been through text.
+    std::optional<Tolerance> printed;
     bool reshaped = false;
     Value first_shadow;
     std::shared_ptr<const Judge> judge;
@@ -45,7 +50,10 @@ class WindowJudge {
   Criterion allowance(std::size_t output) const;
   bool interval(std::size_t output, Budget& budget) const;
   void add_shadow(const std::vector<std::size_t>& outputs, int index);
+  void add_to_ensemble(std::size_t output, const Value& shadow, int index);
   void find_choices();
+  Judgement by_shadows(const Values& actual, Effort effort);
+  std::optional<Judgement> by_legal_algorithms(const Values& actual, ValueId wrong, Effort effort);
 
   Scene scene_;
   std::vector<NodeId> nodes_;
@@ -54,6 +62,10 @@ class WindowJudge {
   Values expected_;
   std::vector<Output> outputs_;
   bool holds_halves_ = false;
+  /// Its shadows make errors far larger than float32's.
+  bool coarse_ = false;
+  /// The same, for a candidate that uses every legal algorithm that applies.
+  std::unique_ptr<WindowJudge> lenient_;
   std::mutex mutex_;
 };
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "engine/ir/elements.h"
+#include "engine/reference/accumulator.h"
 #include "engine/reference/sum_weights.h"
 #include "engine/support/parallel.h"
 
@@ -13,6 +14,8 @@ namespace {
 
 /// The unit roundoff of float16 in units of float32's.
 constexpr double kHalfUnits = 0x1p13;
+/// How much more another order of summation may err than the two that were tried.
+constexpr double kOtherOrders = 3;
 
 NODEDIFF_VECTORISED void add_sum_scales(SumWeights weights, std::span<const double> values, const float* squares,
                                         double* scales) {
@@ -89,15 +92,21 @@ double appealed_scale(const Sum& sum, DType dtype, const Arithmetic& arithmetic)
     }
   }
 
-  const bool half = arithmetic.f16_accumulate && dtype != DType::Float64;
-  const DType accumulator = half ? DType::Float16 : dtype == DType::Float64 ? dtype : DType::Float32;
+  const DType accumulator = dtype == DType::Float64 ? dtype : DType::Float32;
   double scale = std::max(sum_scale(static_cast<double>(sum.terms.size()), total, squares, bias),
                           std::sqrt((partial_squares + squares) / 3));
+  if (arithmetic.f16_accumulate && dtype != DType::Float64 && !arithmetic.truncating) {
+    // At a half's spacing nearly all terms repeat, and the worst case would admit anything. So the sum is tried.
+    const double farthest =
+        std::max(add_in_half(sum, Order::Forward).farthest, add_in_half(sum, Order::Backward).farthest);
+    const double tried = std::isfinite(farthest) ? kOtherOrders * farthest / (kSigmas * unit_of(dtype)) : 0;
+    return std::max(scale * unit * kHalfUnits, tried);
+  }
   // Rounding toward zero errs by up to 2 u, and always the same way.
   const double worst_case = (arithmetic.truncating ? 2 : 1) * (partial_magnitudes + magnitudes) / kSigmas;
   if (worst_case > scale && (arithmetic.truncating || repeats(sum.terms, spacing_of(accumulator, largest * unit))))
     scale = worst_case;
-  return scale * unit * (half ? kHalfUnits : 1);
+  return scale * unit * (arithmetic.f16_accumulate && dtype != DType::Float64 ? kHalfUnits : 1);
 }
 
 SumWeights sum_weights(const Budget& budget, const Arithmetic& arithmetic, bool estimate) {

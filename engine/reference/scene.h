@@ -35,6 +35,10 @@ struct Conditions {
   bool recorded = false;
   /// They may have been through text.
   bool printed = false;
+  /// No legal algorithm excuses it.
+  bool strict = false;
+  /// The legal algorithms whose errors its shadows make too, one bit for each.
+  unsigned algorithms = 0;
 
   bool operator==(const Conditions&) const = default;
 };

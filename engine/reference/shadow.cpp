@@ -6,8 +6,13 @@
 #include <unordered_set>
 
 #include "engine/ir/elements.h"
+#include "engine/ir/ops/elementwise.h"
 #include "engine/ir/statistics.h"
+#include "engine/reference/algorithms.h"
+#include "engine/reference/approximations.h"
+#include "engine/reference/masks.h"
 #include "engine/reference/noise.h"
+#include "engine/reference/printing.h"
 #include "engine/support/random.h"
 
 namespace nodediff {
@@ -20,14 +25,24 @@ constexpr std::int64_t kParameterSize = 8;
 constexpr std::uint64_t kSumsSampled = 4;
 constexpr double kTellingGain = 2;
 
-/// The last recipe serves for all later shadows, each with its own random signs.
-constexpr Recipe kRecipes[]{
+constexpr Recipe kFirstRecipes[]{
     {"nearest", Narrowing::Mode::Nearest},
     {"steps up", Narrowing::Mode::Jitter, 1},
     {"steps down", Narrowing::Mode::Truncate, -1},
     // For a fused kernel that does not overflow where its parts do.
     {.name = "wide range", .carrier = DType::Float64, .lines_up = true},
+};
+/// These take turns up to the last of all shadows, each time with other random signs.
+constexpr Recipe kLaterRecipes[]{
     {.name = "redrawn", .lines_up = true, .redraws_halves = true},
+    {.name = "shared factors", .lines_up = true, .redraws_halves = true, .shares_errors = true},
+    {.name = "redrawn", .lines_up = true, .redraws_halves = true},
+};
+constexpr Recipe kExtraRecipes[kExtraShadows]{
+    {.name = "ties up", .direction = 1, .tips = false},
+    {.name = "ties down", .mode = Narrowing::Mode::Truncate, .direction = -1, .tips = false},
+    // A float32 kernel may lean as far as its budget goes, and only half of a shadow's noise excuses a lean.
+    {.name = "loud", .lines_up = true, .redraws_halves = true, .loudness = 2 * kSigmas},
 };
 
 bool is_real_tensor(const Value& value) {
@@ -42,10 +57,32 @@ Tensor wide_copy(const Tensor& tensor) {
   return copy.declared_as(tensor.declared());
 }
 
-Tensor jittered(const Tensor& tensor, int precision, std::uint64_t seed) {
+/// Each element moved by this share of a tolerance: at random, or all one way.
+Tensor moved_within(const Tensor& tensor, const Tolerance& tolerance, double share, bool together, std::uint64_t seed) {
   Tensor copy = wide_copy(tensor);
-  add_noise(copy, {}, {}, 0, std::ldexp(0.5, -precision), seed);
+  if (!together) {
+    add_noise(copy, {.relative = tolerance.rtol, .floor = tolerance.atol}, {}, share / unit_of(copy.declared()), 0,
+              seed);
+    return copy;
+  }
+  std::vector<double> values = copy.to_reals();
+  for (double& value : values) {
+    const double moved = value + share * (tolerance.atol * random_sign(static_cast<std::uint32_t>(seed), 0) +
+                                          tolerance.rtol * value * random_sign(static_cast<std::uint32_t>(seed), 1));
+    if (std::fabs(moved) <= highest_of(copy.dtype())) value = moved;
+  }
+  write_reals(copy, 0, values);
   return copy;
+}
+
+Tensor jittered(const Tensor& tensor, int precision, std::uint64_t seed, bool together = false) {
+  return moved_within(tensor, {.rtol = std::ldexp(1.0, -precision)}, 0.5, together, seed);
+}
+
+/// Whether a half that is carried wide differs from the reference's by its rounding, and not only by a shadow's noise.
+bool keeps_more_digits(const Value& wide, const Value& right) {
+  return is_real_tensor(wide) && is_half(right.dtype()) && wide.tensor().shape() == right.tensor().shape() &&
+         relative_error(right.tensor(), wide.tensor()) > 0x1p-18;
 }
 
 class Shadow {
@@ -63,11 +100,15 @@ class Shadow {
                       .seed = seed,
                       .direction = recipe_.direction,
                       .arithmetic = conditions_.arithmetic,
-                      .gain = gain != conditions_.gains.end() ? gain->second : 1};
+                      .gain = recipe_.loudness * (gain != conditions_.gains.end() ? gain->second : 1)};
+    if (conditions_.arithmetic.fast_math && is_elementary(node)) rounding.gain *= kFastMathGain;
     const bool step = !inputs.empty() && scene_.structure.is_step(id, inputs[0].dtype());
     const bool decider = scene_.structure.is_decider(id) && std::ranges::any_of(inputs, is_real_tensor);
     const bool fixed = scene_.structure.role(id) != Structure::Role::Varying;
     narrow_operands(node, inputs, seed);
+    if (!step && !node.op.traits().dequantize) {
+      for (std::size_t i = 0; i < inputs.size(); ++i) flush(inputs[i], node, mix(seed, i));
+    }
     if (step) {
       rounding.rounds_half = true;
       rounding.margin = margin(node.inputs[0], inputs[0]);
@@ -86,12 +127,18 @@ class Shadow {
       const bool parameter = fixed && !node.op.traits().quantize &&
                              (step || !is_real_tensor(value) || value.tensor().size() <= kParameterSize);
       if (!value || parameter) {
-        value = scene_.reference.get(output);
+        // Constants may be folded without rounding the halves between them.
+        const Value right = scene_.reference.get(output);
+        if (step || recipe_.loudness > 1 || !keeps_more_digits(value, right)) value = right;
       } else if (is_real_tensor(value)) {
-        if (conditions_.recorded && recipe_.lines_up) line_up_errors(value.tensor(), result->budgets[i], seed);
-        if (recipe_.redraws_halves && is_half(value.tensor().declared()) && result->budgets[i].has_scale())
-          value = jittered(value.tensor(), precision_of(value.tensor().declared()), mix(seed, ~i));
-        if (narrowing_.results) value = narrow(value.tensor(), mix(seed, node.inputs.size() + i));
+        const Budget& budget = result->budgets[i];
+        if (conditions_.recorded && recipe_.lines_up) line_up_errors(value.tensor(), budget, seed);
+        if (i == 0) value = with_accepted_errors(node, inputs, value.tensor(), seed);
+        const bool together = recipe_.shares_errors && budget.has_scale() && may_share_errors(node, inputs);
+        if (recipe_.redraws_halves && is_half(value.tensor().declared()) && budget.has_scale())
+          value = jittered(value.tensor(), precision_of(value.tensor().declared()), mix(seed, ~i), together);
+        if (narrowing_.results) value = narrow(value.tensor(), mix(seed, node.inputs.size() + i), together);
+        flush(value, node, mix(seed, ~i));
       }
       values[output] = std::move(value);
     }
@@ -100,22 +147,61 @@ class Shadow {
   std::unordered_map<ValueId, Value> values;
 
  private:
+  /// A recorded value may have been rounded only for the record.
   Value value_of(ValueId edge) {
     if (const auto found = values.find(edge); found != values.end()) return found->second;
     Value value = scene_.reference.get(edge);
-    if (!is_uncertain(edge, value)) return value;
-    return jittered(value.tensor(), precision_of(value.dtype()),
-                    mix(mix(scene_.settings.seed, index_), ~std::uint64_t{0} - edge));
+    if (!conditions_.recorded || !value.is_tensor() || scene_.graph.edges[edge].constant) return value;
+    const std::uint64_t seed = mix(mix(scene_.settings.seed, index_), ~std::uint64_t{0} - edge);
+    const auto place = conditions_.printed ? last_printed_place(value) : std::nullopt;
+    // A model's own input may well have only a few decimals.
+    if (place && (scene_.graph.edges[edge].producer != kAbsent || std::max(place->atol, place->rtol) < 2e-5))
+      return moved_within(value.tensor(), *place, 0.25, recipe_.shares_errors, seed);
+    const bool uncertain =
+        is_half(value.dtype()) && scene_.graph.edges[edge].producer != kAbsent && !scene_.structure.is_fixed(edge);
+    return uncertain ? jittered(value.tensor(), precision_of(value.dtype()), seed) : value;
   }
 
-  bool is_uncertain(ValueId edge, const Value& value) const {
-    return conditions_.recorded && value.is_tensor() && is_half(value.dtype()) &&
-           scene_.graph.edges[edge].producer != kAbsent && !scene_.structure.is_fixed(edge);
+  /// A single factor may also be folded into another, and rounded.
+  bool may_share_errors(const Node& node, const Values& inputs) const {
+    const auto* binary = node.op.get_if<op::Binary>();
+    const auto is_single = [](const Value& input) { return input.tensor().size() == 1; };
+    return !rounds_once(scene_, node) ||
+           (binary != nullptr && binary->kind >= op::Binary::Kind::Mul && std::ranges::any_of(inputs, is_single));
   }
 
-  Tensor narrow(const Tensor& tensor, std::uint64_t seed) const {
-    if (precision_of(tensor.declared()) <= precision_of(narrowing_.format)) return tensor;
-    if (narrowing_.mode == Narrowing::Mode::Jitter) return jittered(tensor, precision_of(narrowing_.format), seed);
+  /// The errors that the user has allowed in this node, or that a legal algorithm makes there.
+  Tensor with_accepted_errors(const Node& node, const Values& inputs, Tensor value, std::uint64_t seed) const {
+    if (conditions_.arithmetic.gelu_tanh && is_exact_gelu(scene_.graph, node))
+      value = with_tanh_for_erf(node, inputs[0].tensor(), value);
+    if (const auto tolerance = own_tolerance(scene_, node))
+      value = moved_within(value, *tolerance, recipe_.shares_errors ? 0.25 : 0.5, recipe_.shares_errors, mix(seed, 5));
+    for (unsigned i = 0; i < legal_algorithms().size(); ++i) {
+      const Algorithm& algorithm = legal_algorithms()[i];
+      if ((conditions_.algorithms >> i & 1U) == 0 || !algorithm.applies(scene_, node)) continue;
+      const Tensor bounds = algorithm.reach(scene_, node, inputs, value).bounds;
+      if (bounds)
+        add_noise(value, {.scales = bounds}, {}, algorithm.noise / unit_of(value.declared()), 0, mix(seed, 6 + i));
+    }
+    return value;
+  }
+
+  /// Some kernels flush operands, some results, and a value near the edge may lie on either side of it.
+  void flush(Value& value, const Node& node, std::uint64_t seed) const {
+    const bool plainly = narrowing_.mode == Narrowing::Mode::Nearest;
+    if (!conditions_.arithmetic.flush || !is_real_tensor(value) || value.tensor().declared() == DType::Float64) return;
+    if (plainly || uniform(seed, 1) < (node.op.traits().moves ? 0.25 : 0.75))
+      value = flushed(value.tensor(), plainly ? 1 : 1 + uniform(seed, 0) / 2);
+  }
+
+  Tensor narrow(const Tensor& tensor, std::uint64_t seed, bool together = false) const {
+    const int precision = precision_of(narrowing_.format);
+    // In a tensor of that very format, this stands for the roundings inside a kernel.
+    if (narrowing_.mode == Narrowing::Mode::Jitter && narrowing_.results &&
+        precision_of(tensor.declared()) == precision)
+      return jittered(tensor, precision, seed, together);
+    if (precision_of(tensor.declared()) <= precision) return tensor;
+    if (narrowing_.mode == Narrowing::Mode::Jitter) return jittered(tensor, precision, seed, together);
     return narrowed(tensor, narrowing_.format, narrowing_.mode == Narrowing::Mode::Truncate);
   }
 
@@ -137,20 +223,30 @@ class Shadow {
 
   /// How far this shadow suggests that a candidate's value may be from the reference's.
   Tensor margin(ValueId edge, const Value& value) const {
-    if (!is_real_tensor(value)) return {};
+    if (!is_real_tensor(value) || (!recipe_.tips && chosen_.contains(edge))) return {};
     const Tensor right = scene_.reference.get(edge).tensor();
     if (right.shape() != value.tensor().shape() || right.bytes() == value.tensor().bytes()) return {};
     const Tensor deviations = deviation(value.tensor(), right);
-    return margin_of(deviations, chosen_.contains(edge) ? rms(deviations) : typical(deviations));
+    return margin_of(deviations, typical_movement(deviations, right, chosen_.contains(edge)));
   }
 
   void unsettle(const Node& node, Values& inputs, std::uint64_t seed) const {
-    const double factor = uniform(seed, 0);
+    const auto* binary = node.op.get_if<op::Binary>();
+    // Two operands that are moved apart, one way and then the other, tip every comparison that can tip.
+    const bool apart = recipe_.direction != 0 && binary != nullptr && binary->compares();
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       const Tensor reach = margin(node.inputs[i], inputs[i]);
       if (!reach) continue;
       const Tensor moved = wide_copy(inputs[i].tensor());
-      add_noise(moved, {.scales = reach}, {}, factor / unit_of(moved.declared()), 0, mix(seed, i + 1));
+      if (apart) {
+        std::vector<double> sides = moved.to_reals();
+        const std::vector<double> reaches = reach.to_reals();
+        for (std::size_t k = 0; k < sides.size(); ++k)
+          sides[k] += std::isfinite(reaches[k]) ? reaches[k] * recipe_.direction * (i == 0 ? 1 : -1) : 0;
+        write_reals(moved, 0, sides);
+      } else {
+        add_noise(moved, {.scales = reach}, {}, uniform(seed, 0) / unit_of(moved.declared()), 0, mix(seed, i + 1));
+      }
       inputs[i] = moved;
     }
   }
@@ -180,7 +276,17 @@ class Shadow {
 
 }  // namespace
 
-const Recipe& recipe_of(int index) { return kRecipes[std::min<std::size_t>(index, std::size(kRecipes) - 1)]; }
+const Recipe& recipe_of(int index) {
+  if (index >= kAllShadows) return kExtraRecipes[index - kAllShadows];
+  const auto first = std::ssize(kFirstRecipes);
+  return index < first ? kFirstRecipes[index] : kLaterRecipes[(index - first) % std::ssize(kLaterRecipes)];
+}
+
+std::optional<Tolerance> own_tolerance(const Scene& scene, const Node& node) {
+  const Tolerances& tolerances = scene.settings.tolerances;
+  const bool own = tolerances.by_node.contains(node.name) || tolerances.by_op.contains(node.op_type);
+  return own ? tolerances.of(node) : std::nullopt;
+}
 
 Narrowing narrowing_of(const Arithmetic& arithmetic, int index) {
   const Narrow format = arithmetic.bf16   ? Narrow::BFloat16

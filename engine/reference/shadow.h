@@ -11,6 +11,8 @@ namespace nodediff {
 /// How many shadows a window gets before it fails, and how many a trial of bisection gets.
 inline constexpr int kAllShadows = 16;
 inline constexpr int kFewShadows = 3;
+/// After all those come a few more, for errors that pass one by one and fail as a whole.
+inline constexpr int kExtraShadows = 3;
 
 /// Arithmetic in a narrower format.
 struct Narrowing {
@@ -34,10 +36,19 @@ struct Recipe {
   /// Half results are rounded again, at random. Otherwise they differ from the reference by its own rounding, which is
   /// one draw only, and may be small just where later nodes amplify errors.
   bool redraws_halves = false;
+  /// A node that may round a factor of its own moves all its elements the same way.
+  bool shares_errors = false;
+  /// Behind a choice, it moves values before a step as far as it finds them uncertain. Otherwise they only round.
+  bool tips = true;
+  /// A factor on the noise of float32 arithmetic.
+  double loudness = 1;
 };
 
 /// The recipe of the shadow with this index.
 const Recipe& recipe_of(int index);
+
+/// The tolerance that the user gave for this very node or its operator. Shadows take it for that node's noise.
+std::optional<Tolerance> own_tolerance(const Scene& scene, const Node& node);
 
 /// The narrowing that shadow `index` uses for this arithmetic.
 Narrowing narrowing_of(const Arithmetic& arithmetic, int index);

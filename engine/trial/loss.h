@@ -4,12 +4,10 @@
 #include <vector>
 
 #include "engine/analysis/windows.h"
+#include "engine/reference/masks.h"
 #include "nodediff/result.h"
 
 namespace nodediff {
-
-/// Masks add -1e9, or the lowest float32.
-inline constexpr double kLargestSentinel = -1e8;
 
 /// What a conversion gave up in one stretch.
 enum class Loss { None, Float32, Float16, BFloat16, Quantised };

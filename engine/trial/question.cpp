@@ -1,11 +1,10 @@
 #include "engine/trial/question.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "engine/diagnose/describe.h"
 #include "engine/diagnose/precision.h"
-#include "engine/ir/statistics.h"
+#include "engine/ir/elements.h"
 #include "engine/judge/node_judge.h"
 #include "engine/judge/window_judge.h"
 #include "engine/support/remarks.h"
@@ -15,34 +14,15 @@
 namespace nodediff {
 namespace {
 
-/// The last decimal place of a tensor whose elements all end by the third to sixth, as printed ones do; otherwise 0.
-double printed_place(const Value& value) {
-  if (!value.is_tensor() || (value.dtype() != DType::Float32 && value.dtype() != DType::Float64)) return 0;
-  const std::vector<double> values = value.tensor().to_reals();
-  const auto ends_by = [&](double power) {
-    return std::ranges::all_of(values, [&](double element) {
-      const double decimal = std::nearbyint(element * power) / power;
-      return element == decimal || element == static_cast<float>(decimal);
-    });
-  };
-  // Such as 0.125, which is short in binary too.
-  if (std::ranges::all_of(values, [](double element) { return std::nearbyint(element * 64) == element * 64; }))
-    return 0;
-  if (ends_by(1e2)) return 0;
-  for (const double power : {1e3, 1e4, 1e5, 1e6}) {
-    if (ends_by(power)) return 1 / power;
+/// Many runtimes have no int64. Gives whether any value was one of theirs.
+bool widen_integers(const Values& expected, Values& actual) {
+  bool widened = false;
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    if (!actual[i].is_tensor() || actual[i].dtype() != DType::Int32 || expected[i].dtype() != DType::Int64) continue;
+    actual[i] = convert(actual[i].tensor().dense(), DType::Int64);
+    widened = true;
   }
-  return 0;
-}
-
-void forgive_printing(Judgement& judgement) {
-  const double place = judgement.comparison.fault == FindingKind::Values ? printed_place(judgement.given) : 0;
-  if (place == 0 || judgement.comparison.max_abs > place ||
-      has_nonfinite(deviation(judgement.given.tensor(), judgement.judge->expected().tensor())))
-    return;
-  judgement.comparison.fault.reset();
-  judgement.comparison.score = judgement.comparison.max_abs / place;
-  judgement.excuse = remark(Code::Printed, {text("{:g}", place)});
+  return widened;
 }
 
 bool has_several_results(const Structure& structure, NodeId node) {
@@ -66,7 +46,9 @@ class WithinRounding final : public Question {
     if (!alone || nodes_.size() > 1) together_.emplace(scene, nodes_, evidence.window.outputs, conditions_);
   }
 
-  Judgement judge(const Values& actual, Effort effort) override {
+  Judgement judge(const Values& given, Effort effort) override {
+    Values actual = given;
+    const bool widened = !conditions_.strict && widen_integers(evidence.expected, actual);
     Judgement judgement;
     if (alone_) {
       const Node& last = scene_.graph.nodes[nodes_.back()];
@@ -75,15 +57,16 @@ class WithinRounding final : public Question {
         unsupported("node '{}' may give its results in any order, and its input is not known", last.name);
     }
     if (together_ && !(alone_ && judgement.passed())) judgement = together_->judge(actual, effort);
-    if (conditions_.printed && actual.size() == 1) forgive_printing(judgement);
+    if (widened && judgement.passed() && !judgement.excuse)
+      judgement.excuse = judgement.note = remark(Code::NarrowIntegers);
     return judgement;
   }
 
   Finding describe(const Judgement& judgement) const override {
     const bool elementwise = judgement.alone && scene_.graph.nodes[nodes_.back()].op.traits().elementwise;
     const Values operands = elementwise ? scene_.reference.get(scene_.graph.nodes[nodes_.back()].inputs) : Values();
-    return describe_failure(*judgement.judge, judgement.given, operands, [&] {
-      return explain_precision(scene_, conditions_, nodes_, judgement.edge, judgement.given.tensor());
+    return describe_failure(*judgement.judge, judgement.given, operands, [&](const Symptoms& symptoms) {
+      return explain_precision(scene_, conditions_, nodes_, judgement.edge, judgement.given.tensor(), symptoms);
     });
   }
 

@@ -40,7 +40,7 @@ class Recorded final : private Playback, public Subject {
 Subject::Subject(Executor& executor, const CheckSettings& settings)
     : traits(executor.traits()),
       executor_(executor),
-      conditions_{.arithmetic = traits.arithmetic | settings.allowed},
+      conditions_{.arithmetic = traits.arithmetic | settings.allowed, .strict = traits.strict},
       slots_(traits.concurrency > 0 ? traits.concurrency : kAnyConcurrency) {}
 
 Result<Outputs> Subject::run(const Evidence& evidence) {
@@ -84,17 +84,19 @@ std::unique_ptr<Subject> Subject::inside(NodeId /*owner*/, const Graph& /*body*/
 
 Conditions Subject::conditions(std::span<const NodeId> within) const {
   const std::scoped_lock lock(mutex_);
-  Conditions conditions{conditions_.arithmetic, {}, conditions_.recorded, conditions_.printed};
+  Conditions conditions{conditions_.arithmetic, {}, conditions_.recorded, conditions_.printed, conditions_.strict};
   for (const NodeId node : within) {
     if (const auto found = conditions_.gains.find(node); found != conditions_.gains.end())
       conditions.gains.insert(*found);
+    if (const auto found = algorithms_.find(node); found != algorithms_.end()) conditions.algorithms |= found->second;
   }
   return conditions;
 }
 
-void Subject::set_gain(NodeId node, double gain) {
+void Subject::learn(NodeId node, const Judgement& judgement) {
   const std::scoped_lock lock(mutex_);
-  conditions_.gains[node] = gain;
+  if (judgement.comparison.gain > 1) conditions_.gains[node] = judgement.comparison.gain;
+  if (judgement.algorithms != 0) algorithms_[node] = judgement.algorithms;
 }
 
 std::unique_ptr<Subject> recorded_subject(Values values, Origination origination, const CheckSettings& settings) {

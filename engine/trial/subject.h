@@ -34,7 +34,8 @@ class Subject {
 
   /// The conditions under which shadows of these nodes stand for it.
   Conditions conditions(std::span<const NodeId> within) const;
-  void set_gain(NodeId node, double gain);
+  /// Takes note of how a node passed alone, so that its shadows err as much.
+  void learn(NodeId node, const Judgement& judgement);
 
   ExecutorTraits traits;
   /// Asking again would tell nothing new.
@@ -49,6 +50,7 @@ class Subject {
 
  private:
   std::counting_semaphore<> slots_;
+  std::map<NodeId, unsigned> algorithms_;
   mutable std::mutex mutex_;
 };
 

@@ -160,9 +160,8 @@ Trial settled(Subject& subject, Trial trial) {
   trial.conclude();
   // Only what has loaded node by node can be refused as a fault.
   if (!trial.is_faulty()) trial.finding.reset();
-  const double gain = trial.judgement.comparison.gain;
-  if (trial.outcome == Trial::Outcome::Passed && trial.judgement.alone && gain > 1)
-    subject.set_gain(trial.window.nodes.back(), gain);
+  if (trial.outcome == Trial::Outcome::Passed && trial.judgement.alone && !trial.window.nodes.empty())
+    subject.learn(trial.window.nodes.back(), trial.judgement);
   return trial;
 }
 

@@ -22,7 +22,7 @@ def test_drift_between_right_nodes_names_the_amplifier(tmp_path):
         save_model(tmp_path, nodes, {"x": RANDOM.standard_normal((8, 256), np.float32)}, constants=constants)
     )
     assert status == 0
-    [note] = report["candidates"][0]["notes"]
+    [note] = [note for note in report["candidates"][0]["notes"] if "drift" in note]
     assert "every node is right" in note
     assert "cancel (Sub) amplifies" in note
 

@@ -1,0 +1,217 @@
+#include "engine/reference/algorithms.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "engine/ir/elements.h"
+#include "engine/ir/ops/elementwise.h"
+#include "engine/ir/ops/linear.h"
+#include "engine/ir/ops/normalization.h"
+#include "engine/ir/ops/quantize.h"
+#include "engine/ir/statistics.h"
+
+// docs/budgets.md derives each bound.
+
+namespace nodediff {
+namespace {
+
+/// Below this size of each dimension, no library splits a product.
+constexpr std::int64_t kLeastSplit = 32;
+
+template <class At>
+Tensor bounds_like(const Tensor& output, const At& at) {
+  std::vector<double> bounds(output.size());
+  for (std::int64_t i = 0; i < output.size(); ++i) {
+    const double bound = at(i);
+    bounds[i] = bound <= highest_of(DType::Float32) ? bound : 0;
+  }
+  return Tensor::of_reals(output.dtype() == DType::Float64 ? DType::Float64 : DType::Float32, output.shape(), bounds);
+}
+
+bool has_input(const Node& node, std::size_t input) {
+  return input < node.inputs.size() && node.inputs[input] != kAbsent;
+}
+
+/// The node's first output, were this input another.
+std::vector<double> result_with(const Scene& scene, const Node& node, Values inputs, std::size_t input, Value other) {
+  inputs[input] = std::move(other);
+  const auto result = scene.reference.oracle.evaluate(node, inputs, {.carrier = DType::Float32, .values_only = true});
+  return result ? result->values[0].tensor().to_reals() : std::vector<double>();
+}
+
+/// The largest step of the dequantiser that makes this input, or 0.
+double step_of(const Scene& scene, const Node& node, std::size_t input) {
+  const NodeId producer = has_input(node, input) ? scene.graph.edges[node.inputs[input]].producer : kAbsent;
+  if (producer == kAbsent || !scene.graph.nodes[producer].op.get_if<op::Dequantize>()) return 0;
+  const Value& scales = scene.graph.edges[scene.graph.nodes[producer].inputs[1]].constant;
+  double largest = 0;
+  for (const double scale : scales ? scales.tensor().to_reals() : std::vector<double>())
+    largest = std::max(largest, std::fabs(scale));
+  return largest;
+}
+
+bool is_requantised(const Scene& scene, const Node& node) {
+  const auto* binary = node.op.get_if<op::Binary>();
+  const bool sums = node.op.traits().product || (binary != nullptr && binary->kind <= op::Binary::Kind::Sub);
+  return sums && step_of(scene, node, 0) > 0 && step_of(scene, node, 1) > 0;
+}
+
+Reach fixed_point(const Scene& scene, const Node& node, const Values& /*inputs*/, const Tensor& output) {
+  const double first = step_of(scene, node, 0);
+  const double second = step_of(scene, node, 1);
+  const double bound = node.op.traits().product ? first * second : 0x1p-11 * std::max(first, second);
+  return {bounds_like(output, [&](std::int64_t) { return bound; })};
+}
+
+bool adds_half_bias(const Scene& scene, const Node& node) {
+  const bool biased = node.op.get_if<op::Conv>() || node.op.get_if<op::ConvTranspose>() || node.op.get_if<op::Gemm>();
+  return biased && has_input(node, 2) && is_half(scene.reference.dtype(node.outputs[0]));
+}
+
+Reach late_bias(const Scene& scene, const Node& node, const Values& inputs, const Tensor& output) {
+  const std::vector<double> sums = result_with(scene, node, inputs, 2, {});
+  if (std::ssize(sums) != output.size()) return {};
+  return {bounds_like(output, [&](std::int64_t i) { return spacing_of(output.declared(), sums[i]) / 2; })};
+}
+
+std::int64_t taps_of(const Shape& weights) { return element_count(std::span(weights).subspan(2)); }
+
+bool slides_densely(const Scene& scene, const Node& node) {
+  const auto* conv = node.op.get_if<op::Conv>();
+  return conv != nullptr && std::ranges::all_of(conv->sliding.strides, [](std::int64_t step) { return step == 1; }) &&
+         taps_of(scene.reference.get(node.inputs[1]).tensor().shape()) > 1;
+}
+
+Reach transformed_convolution(const Scene& /*scene*/, const Node& node, const Values& inputs, const Tensor& output) {
+  const Tensor& input = inputs[0].tensor();
+  const Shape& filters = inputs[1].tensor().shape();
+  if (output.size() == 0 || input.size() == 0) return {};
+  const std::vector<double> x = input.to_reals();
+  const std::vector<double> w = inputs[1].tensor().to_reals();
+  const std::int64_t channels = input.shape()[1];
+  const std::int64_t area = taps_of(input.shape());
+  const std::int64_t taps = taps_of(filters);
+  const std::int64_t per_group = filters[0] / node.op.get_if<op::Conv>()->group;
+  // The RMS error of F(6,3), the largest tile in use, over the norm of one filter's terms.
+  const double growth = 6 * std::sqrt(static_cast<double>(filters[1]) + 16) * unit_of(output.declared());
+
+  std::vector<double> planes;
+  double all_squares = 0;
+  for (std::int64_t image = 0; image < input.shape()[0]; ++image) {
+    std::vector<double> by_channel(channels);
+    std::vector<double> by_pixel(area);
+    for (std::int64_t i = 0; i < channels * area; ++i) {
+      const double value = x[image * channels * area + i];
+      by_channel[i / area] += std::isfinite(value) ? value * value : 0;
+      by_pixel[i % area] += std::isfinite(value) ? value * value : 0;
+    }
+    const double mean = total_of(by_pixel) / static_cast<double>(area);
+    const double peak = mean > 0 ? std::ranges::max(by_pixel) / mean : 0;
+    for (std::int64_t filter = 0; filter < filters[0]; ++filter) {
+      double squares = 0;
+      for (std::int64_t channel = 0; channel < filters[1]; ++channel) {
+        squares += squares_of(std::span(w).subspan((filter * filters[1] + channel) * taps, taps)) *
+                   by_channel[filter / per_group * filters[1] + channel] / static_cast<double>(area);
+      }
+      all_squares += squares;
+      // A tile's corner errs three times as much as its average, and so does the brightest tile.
+      planes.push_back(kSigmas * 3 * growth * std::sqrt(squares * peak));
+    }
+  }
+  const std::int64_t plane = taps_of(output.shape());
+  return {bounds_like(output, [&](std::int64_t i) { return planes[i / plane]; }),
+          2 * growth * std::sqrt(all_squares / static_cast<double>(planes.size()))};
+}
+
+bool is_matrix_product(const Scene& scene, const Node& node) {
+  return node.op.get_if<op::MatMul>() || node.op.get_if<op::Gemm>() ||
+         (node.op.get_if<op::Conv>() && taps_of(scene.reference.get(node.inputs[1]).tensor().shape()) == 1);
+}
+
+Reach strassen(const Scene& /*scene*/, const Node& node, const Values& inputs, const Tensor& output) {
+  const Tensor& a = inputs[0].tensor();
+  const Tensor& b = inputs[1].tensor();
+  if (output.rank() < 2 || output.size() == 0) return {};
+  const bool conv = node.op.get_if<op::Conv>();
+  const auto* gemm = node.op.get_if<op::Gemm>();
+  const std::int64_t columns = conv ? b.shape()[0] : output.shape().back();
+  const std::int64_t depth = conv ? b.shape()[1] : gemm != nullptr ? b.size() / columns : a.shape().back();
+  if (std::min({columns, depth, output.size() / columns}) < kLeastSplit) return {};
+  const double limit = 2 * static_cast<double>(depth) * unit_of(output.declared()) * rms(a.dense()) * rms(b.dense()) *
+                       (gemm != nullptr ? std::fabs(gemm->alpha) : 1);
+  return {bounds_like(output, [&](std::int64_t) { return 2 * kSigmas * limit; }), limit};
+}
+
+bool has_zero_point(const Scene& /*scene*/, const Node& node) {
+  return node.op.get_if<op::Dequantize>() && has_input(node, 2);
+}
+
+Reach distributed_scale(const Scene& scene, const Node& node, const Values& inputs, const Tensor& output) {
+  if (is_all_zeros(inputs[2].tensor().dense())) return {};
+  const Tensor& codes = inputs[0].tensor();
+  const std::vector<double> shifts = result_with(scene, node, inputs, 0, Tensor::zeros(codes.dtype(), codes.shape()));
+  if (std::ssize(shifts) != output.size()) return {};
+  return {bounds_like(output, [&](std::int64_t i) { return 2 * unit_of(output.declared()) * std::fabs(shifts[i]); })};
+}
+
+bool is_softmax(const Scene& /*scene*/, const Node& node) {
+  const auto* softmax = node.op.get_if<op::Softmax>();
+  return softmax != nullptr && !softmax->log;
+}
+
+bool takes_exponentials(const Scene& scene, const Node& node) {
+  using enum op::Unary::Kind;
+  const auto* unary = node.op.get_if<op::Unary>();
+  return is_softmax(scene, node) || (unary != nullptr && (unary->kind == Exp || unary->kind == Swish ||
+                                                          unary->kind == Mish || unary->kind == Softplus));
+}
+
+Reach clamped_exponent(const Scene& /*scene*/, const Node& /*node*/, const Values& /*inputs*/, const Tensor& output) {
+  if (output.declared() == DType::Float64) return {};
+  return {bounds_like(output, [](std::int64_t) { return std::exp(-80.0); })};
+}
+
+Reach unshifted_exponent(const Scene& /*scene*/, const Node& /*node*/, const Values& inputs, const Tensor& output) {
+  // Beyond this the method loses too much to be called right, as in a row that is all masked.
+  constexpr double kLargestLogit = 128;
+  const std::vector<double> x = inputs[0].tensor().to_reals();
+  const std::vector<double> y = output.to_reals();
+  return {bounds_like(output, [&](std::int64_t i) {
+    return 4 * unit_of(output.declared()) * std::min(std::fabs(x[i]), kLargestLogit) * y[i];
+  })};
+}
+
+bool takes_erf(const Scene& /*scene*/, const Node& node) {
+  const auto* unary = node.op.get_if<op::Unary>();
+  return unary != nullptr && (unary->kind == op::Unary::Kind::Erf || unary->kind == op::Unary::Kind::Gelu);
+}
+
+Reach powered_erf(const Scene& /*scene*/, const Node& node, const Values& inputs, const Tensor& output) {
+  if (output.declared() == DType::Float64) return {};
+  const bool gelu = node.op.get_if<op::Unary>()->kind == op::Unary::Kind::Gelu;
+  const std::vector<double> x = inputs[0].tensor().to_reals();
+  return {bounds_like(output, [&](std::int64_t i) {
+    const double size = std::fabs(x[i]);
+    return unit_of(output.declared()) * 48 *
+           (gelu ? size / 2 * std::erfc(size / std::numbers::sqrt2) : std::erfc(size));
+  })};
+}
+
+/// Where several could explain a window's errors, the first is named, so they go from coarse to fine.
+constexpr Algorithm kAlgorithms[]{
+    {Code::FixedPoint, is_requantised, fixed_point, 1.0 / 6, true},
+    {Code::LateBias, adds_half_bias, late_bias, 0.5, true},
+    {Code::Winograd, slides_densely, transformed_convolution, 1 / kSigmas / 2, true},
+    {Code::Strassen, is_matrix_product, strassen, 1 / kSigmas / 2, false},
+    {Code::DistributedScale, has_zero_point, distributed_scale, 0.5, true},
+    {Code::PolynomialErf, takes_erf, powered_erf, 0.25, true},
+    {Code::UnshiftedExponent, is_softmax, unshifted_exponent, 0.25, false},
+    {Code::ClampedExponent, takes_exponentials, clamped_exponent, 0.5, false},
+};
+
+}  // namespace
+
+std::span<const Algorithm> legal_algorithms() { return kAlgorithms; }
+
+}  // namespace nodediff

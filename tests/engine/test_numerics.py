@@ -1,0 +1,220 @@
+"""Legal algorithms pass with a note, approximations are named, and faults that hide within a bound are found."""
+
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from onnx import helper
+
+from support import KNOWN_FAULTS, check, save_model
+
+F32, F16 = np.float32, np.float16
+
+
+class Chain:
+    """A model in which each node reads the one before it. Nodes are named after their operator and place."""
+
+    def __init__(self, *shape, dtype=F32, deviation=1.0):
+        self.random, self.dtype = np.random.default_rng(0), dtype
+        self.x, self.last, self.nodes, self.constants = self.normal(deviation, *shape), "x", [], {}
+
+    def normal(self, deviation, *shape):
+        return self.random.normal(0, deviation, shape).astype(self.dtype)
+
+    def constant(self, value):
+        name = f"c{len(self.constants)}"
+        self.constants[name] = np.asarray(value, None if isinstance(value, np.generic | np.ndarray) else self.dtype)
+        return name
+
+    def then(self, op, *others):
+        name = f"{op}{len(self.nodes)}"
+        inputs = [other if isinstance(other, str) else self.constant(other) for other in others]
+        self.nodes.append(helper.make_node(op, [self.last, *inputs], [name], name))
+        self.last = name
+        return self
+
+    def dense(self, before, after):
+        return self.then("MatMul", self.normal(before**-0.5, before, after)).then("Add", self.normal(0.3, after))
+
+    def requantised(self, scale):
+        grid = (scale, np.uint8(121))
+        return self.then("QuantizeLinear", *grid).then("DequantizeLinear", *grid)
+
+    def save(self, folder, **outputs):
+        return save_model(folder, self.nodes, {"x": self.x}, outputs, constants=self.constants)
+
+
+def convolution(dtype=F32):
+    chain = Chain(1, 16, 18, 18, dtype=dtype)
+    return chain.then("Conv", chain.normal(1 / 12, 8, 16, 3, 3), chain.normal(1, 8)).then("Relu")
+
+
+def dense(dtype=F32, depth=64, deviation=1.0):
+    return Chain(48, depth, dtype=dtype, deviation=deviation).dense(depth, 32)
+
+
+def masked(mask):
+    return dense().then("Relu").dense(32, 32).then("Add", np.where(np.arange(32) < 12, 0, mask).astype(F32))
+
+
+def gelu():
+    chain = dense()
+    x = chain.last
+    return chain.then("Div", 2**0.5).then("Erf").then("Add", 1.0).then("Mul", x).then("Mul", 0.5).dense(32, 32)
+
+
+def quantised(layers=1):
+    chain = Chain(48, 32).requantised(0.031)
+    for _ in range(layers):
+        weights = np.linalg.qr(chain.normal(1, 32, 32))[0]
+        codes = [chain.constant(v) for v in (np.rint(weights / 0.0057 + 128).astype(np.uint8), 0.0057, np.uint8(128))]
+        chain.nodes.append(helper.make_node("DequantizeLinear", codes, [f"w{codes[0]}"], f"w{codes[0]}"))
+        chain.then("MatMul", f"w{codes[0]}").requantised(0.033)
+    return chain
+
+
+def run(chain, folder, styles, *options):
+    command = shlex.join([sys.executable, str(Path(__file__).with_name("kernel_styles.py")), *styles.split()])
+    status, report = check(chain.save(folder), "-c", f"process:cmd={command}", *options)
+    candidate = report["candidates"][0]
+    assert status == int(bool(candidate["findings"]))
+    return candidate
+
+
+LEGAL = {
+    "winograd": (convolution, "Winograd"),
+    "late-bias": (lambda: convolution(F16), "adding the bias after rounding"),
+    "clamped-exp": (lambda: masked(-1e4).then("Softmax"), "clamped near 1e-38"),
+    "log-sum-exp": (lambda: dense().then("Add", 90.0).then("Softmax"), "before its maximum is taken off"),
+    "powered-erf": (gelu, "16th power"),
+    "distributed": (quantised, "x * scale - zero * scale"),
+    "fixed-point": (quantised, "fixed point"),
+}
+
+
+@pytest.mark.parametrize("style", LEGAL)
+def test_a_legal_algorithm_passes_with_one_note_unless_the_executor_is_strict(style, tmp_path):
+    model, words = LEGAL[style]
+    candidate = run(model(), tmp_path, style)
+    assert candidate["findings"] == []
+    assert sum(words in note for note in candidate["notes"]) == 1
+    assert run(model(), tmp_path, f"{style} strict")["findings"] != []
+
+
+@pytest.mark.parametrize("styles", ["gain=1.00002", "winograd gain=1.00002"])
+def test_a_gain_is_not_taken_for_winograd(styles, tmp_path):
+    assert [finding["nodes"] for finding in run(convolution(), tmp_path, styles)["findings"]] == [["Conv0"]]
+
+
+@pytest.mark.parametrize(
+    ("styles", "model", "allow"),
+    [
+        ("bf16", lambda: masked(-1e4).then("Softmax"), "bf16"),
+        ("f16", lambda: masked(np.finfo(F32).min).then("Softmax"), "f16"),
+        ("half-softmax", lambda: dense(F16, deviation=3).then("Softmax"), "f16"),
+        ("accumulator", lambda: dense(F16, 1024), "f16-accumulate"),
+        ("flush", lambda: dense(F16, deviation=1e-3).then("Mul", 1e-3), "flush"),
+        ("tanh-gelu", gelu, "gelu-tanh"),
+        ("fast-exp", lambda: dense().then("Exp"), "fast-math"),
+    ],
+)
+def test_an_approximation_is_named_wherever_it_shows_and_that_name_accepts_it(styles, model, allow, tmp_path):
+    found = run(model(), tmp_path, styles)["findings"]
+    assert {(finding["kind"], finding.get("allow")) for finding in found} == {("precision", allow)}
+    assert run(model(), tmp_path, styles, "--allow", allow)["findings"] == []
+
+
+@pytest.mark.parametrize(
+    ("styles", "model", "allow"),
+    [
+        ("bf16 gain=1.01", dense, "bf16"),
+        ("accumulator gain=1.02", lambda: dense(F16, 1024), "f16-accumulate"),
+        ("truncate", lambda: dense(F16), "f16"),
+    ],
+)
+def test_an_allowance_accepts_no_bias(styles, model, allow, tmp_path):
+    assert ["MatMul0"] in [f["nodes"] for f in run(model(), tmp_path, styles, "--allow", allow)["findings"]]
+
+
+def test_a_store_that_truncates_is_found_although_each_element_is_within_an_ulp(tmp_path):
+    found = run(dense(F16), tmp_path, "truncate")["findings"]
+    assert [finding["nodes"] for finding in found] == [["MatMul0"], ["Add1"]]
+    assert all(finding["kind"] == "values" and "lean toward zero" in finding["hint"] for finding in found)
+
+
+def test_a_mask_hides_no_fault_in_the_other_elements(tmp_path):
+    [finding] = run(masked(-1e9), tmp_path, "drops-relu")["findings"]
+    assert finding["nodes"] == ["Add1", "Relu2"]
+
+
+def test_a_requantiser_that_rounds_down_is_not_taken_for_fixed_point(tmp_path):
+    [finding] = run(quantised(), tmp_path, "floor")["findings"]
+    assert {"MatMul3", "QuantizeLinear4"} <= set(finding["nodes"])
+
+
+@pytest.mark.parametrize(("gain", "status"), [(1, 0), (0.5, 1), (0, 1)])
+def test_the_outputs_of_many_quantisers_are_held_to_the_size_of_their_noise(gain, status, tmp_path):
+    chain = quantised(layers=12)
+    values = chain.constants | {"x": chain.x}
+    for node in chain.nodes:
+        a, b, *zero = (values[name] for name in node.input)
+        if node.op_type == "QuantizeLinear":
+            values[node.name] = np.clip(np.rint(a / b) + zero[0], 0, 255)
+        else:
+            values[node.name] = (a.astype(F32) - zero[0]) * b if zero else a @ b
+    folder = chain.save(tmp_path, **{chain.last: values[chain.last] * F32(gain)})
+    stored = check(folder, "-c", "cpu").report["candidates"][-1]
+    assert (len(stored["findings"]), stored["counts"]["unchecked"]) == (status, 0)
+
+
+def test_an_error_that_a_config_accepts_is_not_blamed_on_later_nodes(tmp_path):
+    config = tmp_path / "config.toml"
+    config.write_text("[op.Erf]\natol = 1e-3\n")
+    assert run(gelu(), tmp_path, "tanh-gelu", "--config", config)["findings"] == []
+    config.write_text("[op.MaxPool]\natol = 10\n")
+    assert check(KNOWN_FAULTS / "pad-into-maxpool", "--config", config).status == 0
+
+
+@pytest.mark.parametrize(("style", "gain", "status"), [("%f", 1, 0), ("%g", 1, 0), ("%.3e", 1, 0), ("%f", 1.001, 1)])
+def test_a_dump_that_was_printed_is_forgiven_its_rounded_inputs(style, gain, status, tmp_path):
+    chain = Chain(16, 16, deviation=0.01).then("Exp").then("Add", -1.0).then("Mul", 300.0)
+    exact = {"Exp0": np.exp(chain.x), "Add1": np.exp(chain.x) - 1, "Mul2": (np.exp(chain.x) - 1) * 300 * gain}
+    np.savez(tmp_path / "dump.npz", x=chain.x, **{k: np.char.mod(style, v).astype(F32) for k, v in exact.items()})
+    assert check(chain.save(tmp_path) / "model.onnx", "-c", f"dump:dir={tmp_path / 'dump.npz'}").status == status
+
+
+def test_a_node_reports_the_smallest_error_that_would_have_shown(tmp_path):
+    folder = dense().then("Relu").save(tmp_path)
+    product, _, exact = (node["resolution"] for node in check(folder).report["candidates"][0]["nodes"])
+    assert exact == 0 < product < 1e-4
+    assert check(folder, "--inject", f"MatMul0:scale={1 + product:.9f}").status == 1
+
+
+def test_an_overflow_counts_only_the_elements_that_overflow(tmp_path):
+    x = np.linspace(1, 2, 64, dtype=F32)
+    x[:12] = 1e30
+    folder = save_model(tmp_path, [helper.make_node("Neg", ["x"], ["y"], "negate")], {"x": x})
+    [finding] = check(folder, "--inject", "negate:scale=1e10").report["candidates"][0]["findings"]
+    assert (finding["kind"], finding["wrong"], finding.get("max_abs")) == ("nonfinite", 12, None)
+    assert "52 finite elements are wrong too" in finding["hint"]
+
+
+HALVES = {
+    "two readers": """g (float16[64,3] x) => (bool[64] y) <int64[1] axes = {1}> {
+        m = ReduceMean <keepdims = 0> (x, axes)
+        c = Concat <axis = 0> (m)
+        y = Less(c, m) }""",
+    "folded constants": """g (float16[4] x) => (float16[4] y) <float a = {5.383}, float b = {6.418}> {
+        h = Cast <to = 10> (a)
+        k = Cast <to = 10> (b)
+        s = Add(h, k)
+        c = Cos(s)
+        y = Max(x, c) }""",
+}
+
+
+@pytest.mark.parametrize("name", HALVES)
+def test_a_half_that_is_rounded_for_only_some_of_its_readers_is_no_fault(name, tmp_path):
+    assert check(save_model(tmp_path, HALVES[name])).status == 0

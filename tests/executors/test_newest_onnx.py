@@ -10,13 +10,14 @@ from onnx import TensorProto, helper
 from onnx_suite import DATA, Case, exported, run_case
 from support import check, make_model, run, save_model
 
-#: Cases that the reference refuses, by a pattern of their names, with what it must say.
-REFUSED = {
-    "(?i)float6": "no element type float6",
-    "gguf_iq[123]": "does not know format",
+#: The cases whose stored outputs the reference does not give, by a pattern of their names.
+EXCLUSIONS = {
+    r"gguf_iq[123]_\w+": "the reference lacks the codebooks",
+    r"test_cast_FLOAT(16)?_to_U?INT[24]": "they cast reals that are out of range, which Cast leaves undefined",
+    r"test_attention_\w+(_bf16|_bf16_expanded|_fp16_expanded)": "the tolerance is below the half type's own rounding",
+    r"test_logsoftmax_small\w+float16\S+_expanded(_ver18)?": "before opset 29, the body rounds 1 + 9e-5 to float16",
 }
-#: Cases whose stored outputs the reference does not give.
-EXCLUSIONS = {}
+MAX_EXCLUDED = 32
 
 
 def outcome(case, folder):
@@ -30,14 +31,10 @@ def test_reference_gives_the_outputs_of_the_newest_node_tests(tmp_path):
     folder = exported("newest_onnx.py", tmp_path / "cases", DATA / "node")
     cases = [case for path in sorted(folder.iterdir()) if not (case := Case(path.name, path)).out_of_scope]
     failures = {case.name: message for case in cases if (message := outcome(case, tmp_path))}
-    refused = {
-        name
-        for name, message in failures.items()
-        if any(re.search(pattern, name) and words in message for pattern, words in REFUSED.items())
-    }
-    assert {name: failures[name] for name in failures.keys() - refused - EXCLUSIONS.keys()} == {}
-    assert EXCLUSIONS.keys() <= failures.keys()
-    assert len(cases) - len(failures) >= 600
+    excluded = re.compile("|".join(EXCLUSIONS))
+    assert {name: message for name, message in failures.items() if not excluded.fullmatch(name)} == {}
+    assert len(failures) <= MAX_EXCLUDED
+    assert len(cases) == 697
 
 
 def at_opset(nodes, inputs, opset, **options):

@@ -78,11 +78,14 @@ class Cell {
   Tensor recall(const Tensor& h) const {
     if (!op_.quantized) return parts_.matmul(h, recurrence_);
     if (!call_.rounding().shadow) return quantized_product(h, recurrence_, 10);
-    // ONNX Runtime takes h's range over one thread's share of the batch: anything from all rows, as above, to one.
+    // ONNX Runtime takes h's range over one thread's share of the batch, so each shadow draws a thread count.
     const Tensor moved = tipped(h);
+    const std::int64_t batch = h.shape()[0];
+    const auto threads = static_cast<std::int64_t>(1 + mix(call_.rounding().seed, "threads") % batch);
+    const std::int64_t share = (batch + threads - 1) / threads;
     std::vector<Tensor> rows;
-    for (std::int64_t row = 0; row < h.shape()[0]; ++row)
-      rows.push_back(quantized_product(sliced(moved, 0, row, 1), recurrence_, 10));
+    for (std::int64_t row = 0; row < batch; row += share)
+      rows.push_back(quantized_product(sliced(moved, 0, row, std::min(share, batch - row)), recurrence_, 10));
     return concatenated(rows, 0);
   }
 

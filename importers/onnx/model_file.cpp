@@ -66,7 +66,7 @@ std::shared_ptr<ModelFile> parse(std::string_view bytes, const std::shared_ptr<M
   onnx::ModelProto& model = *file->proto;
 
   // Weights go from the mapping straight to their tensors: protobuf would make a second copy of each.
-  std::vector<std::pair<const onnx::TensorProto*, std::string_view>> weights;
+  std::vector<std::pair<onnx::TensorProto*, std::string_view>> weights;
   const auto read_initializer = [&](std::string_view message) {
     onnx::TensorProto& tensor = *model.mutable_graph()->add_initializer();
     return merge_except(tensor, message, onnx::TensorProto::kRawDataFieldNumber, [&](std::string_view data) {
@@ -84,6 +84,11 @@ std::shared_ptr<ModelFile> parse(std::string_view bytes, const std::shared_ptr<M
   require(parsed, "this is not an ONNX model, or it is truncated: its {} bytes do not parse", bytes.size());
   require(model.has_graph(), "this is not an ONNX model, or it is truncated: it has no graph");
 
+  // No tensor can hold these, so their data stays in the model.
+  for (const auto& [proto, data] : weights) {
+    if (is_later_type(proto->data_type())) proto->set_raw_data(data);
+  }
+  std::erase_if(weights, [](const auto& weight) { return is_later_type(weight.first->data_type()); });
   std::vector<Tensor> tensors(weights.size());
   parallel_for(std::ssize(weights), 1, [&](std::int64_t i, std::int64_t /*end*/) {
     const auto& [proto, data] = weights[i];

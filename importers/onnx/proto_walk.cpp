@@ -3,20 +3,17 @@
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
+#include <climits>
 #include <filesystem>
 
 #include "engine/support/text.h"
-#include "importers/onnx/import.h"
 
 namespace nodediff::onnx_io {
 
 std::string canonical_domain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
 
 int known_version(const onnx::OperatorSetIdProto& opset) {
-  require(!canonical_domain(opset.domain()).empty() || opset.version() <= kNewestOpset,
-          "opset {} is newer than this nodediff, which reads up to {}; upgrade it, or export for an older opset",
-          opset.version(), kNewestOpset);
-  return static_cast<int>(opset.version());
+  return static_cast<int>(std::min<std::int64_t>(opset.version(), INT_MAX));
 }
 
 std::string folder_of(const ModelFile& file) {

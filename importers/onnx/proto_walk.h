@@ -12,7 +12,7 @@ namespace nodediff::onnx_io {
 
 /// The default domain has two names; this gives "".
 std::string canonical_domain(const std::string& domain);
-/// Throws Error for a version of the default domain that is too new.
+/// A version that is too large for an int counts as the largest.
 int known_version(const onnx::OperatorSetIdProto& opset);
 /// Where external data lies; empty for a model from memory.
 std::string folder_of(const ModelFile& file);

@@ -36,6 +36,7 @@ def save(folder, op_type, *inputs, outputs="y", version=3, **attributes):
     node = helper.make_node(op_type, list(tensors), list(outputs), "n", domain="ai.onnx.ml", **attributes)
     model = make_model([node], tensors)
     model.opset_import[1].version = version
+    model.graph.ClearField("value_info")
     for output in model.graph.output:
         output.ClearField("type")
     return save_model(folder, shape_inference.infer_shapes(model), tensors)

@@ -69,7 +69,7 @@ def test_a_float6_weight_leaves_only_what_depends_on_it_unchecked(tmp_path):
         helper.make_node("Add", ["a", "b"], ["y"], "after"),
     ]
     model = at_opset(nodes, X, 28)
-    model.graph.initializer.append(TensorProto(name="w", dims=[3], data_type=27, raw_data=bytes(3)))
+    model.graph.initializer.append(TensorProto(name="w", dims=[4000, 1, 3], data_type=27, raw_data=bytes(9000)))
     found = verdicts(model, tmp_path)
     assert {name for name, node in found.items() if node["verdict"] == "match"} == {"before"}
     assert "float6e2m3" in str(found["w"])

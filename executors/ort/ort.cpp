@@ -14,6 +14,7 @@ namespace {
 
 /// Larger constants are lent to the session instead of being serialised. Shape inference reads the small ones.
 constexpr std::size_t kLendAbove = 4096;
+constexpr int kBundledIr = 13;
 
 /// Without the source locations that ONNX Runtime puts before the cause.
 std::string tidy(std::string message) {
@@ -27,10 +28,9 @@ std::string tidy(std::string message) {
 class OrtPlan final : public Plan {
  public:
   OrtPlan(const Library& library, const Window& window, std::span<const Type> inputs, std::span<const Value> constants,
-          OrtSessionOptions* options)
+          const std::string& file, OrtSessionOptions* options)
       : library_(library), window_(window), session_(nullptr, library.api->ReleaseSession) {
     const OrtApi& api = *library.api;
-    const std::string file = window.untouched ? file_of(*window.graph) : "";
     if (!file.empty()) {
       session_ = library.make(api.ReleaseSession, [&](OrtSession** made) {
         return api.CreateSession(library.environment, file.c_str(), options, made);
@@ -105,7 +105,8 @@ class OrtPlan final : public Plan {
 
 class OrtExecutor final : public Executor {
  public:
-  OrtExecutor(Options options, const std::string& path) : options_(std::move(options)), library_(*Library::load(path)) {
+  OrtExecutor(Options options, const std::string& path)
+      : options_(std::move(options)), is_bundled_(path.empty()), library_(*Library::load(path)) {
     options_.require_provider(library_);
     options_.require_known_to(library_.file);
     try {
@@ -125,9 +126,13 @@ class OrtExecutor final : public Executor {
 
   Result<std::unique_ptr<Plan>> prepare(const Window& window, std::span<const Type> inputs,
                                         std::span<const Value> constants) override {
+    // Nobody chose the bundled version, so a file that is too new for it is not its fault: it gets a lowered copy.
+    const bool as_it_is =
+        window.untouched && !(is_bundled_ && is_newer_than(*window.graph, kBundledIr, library_.newest_opset));
+    const std::string file = as_it_is ? file_of(*window.graph) : "";
     try {
-      return std::unique_ptr<Plan>(
-          std::make_unique<OrtPlan>(library_, window, inputs, constants, options_.for_session(library_, window).get()));
+      return std::unique_ptr<Plan>(std::make_unique<OrtPlan>(library_, window, inputs, constants, file,
+                                                             options_.for_session(library_, window).get()));
     } catch (const CallError& error) {
       return Failure{Failure::Kind::Unsupported, tidy(error.what())};
     }
@@ -135,6 +140,7 @@ class OrtExecutor final : public Executor {
 
  private:
   Options options_;
+  bool is_bundled_;
   const Library& library_;
 };
 

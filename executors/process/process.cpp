@@ -169,8 +169,12 @@ class ProcessExecutor final : public Executor, public Packer {
   Result<std::unique_ptr<Plan>> prepare(const Window& window, std::span<const Type> inputs,
                                         std::span<const Value> constants) override {
     auto plan = std::make_unique<ProcessPlan>(connection_, SlicePart{&window, inputs, constants});
-    if (const Result<Loaded> loaded = plan->model.load(); !loaded) return loaded.failure();
-    return std::unique_ptr<Plan>(std::move(plan));
+    const Result<Loaded> loaded = plan->model.load();
+    if (loaded) return std::unique_ptr<Plan>(std::move(plan));
+    // A compiler gets shape arithmetic as a model with no input. If its crash on that matters, the user's file shows
+    // it.
+    const bool is_folded = traits().packing > 1 && inputs.empty() && !window.untouched;
+    return Failure{is_folded ? Failure::Kind::Unsupported : loaded.failure().kind, loaded.failure().message};
   }
 
   std::vector<std::optional<Outputs>> run_together(std::span<const Evidence* const> windows, int& loads) override {

@@ -184,6 +184,11 @@ void append(List& to, List& from) {
 
 }  // namespace
 
+bool is_newer_than(const Graph& graph, int ir_version, int opset) {
+  const onnx_io::OnnxOrigin& origin = onnx_io::origin_of(graph);
+  return origin.file->proto->ir_version() > ir_version || (origin.opsets.contains("") && origin.opsets.at("") > opset);
+}
+
 bool are_from_one_file(const Window& a, const Window& b) {
   const onnx_io::OnnxOrigin& first = onnx_io::origin_of(*a.graph);
   const onnx_io::OnnxOrigin& second = onnx_io::origin_of(*b.graph);

@@ -48,6 +48,9 @@ struct SlicePart {
   std::string prefix;
 };
 
+/// Whether the graph's file declares a later IR version or opset than these.
+bool is_newer_than(const Graph& graph, int ir_version, int opset);
+
 /// Whether the two can lie in one model.
 bool are_from_one_file(const Window& a, const Window& b);
 

@@ -88,10 +88,16 @@ def test_a_provider_that_the_build_lacks_is_inconclusive():
     assert (status, "has no provider cuda" in report["candidates"][0]["problem"]) == (3, True)
 
 
-def test_an_older_release_checks_the_nodes_of_a_newer_opset(tmp_path):
+def test_an_older_release_checks_the_nodes_of_a_file_that_it_refuses(tmp_path):
     text = '<ir_version: 10, opset_import: ["" : 22]> g (float[8] x) => (float[8] y) { a = Neg(x) y = Abs(a) }'
     [candidate] = check(save_model(tmp_path, text), "-c", f"ort:lib={ort_library('1.16.3')}").report["candidates"]
-    assert ([node["verdict"] for node in candidate["nodes"]], candidate["findings"]) == (["match", "match"], [])
+    assert "unchecked" not in [node["verdict"] for node in candidate["nodes"]]
+    assert [finding["kind"] for finding in candidate["findings"]] == ["refused"]
+
+
+def test_the_bundled_release_gets_a_file_that_is_too_new_for_it_lowered(tmp_path):
+    text = '<ir_version: 13, opset_import: ["" : 27]> g (float[8] x) => (float[8] y) { a = Neg(x) y = Abs(a) }'
+    assert check(save_model(tmp_path, text)).status == 0
 
 
 def test_an_empty_sequence_can_be_fed(tmp_path):

@@ -1,7 +1,8 @@
 """What the adapters share."""
 
+import contextlib
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,14 @@ def require_types(model: Model, known: Collection[str] = NUMPY_TYPES, *, sequenc
 def threads_for(model: Model) -> int:
     """A race shows only on several threads, and a small model is quickest on one."""
     return len(os.sched_getaffinity(0)) if model.deployed else 1
+
+
+def open_or_fixed(model: Model, build: Callable[[Mapping[str, tuple[int, ...]]], Run]) -> Run:
+    """Build a deployed model for the dimensions that it declares or, if the runtime cannot, for the shapes at hand."""
+    if model.deployed:
+        with contextlib.suppress(Exception):
+            return build({})
+    return build(dict(model.shapes))
 
 
 def compiled_by_first_run(run: Run) -> Run:

@@ -1,26 +1,28 @@
 """tract."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import tract
 
 from nodediff.adapter import Model, Run
-from nodediff.runtimes.common import Runtime, require_types
+from nodediff.runtimes.common import Runtime, open_or_fixed, require_types
 
 
 def start() -> Runtime:
-    return Runtime(_load, tract.version())
+    return Runtime(lambda model: open_or_fixed(model, partial(_build, model)), tract.version())
 
 
-def _load(model: Model) -> Run:
+def _build(model: Model, shapes: Mapping[str, tuple[int, ...]]) -> Run:
     require_types(model)
     graph = tract.onnx().load(model.path)
     names = [graph.input_name(i) for i in range(graph.input_count())]
-    for i, name in enumerate(names):
+    for i, name in enumerate(names if shapes else ()):
         dtype = np.dtype(model.dtypes[name])
         kind = "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
-        graph.set_input_fact(i, ",".join([*map(str, model.shapes[name]), kind]))
+        graph.set_input_fact(i, ",".join([*map(str, shapes[name]), kind]))
     for i in range(graph.output_count()):
         graph.set_output_fact(i, None)
     plan = graph.into_model().into_runnable()

@@ -1,5 +1,7 @@
 """Apache TVM, through the Relax front end."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,18 +10,18 @@ import tvm
 from tvm.relax.frontend.onnx import from_onnx
 
 from nodediff.adapter import Model, Run
-from nodediff.runtimes.common import Runtime, require_types
+from nodediff.runtimes.common import Runtime, open_or_fixed, require_types
 
 
 def start(target: str = "llvm", pipeline: str = "default") -> Runtime:
     built_for = tvm.target.Target(target)
     device = tvm.device(built_for.get_target_device_type())
 
-    def load(model: Model) -> Run:
+    def build(model: Model, shapes: Mapping[str, tuple[int, ...]]) -> Run:
         require_types(model)
         proto = onnx.load(model.path)
         names = [value.name for value in proto.graph.input if value.name in model.dtypes]
-        module = from_onnx(proto, {name: list(model.shapes[name]) for name in names})
+        module = from_onnx(proto, {name: list(shape) for name, shape in shapes.items()})
         machine = tvm.relax.VirtualMachine(tvm.compile(module, built_for, relax_pipeline=pipeline), device)
         is_single = len(proto.graph.output) == 1
 
@@ -29,7 +31,7 @@ def start(target: str = "llvm", pipeline: str = "default") -> Runtime:
 
         return run
 
-    return Runtime(load, tvm.__version__)
+    return Runtime(lambda model: open_or_fixed(model, partial(build, model)), tvm.__version__)
 
 
 def _to_numpy(result: Any) -> Any:

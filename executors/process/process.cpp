@@ -171,9 +171,9 @@ class ProcessExecutor final : public Executor, public Packer {
     auto plan = std::make_unique<ProcessPlan>(connection_, SlicePart{&window, inputs, constants});
     const Result<Loaded> loaded = plan->model.load();
     if (loaded) return std::unique_ptr<Plan>(std::move(plan));
-    // A compiler gets shape arithmetic as a model with no input. If its crash on that matters, the user's file shows
-    // it.
-    const bool is_folded = traits().packing > 1 && inputs.empty() && !window.untouched;
+    // A compiler is given shape arithmetic as a model of constants, unlike any in the user's file.
+    const auto is_computed = [&](ValueId edge) { return !window.graph->edges[edge].constant; };
+    const bool is_folded = traits().packing > 1 && inputs.empty() && std::ranges::any_of(window.constants, is_computed);
     return Failure{is_folded ? Failure::Kind::Unsupported : loaded.failure().kind, loaded.failure().message};
   }
 

@@ -46,5 +46,5 @@ def _from_opencv(array: NDArray[Any] | None, declared: Output) -> NDArray[Any]:
         raise NotImplementedError("OpenCV gives no empty tensor")
     if declared.shape is not None and len(declared.shape) < 2 and np.squeeze(array).ndim <= len(declared.shape):
         array = array.reshape([-1] * len(declared.shape))
-    is_stand_in = not IS_TYPED or (declared.dtype, array.dtype) == ("float16", np.float32)
+    is_stand_in = not IS_TYPED or (declared.dtype, array.dtype.name) == ("float16", "float32")
     return array.astype(declared.dtype) if is_stand_in and declared.dtype else array

@@ -73,11 +73,10 @@ def test_an_undefined_tensor(tmp_path):
     assert_refused(["check", path], path, "'sum'", "'ghost'", "undefined")
 
 
-def test_an_opset_from_the_future(tmp_path):
+def test_an_opset_from_the_future_loads(tmp_path):
     model = make_model([helper.make_node("Relu", ["x"], ["y"])], X)
     model.opset_import[0].version = 99
-    path = save_model(tmp_path, model)
-    assert_refused(["check", path], path, "opset 99 is newer")
+    assert check(save_model(tmp_path, model), "-c", "cpu").status == 0
 
 
 @pytest.mark.parametrize(

@@ -56,10 +56,10 @@ def test_a_node_that_the_candidate_refuses_is_unchecked_and_the_rest_is_checked(
 
 def test_a_node_that_the_reference_lacks_is_unchecked_and_the_candidates_value_carries_on(tmp_path):
     nodes = [
-        helper.make_node("Binarizer", ["x"], ["b"], "binarize", domain="ai.onnx.ml"),
+        helper.make_node("Inverse", ["x"], ["b"], "invert", domain="com.microsoft"),
         helper.make_node("Neg", ["b"], ["y"], "negate"),
     ]
-    model = save_model(tmp_path, nodes, {"x": np.float32([-1, 2])})
+    model = save_model(tmp_path, nodes, {"x": np.float32([[-1, 2], [0, 4]])})
     status, report = check(model)
     assert status == 3
     assert [node["verdict"] for node in report["candidates"][0]["nodes"]] == ["unchecked", "match"]

@@ -70,6 +70,9 @@ class Check {
                .reference = request_.reference,
                .quick = request_.quick};
     settings_ = settings_of(request_, *graph_);
+    for (const auto& graph : {graph_, converted_}) {
+      if (graph) append_new(result_.warnings, import_warnings(*graph));
+    }
     require_plantable_faults();
     open_inputs();
     result_.samples = source_->count();

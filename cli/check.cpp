@@ -1,6 +1,7 @@
 #include "driver/check.h"
 
 #include "cli/command.h"
+#include "cli/outputs.h"
 #include "cli/progress.h"
 #include "driver/options/table.h"
 
@@ -10,9 +11,11 @@ namespace {
 int check_command(const Parse& parse) {
   CheckRequest request;
   ReportPaths reports;
-  parse(Options{{"MODEL", "", request.model, "A .onnx file, or a folder with model.onnx and test_data_set_N"}} +
-        options_of(request) + options_of(reports));
-  require_writable(reports);
+  const Options options =
+      Options{{"MODEL", "", request.model, "A .onnx file, or a folder with model.onnx and test_data_set_N"}} +
+      options_of(request) + options_of(reports) + netron_options(reports.netron);
+  parse(options);
+  require_harmless(reports, options);
   request.measure_drift = !reports.html.empty();
   ProgressBar bar;
   const CheckResult result = run_check(request, std::bind_front(&ProgressBar::update, &bar));

@@ -1,8 +1,9 @@
 #include "driver/diff.h"
 
 #include "cli/command.h"
+#include "cli/outputs.h"
 #include "driver/options/table.h"
-#include "engine/platform/files.h"
+#include "driver/report/write_each.h"
 
 namespace nodediff::cli {
 namespace {
@@ -11,17 +12,18 @@ int diff_command(const Parse& parse) {
   DiffRequest request;
   CheckRequest shared;
   std::string json;
-  parse(Options{{"A", "", request.expected, "The expected tensors: a file or a folder"},
-                {"B", "", request.actual, "The actual tensors"},
-                {"--allow-unchecked", "", request.allow_unchecked, "A tensor on one side only is not inconclusive"},
-                {"--json", "FILE", json, "The result as JSON; '-' is standard output"}} +
-        only(options_of(shared), {"--atol", "--rtol"}));
+  const Options options =
+      Options{{"A", "", request.expected, "The expected tensors: a file or a folder"},
+              {"B", "", request.actual, "The actual tensors"},
+              {"--allow-unchecked", "", request.allow_unchecked, "A tensor on one side only is not inconclusive"},
+              {"--json", "FILE", json, "The result as JSON; '-' is standard output"}} +
+      only(options_of(shared), {"--atol", "--rtol"});
+  parse(options);
   request.atol = shared.atol;
   request.rtol = shared.rtol;
-  if (!json.empty()) require_writable(json);
+  require_harmless({.json = json}, options);
   const CheckResult result = run_diff(request);
-  if (!json.empty()) write_file(json, json_report(result));
-  if (json != "-") write_file("-", diff_text(result));
+  write_each({{json, [&] { return json_report(result); }}}, [&] { return diff_text(result); });
   return exit_status(result.status);
 }
 

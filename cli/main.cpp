@@ -1,12 +1,15 @@
 // The only file that includes CLI11, which is slow to compile.
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 
 #include "cli/command.h"
+#include "driver/report/report.h"
 #include "driver/supervisor.h"
 #include "driver/version.h"
 #include "engine/platform/allocator.h"
+#include "engine/support/shortage.h"
 #include "engine/support/text.h"
 
 namespace nodediff::cli {
@@ -140,7 +143,7 @@ int dispatch(const std::vector<std::string>& words) {
 }
 
 int complain(std::string_view message, int status) {
-  std::fputs(text("nodediff: {}\n", message).c_str(), stderr);
+  std::fputs(text("nodediff: {}\n", printable(message)).c_str(), stderr);
   return status;
 }
 
@@ -153,6 +156,9 @@ Subcommand::Subcommand(Command command) { registry().push_back(std::move(command
 int main(int count, char** arguments) {
   using namespace nodediff;
   try {
+    // Past a file size limit a write then fails, which is reported, where it would end the process.
+    std::signal(SIGXFSZ, SIG_IGN);
+    note_shortages_of_new();
     tune_allocator();
     arm_supervisor(arguments);
     return cli::dispatch({arguments + 1, arguments + count});

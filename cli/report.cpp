@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/outputs.h"
 #include "driver/options/table.h"
 #include "driver/report/zoo_result.h"
 
@@ -8,8 +9,11 @@ namespace {
 int report_command(const Parse& parse) {
   Words files;
   ReportPaths paths;
-  parse(Options{{"RESULT", "", files, "What check, zoo or gate wrote with --json"}} + options_of(paths));
-  require_writable(paths);
+  const Options options = Options{{"RESULT", "", files, "What check, zoo or gate wrote with --json"}} +
+                          options_of(paths) + netron_options(paths.netron);
+  parse(options);
+  require_harmless(paths, options);
+  require_no_shard(paths.json, files);
   return exit_status(report_again(files, paths));
 }
 

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstdio>
 
+#include "cli/outputs.h"
 #include "cli/progress.h"
 #include "engine/platform/files.h"
 #include "engine/support/text.h"
@@ -23,7 +24,7 @@ void on_interrupt(int signal) {
 
 int run_and_report(zoo::ZooRequest& request, const ReportPaths& paths,
                    const std::function<ZooResult(const zoo::ZooProgress&)>& run) {
-  require_writable(paths);
+  require_harmless(paths, options_of(request));
   if (!request.check.repro.empty()) require_writable(request.check.repro, true);
   request.check.measure_drift = !paths.html.empty();
   for (const int signal : {SIGINT, SIGTERM}) {

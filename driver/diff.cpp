@@ -6,6 +6,7 @@
 
 #include "driver/report/report.h"
 #include "engine/ir/elements.h"
+#include "engine/platform/folders.h"
 #include "engine/support/text.h"
 #include "engine/trial/ledger.h"
 #include "engine/trial/loss.h"
@@ -107,7 +108,8 @@ void compare_sets(const TensorSet& expected, const TensorSet& actual, int sample
       continue;
     }
     // A raw buffer takes its type and shape from the other side.
-    const bool raw_first = expected.entries[i].file.ends_with(".raw") || expected.entries[i].file.ends_with(".bin");
+    const std::string extension = extension_of(expected.entries[i].file);
+    const bool raw_first = extension == ".raw" || extension == ".bin";
     const Value first = (raw_first ? *found[i] : expected.entries[i]).load({});
     const Value second = (raw_first ? expected.entries[i] : *found[i]).load(type_of(first));
     const Value& wanted = raw_first ? second : first;
@@ -139,7 +141,7 @@ std::string finding_text(const Finding& finding) {
   if (finding.max_abs > 0) facts.push_back(text("largest error {:.3g}", *finding.max_abs));
   if (!finding.hint.empty()) facts.push_back(finding.hint);
   if (finding.sample > 0) facts.push_back(text("on sample {}", finding.sample));
-  std::string out = text("  {}  {}  {}\n", printable(finding.tensor), finding.type, join(facts, ", "));
+  std::string out = text("  {}  {}  {}\n", printable(finding.tensor), finding.type, printable(join(facts, ", ")));
   for (const WrongElement& element : finding.worst) {
     out += text("      {}   expected {}   got {}   allowed {:.3g}\n", to_string(element.index),
                 printable(element.expected), printable(element.actual), element.allowed);
@@ -180,7 +182,7 @@ std::string diff_text(const CheckResult& result) {
   }
   const std::size_t wrong = candidate.findings.size();
   const char* word = result.status == Status::Pass ? "PASS" : wrong > 0 ? "DIVERGED" : "INCONCLUSIVE";
-  std::string out = text("{}  {} against {}: ", word, candidate.label, result.reference);
+  std::string out = text("{}  {} against {}: ", word, printable(candidate.label), printable(result.reference));
   out += wrong > 0 ? text("differences in {} of {}\n\n", wrong, counted(compared, "tensor"))
                    : text("{} compared, largest error {:.3g}\n", counted(compared, "tensor"), largest);
   for (std::size_t i = 0; i < std::min(wrong, kFindingsShown); ++i) out += finding_text(candidate.findings[i]);

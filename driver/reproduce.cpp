@@ -1,48 +1,187 @@
 #include "driver/reproduce.h"
 
 #include <algorithm>
+#include <cctype>
+#include <filesystem>
+#include <set>
 
 #include "driver/check.h"
 #include "driver/options/words.h"
 #include "driver/reproducer.h"
+#include "driver/stored_inputs.h"
+#include "engine/platform/files.h"
+#include "engine/platform/folders.h"
+#include "engine/platform/own_files.h"
+#include "engine/support/text.h"
+#include "engine/trial/question.h"
+#include "executors/dump/dump.h"
 
 namespace nodediff {
 namespace {
 
-/// What checks a reproducer. A config is left out, since it names nodes that the reproducer lacks.
-CheckRequest request_for_reproducers(CheckRequest request, const CheckSettings& settings) {
-  request.inputs = {.many_models = true};
-  request.quick = request.measure_drift = false;
-  request.repro.clear();
-  request.config.clear();
-  if (const std::optional<Tolerance>& tolerance = settings.tolerances.all) {
-    request.atol = tolerance->atol;
-    request.rtol = tolerance->rtol;
+namespace fs = std::filesystem;
+
+constexpr std::size_t kLongestName = 48;
+
+std::string plain_name(std::string_view node) {
+  std::string name;
+  for (const char letter : node) {
+    const bool plain = std::isalnum(static_cast<unsigned char>(letter)) != 0;
+    if (plain || (!name.empty() && name.back() != '_')) name += plain ? letter : '_';
   }
-  return request;
+  return name.empty() ? "node" : name.substr(name.size() - std::min(name.size(), kLongestName));
 }
+
+fs::path free_folder(const fs::path& parent, const Finding& finding) {
+  std::string name = finding.nodes.empty() ? "model" : plain_name(finding.nodes.front());
+  if (finding.nodes.size() > 1) name += "-" + plain_name(finding.nodes.back());
+  fs::path path = parent / name;
+  for (int number = 2; fs::exists(fs::symlink_status(path)); ++number) path = parent / text("{}-{}", name, number);
+  return path;
+}
+
+/// The executor as it must be named in another folder. A command that names a file here is run from here.
+std::string from_anywhere(const std::string& typed) {
+  const Spec spec = Spec::parse(typed);
+  Spec moved = spec.relative_to(fs::current_path());
+  const auto lies_here = [](const std::string& word) {
+    std::error_code ignored;
+    return word.find("PWD") != std::string::npos ||
+           (fs::path(word).is_relative() && (fs::exists(word, ignored) || fs::exists(word + ".py", ignored)));
+  };
+  if (spec.keys.contains("cmd") && std::ranges::any_of(spec.paths(), lies_here))
+    moved.keys["cmd"] = text("cd {} || exit; {}", shell_quote(fs::current_path().string()), spec.get("cmd"));
+  return moved.keys == spec.keys ? typed : moved.to_string();
+}
+
+std::string command_for(const CheckRequest& request) {
+  std::vector<std::string> words{"nodediff", "check", request.model, "-c", request.candidates.front()};
+  if (!request.candidate_model.empty()) words.insert(words.end(), {"--candidate-model", request.candidate_model});
+  if (!request.config.empty()) words.insert(words.end(), {"--config", request.config});
+  std::ranges::move(reproducer_options(request), std::back_inserter(words));
+  std::ranges::transform(words, words.begin(), shell_quote);
+  return join(words, " ");
+}
+
+/// The reproducers of one candidate.
+class Reproducers {
+ public:
+  Reproducers(const CheckRequest& request, const Tolerances& tolerances, NamedCandidate& candidate)
+      : request_(request),
+        tolerances_(tolerances),
+        candidate_(candidate),
+        writer_(text("--repro {} {}", fs::weakly_canonical(fs::absolute(request.model)).string(),
+                     candidate.result.label)) {}
+
+  /// Replaces all that earlier checks of this model and candidate left, but for folders that the user has changed.
+  void write(bool under_label) {
+    std::string label = candidate_.result.label;
+    std::ranges::replace_if(label, [](char letter) { return letter == '/' || letter == '.'; }, '_');
+    const fs::path top = request_.repro;
+    for (const fs::path& parent : {top / label, top}) remove_earlier(parent);
+    for (Finding& finding : candidate_.result.findings) {
+      if (!finding.evidence) continue;
+      fs::path partial;
+      try {
+        const fs::path path = free_folder(under_label ? top / label : top, finding);
+        partial = path.parent_path() / ("." + path.filename().string() + ".partial");
+        write_one(finding, partial, path);
+      } catch (const std::runtime_error& error) {
+        // The verdict stands, and must not be lost for want of its reproducer.
+        warn(text("no reproducer for tensor '{}': {}", finding.tensor, error.what()));
+        std::error_code ignored;
+        fs::remove_all(partial, ignored);
+      }
+    }
+  }
+
+ private:
+  void warn(std::string warning) { candidate_.result.warnings.push_back(std::move(warning)); }
+  bool is_recording() const { return candidate_.is_dump() || candidate_.result.label == kStoredLabel; }
+
+  void remove_earlier(const fs::path& parent) try {
+    std::error_code ignored;
+    const std::vector<fs::path> folders(fs::directory_iterator(parent, ignored), {});
+    for (const fs::path& folder : folders) {
+      if (!OwnFiles(folder, writer_).fill_folder()) continue;
+      fs::remove_all(folder);
+      if (parent != request_.repro) fs::remove(parent, ignored);
+    }
+  } catch (const std::runtime_error& error) {
+    warn(text("an earlier reproducer was not removed: {}", error.what()));
+  }
+
+  const Binding& stored_sample(const Graph& graph, int sample) {
+    if (samples_.empty() && candidate_.is_dump()) samples_ = dump::open(candidate_.spec, graph);
+    if (samples_.empty()) {
+      const std::string& given = request_.inputs.path;
+      samples_ = bind_inputs(given.empty() ? inputs_beside(request_.model, graph, request_.inputs) : given, graph);
+    }
+    return samples_.at(sample);
+  }
+
+  /// What checks the reproducer in this folder.
+  CheckRequest request_in(const fs::path& path, const Evidence& evidence, bool has_config) const {
+    const std::string folder = path.string().starts_with('-') ? "./" + path.string() : path.string();
+    CheckRequest again = request_;
+    again.model = folder;
+    again.candidates = {is_recording() ? text("dump:dir={}/{}", folder, kDumpFolder) : candidate_.result.spec};
+    again.candidate_model = evidence.copy ? text("{}/{}", folder, kConvertedFile) : "";
+    again.config = has_config ? text("{}/{}", folder, kTolerancesFile) : "";
+    again.inputs = {.many_models = true};
+    again.quick = again.measure_drift = false;
+    again.repro.clear();
+    if (tolerances_.all) {
+      again.atol = tolerances_.all->atol;
+      again.rtol = tolerances_.all->rtol;
+    }
+    const std::vector<const Node*> nodes = nodes_within(evidence.copy ? evidence.copy->window : evidence.window);
+    std::erase_if(again.inject, [&](const std::string& fault) {
+      return is_recording() || std::ranges::count(nodes, fault.substr(0, fault.rfind(':')), &Node::name) == 0;
+    });
+    return again;
+  }
+
+  void write_one(Finding& finding, const fs::path& partial, const fs::path& path) {
+    const Evidence& evidence = *finding.evidence;
+    const Graph& graph = *evidence.window.graph;
+    fs::remove_all(partial);
+    write_case(partial, evidence);
+    if (is_recording())
+      write_dump(partial, evidence, dump::StoredRecording(stored_sample(graph, finding.sample), graph));
+    const bool has_config = write_tolerances(partial, evidence, tolerances_);
+    const bool verified = !run_check(request_in(partial, evidence, has_config)).candidates.front().findings.empty();
+
+    CheckRequest inside = request_in(".", evidence, has_config);
+    if (!is_recording()) inside.candidates = {from_anywhere(candidate_.result.spec)};
+    inside.reference = from_anywhere(inside.reference);
+    write_file(partial / "README.md",
+               readme(finding, candidate_.result, request_.model, command_for(inside), verified));
+    fs::rename(partial, path);
+    const std::vector<std::string> files = files_under(path);
+    OwnFiles(path, writer_).record({files.begin(), files.end()});
+    if (verified) finding.reproduce = command_for(request_in(path, evidence, has_config));
+    if (!verified) warn(text("the reproducer in {} does not fail on its own", path.string()));
+  }
+
+  const CheckRequest& request_;
+  const Tolerances& tolerances_;
+  NamedCandidate& candidate_;
+  std::string writer_;
+  /// Of a dump or of stored outputs, once they are wanted.
+  std::vector<Binding> samples_;
+};
 
 }  // namespace
 
 void reproduce(const CheckRequest& request, const CheckSettings& settings, std::span<NamedCandidate> candidates,
-               NamedCandidate& /*stored*/) {
+               NamedCandidate& stored) {
   const auto has_findings = [](const NamedCandidate& candidate) { return !candidate.result.findings.empty(); };
-  const bool several = std::ranges::count_if(candidates, has_findings) > 1;
-  CheckRequest again = request_for_reproducers(request, settings);
+  const auto failing = std::ranges::count_if(candidates, has_findings);
   for (NamedCandidate& candidate : candidates) {
-    if (!has_findings(candidate)) continue;
-    again.candidates = {candidate.result.spec};
-    again.inject = candidate.is_dump() ? std::vector<std::string>() : request.inject;
-    const auto fails = [&](const std::string& path) {
-      again.model = path;
-      if (!request.candidate_model.empty()) again.candidate_model = path + "/" + std::string(kConvertedFile);
-      return !run_check(again).candidates.front().findings.empty();
-    };
-    std::string folder = candidate.result.label;
-    std::ranges::replace_if(folder, [](char letter) { return letter == '/' || letter == '.'; }, '_');
-    write_reproducers(candidate.result, several ? request.repro + "/" + folder : request.repro, request.model,
-                      reproducer_options(again), fails);
+    if (candidate.samples > 0) Reproducers(request, settings.tolerances, candidate).write(failing > 1);
   }
+  if (stored.samples > 0) Reproducers(request, settings.tolerances, stored).write(failing > 0);
 }
 
 }  // namespace nodediff

@@ -1,13 +1,13 @@
 #include "driver/reproducer.h"
 
 #include <algorithm>
-#include <cctype>
 #include <filesystem>
 #include <set>
 
 #include "driver/report/report.h"
 #include "driver/version.h"
 #include "engine/platform/files.h"
+#include "engine/support/json.h"
 #include "engine/support/text.h"
 #include "engine/trial/question.h"
 #include "importers/onnx/slice.h"
@@ -18,52 +18,23 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kTitle = "# Reproducer: ";
-constexpr std::size_t kLongestName = 48;
 /// With more weights than this, the model keeps them in a file of their own, as protobuf demands.
 constexpr std::size_t kLargestInline = std::size_t{1} << 30U;
 
-std::string plain_name(std::string_view node) {
-  std::string name;
-  for (const char letter : node) {
-    const bool plain = std::isalnum(static_cast<unsigned char>(letter)) != 0;
-    if (plain || (!name.empty() && name.back() != '_')) name += plain ? letter : '_';
+void add_with_bodies(const Node& node, std::vector<const Node*>& nodes) {
+  nodes.push_back(&node);
+  for (const auto& body : node.bodies) {
+    for (const Node& inner : body->nodes) add_with_bodies(inner, nodes);
   }
-  return name.empty() ? "node" : name.substr(name.size() - std::min(name.size(), kLongestName));
 }
 
-/// A folder that an earlier check wrote may be replaced; anything else is the user's.
-bool is_free(const fs::path& path) {
-  const fs::path readme = path / "README.md";
-  return !fs::exists(fs::symlink_status(path)) ||
-         (fs::is_regular_file(readme) && read_text(readme).starts_with(kTitle));
-}
-
-fs::path choose_folder(const std::string& parent, const Finding& finding, std::set<fs::path>& used) {
-  std::string name = finding.nodes.empty() ? "model" : plain_name(finding.nodes.front());
-  if (finding.nodes.size() > 1) name += "-" + plain_name(finding.nodes.back());
-  fs::path path = fs::path(parent) / name;
-  for (int number = 2; !is_free(path) || !used.insert(path).second; ++number)
-    path = fs::path(parent) / text("{}-{}", name, number);
-  return path;
-}
-
-/// The options, without faults planted in nodes that are not there.
-std::string command_for(const std::string& path, const std::string& spec, const std::vector<std::string>& options,
-                        const Finding& finding) {
-  const std::string folder = path.starts_with('-') ? "./" + path : path;
-  std::string command = text("nodediff check {} -c {}", shell_quote(folder), shell_quote(spec));
-  if (finding.evidence->copy) command += " --candidate-model " + shell_quote(text("{}/{}", folder, kConvertedFile));
-  const std::vector<std::string>& nodes = finding.evidence->copy ? finding.candidate_nodes : finding.nodes;
-  for (std::size_t i = 0; i < options.size(); ++i) {
-    const bool planted = options[i] == "--inject" && i + 1 < options.size();
-    if (planted && std::ranges::count(nodes, options[i + 1].substr(0, options[i + 1].rfind(':'))) == 0) {
-      ++i;
-    } else {
-      command += " " + shell_quote(options[i]);
-    }
-  }
-  return command;
+/// TOML quotes text as JSON does.
+std::string table_of(std::string_view section, const std::string& name, const Tolerance& tolerance) {
+  JsonWriter key;
+  key.string(name);
+  std::string quoted = key.finish();
+  quoted.pop_back();
+  return text("\n[{}.{}]\natol = {}\nrtol = {}\n", section, quoted, tolerance.atol, tolerance.rtol);
 }
 
 void write_model(const fs::path& file, const Evidence& evidence) {
@@ -88,7 +59,16 @@ void write_model(const fs::path& file, const Evidence& evidence) {
   if (!data.empty()) write_file(file.parent_path() / options.data_file, data);
 }
 
-void write_case(const fs::path& folder, const Evidence& evidence) {
+}  // namespace
+
+std::vector<const Node*> nodes_within(const Window& window) {
+  std::vector<const Node*> nodes;
+  for (const NodeId node : window.nodes) add_with_bodies(window.graph->nodes[node], nodes);
+  return nodes;
+}
+
+void write_case(const std::string& path, const Evidence& evidence) {
+  const fs::path folder = path;
   const Window& window = evidence.window;
   write_model(folder / "model.onnx", evidence);
   if (evidence.copy) write_model(folder / kConvertedFile, *evidence.copy);
@@ -112,11 +92,36 @@ void write_case(const fs::path& folder, const Evidence& evidence) {
   save_test_data(data_set, "output", *window.graph, edges, outputs);
 }
 
+void write_dump(const std::string& folder, const Evidence& evidence, const Recording& recording) {
+  std::vector<ValueId> edges = evidence.window.inputs;
+  Values values = evidence.inputs;
+  for (const ValueId output : evidence.window.outputs) {
+    if (!recording.has(output)) continue;
+    edges.push_back(output);
+    values.push_back(recording.observed(output));
+  }
+  save_dump(fs::path(folder) / kDumpFolder, *evidence.window.graph, edges, values);
+}
+
+bool write_tolerances(const std::string& folder, const Evidence& evidence, const Tolerances& tolerances) {
+  std::set<std::string> tables;
+  for (const Node* node : nodes_within(evidence.window)) {
+    if (const auto found = tolerances.by_op.find(node->op_type); found != tolerances.by_op.end())
+      tables.insert(table_of("op", found->first, found->second));
+    if (const auto found = tolerances.by_node.find(node->name); found != tolerances.by_node.end())
+      tables.insert(table_of("node", found->first, found->second));
+  }
+  std::string config = "schema = 1\n";
+  for (const std::string& table : tables) config += table;
+  if (!tables.empty()) write_file(fs::path(folder) / kTolerancesFile, config);
+  return !tables.empty();
+}
+
 std::string readme(const Finding& finding, const CandidateResult& candidate, const std::string& model,
                    const std::string& command, bool verified) {
   // All that came from the model stands in indented blocks, where Markdown leaves it as text.
   const auto block = [](const std::string& line) { return "    " + printable(line) + "\n"; };
-  std::string page = text("{}a wrong result in {}\n\n", kTitle, counted(std::ssize(finding.nodes), "node"));
+  std::string page = text("# Reproducer: a wrong result in {}\n\n", counted(std::ssize(finding.nodes), "node"));
   page +=
       "`model.onnx` holds these nodes of the original model. `test_data_set_0` holds the inputs that reached them\n"
       "and the right outputs, computed in float64.\n\n";
@@ -136,32 +141,6 @@ std::string readme(const Finding& finding, const CandidateResult& candidate, con
                      "and goes.\n";
   return page + "\n## Versions\n\n" + block(text("executor  {} {}", candidate.spec, candidate.version)) +
          block(text("nodediff  {}", version())) + block(text("model     {}", fs::path(model).filename().string()));
-}
-
-}  // namespace
-
-void write_reproducers(CandidateResult& candidate, const std::string& folder, const std::string& model,
-                       const std::vector<std::string>& options, const std::function<bool(const std::string&)>& fails) {
-  std::set<fs::path> used;
-  for (Finding& finding : candidate.findings) {
-    if (!finding.evidence) continue;
-    try {
-      const fs::path path = choose_folder(folder, finding, used);
-      const fs::path partial = path.parent_path() / ("." + path.filename().string() + ".partial");
-      fs::remove_all(partial);
-      write_case(partial, *finding.evidence);
-      const bool verified = fails(partial);
-      write_file(partial / "README.md",
-                 readme(finding, candidate, model, command_for(".", candidate.spec, options, finding), verified));
-      fs::remove_all(path);
-      fs::rename(partial, path);
-      if (verified) finding.reproduce = command_for(path, candidate.spec, options, finding);
-      if (!verified) candidate.warnings.push_back(text("the reproducer in {} does not fail on its own", path.string()));
-    } catch (const std::runtime_error& error) {
-      // The verdict stands, and must not be lost for want of its reproducer.
-      candidate.warnings.push_back(text("no reproducer for tensor '{}': {}", finding.tensor, error.what()));
-    }
-  }
 }
 
 }  // namespace nodediff

@@ -1,20 +1,34 @@
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
+#include "engine/reference/oracle.h"
+#include "engine/reference/settings.h"
 #include "nodediff/result.h"
+
+// The files of one reproducer, which is an ONNX test-data folder.
 
 namespace nodediff {
 
-/// In the reproducer of a finding in a converted copy, the copy's nodes.
+/// For a finding in a converted copy, the copy's nodes.
 inline constexpr std::string_view kConvertedFile = "converted.onnx";
+/// For a finding in stored tensors, those that are wrong and their inputs.
+inline constexpr std::string_view kDumpFolder = "dump";
+/// The part of the config that bears on the nodes.
+inline constexpr std::string_view kTolerancesFile = "tolerances.toml";
 
-/// Writes each finding that has evidence as an ONNX test-data folder under `folder`, checks that it fails there too,
-/// and fills in its `reproduce`. `options` are the words that a check needs beside the model and the candidate.
-/// `fails(path)` runs such a check.
-void write_reproducers(CandidateResult& candidate, const std::string& folder, const std::string& model,
-                       const std::vector<std::string>& options, const std::function<bool(const std::string&)>& fails);
+/// The window's nodes and all nodes in their bodies.
+std::vector<const Node*> nodes_within(const Window& window);
+
+/// The model, its inputs and the right outputs.
+void write_case(const std::string& folder, const Evidence& evidence);
+void write_dump(const std::string& folder, const Evidence& evidence, const Recording& recording);
+/// False, and no file, if no node has a tolerance by name or by operator.
+bool write_tolerances(const std::string& folder, const Evidence& evidence, const Tolerances& tolerances);
+
+/// `verified` says that the command showed the finding.
+std::string readme(const Finding& finding, const CandidateResult& candidate, const std::string& model,
+                   const std::string& command, bool verified);
 
 }  // namespace nodediff

@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "driver/supervisor.h"
+#include "engine/support/shortage.h"
 
 namespace nodediff {
 namespace {
@@ -50,6 +51,11 @@ void restart(const char* variable) {
 /// A candidate can fail on a thread of its own, or damage the heap and fail later, so any crash while one lives counts.
 /// One of our own then happens once more, and is not caught again.
 void on_fatal_signal(int signal) {
+  if (shortages() > 0) {
+    constexpr std::string_view kCause = "nodediff: the machine is out of memory\n";
+    std::ignore = write(STDERR_FILENO, kCause.data(), kCause.size());
+    _exit(2);
+  }
   if (command.candidates > 0) restart("NODEDIFF_RESTARTED=a candidate crashed");
   sigaction(signal, &command.previous[signal], nullptr);
   raise(signal);

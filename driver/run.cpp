@@ -1,13 +1,16 @@
 #include "driver/run.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <numeric>
 
 #include "driver/inputs.h"
+#include "driver/report/report.h"
 #include "driver/scoped_limits.h"
 #include "driver/show/tensor_text.h"
 #include "driver/supervisor.h"
 #include "engine/platform/files.h"
+#include "engine/platform/own_files.h"
 #include "engine/support/text.h"
 #include "executors/faulty/faulty.h"
 #include "importers/onnx/import.h"
@@ -15,6 +18,8 @@
 
 namespace nodediff {
 namespace {
+
+namespace fs = std::filesystem;
 
 /// The graph's outputs first, then every other tensor that a node makes.
 Window exposing_everything(const Graph& graph) {
@@ -43,6 +48,7 @@ Run run_window(const RunRequest& request, const Window& window) {
   for (const ValueId edge : window.constants) constants.push_back(graph.edges[edge].constant);
   while (true) {
     Sample sample = source.sample(0);
+    if (source.count() > 1) sample.notes.push_back(text("only the first of {} samples was run", source.count()));
     const Result<Outputs> outputs = execute(*executor, window, sample.inputs, constants);
     if (outputs) {
       Values values;
@@ -60,44 +66,92 @@ Run run_window(const RunRequest& request, const Window& window) {
 }
 
 std::string table_of(const Graph& graph, const Run& run) {
-  std::string table;
+  std::vector<std::string> lines;
   for (const InputSummary& input : run.sample.summaries)
-    table += text("input   {}  {}  {}\n", input.name, input.type, input.source);
+    lines.push_back(text("input   {}  {}  {}", input.name, input.type, input.source));
   for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
     const Value& output = run.outputs[i];
-    table += text("output  {}  {}  {}\n", graph.edges[graph.outputs[i]].name, describe(output),
-                  output.is_tensor() ? statistics_text(output.tensor()) : "");
+    lines.push_back(text("output  {}  {}  {}", graph.edges[graph.outputs[i]].name, describe(output),
+                         output.is_tensor() ? statistics_text(output.tensor()) : ""));
   }
-  for (const std::string& warning : run.sample.warnings) table += text("warning: {}\n", warning);
-  for (const std::string& note : run.sample.notes) table += text("note: {}\n", note);
+  for (const std::string& warning : run.sample.warnings) lines.push_back("warning: " + warning);
+  for (const std::string& note : run.sample.notes) lines.push_back("note: " + note);
+  std::string table;
+  for (const std::string& line : lines) table += printable(line) + "\n";
   return table;
+}
+
+/// A folder to be written, in which only what the same option wrote earlier is replaced.
+class OutputFolder {
+ public:
+  /// Throws Error if one of `names`, which are those that may be written, is the user's.
+  OutputFolder(const std::string& folder, std::string_view option, std::set<std::string> names)
+      : own_(folder, option), names_(std::move(names)) {
+    require_writable(folder, true);
+    for (const std::string& name : names_) {
+      const fs::path path = fs::path(folder) / name;
+      require(own_.owns(name) || !fs::exists(fs::symlink_status(path)),
+              "{}: {} did not write this file, so it is not replaced; remove it or choose another folder",
+              path.string(), option);
+    }
+  }
+
+  void replace(const std::function<void()>& write) {
+    own_.remove();
+    try {
+      write();
+    } catch (const Error&) {
+      own_.record(names_);
+      own_.remove();
+      throw;
+    }
+    own_.record(names_);
+  }
+
+ private:
+  OwnFiles own_;
+  std::set<std::string> names_;
+};
+
+/// Those that will be written, and those in the folder that would be read with them.
+std::set<std::string> test_data_names(const std::string& folder, const Graph& graph) {
+  std::set<std::string> names;
+  for (std::size_t i = 0; i < graph.inputs.size(); ++i) names.insert(text("input_{}.pb", i));
+  for (std::size_t i = 0; i < graph.outputs.size(); ++i) names.insert(text("output_{}.pb", i));
+  std::error_code missing;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, missing)) {
+    if (is_test_data_name(entry.path().filename())) names.insert(entry.path().filename());
+  }
+  return names;
 }
 
 }  // namespace
 
 std::string run_model(const RunRequest& request) {
   const ScopedLimits limits(request.threads, request.memory);
-  for (const std::string& folder : {request.save, request.dump}) {
-    if (!folder.empty()) require_writable(folder, true);
-  }
   const std::shared_ptr<const Graph> graph = import_model(model_file(request.model));
   const Window window = request.dump.empty() ? whole_window(*graph) : exposing_everything(*graph);
+  std::vector<std::size_t> order(window.outputs.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::size_t i) { return graph->edges[window.outputs[i]].producer; });
+  std::vector<ValueId> dumped = graph->inputs;
+  for (const std::size_t i : order) dumped.push_back(window.outputs[i]);
+
+  std::optional<OutputFolder> save;
+  std::optional<OutputFolder> dump;
+  if (!request.save.empty()) save.emplace(request.save, "--save", test_data_names(request.save, *graph));
+  if (!request.dump.empty()) dump.emplace(request.dump, "--dump", dump_names(*graph, dumped));
   const Run run = run_window(request, window);
-  if (!request.save.empty()) {
-    save_test_data(request.save, "input", *graph, graph->inputs, run.sample.inputs);
-    save_test_data(request.save, "output", *graph, graph->outputs, run.outputs);
+  if (save) {
+    save->replace([&] {
+      save_test_data(request.save, "input", *graph, graph->inputs, run.sample.inputs);
+      save_test_data(request.save, "output", *graph, graph->outputs, run.outputs);
+    });
   }
-  if (!request.dump.empty()) {
-    std::vector<ValueId> edges = graph->inputs;
+  if (dump) {
     Values values = run.sample.inputs;
-    std::vector<std::size_t> order(window.outputs.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](std::size_t i) { return graph->edges[window.outputs[i]].producer; });
-    for (const std::size_t i : order) {
-      edges.push_back(window.outputs[i]);
-      values.push_back(run.outputs[i]);
-    }
-    save_dump(request.dump, *graph, edges, values);
+    for (const std::size_t i : order) values.push_back(run.outputs[i]);
+    dump->replace([&] { save_dump(request.dump, *graph, dumped, values); });
   }
   return table_of(*graph, run);
 }

@@ -3,7 +3,10 @@
 #include <filesystem>
 
 #include "engine/generate/settings.h"
+#include "engine/platform/file_log.h"
+#include "engine/platform/folders.h"
 #include "engine/support/text.h"
+#include "importers/tensors/samples.h"
 
 namespace nodediff {
 namespace {
@@ -13,26 +16,11 @@ namespace fs = std::filesystem;
 /// Kyanite keeps check data beside the model, under its name.
 bool has_check_data(const std::string& path, const Graph& graph) {
   std::error_code ignored;
-  if (!fs::is_regular_file(path, ignored) || fs::file_size(path, ignored) % 4 != 1) return false;
+  if (!look_for_file(path) || fs::file_size(path, ignored) % 4 != 1) return false;
   try {
     return !open_tensors(path, {.graph = &graph}).front().entries.front().nameless;
   } catch (const Error&) {
     return false;
-  }
-}
-
-/// Beside inputs.npz may lie outputs.npz.
-void add_outputs_beside(const std::string& path, const Graph& graph, std::vector<Binding>& bindings) {
-  std::string name = fs::path(path).filename().string();
-  const std::size_t at = name.rfind("input");
-  if (at == std::string::npos || fs::is_directory(path)) return;
-  const std::string beside = fs::path(path).replace_filename(name.replace(at, 2, "out")).string();
-  if (!fs::is_regular_file(beside)) return;
-  const std::vector<TensorSet> sets = open_tensors(beside);
-  for (std::size_t i = 0; i < std::min(sets.size(), bindings.size()); ++i) {
-    for (const auto& [edge, entry] : bind_tensors(sets[i], graph).entries) {
-      if (graph.edges[edge].producer != kAbsent) bindings[i].entries.emplace(edge, entry);
-    }
   }
 }
 
@@ -51,7 +39,7 @@ std::string model_file(const std::string& model) {
   std::vector<std::string> found;
   for (const fs::directory_entry& item : fs::directory_iterator(model, ignored)) {
     if (item.path().filename() == "model.onnx") return item.path().string();
-    if (item.path().extension() == ".onnx") found.push_back(item.path().string());
+    if (extension_of(item.path()) == ".onnx") found.push_back(item.path().string());
   }
   require(found.size() == 1, "{}: the folder has no model.onnx; name a .onnx file, or check many with 'nodediff zoo'",
           model);
@@ -66,17 +54,7 @@ std::string inputs_beside(const std::string& model, const Graph& graph, const In
   return !generating && has_check_data(data, graph) ? data : "";
 }
 
-std::vector<Binding> bind_inputs(const std::string& path, const Graph& graph) {
-  std::vector<Binding> bindings;
-  for (TensorSet& set : open_tensors(path, {.graph = &graph})) {
-    // A lone tensor needs no name if the model has one input.
-    if (set.entries.size() == 1 && set.entries[0].nameless && graph.inputs.size() == 1 && set.entries[0].file == path)
-      set.entries[0] = {.name = graph.edges[graph.inputs[0]].name, .file = path, .load = set.entries[0].load};
-    bindings.push_back(bind_tensors(set, graph));
-  }
-  add_outputs_beside(path, graph, bindings);
-  return bindings;
-}
+std::vector<Binding> bind_inputs(const std::string& path, const Graph& graph) { return open_samples(path, graph); }
 
 Value load_input(const Graph& graph, const Edge& input, const TensorEntry& entry, std::vector<std::string>& notes) {
   const Value stored = entry.load(input.type);

@@ -2,6 +2,7 @@
 
 #include "driver/registry.h"
 #include "driver/restart.h"
+#include "driver/shortage_guard.h"
 #include "engine/platform/subprocess.h"
 #include "engine/support/memory.h"
 #include "engine/support/parallel.h"
@@ -29,7 +30,7 @@ const ExecutorEntries kEntries{{
 std::unique_ptr<Executor> make_here(const Spec& spec, std::span<const std::string> faults, double timeout) {
   std::vector<faulty::Fault> planted;
   for (const std::string& fault : faults) planted.push_back(faulty::Fault::parse(fault));
-  auto executor = make_executor(spec, timeout);
+  auto executor = guard_against_shortage(make_executor(spec, timeout));
   return planted.empty() ? std::move(executor) : faulty::wrap(std::move(executor), std::move(planted));
 }
 

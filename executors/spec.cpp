@@ -1,10 +1,54 @@
 #include "executors/spec.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <filesystem>
 
 #include "engine/support/text.h"
 
 namespace nodediff {
+namespace {
+
+bool is_path(std::string_view key) { return key == "dir" || key == "lib" || key == "python"; }
+
+/// A shell leaves a tilde alone in the middle of a word.
+std::string with_home(std::string_view path) {
+  const char* home = std::getenv("HOME");
+  return home != nullptr && (path == "~" || path.starts_with("~/")) ? home + std::string(path.substr(1))
+                                                                    : std::string(path);
+}
+
+/// A path runs up to the next KEY=, or as far beyond as names something that exists.
+std::size_t path_length(std::string_view rest) {
+  std::size_t length = std::string_view::npos;
+  for (std::size_t end = 0; end < rest.size();) {
+    end = std::min(rest.find(',', end + 1), rest.size());
+    const std::size_t next = rest.find_first_of(",=/", end + 1);
+    const bool ends = end + 1 >= rest.size() || (next != std::string_view::npos && rest[next] == '=');
+    std::error_code ignored;
+    if ((ends && length == std::string_view::npos) || std::filesystem::exists(with_home(rest.substr(0, end)), ignored))
+      length = end;
+  }
+  return rest.starts_with(',') ? 0 : length;
+}
+
+/// The words of a shell command, near enough to find the files that it names.
+std::vector<std::string> words_of(std::string_view command) {
+  std::vector<std::string> words(1);
+  char quote = 0;
+  for (const char letter : command) {
+    if (quote != 0 ? letter == quote : letter == '\'' || letter == '"') {
+      quote = quote != 0 ? '\0' : letter;
+    } else if (quote == 0 && (letter == ' ' || letter == '=')) {
+      words.emplace_back();
+    } else {
+      words.back() += letter;
+    }
+  }
+  return words;
+}
+
+}  // namespace
 
 Spec Spec::parse(std::string_view text) {
   const std::size_t colon = text.find(':');
@@ -15,9 +59,14 @@ Spec Spec::parse(std::string_view text) {
     const std::size_t equals = entry.find('=');
     require(equals != std::string_view::npos && equals > 0, "executor '{}': '{}' is not of the form key=value", text,
             entry);
-    const bool added = spec.keys.emplace(entry.substr(0, equals), entry.substr(equals + 1)).second;
-    require(added, "executor '{}': key '{}' is given twice", text, entry.substr(0, equals));
-    rest.remove_prefix(std::min(rest.size(), entry.size() + 1));
+    const std::string_view key = entry.substr(0, equals);
+    rest.remove_prefix(equals + 1);
+    const std::string_view value = is_path(key) ? rest.substr(0, path_length(rest)) : entry.substr(equals + 1);
+    require(!is_path(key) || !value.empty(), "executor '{}': the path of {}= is empty; is a shell variable unset?",
+            text, key);
+    const bool added = spec.keys.emplace(key, is_path(key) ? with_home(value) : std::string(value)).second;
+    require(added, "executor '{}': key '{}' is given twice", text, key);
+    rest.remove_prefix(std::min(rest.size(), value.size() + 1));
   }
   return spec;
 }
@@ -29,6 +78,26 @@ std::string Spec::to_string() const {
   }
   if (keys.contains("cmd")) entries.push_back("cmd=" + keys.at("cmd"));
   return entries.empty() ? name : name + ":" + join(entries, ",");
+}
+
+Spec Spec::relative_to(const std::string& folder) const {
+  Spec moved = *this;
+  for (auto& [key, value] : moved.keys) {
+    // The system searches for a library or a program that is named without a slash.
+    if (key == "dir" || (is_path(key) && value.find('/') != std::string::npos))
+      value = std::filesystem::path(folder) / value;
+  }
+  return moved;
+}
+
+std::vector<std::string> Spec::paths() const {
+  std::vector<std::string> paths = words_of(get("cmd"));
+  std::ranges::transform(paths, paths.begin(), with_home);
+  for (const auto& [key, value] : keys) {
+    if (key != "cmd" && key != "label") paths.push_back(value);
+  }
+  std::erase(paths, "");
+  return paths;
 }
 
 std::string Spec::get(const std::string& key, std::string_view fallback) const {

@@ -9,6 +9,7 @@
 namespace nodediff {
 
 /// An executor as the user names it: `name` or `name:key=value,...`. The key `cmd` takes the rest of the text.
+/// `dir`, `lib` and `python` are paths, which may hold commas and start with `~`.
 struct Spec {
   std::string name;
   std::map<std::string, std::string> keys;
@@ -17,6 +18,10 @@ struct Spec {
   static Spec parse(std::string_view text);
   /// Text that parses to the same.
   std::string to_string() const;
+  /// The same executor for a process that runs elsewhere, given that its paths are relative to `folder`.
+  Spec relative_to(const std::string& folder) const;
+  /// The values, and the words of a command, that may name files or folders.
+  std::vector<std::string> paths() const;
 
   std::string get(const std::string& key, std::string_view fallback = "") const;
   /// The key's value, which must be one of `values`. The first is the default.

@@ -6,20 +6,45 @@
 #include <algorithm>
 
 #include "engine/platform/files.h"
+#include "engine/platform/isolate.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
 namespace {
 
-TomlValue convert(const toml::node& node, std::string_view key, const std::string& path) {
+constexpr std::size_t kLargestFile = std::size_t{8} << 20U;
+constexpr int kDeepest = 32;
+/// toml++ recurses at each part of a dotted key. Any stack has room for this many.
+constexpr int kHarmlessDots = 2000;
+constexpr unsigned kParseSeconds = 60;
+
+toml::table parse(const std::string& path) {
+  const std::size_t size = MappedFile(path).contents().size();
+  require(size <= kLargestFile, "{}: has {} bytes, but a config or suite may have at most 8 MiB", path, size);
+  const std::string source = read_text(path);
+  const auto attempt = [&] {
+    try {
+      static_cast<void>(toml::parse(source));
+    } catch (const toml::parse_error&) {
+      // The parse below reports it.
+    }
+    return std::string();
+  };
+  require(std::ranges::count(source, '.') <= kHarmlessDots || run_isolated(attempt, kParseSeconds),
+          "{}: its keys are nested more than {} deep", path, kDeepest);
+  return toml::parse(source);
+}
+
+TomlValue convert(const toml::node& node, std::string_view key, const std::string& path, int depth = 0) {
+  require(depth <= kDeepest, "{}: its keys are nested more than {} deep", path, kDeepest);
   using enum TomlValue::Kind;
   TomlValue made{.key = std::string(key), .place = text("{}:{}", path, node.source().begin.line)};
   if (const toml::table* table = node.as_table()) {
     made.kind = Table;
-    for (const auto& [name, member] : *table) made.children.push_back(convert(member, name.str(), path));
+    for (const auto& [name, member] : *table) made.children.push_back(convert(member, name.str(), path, depth + 1));
   } else if (const toml::array* list = node.as_array()) {
     made.kind = List;
-    for (const toml::node& item : *list) made.children.push_back(convert(item, key, path));
+    for (const toml::node& item : *list) made.children.push_back(convert(item, key, path, depth + 1));
   } else if (node.is_string() || node.is_boolean()) {
     made.kind = node.is_string() ? Text : Boolean;
     made.value = node.value_or(text("{}", node.value_or(false)));
@@ -35,7 +60,7 @@ TomlValue convert(const toml::node& node, std::string_view key, const std::strin
 
 TomlValue TomlValue::read(const std::string& path, std::string_view version_key, int newest) {
   try {
-    TomlValue root = convert(toml::parse(read_text(path)), "", path);
+    TomlValue root = convert(parse(path), "", path);
     if (const TomlValue* version = root.find(version_key)) {
       require(parse_integer(version->word(), text("{}: '{}'", version->place, version_key)) <= newest,
               "{}: {} {} is newer than this nodediff, which reads up to {}; upgrade nodediff", path, version_key,

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "driver/report/formats.h"
+#include "driver/report/write_each.h"
 #include "driver/report/zoo_summary.h"
 #include "engine/platform/files.h"
 #include "engine/support/text.h"
@@ -11,24 +12,15 @@
 namespace nodediff {
 namespace {
 
-/// The files come first, so that they are there even if the reader of standard output has gone.
 template <class Outcome, class MakeJunit>
 void write_all(const Outcome& outcome, const ReportPaths& paths, const std::string& title, const MakeJunit& junit) {
-  std::optional<std::string> printed;
-  const auto write = [&](const std::string& path, const std::string& report) {
-    if (path == "-") {
-      printed = report;
-    } else {
-      write_file(path, report);
-    }
-  };
   const std::string json = paths.json.empty() && paths.html.empty() ? "" : json_report(outcome);
-  if (!paths.json.empty()) write(paths.json, json);
-  if (!paths.html.empty()) write(paths.html, html_report(json, title));
-  if (!paths.junit.empty()) write(paths.junit, junit());
-  if (!paths.markdown.empty()) write(paths.markdown, markdown_report(outcome));
-  if (!paths.netron.empty()) write(paths.netron, netron_report(outcome));
-  write_file("-", printed ? *printed : terminal_report(outcome, wants_colour()));
+  write_each({{paths.json, [&]() -> const std::string& { return json; }},
+              {paths.html, [&] { return html_report(json, title); }},
+              {paths.junit, junit},
+              {paths.markdown, [&] { return markdown_report(outcome); }},
+              {paths.netron, [&] { return netron_report(outcome); }}},
+             [&] { return terminal_report(outcome, wants_colour()); });
 }
 
 }  // namespace

@@ -9,6 +9,8 @@
 #include "driver/show/tensor_text.h"
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/basic.h"
+#include "engine/platform/files.h"
+#include "engine/platform/folders.h"
 #include "engine/support/memory.h"
 #include "engine/support/text.h"
 #include "importers/onnx/import.h"
@@ -83,8 +85,8 @@ std::string model_text(const std::string& path, const std::string& tensor, bool 
     bytes += static_cast<double>(edge.constant.byte_size());
   }
   require(tensor.empty(), "{}: the model has no constant '{}'{}", path, tensor, suggestion(tensor, constants));
-  std::string out = text("{}: {}, {} of constants\n", path, counted(std::ssize(whole_window(*graph).nodes), "node"),
-                         size_text(bytes));
+  std::string out = text("{}: {}, {} of constants\n", printable(path),
+                         counted(std::ssize(whole_window(*graph).nodes), "node"), size_text(bytes));
   append_graph(out, *graph, "");
   return out;
 }
@@ -92,7 +94,7 @@ std::string model_text(const std::string& path, const std::string& tensor, bool 
 std::string tensors_text(const std::string& path, const std::string& tensor, bool all) {
   // Kyanite's check data can be read only with the model beside it.
   const fs::path model = fs::path(path).replace_extension(".onnx");
-  const auto graph = path.ends_with(".bin") && fs::exists(model) ? import_model(model.string()) : nullptr;
+  const auto graph = extension_of(path) == ".bin" && fs::exists(model) ? import_model(model.string()) : nullptr;
   const std::vector<TensorSet> sets = open_tensors(path, {.graph = graph.get()});
   std::string out;
   std::vector<std::string> names;
@@ -116,8 +118,13 @@ std::string tensors_text(const std::string& path, const std::string& tensor, boo
 
 bool is_model(const std::string& path) {
   std::error_code ignored;
-  if (!fs::is_directory(path, ignored)) return !is_tensor_file(path);
-  return fs::exists(fs::path(path) / "model.onnx", ignored);
+  if (fs::is_directory(path, ignored)) return fs::exists(fs::path(path) / "model.onnx", ignored);
+  const MappedFile file(path);
+  const std::string_view start = file.contents().substr(0, 32);
+  if (extension_of(path) == ".json")
+    return start.find("\"ir_version\"") != std::string_view::npos ||
+           start.find("\"irVersion\"") != std::string_view::npos;
+  return !is_tensor_file(path) && !start.starts_with("\x93NUMPY");
 }
 
 }  // namespace

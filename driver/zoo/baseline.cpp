@@ -5,9 +5,9 @@
 
 #include "driver/report/fields.h"
 #include "driver/report/summary.h"
-#include "driver/zoo/store.h"
 #include "engine/platform/files.h"
 #include "engine/support/remarks.h"
+#include "engine/support/digest.h"
 #include "engine/support/text.h"
 
 namespace nodediff::zoo {

@@ -11,10 +11,11 @@ namespace nodediff::zoo {
 /// The worker's end of the socket to its parent. It stays open when the supervisor starts the worker again.
 inline constexpr int kChannel = 3;
 
-/// A worker says Ready, gets a Request and gives a Result or OutOfMemory. If it says Ready again instead, it has
-/// started again after a candidate's crash, and needs the request once more.
+/// A worker says Ready, gets a Request and gives a Result, after the Files that it depends on, or else OutOfMemory or
+/// other Trouble of the machine. If it says Ready again instead, it has started again after a candidate's crash, and
+/// needs the request once more.
 struct Message {
-  enum class Kind : char { Ready, Request, Result, OutOfMemory };
+  enum class Kind : char { Ready, Request, Result, OutOfMemory, Trouble, Files };
   Kind kind;
   std::string body;
 };

@@ -4,6 +4,7 @@
 
 #include "driver/report/escape.h"
 #include "driver/zoo/zoo.h"
+#include "engine/platform/folders.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"
 
@@ -27,7 +28,7 @@ void add_models(const fs::path& folder, const fs::path& name, std::set<fs::path>
     std::error_code broken_link;
     if (entry->is_directory(broken_link)) {
       add_models(entry->path(), name / leaf, ancestors, found);
-    } else if (leaf.extension() == ".onnx") {
+    } else if (extension_of(leaf) == ".onnx" || extension_of(leaf) == ".onnxtxt") {
       found.push_back(name / leaf);
     }
   }
@@ -53,7 +54,7 @@ std::vector<Job> jobs_in(const std::string& path, const ZooRequest& request, std
   const fs::file_status status = fs::status(path, error);
   require(!error, "{}: {}", path, error.message());
   const fs::path whole = normal(path);
-  const bool suite = !fs::is_directory(status) && whole.extension() == ".toml";
+  const bool suite = !fs::is_directory(status) && extension_of(whole) == ".toml";
   if (!suite && (!fs::is_directory(status) || is_test_folder(path))) {
     return {job_of(path, whole.filename(), whole.parent_path(), shared)};
   }
@@ -108,7 +109,7 @@ Collection collect(const ZooRequest& request) {
     if (!path.empty() && !seen.insert(normal(path)).second) continue;
     for (Job& job : jobs_in(path, request, collection.searched)) {
       const std::string name = job.name;
-      const bool from_suite = path.ends_with(".toml");
+      const bool from_suite = extension_of(path) == ".toml";
       const fs::path longer = from_suite ? fs::path(path) / name : fs::path(job.request.model).lexically_normal();
       by_name[name].emplace_back(longer, std::move(job));
     }

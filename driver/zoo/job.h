@@ -1,10 +1,10 @@
 #pragma once
 
-#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "driver/options/acceptance.h"
 #include "driver/options/words.h"
 #include "driver/request.h"
 #include "nodediff/result.h"
@@ -12,16 +12,6 @@
 namespace nodediff::zoo {
 
 struct ZooRequest;
-
-/// Findings that a suite accepts. A part that is empty matches any finding.
-struct Acceptance {
-  /// Every node of the finding must be among these, and every operator among those.
-  std::vector<std::string> nodes;
-  std::vector<std::string> ops;
-  std::optional<FindingKind> kind;
-  std::string label;
-  std::string reason;
-};
 
 /// One model of a zoo.
 struct Job {

@@ -1,6 +1,5 @@
 // The worker's side of worker.h.
 #include <poll.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -11,6 +10,7 @@
 #include "driver/supervisor.h"
 #include "driver/zoo/job.h"
 #include "driver/zoo/worker.h"
+#include "engine/platform/file_log.h"
 #include "engine/support/memory.h"
 #include "engine/support/text.h"
 
@@ -40,6 +40,8 @@ Message answer(const CheckRequest& request) {
     result = request.model.empty() ? version_of(request.candidates.at(0)) : run_check(request);
   } catch (const OutOfMemory& error) {
     return {Message::Kind::OutOfMemory, error.what()};
+  } catch (const MachineTrouble& error) {
+    return {Message::Kind::Trouble, error.what()};
   } catch (const std::bad_alloc&) {
     return {Message::Kind::OutOfMemory, "out of memory"};
   } catch (const Unsupported& error) {
@@ -56,13 +58,16 @@ Message answer(const CheckRequest& request) {
 int serve_checks() {
   require(getpgrp() == getpid() && send_message(kChannel, Message::Kind::Ready),
           "'worker' is started by 'nodediff zoo' and 'nodediff gate' only");
-  const rlimit no_core_files{0, 0};
-  setrlimit(RLIMIT_CORE, &no_core_files);
+  forbid_core_files();
   std::thread(die_with_parent).detach();
   for (Inbox inbox; inbox.read_from(kChannel);) {
     const std::optional<Message> request = inbox.take();
     if (!request) continue;
+    const FileLog log;
     const Message reply = answer(decode(request->body));
+    std::string files;
+    for (const std::string& file : log.files()) files += file + '\0';
+    send_message(kChannel, Message::Kind::Files, files);
     if (!send_message(kChannel, reply.kind, reply.body) || !send_message(kChannel, Message::Kind::Ready)) break;
   }
   return 0;

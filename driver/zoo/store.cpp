@@ -1,10 +1,5 @@
 #include "driver/zoo/store.h"
 
-#define XXH_INLINE_ALL
-// Forced inlining does not compile at -Og.
-#define XXH_NO_INLINE_HINTS 1
-#include <xxhash.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
@@ -13,9 +8,12 @@
 #include "driver/options/words.h"
 #include "driver/report/report.h"
 #include "engine/platform/files.h"
+#include "engine/platform/folders.h"
+#include "engine/support/digest.h"
 #include "engine/support/text.h"
 #include "executors/spec.h"
 #include "importers/onnx/external_files.h"
+#include "importers/tensors/save.h"
 
 namespace nodediff::zoo {
 namespace {
@@ -63,15 +61,18 @@ std::string contents_of_file(const std::string& path) {
   }
 }
 
-/// A file, or a folder of tensors and folders of tensors.
-std::string contents_of(const std::string& path, int depth = 2) {
+/// A file, or a folder and all under it.
+std::string contents_of(const std::string& path) try {
   std::error_code missing;
-  if (depth == 0 || !fs::is_directory(path, missing)) return contents_of_file(path);
+  if (!fs::is_directory(path, missing)) return contents_of_file(path);
   std::string listing;
-  for (const fs::path& entry : entries_of(path)) {
-    listing += text("{}/{}/", entry.filename().string(), contents_of(entry, depth - 1));
+  for (const std::string& name : files_under(path)) {
+    const fs::path file = fs::path(path) / name;
+    listing += text("{}/{}/", name, fs::is_regular_file(file, missing) ? contents_of_file(file) : "");
   }
   return digest(listing);
+} catch (const Error&) {
+  return "none";
 }
 
 std::string contents_of_model(const fs::path& path) {
@@ -81,6 +82,7 @@ std::string contents_of_model(const fs::path& path) {
     for (const fs::path& entry : entries_of(path)) {
       const std::string name = entry.filename();
       if (name.starts_with("test_data_set_")) contents += name + contents_of(entry);
+      if (is_test_data_name(name)) contents += name;
     }
     return contents;
   }
@@ -95,28 +97,14 @@ std::string contents_of_model(const fs::path& path) {
   }
 }
 
-/// The words of a shell command, near enough to find the files that it names.
-std::vector<std::string> words_of(std::string_view command) {
-  std::vector<std::string> words(1);
-  char quote = 0;
-  for (const char letter : command) {
-    if (quote != 0 ? letter == quote : letter == '\'' || letter == '"') {
-      quote = quote != 0 ? '\0' : letter;
-    } else if (quote == 0 && (letter == ' ' || letter == '=')) {
-      words.emplace_back();
-    } else {
-      words.back() += letter;
-    }
-  }
-  return words;
+/// Each path and the digest of its contents, each ended by a zero byte.
+std::string listing_of(const std::vector<std::string>& files) {
+  std::string listing;
+  for (const std::string& file : files) listing += file + '\0' + contents_of_file(file) + '\0';
+  return listing;
 }
 
 }  // namespace
-
-std::string digest(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return text("{:016x}{:016x}", hash.high64, hash.low64);
-}
 
 Store::Store(const std::string& parent, std::string_view identity, bool resume)
     : folder_(fs::path(parent.empty() ? cache_folder() : parent) / ("run-" + digest(identity).substr(0, 16))) {
@@ -139,12 +127,10 @@ std::string Store::contents_of_executor(const std::string& spec) {
     if (const auto known = executors_.find(spec); known != executors_.end()) return known->second;
   }
   std::string contents;
-  for (const auto& [key, value] : Spec::parse(spec).keys) {
-    if (key == "cmd") {
-      for (const std::string& word : words_of(value)) contents += contents_of_file(word);
-    } else if (key != "label") {
-      contents += contents_of(value);
-    }
+  const Spec parsed = Spec::parse(spec);
+  for (const std::string& path : parsed.paths()) {
+    std::error_code missing;
+    if (fs::is_regular_file(path, missing) || path == parsed.get("dir")) contents += contents_of(path);
   }
   const std::scoped_lock lock(mutex_);
   return executors_[spec] = contents;
@@ -165,15 +151,24 @@ std::string Store::key_of(CheckRequest request, std::string_view versions) {
 std::optional<CheckResult> Store::load(const std::string& key) const {
   const std::string path = text("{}/{}.json", folder_, key);
   try {
+    const std::string listing = read_text(text("{}/{}.files", folder_, key));
+    const Words words = split(listing, '\0');
+    Words files;
+    for (std::size_t i = 0; i + 1 < words.size(); i += 2) files.push_back(words[i]);
+    if (listing_of(files) != listing) return std::nullopt;
     return parse_json_report(read_text(path), path);
   } catch (const Error&) {
     return std::nullopt;
   }
 }
 
-void Store::save(const std::string& key, const CheckResult& result) {
+void Store::save(const std::string& key, const CheckResult& result, const std::vector<std::string>& files) {
   try {
+    // A new result must never be found beside the old listing.
+    std::error_code ignored;
+    fs::remove(text("{}/{}.files", folder_, key), ignored);
     write_file(text("{}/{}.json", folder_, key), json_report(result));
+    write_file(text("{}/{}.files", folder_, key), listing_of(files));
   } catch (const Error& error) {
     const std::scoped_lock lock(mutex_);
     problem_ = error.what();

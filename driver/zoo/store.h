@@ -11,9 +11,6 @@
 
 namespace nodediff::zoo {
 
-/// 128 bits, in hexadecimal.
-std::string digest(std::string_view bytes);
-
 /// The results of one run, saved as they finish. Any thread may use it.
 class Store {
  public:
@@ -25,10 +22,10 @@ class Store {
   /// file that the request names. The limits are no part of it.
   std::string key_of(CheckRequest request, std::string_view versions);
 
-  /// Nothing where none was saved, or it is damaged.
+  /// Nothing where none was saved, it is damaged, or one of the files that it was saved with has changed.
   std::optional<CheckResult> load(const std::string& key) const;
   /// A failure to save does not end the run; `problem` then says why.
-  void save(const std::string& key, const CheckResult& result);
+  void save(const std::string& key, const CheckResult& result, const std::vector<std::string>& files);
   std::string problem();
 
  private:

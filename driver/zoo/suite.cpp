@@ -19,28 +19,6 @@ Words words_in(const TomlValue& list) {
   return words;
 }
 
-FindingKind read_kind(const TomlValue& entry) {
-  std::vector<std::string> names;
-  for (int i = 0; i <= static_cast<int>(FindingKind::Crash); ++i) {
-    if (names.emplace_back(name_of(static_cast<FindingKind>(i))) == entry.string()) return static_cast<FindingKind>(i);
-  }
-  entry.expect(false, "be one of " + join(names, ", "));
-  return {};
-}
-
-Acceptance read_acceptance(const TomlValue& table) {
-  Acceptance acceptance;
-  for (const TomlValue& entry : table.members({"nodes", "ops", "kind", "candidate", "reason"})) {
-    if (entry.key == "nodes") acceptance.nodes = words_in(entry);
-    if (entry.key == "ops") acceptance.ops = words_in(entry);
-    if (entry.key == "kind") acceptance.kind = read_kind(entry);
-    if (entry.key == "candidate") acceptance.label = entry.string();
-    if (entry.key == "reason") acceptance.reason = entry.string();
-  }
-  table.expect(!acceptance.nodes.empty() || !acceptance.ops.empty(), "name 'nodes' or 'ops'");
-  return acceptance;
-}
-
 /// An option's value as it would be typed, with its paths made relative to the suite's folder.
 Words words_for(const Option& option, const TomlValue& entry, const fs::path& folder) {
   using enum Field::Form;
@@ -57,11 +35,7 @@ Words words_for(const Option& option, const TomlValue& entry, const fs::path& fo
   entry.expect(!words.empty() || !option.has(Option::NamesExecutor), "name at least one executor");
   for (std::string& word : words) {
     if (option.has(Option::NamesFile | Option::NamesModel)) word = folder / word;
-    if (!option.has(Option::NamesExecutor)) continue;
-    Spec spec = Spec::parse(word);
-    if (spec.keys.contains("dir")) spec.keys["dir"] = folder / spec.get("dir");
-    if (spec.get("lib").find('/') != std::string::npos) spec.keys["lib"] = folder / spec.get("lib");
-    word = spec.to_string();
+    if (option.has(Option::NamesExecutor)) word = Spec::parse(word).relative_to(folder).to_string();
   }
   return words;
 }

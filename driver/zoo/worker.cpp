@@ -46,6 +46,8 @@ bool may_have_done_damage(const CheckResult& result) {
 
 }  // namespace
 
+bool failed_to_start(const CandidateResult& candidate) { return !candidate.problem.empty() && candidate.runs == 0; }
+
 void Worker::start() {
   auto [ours, theirs] = socket_pair();
   socket_ = std::move(ours);
@@ -67,13 +69,19 @@ Answer Worker::explain_death() {
 }
 
 Answer Worker::read_answer(const Message& message, bool restarted) {
-  Answer answer = failure(Answer::End::OutOfMemory, message.body);
+  Answer answer =
+      failure(message.kind == Message::Kind::Trouble ? Answer::End::Trouble : Answer::End::OutOfMemory, message.body);
   if (message.kind == Message::Kind::Result) {
     try {
       answer = {.result = parse_json_report(message.body, "its worker's answer")};
     } catch (const Error& error) {
       answer = failure(Answer::End::Died, error.what());
     }
+  }
+  // An adapter says why it cannot start on standard error, which a zoo does not show.
+  for (CandidateResult& candidate : answer.result.candidates) {
+    const std::string said = failed_to_start(candidate) ? last_line(log_.number()) : "";
+    if (!said.empty()) candidate.problem += "; the last line printed was: " + said;
   }
   if (restarted || answer.end != Answer::End::Finished || may_have_done_damage(answer.result) ||
       ++checks_ >= kMaxChecks || process_->memory_in_use() > kOverhead / 2 || ftruncate(log_.number(), 0) != 0) {
@@ -86,9 +94,19 @@ Answer Worker::attempt(const CheckRequest& request) {
   if (!process_) start();
   const double timeout = request.timeout > 0 ? request.timeout : kDefaultModelTimeout;
   int sent = 0;
+  std::vector<std::string> files;
   for (Stopwatch waited;;) {
     while (const std::optional<Message> message = inbox_.take()) {
-      if (message->kind != Message::Kind::Ready) return read_answer(*message, sent > 1);
+      if (message->kind == Message::Kind::Files) {
+        files = split(message->body, '\0');
+        std::erase(files, "");
+        continue;
+      }
+      if (message->kind != Message::Kind::Ready) {
+        Answer answer = read_answer(*message, sent > 1);
+        answer.files = std::move(files);
+        return answer;
+      }
       if (sent++ == 0) waited = {};
       send_message(socket_.number(), Message::Kind::Request, encode(request));
     }

@@ -11,10 +11,14 @@ namespace nodediff::zoo {
 
 struct Answer {
   /// Unless it Finished, the result is an error that says what happened.
-  enum class End { Finished, OutOfMemory, TimedOut, Died };
+  enum class End { Finished, OutOfMemory, TimedOut, Died, Trouble };
   End end = End::Finished;
   CheckResult result;
+  /// What the check read, looked for, or wrote as a reproducer.
+  std::vector<std::string> files;
 };
+
+bool failed_to_start(const CandidateResult& candidate);
 
 /// A spawned copy of this program that checks one model after another, which saves loading the libraries for each. It
 /// is replaced after anything that may have damaged it, and dies with this object and with this process.

@@ -11,6 +11,7 @@
 #include "driver/report/summary.h"
 #include "driver/zoo/store.h"
 #include "driver/zoo/worker.h"
+#include "engine/support/digest.h"
 #include "engine/support/memory.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
@@ -52,25 +53,14 @@ std::string identity_of(const ZooRequest& request) {
   return text("{}/{}\n{}", request.shard.index, request.shard.count, join(parts, "\n"));
 }
 
-bool accepts(const Acceptance& acceptance, const std::string& label, const Finding& finding) {
-  const auto within = [](const std::vector<std::string>& items, const std::vector<std::string>& allowed) {
-    const auto is_allowed = [&](const std::string& item) { return std::ranges::count(allowed, item) > 0; };
-    return allowed.empty() || (!items.empty() && std::ranges::all_of(items, is_allowed));
-  };
-  return (acceptance.label.empty() || acceptance.label == label) &&
-         acceptance.kind.value_or(finding.kind) == finding.kind && within(finding.nodes, acceptance.nodes) &&
-         within(finding.ops, acceptance.ops);
-}
-
 ZooModel with_acceptances(CheckResult result, const Job& job) {
   ZooModel model{.result = std::move(result)};
   Status status = Status::Pass;
   for (CandidateResult& candidate : model.result.candidates) {
     const std::size_t accepted = std::erase_if(candidate.findings, [&](const Finding& finding) {
-      const auto rule =
-          std::ranges::find_if(job.accept, [&](const auto& a) { return accepts(a, candidate.label, finding); });
-      if (rule != job.accept.end()) model.accepted.push_back({candidate.label, rule->reason, finding});
-      return rule != job.accept.end();
+      const Acceptance* rule = find_acceptance(job.accept, candidate.label, finding);
+      if (rule != nullptr) model.accepted.push_back({candidate.label, rule->reason, finding});
+      return rule != nullptr;
     });
     if (accepted > 0 && candidate.findings.empty()) {
       const bool gaps = count_nodes(candidate, Verdict::Unchecked) > 0 && !job.request.allow_unchecked;
@@ -142,9 +132,11 @@ class Run {
       too_large_.push_back(&job);
       return;
     }
-    if (answer.end != Answer::End::Died) {
-      store_.save(answer.end == Answer::End::Finished ? key : limited_key, answer.result);
-    }
+    // These say more of the machine at that moment than of the model.
+    const bool passing = answer.end == Answer::End::Died || answer.end == Answer::End::Trouble ||
+                         std::ranges::any_of(answer.result.candidates, failed_to_start);
+    std::erase(answer.files, job.request.model);
+    if (!passing) store_.save(answer.end == Answer::End::Finished ? key : limited_key, answer.result, answer.files);
     record(job, std::move(answer.result), false);
   }
 

@@ -12,24 +12,14 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "engine/platform/subprocess.h"
+#include "engine/platform/file_log.h"
+#include "engine/platform/streams.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string cause() { return std::generic_category().message(errno); }
-
-bool write_all(int descriptor, std::string_view contents) {
-  while (!contents.empty()) {
-    const ssize_t written = write(descriptor, contents.data(), contents.size());
-    if (written < 0 && errno != EINTR) return false;
-    if (written > 0) contents.remove_prefix(written);
-  }
-  return true;
-}
 
 /// A pipe or a device, which is written in place because it cannot be replaced.
 bool is_stream(const fs::path& path) {
@@ -40,16 +30,20 @@ bool is_stream(const fs::path& path) {
 }  // namespace
 
 MappedFile::MappedFile(const std::string& path) {
-  const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
-  if (file.number() < 0) fail("{}: {}", path, cause());
+  note_file(path);
+  Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
   struct stat status{};
-  if (fstat(file.number(), &status) != 0) fail("{}: {}", path, cause());
+  if (file.number() < 0 || fstat(file.number(), &status) != 0) fail_with_errno(path, errno);
+  if (S_ISFIFO(status.st_mode)) {
+    file = contents_of_pipe(path, file);
+    if (fstat(file.number(), &status) != 0) fail_with_errno(path, errno);
+  }
   require(S_ISREG(status.st_mode), "{}: is {}", path,
           S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
   size_ = status.st_size;
   if (size_ == 0) return;
   data_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.number(), 0);
-  if (data_ == MAP_FAILED) fail("{}: cannot be mapped: {}", path, cause());
+  if (data_ == MAP_FAILED) fail_with_errno(path + ": cannot be mapped", errno);
 }
 
 MappedFile::~MappedFile() {
@@ -72,32 +66,35 @@ std::string read_text(const std::string& path) {
 }
 
 void write_file(const std::string& path, std::string_view contents) {
-  if (path == "-") {
+  const std::string failure = path == "-" ? "cannot write to standard output" : path + ": cannot be written";
+  // Opening the descriptor's file again would write at its start, over what it holds.
+  if (const int descriptor = path == "-" ? STDOUT_FILENO : descriptor_named(path); descriptor >= 0) {
     std::fflush(stdout);
-    if (!write_all(STDOUT_FILENO, contents)) fail("cannot write to standard output: {}", cause());
+    if (!write_all(descriptor, contents)) fail_with_errno(failure, errno);
     return;
   }
   if (is_stream(path)) {
-    const Descriptor stream{open(path.c_str(), O_WRONLY | O_CLOEXEC)};
-    if (stream.number() < 0 || !write_all(stream.number(), contents)) fail("{}: cannot be written: {}", path, cause());
+    const Descriptor stream{open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC)};
+    if (stream.number() < 0 || !write_all(stream.number(), contents)) fail_with_errno(failure, errno);
     return;
   }
   std::error_code error;
   const fs::path target = fs::weakly_canonical(fs::absolute(path), error);
   if (!error) fs::create_directories(target.parent_path(), error);
-  if (error) fail("{}: cannot be written: {}", path, error.message());
+  if (error) fail_with_errno(failure, error.value());
   static std::atomic<unsigned> serial{0};
   const fs::path partial = target.parent_path() / text(".nodediff-{}-{}.partial", getpid(), serial++);
   const Descriptor file{open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)};
   if (file.number() < 0 || !write_all(file.number(), contents) || rename(partial.c_str(), target.c_str()) != 0) {
-    const std::string why = cause();
+    const int code = errno;
     unlink(partial.c_str());
-    fail("{}: cannot be written: {}", path, why);
+    fail_with_errno(failure, code);
   }
 }
 
 void require_writable(const std::string& path, bool folder) {
   if (!folder && (path == "-" || is_stream(path))) return;
+  if (!folder && descriptor_named(path) >= 0 && fcntl(descriptor_named(path), F_GETFD) >= 0) return;
   require(!path.empty(), "an output path is empty");
   std::error_code ignored;
   require(folder || !fs::is_directory(path, ignored), "{}: cannot be written: it is a folder", path);
@@ -106,7 +103,7 @@ void require_writable(const std::string& path, bool folder) {
   require(fs::is_directory(existing, ignored), "{}: cannot be written: {} is not a folder", path, existing.string());
   std::string probe = (existing / ".nodediff-XXXXXX").string();
   const Descriptor file{mkstemp(probe.data())};
-  if (file.number() < 0) fail("{}: cannot be written: {}", path, cause());
+  if (file.number() < 0) fail_with_errno(path + ": cannot be written", errno);
   unlink(probe.c_str());
 }
 

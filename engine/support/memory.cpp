@@ -1,11 +1,10 @@
 #include "engine/support/memory.h"
 
-#include <unistd.h>
-
 #include <atomic>
 #include <cstdint>
 #include <cstdlib>
 
+#include "engine/support/shortage.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
@@ -18,9 +17,9 @@ std::atomic<std::size_t> held{0};
 
 class HostStorage final : public Storage {
  public:
-  HostStorage(void* data, std::size_t size) : Storage(data, size) { held += size; }
+  HostStorage(void* data, std::size_t size) : Storage(data, size) { held += size + kTensorOverhead; }
   ~HostStorage() override {
-    held -= size();
+    held -= size() + kTensorOverhead;
     free_aligned(data());
   }
 };
@@ -33,7 +32,10 @@ void* allocate_aligned(std::size_t bytes) {
 #else
   if (bytes > SIZE_MAX - 2 * kAlignment) return nullptr;
   auto* block = static_cast<unsigned char*>(std::malloc(bytes + 2 * kAlignment));
-  if (block == nullptr) return nullptr;
+  if (block == nullptr) {
+    note_shortage(bytes);
+    return nullptr;
+  }
   const std::size_t skipped = kAlignment - reinterpret_cast<std::uintptr_t>(block) % kAlignment;
   block[skipped - 1] = static_cast<unsigned char>(skipped);
   return block + skipped;
@@ -58,9 +60,9 @@ std::shared_ptr<const Storage> allocate(std::size_t bytes) {
 void set_memory_limit(std::size_t bytes) { limit = bytes; }
 
 std::size_t memory_limit() {
-  static const auto physical = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  static const std::size_t granted = granted_memory();
   const std::size_t chosen = limit;
-  return chosen != 0 ? chosen : physical;
+  return chosen != 0 ? chosen : granted;
 }
 
 void require_memory(std::size_t bytes) {

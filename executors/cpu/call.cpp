@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "engine/ir/elements.h"
+#include "engine/support/memory.h"
 #include "engine/support/parallel.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"
@@ -71,7 +72,11 @@ const TensorType& Call::output_type(std::size_t output) const {
 }
 
 void Call::declare(std::size_t output, TensorType type) {
-  element_count(type.shape);
+  // A result that is no larger than input 0 may be a view of it, which takes no memory.
+  const std::int64_t count = element_count(type.shape);
+  const bool may_be_view = has(0) && value(0).is_tensor() && count <= tensor(0).size();
+  if (!may_be_view && type.dtype != DType::Undefined && output < output_count())
+    require_memory(count * width_of(type.dtype));
   slot(output).type = std::move(type);
 }
 

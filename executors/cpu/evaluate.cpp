@@ -35,6 +35,10 @@ void shake(const Expected& expected, const Rounding& rounding, bool is_part) {
   }
 }
 
+std::string place_of(const Node* node) {
+  return node != nullptr ? text("node '{}' ({}): ", node->name, node->op_type) : "";
+}
+
 }  // namespace
 
 Kernels::Kernels(std::initializer_list<Kernel> kernels) {
@@ -57,7 +61,7 @@ Value carry(const Value& value, const Rounding& rounding) {
 }
 
 Expected evaluate(const Op& op, std::span<const Value> inputs, std::size_t output_count, const Rounding& rounding,
-                  const Node* node) {
+                  const Node* node) try {
   if (const auto* opaque = op.get_if<op::Opaque>()) throw Unsupported(opaque->reason);
   const auto found = registry().find(op.name());
   if (found == registry().end()) unsupported("the reference has no kernel for {}", op.name());
@@ -70,6 +74,10 @@ Expected evaluate(const Op& op, std::span<const Value> inputs, std::size_t outpu
   Expected expected = call.finish();
   if (rounding.shadow) shake(expected, rounding, node == nullptr);
   return expected;
+} catch (const OutOfMemory& error) {
+  throw OutOfMemory(place_of(node) + error.what());
+} catch (const std::bad_alloc&) {
+  throw OutOfMemory(place_of(node) + "the machine is out of memory");
 }
 
 Values evaluate(const Window& window, std::span<const Value> inputs, std::span<const Value> constants,
@@ -101,7 +109,7 @@ Values evaluate(const Window& window, std::span<const Value> inputs, std::span<c
     } catch (const OutOfMemory&) {
       throw;
     } catch (const Error& error) {
-      fail("node '{}' ({}): {}", node.name, node.op_type, error.what());
+      throw Error(place_of(&node) + error.what());
     }
     for (const ValueId input : node.inputs) {
       if (last_reader[input] == id) values.erase(input);

@@ -4,11 +4,16 @@
 
 #include <algorithm>
 
+#include "engine/support/memory.h"
 #include "engine/support/text.h"
+#include "importers/onnx/graph_import.h"
 #include "importers/onnx/proto_walk.h"
 
 namespace nodediff::onnx_io {
 namespace {
+
+/// About what an imported node takes.
+constexpr double kBytesPerNode = 1024;
 
 using Attributes = google::protobuf::RepeatedPtrField<onnx::AttributeProto>;
 
@@ -42,6 +47,36 @@ void resolve_references(onnx::NodeProto& node, const onnx::FunctionProto& functi
 Functions::Functions(const onnx::ModelProto& model) {
   for (const onnx::FunctionProto& function : model.functions())
     functions_[{canonical_domain(function.domain()), function.name(), function.overload()}] = &function;
+  if (functions_.empty()) return;
+  Sizes known;
+  Size total;
+  for (const onnx::NodeProto& node : model.graph().node()) {
+    add_expansion(node, 0, known, total);
+    require(total.nodes <= kMostNodes && total.bytes <= kMostBytes,
+            "node '{}' ({}): the model's functions expand to more than {} nodes or 4 GiB", node.name(), node.op_type(),
+            kMostNodes);
+    if (total.nodes * kBytesPerNode + total.bytes <= static_cast<double>(memory_limit())) continue;
+    throw OutOfMemory(text(
+        "node '{}' ({}): the model's functions expand to {} nodes, which exceed the memory limit of {}; raise --memory",
+        node.name(), node.op_type(), total.nodes, size_text(memory_limit())));
+  }
+}
+
+void Functions::add_expansion(const onnx::NodeProto& node, int depth, Sizes& known, Size& total) const {
+  // The import itself refuses such nesting, and functions that call themselves.
+  if (depth > kDeepestNesting) return;
+  for (const onnx::AttributeProto& attribute : node.attribute()) {
+    for (const onnx::NodeProto& inner : attribute.g().node()) add_expansion(inner, depth + 1, known, total);
+  }
+  const onnx::FunctionProto* function = find(node);
+  if (function == nullptr) return;
+  const auto [entry, added] = known.try_emplace(function);
+  if (added) {
+    Size size{static_cast<double>(function->node_size()), static_cast<double>(function->ByteSizeLong())};
+    for (const onnx::NodeProto& inner : function->node()) add_expansion(inner, depth + 1, known, size);
+    entry->second = size;
+  }
+  total = {total.nodes + entry->second.nodes, total.bytes + entry->second.bytes};
 }
 
 const onnx::FunctionProto* Functions::find(const onnx::NodeProto& call) const {

@@ -16,6 +16,7 @@ class Functions {
   static constexpr std::size_t kMostNodes = 1'000'000;
   static constexpr std::size_t kMostBytes = std::size_t{1} << 32U;
 
+  /// Throws Error, naming the node, if the calls would exceed either limit.
   explicit Functions(const onnx::ModelProto& model);
 
   /// Null unless the node calls one.
@@ -25,6 +26,16 @@ class Functions {
   std::shared_ptr<onnx::GraphProto> instantiate(const onnx::FunctionProto& function, const onnx::NodeProto& call);
 
  private:
+  struct Size {
+    double nodes = 0;
+    double bytes = 0;
+  };
+  using Sizes = std::map<const onnx::FunctionProto*, Size>;
+
+  /// Adds what the calls in a node and its subgraphs expand to. Graphs passed as attributes count once, so the
+  /// instances are counted too as they are made.
+  void add_expansion(const onnx::NodeProto& node, int depth, Sizes& known, Size& total) const;
+
   /// By domain, name and overload.
   std::map<std::array<std::string, 3>, const onnx::FunctionProto*> functions_;
   std::size_t nodes_ = 0;

@@ -54,7 +54,7 @@ std::vector<std::string> import_warnings(const Graph& graph) {
 
 std::string file_of(const Graph& graph) {
   const auto* origin = dynamic_cast<const onnx_io::OnnxOrigin*>(graph.origin.get());
-  return origin != nullptr && origin->is_main ? origin->file->path : "";
+  return origin != nullptr && origin->is_main && origin->file->loadable ? origin->file->path : "";
 }
 
 }  // namespace nodediff

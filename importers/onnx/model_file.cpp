@@ -3,13 +3,17 @@
 #include <onnx/onnx_pb.h>
 
 #include <climits>
+#include <filesystem>
 #include <functional>
 
 #include "engine/platform/files.h"
+#include "engine/platform/streams.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
+#include "importers/onnx/graph_import.h"
 #include "importers/onnx/proto_walk.h"
 #include "importers/onnx/tensor_proto.h"
+#include "importers/onnx/text_model.h"
 
 namespace nodediff::onnx_io {
 namespace {
@@ -17,6 +21,14 @@ namespace {
 using google::protobuf::internal::WireFormatLite;
 
 constexpr std::size_t kDetachAbove = 4096;
+
+/// Protobuf's own limit would stop at 33 nested subgraphs.
+bool merge(google::protobuf::MessageLite& message, std::string_view bytes) {
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const std::uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+  stream.SetRecursionLimit(kDeepestMessage);
+  return message.MergeFromCodedStream(&stream) && stream.ConsumedEntireMessage();
+}
 
 /// Merges a serialised message into `message`, but hands each occurrence of one nested field to `divert`.
 bool merge_except(google::protobuf::MessageLite& message, std::string_view bytes, int field,
@@ -33,11 +45,11 @@ bool merge_except(google::protobuf::MessageLite& message, std::string_view bytes
     }
     int length = 0;
     if (!stream.ReadVarintSizeAsInt(&length) || !stream.Skip(length)) return false;
-    if (!message.MergeFromString(bytes.substr(merged, start - merged))) return false;
+    if (!merge(message, bytes.substr(merged, start - merged))) return false;
     merged = stream.CurrentPosition();
     if (!divert(bytes.substr(merged - length, length))) return false;
   }
-  return message.MergeFromString(bytes.substr(merged));
+  return merge(message, bytes.substr(merged));
 }
 
 /// Says what a file is, if its first bytes give away that it is no model.
@@ -59,8 +71,7 @@ void reject_impostors(std::string_view bytes) {
   require(bytes.size() <= INT_MAX, "the file is over 2 GB, which ONNX allows only as external data");
 }
 
-std::shared_ptr<ModelFile> parse(std::string_view bytes, const std::shared_ptr<MappedFile>& mapping) {
-  reject_impostors(bytes);
+std::shared_ptr<ModelFile> parse_binary(std::string_view bytes, const std::shared_ptr<MappedFile>& mapping) {
   auto file = std::make_shared<ModelFile>();
   file->proto = std::make_shared<onnx::ModelProto>();
   onnx::ModelProto& model = *file->proto;
@@ -81,7 +92,10 @@ std::shared_ptr<ModelFile> parse(std::string_view bytes, const std::shared_ptr<M
   const bool parsed = merge_except(model, bytes, onnx::ModelProto::kGraphFieldNumber, [&](std::string_view graph) {
     return merge_except(*model.mutable_graph(), graph, onnx::GraphProto::kInitializerFieldNumber, read_initializer);
   });
-  require(parsed, "this is not an ONNX model, or it is truncated: its {} bytes do not parse", bytes.size());
+  require(
+      parsed,
+      "this is not an ONNX model, or it is truncated: its {} bytes do not parse, or nest subgraphs more than {} deep",
+      bytes.size(), kDeepestNesting);
   require(model.has_graph(), "this is not an ONNX model, or it is truncated: it has no graph");
 
   // No tensor can hold these, so their data stays in the model.
@@ -107,12 +121,23 @@ std::shared_ptr<ModelFile> parse(std::string_view bytes, const std::shared_ptr<M
   return file;
 }
 
+std::shared_ptr<ModelFile> parse(std::string_view bytes, const std::shared_ptr<MappedFile>& mapping) {
+  reject_impostors(bytes);
+  if (const std::optional<std::string> binary = binary_of_text_model(bytes)) return parse_binary(*binary, nullptr);
+  auto file = parse_binary(bytes, mapping);
+  file->loadable = mapping != nullptr;
+  return file;
+}
+
 }  // namespace
 
 std::shared_ptr<ModelFile> load_model_file(const std::string& path) {
   const auto mapping = std::make_shared<MappedFile>(path);
   auto file = parse(mapping->contents(), mapping);
   file->path = path;
+  // A descriptor's path means another file in another process.
+  std::error_code ignored;
+  file->loadable = file->loadable && descriptor_named(path) < 0 && std::filesystem::is_regular_file(path, ignored);
   return file;
 }
 

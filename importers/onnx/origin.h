@@ -28,6 +28,8 @@ namespace nodediff::onnx_io {
 struct ModelFile {
   /// Empty for a model from memory.
   std::string path;
+  /// Another program can load the file by its path, as it cannot text or a pipe.
+  bool loadable = false;
   std::shared_ptr<onnx::ModelProto> proto;
   /// The main graph's large initializers, whose data was never copied into `proto`.
   std::unordered_map<const onnx::TensorProto*, Tensor> detached;

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "engine/ir/elements.h"
+#include "engine/platform/folders.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
@@ -38,9 +39,23 @@ ValueId by_position(std::string_view name, std::string_view prefix, const std::v
                                                                                              : kAbsent;
 }
 
+/// Two files may hold one tensor as long as they agree.
+TensorEntry agreed(const std::string& name, const TensorEntry& first, const TensorEntry& second) {
+  TensorEntry both = first;
+  both.load = [name, first, second](const Type& expected) {
+    Value value = first.load(expected);
+    const Value other = second.load(type_of(value));
+    require(write_value_proto("", convert_stored(value, expected).dense()) ==
+                write_value_proto("", convert_stored(other, expected).dense()),
+            "{} and {} both hold tensor '{}', and they differ; remove one", first.file, second.file, name);
+    return value;
+  };
+  return both;
+}
+
 class Binder {
  public:
-  Binder(const TensorSet& set, const Graph& graph) : graph_(graph), binding_{.source = set.source} {
+  Binder(const TensorSet& set, const Graph& graph) : set_(set), graph_(graph), binding_{.source = set.source} {
     for (const TensorEntry& entry : set.entries) waiting_.push_back(&entry);
   }
 
@@ -59,6 +74,11 @@ class Binder {
                        by_position(entry.name, "output_", graph_.outputs)});
     });
     for (const TensorEntry* entry : waiting_) binding_.unknown.push_back(entry->name);
+    const Index lacking = set_.unread.empty() ? Index() : index(Leniency::Runs);
+    for (const TensorEntry& entry : set_.unread) {
+      const ValueId edge = find(lacking, loose_name(entry.name));
+      if (edge >= 0 && !graph_.edges[edge].constant) binding_.entries.emplace(edge, entry);
+    }
     return std::move(binding_);
   }
 
@@ -82,7 +102,7 @@ class Binder {
 
   /// The N of input_N.pb is a position, even in a model that has a tensor called input_N.
   ValueId of_test_data(const TensorEntry& entry, const Index& exact) const {
-    if (!entry.nameless || !entry.file.ends_with(".pb")) return kAbsent;
+    if (!entry.nameless || extension_of(entry.file) != ".pb") return kAbsent;
     const bool is_input = entry.name.starts_with("input_");
     const std::vector<ValueId>& edges = is_input ? graph_.inputs : graph_.outputs;
     const ValueId placed = by_position(entry.name, is_input ? "input_" : "output_", edges);
@@ -95,11 +115,14 @@ class Binder {
     std::erase_if(waiting_, [&](const TensorEntry* entry) {
       const ValueId edge = rule(*entry);
       if (edge == kSeveral) binding_.ambiguous.push_back(entry->name);
-      if (edge >= 0 && !graph_.edges[edge].constant) binding_.entries.emplace(edge, *entry);
-      return edge != kAbsent;
+      if (edge < 0 || graph_.edges[edge].constant) return edge != kAbsent;
+      const auto [slot, added] = binding_.entries.emplace(edge, *entry);
+      if (!added) slot->second = agreed(graph_.edges[edge].name, slot->second, *entry);
+      return true;
     });
   }
 
+  const TensorSet& set_;
   const Graph& graph_;
   Binding binding_;
   std::vector<const TensorEntry*> waiting_;

@@ -28,8 +28,9 @@ struct StoredValue {
 
 using StoredValues = std::vector<StoredValue>;
 
-/// NumPy's format in any byte order and memory order. Two-byte void elements, as ml_dtypes saves them, are bfloat16.
-Tensor read_npy(std::string_view bytes, const Owner& owner = {});
+/// NumPy's format in any byte order and memory order. ml_dtypes saves void elements: those of two bytes are bfloat16,
+/// and those of one are read only as an `expected` type that NumPy lacks.
+Tensor read_npy(std::string_view bytes, const Owner& owner = {}, DType expected = DType::Undefined);
 bool fits_npy(DType dtype);
 std::string write_npy(const Tensor& tensor);
 

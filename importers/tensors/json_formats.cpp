@@ -34,7 +34,7 @@ void require_keys(const JsonValue& object, const std::vector<std::string>& known
 }
 
 DType safetensors_dtype(std::string_view code) {
-  static constexpr std::array<std::pair<std::string_view, DType>, 19> kCodes{{
+  static constexpr std::array<std::pair<std::string_view, DType>, 20> kCodes{{
       {"BOOL", DType::Bool},
       {"U8", DType::UInt8},
       {"I8", DType::Int8},
@@ -54,11 +54,12 @@ DType safetensors_dtype(std::string_view code) {
       {"F8_E4M3FNUZ", DType::Float8E4M3FNUZ},
       {"F8_E5M2FNUZ", DType::Float8E5M2FNUZ},
       {"F8_E8M0", DType::Float8E8M0},
+      {"F4", DType::Float4E2M1},
   }};
   for (const auto& [name, dtype] : kCodes) {
     if (name == code) return dtype;
   }
-  fail("type '{}' has no counterpart in ONNX", code);
+  fail("type '{}' has no counterpart in ONNX; save it as float32", code);
 }
 
 std::string decode_base64(std::string_view encoded) {
@@ -84,10 +85,10 @@ StoredValues polygraphy_arrays(const JsonValue& arrays) {
   require(arrays.is_object(), "an iteration must map names to arrays");
   StoredValues values;
   for (const auto& [name, array] : arrays.members()) {
-    const auto load = [encoded = (array["values"] ? array["values"] : array).at("array")](const Type&) {
+    const auto load = [encoded = (array["values"] ? array["values"] : array).at("array")](const Type& expected) {
       const std::string bytes = decode_base64(encoded.string());
       require(!bytes.starts_with("PK"), "it is a pickled PyTorch tensor; give Polygraphy NumPy arrays");
-      return read_npy(bytes);
+      return read_npy(bytes, {}, expected.dtype);
     };
     values.push_back({name, load});
   }
@@ -160,6 +161,9 @@ std::vector<PolygraphyRun> read_polygraphy(std::string_view bytes) {
       for (const JsonValue& iteration : json.items()) runs.back().iterations.push_back(polygraphy_arrays(iteration));
       return runs;
     }
+    // Given a folder, it writes each iteration's inputs as a file of their own.
+    if (json.is_object() && !json.members().empty() && json.members().front().second.is_object())
+      return {{"", {polygraphy_arrays(json)}}};
     for (const JsonValue& item : json.at("lst").items()) {
       const std::vector<JsonValue> run = item.items();
       require(run.size() == 2 && run[0].is_text(), "a run must be a name and its iterations");

@@ -66,7 +66,7 @@ Shape shape_of(std::string_view header) {
 
 DType dtype_of(std::string_view code) {
   if (code == "V2") return DType::BFloat16;
-  if (code == "V1") return DType::UInt8;
+  if (code == "f1") return DType::Float8E5M2;
   require(!code.starts_with('O'), "it holds pickled Python objects; save a numeric array");
   const auto* found = std::ranges::find(kTypeCodes, code, &TypeCode::code);
   require(found != kTypeCodes.end(), "NumPy type '{}' has no counterpart in ONNX", code);
@@ -99,10 +99,30 @@ Tensor read_strings(std::string_view code, bool big_endian, const Shape& shape, 
   return Tensor::of_strings(shape, strings);
 }
 
-Tensor read_elements(std::string_view code, const Shape& shape, std::string_view data, const Owner& owner) {
+/// ml_dtypes gives an element of any small type a byte, of which it uses the low bits.
+Tensor read_untyped(DType expected, const Shape& shape, std::string_view data) {
+  const bool known = expected != DType::Undefined;
+  require(known && width_of(expected) == 1 && !fits_npy(expected),
+          "its elements are untyped bytes, as ml_dtypes saves float8, float4 and int4, and {}; save it with "
+          "astype(numpy.float32)",
+          known ? text("{} is wanted", name_of(expected)) : "nothing here says which they are");
+  const Tensor codes = onnx_io::tensor_from_packed(DType::UInt8, shape, data);
+  const unsigned bits = bits_of(expected);
+  const unsigned sign = is_integer(expected) && is_signed(expected) ? 1U << (bits - 1) : 0;
+  for (std::uint8_t& code : codes.span<std::uint8_t>()) {
+    const auto value = static_cast<std::uint8_t>(((code & ((1U << bits) - 1)) ^ sign) - sign);
+    if (code >> bits != 0 && code != value) fail("its untyped bytes are not {}", name_of(expected));
+    code = value;
+  }
+  return {expected, shape, codes.strides(), 0, codes.storage()};
+}
+
+Tensor read_elements(std::string_view code, const Shape& shape, std::string_view data, const Owner& owner,
+                     DType expected) {
   const bool big_endian = code.starts_with('>');
   if (std::isalpha(static_cast<unsigned char>(code.front())) == 0) code.remove_prefix(1);
   if (code.starts_with('U') || code.starts_with('S')) return read_strings(code, big_endian, shape, data);
+  if (code == "V1") return read_untyped(expected, shape, data);
   const DType dtype = dtype_of(code);
   if (!big_endian) return onnx_io::tensor_from_packed(dtype, shape, data, owner);
   Tensor tensor = onnx_io::tensor_from_packed(dtype, shape, data);
@@ -114,7 +134,7 @@ Tensor read_elements(std::string_view code, const Shape& shape, std::string_view
 
 }  // namespace
 
-Tensor read_npy(std::string_view bytes, const Owner& owner) {
+Tensor read_npy(std::string_view bytes, const Owner& owner, DType expected) {
   require(bytes.starts_with(kMagic), "this is not a .npy file");
   require(bytes.size() >= 12, "its header is truncated");
   const int version = static_cast<unsigned char>(bytes[kMagic.size()]);
@@ -126,7 +146,7 @@ Tensor read_npy(std::string_view bytes, const Owner& owner) {
 
   const std::string_view header = bytes.substr(start, length);
   const Shape shape = shape_of(header);
-  Tensor tensor = read_elements(type_code(header), shape, bytes.substr(start + length), owner);
+  Tensor tensor = read_elements(type_code(header), shape, bytes.substr(start + length), owner, expected);
   if (!value_of(header, "fortran_order").starts_with("True") || tensor.size() == 0) return tensor;
   Shape strides = dense_strides({shape.rbegin(), shape.rend()});
   std::ranges::reverse(strides);

@@ -30,7 +30,7 @@ class Archive {
     return names;
   }
 
-  Tensor read(std::size_t index) {
+  Tensor read(std::size_t index, DType expected) {
     const std::scoped_lock lock(mutex_);
     zip_stat_t status;
     require(zip_stat_index(zip_.get(), index, 0, &status) == 0, "{}", zip_strerror(zip_.get()));
@@ -42,7 +42,7 @@ class Archive {
     const zip_int64_t got = zip_fread(file.get(), storage->data(), status.size + 1);
     char past = 0;
     require(got == status.size && zip_fread(file.get(), &past, 1) == 0, "the archive is damaged");
-    return read_npy({reinterpret_cast<const char*>(storage->data()), status.size}, storage);
+    return read_npy({reinterpret_cast<const char*>(storage->data()), status.size}, storage, expected);
   }
 
  private:
@@ -61,7 +61,8 @@ StoredValues read_npz(std::string_view bytes, const Owner& owner) {
   for (std::size_t i = 0; i < names.size(); ++i) {
     require(!names[i].ends_with("data.pkl"), "this is a PyTorch checkpoint; save the tensors with numpy.savez");
     if (!names[i].ends_with(".npy")) continue;
-    values.push_back({names[i].substr(0, names[i].size() - 4), [archive, i](const Type&) { return archive->read(i); }});
+    values.push_back({names[i].substr(0, names[i].size() - 4),
+                      [archive, i](const Type& expected) { return archive->read(i, expected.dtype); }});
   }
   return values;
 }

@@ -37,6 +37,23 @@ void save_test_data(const std::string& folder, std::string_view role, const Grap
   }
 }
 
+bool is_test_data_name(const std::string& name) {
+  const std::size_t number = name.starts_with("input_") ? 6 : name.starts_with("output_") ? 7 : 0;
+  return number > 0 && name.ends_with(".pb") && name.find_first_not_of("0123456789", number) == name.size() - 3;
+}
+
+std::set<std::string> dump_names(const Graph& graph, std::span<const ValueId> edges) {
+  std::set<std::string> names{std::string(kManifestFile)};
+  std::set<std::string> taken;
+  std::set<ValueId> seen;
+  for (const ValueId edge : edges) {
+    if (!seen.insert(edge).second) continue;
+    const std::string stem = file_stem(graph.edges[edge].name, taken);
+    names.insert({stem + ".npy", stem + ".pb"});
+  }
+  return names;
+}
+
 void save_dump(const std::string& folder, const Graph& graph, std::span<const ValueId> edges,
                std::span<const Value> values) {
   std::vector<ManifestEntry> manifest;

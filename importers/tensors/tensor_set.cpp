@@ -1,12 +1,12 @@
 #include "importers/tensors/tensor_set.h"
 
 #include <algorithm>
-#include <cctype>
 #include <filesystem>
 #include <map>
 #include <set>
 
 #include "engine/platform/files.h"
+#include "engine/platform/folders.h"
 #include "engine/support/memory.h"
 #include "engine/support/text.h"
 #include "importers/tensors/manifest.h"
@@ -24,10 +24,35 @@ Format format_by_name(const fs::path& path) {
       {".pb", Format::Proto},        {".safetensors", Format::Safetensors},
       {".json", Format::Polygraphy}, {".raw", Format::Raw},
       {".bin", Format::Raw}};
-  std::string extension = path.extension().string();
-  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  const auto found = kExtensions.find(extension);
+  const auto found = kExtensions.find(extension_of(path));
   return found != kExtensions.end() ? found->second : Format::Unknown;
+}
+
+/// Why a file that people keep data in is not read, and what to do; empty for any other file.
+std::string advice_on(const std::string& path) {
+  struct Unread {
+    std::vector<std::string> extensions;
+    std::string_view what;
+    std::string_view loader;
+  };
+  static const std::vector<Unread> kFormats{
+      {{".txt", ".csv", ".tsv"}, "text", "numpy.loadtxt, or a tokenizer for prose,"},
+      {{".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff"}, "an image", "Pillow, preprocess it"},
+      {{".pt", ".pth"}, "PyTorch's format", "torch.load"},
+      {{".pkl", ".pickle"}, "a Python pickle", "pickle.load"},
+      {{".h5", ".hdf5"}, "HDF5", "h5py"},
+      {{".mat"}, "MATLAB's format", "scipy.io.loadmat"}};
+  for (const Unread& format : kFormats) {
+    if (std::ranges::count(format.extensions, extension_of(path)) == 0) continue;
+    return text("this is not a tensor file but {}; load it with {} and save it as .npy with numpy.save", format.what,
+                format.loader);
+  }
+  return "";
+}
+
+/// Other JSON files often lie among tensors.
+bool mentions_polygraphy(std::string_view bytes) {
+  return bytes.find("\"polygraphy_class\"") != std::string_view::npos;
 }
 
 Format format_of(const std::string& path, std::string_view bytes) {
@@ -36,6 +61,8 @@ Format format_of(const std::string& path, std::string_view bytes) {
   const Format format = format_by_name(path);
   if (bytes.starts_with("\x93NUMPY")) return Format::Npy;
   if (bytes.starts_with("PK\x03\x04") && format != Format::Raw) return Format::Npz;
+  if (const std::string advice = advice_on(path); !advice.empty()) throw Error(advice);
+  if (format == Format::Unknown && mentions_polygraphy(bytes)) return Format::Polygraphy;
   require(format != Format::Unknown, "this is not a tensor file (.npy, .npz, .pb, .safetensors, .json, .raw or .bin)");
   require(!bytes.empty() || format == Format::Raw || format == Format::Proto, "the file is empty");
   return format;
@@ -70,7 +97,7 @@ TensorSet single_value(const std::string& path, Format format, std::string_view 
   const auto load = [path, format](const Type& expected) {
     return at(path, [&]() -> Value {
       const auto file = std::make_shared<MappedFile>(path);
-      if (format == Format::Npy) return read_npy(file->contents(), file);
+      if (format == Format::Npy) return read_npy(file->contents(), file, expected.dtype);
       if (format == Format::Raw) return read_raw(file->contents(), expected, file);
       return read_value_proto(file->contents(), expected, fs::absolute(path).parent_path().string());
     });
@@ -151,26 +178,10 @@ TensorEntry listed_entry(const fs::path& folder, const ManifestEntry& listed,
   return entry;
 }
 
-/// Other JSON files often lie among tensors.
-bool mentions_polygraphy(const std::string& path) {
-  return MappedFile(path).contents().find("\"polygraphy_class\"") != std::string_view::npos;
-}
-
-std::vector<std::string> tensor_files_under(const fs::path& folder) {
-  std::vector<std::string> files;
-  std::error_code error;
-  for (fs::recursive_directory_iterator item(folder, error), end; !error && item != end; item.increment(error)) {
-    const fs::path& path = item->path();
-    if (path.filename().string().starts_with('.')) {
-      item.disable_recursion_pending();
-    } else if (item->is_regular_file() && is_tensor_file(path.string()) &&
-               (format_by_name(path) != Format::Polygraphy || mentions_polygraphy(path.string()))) {
-      files.push_back(path.lexically_relative(folder).string());
-    }
-  }
-  require(!error, "{}: {}", folder.string(), error.message());
-  std::ranges::sort(files);
-  return files;
+std::set<std::string> names_in(const TensorSet& set) {
+  std::set<std::string> names;
+  for (const TensorEntry& entry : set.entries) names.insert(entry.name);
+  return names;
 }
 
 std::vector<TensorSet> open_folder(const fs::path& folder, const OpenOptions& options) {
@@ -185,17 +196,27 @@ std::vector<TensorSet> open_folder(const fs::path& folder, const OpenOptions& op
       }
     });
   }
-  for (const std::string& file : tensor_files_under(folder)) {
+  // How many sets have these names so far.
+  std::map<std::set<std::string>, std::size_t> filled;
+  for (const std::string& file : files_under(folder)) {
+    const std::string path = folder / file;
+    const std::string stem = fs::path(file).replace_extension();
     if (listed.contains(file)) continue;
-    std::vector<TensorSet> held = open_file((folder / file).string(), {.runner = options.runner});
-    if (held.size() > sets.size()) sets.resize(held.size(), {folder.string(), {}});
-    for (std::size_t i = 0; i < held.size(); ++i) {
-      for (TensorEntry& entry : held[i].entries) {
-        if (entry.nameless) entry.name = fs::path(file).replace_extension().string();
-        sets[i].entries.push_back(std::move(entry));
-      }
+    if (const std::string advice = advice_on(path); !advice.empty()) {
+      const auto refuse = [path, advice](const Type&) -> Value { fail("{}: {}", path, advice); };
+      sets.front().unread.push_back({.name = stem, .file = path, .nameless = true, .load = refuse});
+    }
+    if (std::error_code broken_link; !is_tensor_file(path) || fs::is_other(path, broken_link)) continue;
+    if (format_by_name(path) == Format::Polygraphy && !mentions_polygraphy(MappedFile(path).contents())) continue;
+    for (TensorSet& held : open_file(path, {.runner = options.runner})) {
+      const bool nameless = held.entries.size() == 1 && held.entries.front().nameless;
+      if (nameless) held.entries.front().name = stem;
+      const std::size_t sample = nameless || held.entries.empty() ? 0 : filled[names_in(held)]++;
+      if (sample == sets.size()) sets.push_back({path, {}});
+      std::ranges::move(held.entries, std::back_inserter(sets[sample].entries));
     }
   }
+  if (sets.front().entries.empty() && !sets.front().unread.empty()) sets.front().unread.front().load({});
   return sets;
 }
 
@@ -205,7 +226,8 @@ std::vector<TensorSet> open_tensors(const std::string& path, const OpenOptions& 
   std::error_code ignored;
   if (!fs::is_directory(path, ignored)) return open_file(path, options);
   std::vector<TensorSet> sets;
-  for (const std::string& folder : data_set_folders(path)) sets.push_back(open_folder(folder, options).front());
+  for (const std::string& folder : data_set_folders(path))
+    std::ranges::move(open_folder(folder, options), std::back_inserter(sets));
   return sets.empty() ? open_folder(path, options) : sets;
 }
 

@@ -25,6 +25,8 @@ struct TensorSet {
   /// The file or folder.
   std::string source;
   std::vector<TensorEntry> entries;
+  /// A folder's files of data in formats that are not read. Loading one throws an Error that says what to do.
+  std::vector<TensorEntry> unread;
 };
 
 struct OpenOptions {
@@ -34,8 +36,9 @@ struct OpenOptions {
   std::string runner;
 };
 
-/// A tensor file, a folder of them, or a folder of test_data_set_N folders. It gives at least one set, and reads no
-/// elements yet. Throws Error, naming the file and the cause.
+/// A tensor file, a folder of them, or a folder of test_data_set_N folders. In a folder, archives that hold the same
+/// names are successive sets. It gives at least one set, and reads no elements yet.
+/// Throws Error, naming the file and the cause.
 std::vector<TensorSet> open_tensors(const std::string& path, const OpenOptions& options = {});
 
 /// The folder's test_data_set_N folders, in order.

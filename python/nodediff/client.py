@@ -21,13 +21,14 @@ class _Proto(Protocol):
 
 PathLike = str | os.PathLike[str]
 Model = PathLike | bytes | _Proto
+Sample = Mapping[str, ArrayLike]
 
 _Arguments = ParamSpec("_Arguments")
 
 
 def check(
     model: Model,
-    inputs: Mapping[str, ArrayLike] | PathLike | None = None,
+    inputs: Sample | Sequence[Sample] | PathLike | None = None,
     candidates: str | Sequence[str] = (),
     *,
     candidate_model: Model | None = None,
@@ -38,16 +39,16 @@ def check(
 ) -> Result:
     """Check executors (by default `ort`) on a model: a path, an `onnx.ModelProto` or its bytes.
 
-    `inputs` are arrays by name, or a tensor file or folder; those left out are generated. Any other option of
-    `nodediff check` is a keyword, such as `allow_unchecked=True`, and a list repeats it. Raises NodediffError for bad
-    usage or input, but not for a finding.
+    `inputs` are arrays by name, a list of such samples, or a tensor file or folder; without them, inputs are generated.
+    Any other option of `nodediff check` is a keyword, such as `allow_unchecked=True`, and a list repeats it. Raises
+    NodediffError for bad usage or input, but not for a finding.
     """
     with tempfile.TemporaryDirectory(prefix="nodediff-") as name:
         folder = Path(name)
         report = folder / "result.json"
         converted = {
             "json": report,
-            "inputs": _save_inputs(inputs, folder / "inputs.npz") if isinstance(inputs, Mapping) else inputs,
+            "inputs": _save_inputs(inputs, folder),
             "candidate": candidates,
             "candidate_model": None if candidate_model is None else _save(candidate_model, folder / "candidate.onnx"),
             "dim": [f"{key}={size}" for key, size in (dims or {}).items()],
@@ -96,7 +97,21 @@ def _save(model: Model, file: Path) -> str:
     return str(file)
 
 
-def _save_inputs(inputs: Mapping[str, ArrayLike], file: Path) -> str | None:
+def _save_inputs(inputs: Sample | Sequence[Sample] | PathLike | None, folder: Path) -> PathLike | None:
+    if inputs is None or isinstance(inputs, str | os.PathLike):
+        return inputs
+    if isinstance(inputs, Mapping):
+        return _save_sample(inputs, folder / "inputs.npz") if inputs else None
+    samples = list(inputs)
+    if not samples or not all(isinstance(sample, Mapping) for sample in samples):
+        raise TypeError("inputs are arrays by name, a list of one or more such samples, or a path")
+    for number, sample in enumerate(samples):
+        _save_sample(sample, folder / f"samples/test_data_set_{number}/inputs.npz")
+    return folder / "samples"
+
+
+def _save_sample(inputs: Sample, file: Path) -> Path:
+    file.parent.mkdir(parents=True, exist_ok=True)
     # numpy.savez takes names as keywords, and so cannot save an input named "file".
     with zipfile.ZipFile(file, "w") as archive:
         for name, value in inputs.items():
@@ -108,4 +123,4 @@ def _save_inputs(inputs: Mapping[str, ArrayLike], file: Path) -> str | None:
                 array = array.astype(np.int32 if "int" in array.dtype.name else np.float32)
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
-    return str(file) if inputs else None
+    return file

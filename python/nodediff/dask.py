@@ -149,6 +149,8 @@ def _merge(files: Sequence[Path], reports: dict[str, str], merged: Path) -> Outc
     done = report(*files, "--json", merged)
     if reports:
         done = report(*files, *(f"{option}={path}" for option, path in reports.items()))
+        # It names any report that could not be written.
+        sys.stderr.write(done.stderr.decode(errors="replace"))
     return Outcome(done.returncode, json.loads(merged.read_bytes()), done.stdout.decode())
 
 

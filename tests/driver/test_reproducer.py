@@ -5,9 +5,10 @@ import shlex
 import numpy as np
 import onnx
 import onnx.reference
+import pytest
 from onnx import numpy_helper
 
-from support import EXAMPLES, KNOWN_FAULTS, check
+from support import EXAMPLES, KNOWN_FAULTS, check, ort_library, run, save_model
 
 
 def test_a_fusion_is_written_as_a_minimal_case_with_the_right_outputs(tmp_path):
@@ -47,3 +48,49 @@ def test_an_earlier_reproducer_is_replaced_but_a_users_folder_is_not(tmp_path):
         check(EXAMPLES / "cnn.onnx", "--inject", "conv1:scale=2", "--repro", tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["conv1", "conv1-2"]
     assert (tmp_path / "conv1/notes.txt").read_text() == "mine"
+
+
+TWO = "g (float[2] x) => (float[2] z) { [first] y = Neg(x)  [second] z = Abs(y) }"
+X = np.float32([1, -2])
+
+
+def readme_status(folder):
+    [command] = (line for line in (folder / "README.md").read_text().splitlines() if "nodediff check" in line)
+    return run(*shlex.split(command)[1:], cwd=folder).returncode
+
+
+def test_stale_reproducers_go_but_not_a_changed_one_or_another_models(tmp_path):
+    model, other = (save_model(tmp_path / name, TWO) for name in "ab")
+    repro = tmp_path / "repro"
+    check(model, "--inject", "first:scale=2", "--inject", "second:scale=2", "--repro", repro)
+    (repro / "first/notes.txt").write_text("mine")
+    check(other, "--inject", "second:scale=2", "--repro", repro)
+    assert check(model, "--repro", repro).status == 0
+    assert sorted(path.name for path in repro.iterdir()) == ["first", "second-2"]
+    assert (repro / "first/notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("way", [["-c", "dump:dir=io.npz"], ["--inputs", "io.npz"]])
+def test_a_reproducer_carries_the_stored_tensors(tmp_path, way):
+    np.savez(tmp_path / "io.npz", x=X, y=-X, z=X)
+    check(save_model(tmp_path, TWO), *way, "--repro", "r", cwd=tmp_path)
+    (tmp_path / "io.npz").unlink()
+    moved = (tmp_path / "r/second").rename(tmp_path / "moved")
+    assert readme_status(moved) == 1
+    assert np.load(moved / "dump/z.npy").tolist() == X.tolist()
+
+
+def test_a_reproducer_carries_its_tolerances(tmp_path):
+    model = save_model(tmp_path, "g (float[64] x) => (float[64] z) { [other] y = Neg(x)  [n] z = Exp(y) }")
+    (tmp_path / "c.toml").write_text("[node.n]\natol = 1e-30\n[node.other]\natol = 1\n")
+    assert check(model, "--inject", "n:scale=1.0000002").status == 0
+    assert check(model, "--inject", "n:scale=1.0000002", "--config", "c.toml", "--repro", "r", cwd=tmp_path).status == 1
+    assert readme_status(tmp_path / "r/n") == 1
+
+
+def test_the_readmes_command_finds_executors_that_were_named_by_relative_paths(tmp_path):
+    (tmp_path / "lib.so").symlink_to(ort_library("1.24.2"))
+    (tmp_path / "serve.sh").write_text('exec "$NODEDIFF" serve cpu\n')
+    candidates = ("-c", "ort:lib=./lib.so", "-c", "process:cmd=sh serve.sh")
+    check(save_model(tmp_path, TWO), *candidates, "--inject", "first:scale=2", "--repro", "r", cwd=tmp_path)
+    assert [readme_status(tmp_path / "r" / label / "first") for label in ("ort", "process")] == [1, 1]

@@ -8,7 +8,8 @@ get_filename_component(root ../.. ABSOLUTE)
 include(${root}/cmake/dependencies.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-     ${root}/engine/support/*.cpp ${root}/engine/ir/*.cpp ${root}/importers/onnx/*.cpp ${root}/importers/tensors/*.cpp)
+     ${root}/engine/support/*.cpp ${root}/engine/platform/*.cpp ${root}/engine/ir/*.cpp
+     ${root}/importers/onnx/*.cpp ${root}/importers/tensors/*.cpp)
 add_executable(nodediff-fuzz targets.cpp ${sources})
 target_include_directories(nodediff-fuzz PRIVATE ${root} ${root}/include)
 target_link_libraries(nodediff-fuzz PRIVATE fmt::fmt TBB::tbb ONNX::onnx protobuf::libprotobuf libzip::zip

@@ -7,6 +7,7 @@ import json
 import sys
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import safetensors.numpy
@@ -16,7 +17,16 @@ NODE_TESTS = Path(onnx.__file__).parent / "backend/test/data/node"
 KNOWN_FAULTS = Path(__file__).resolve().parents[2] / "models/known-faults"
 GRID = np.arange(6).reshape(2, 3)
 NUMBERS = [GRID.astype(code) for code in ("f2", "f4", "f8", "i1", "i8", "u2", "?")] + [np.zeros((0, 2)), np.array(1.0)]
-ARRAYS = [*NUMBERS, GRID.astype(">f4"), GRID.astype(">c8"), GRID.T, np.array(["a", "é€"]), np.array([b"ab", b""])]
+SMALL = [GRID.astype(dtype) for dtype in (ml_dtypes.bfloat16, ml_dtypes.float8_e5m2, ml_dtypes.int4)]
+ARRAYS = [
+    *NUMBERS,
+    *SMALL,
+    GRID.astype(">f4"),
+    GRID.astype(">c8"),
+    GRID.T,
+    np.array(["a", "é€"]),
+    np.array([b"ab", b""]),
+]
 
 
 def written(save, *args, **kwargs):
@@ -37,6 +47,9 @@ def models():
         <domain: "local", opset_import: ["" : 18]>
         Leaky <slope> (a) => (b) { b = LeakyRelu<alpha: float = @slope>(a) }"""
     model = onnx.parser.parse_model(text)
+    for example in [model, *map(onnx.load, sorted(KNOWN_FAULTS.glob("*/model.onnx")))]:
+        forms = (onnx.serialization.registry.get(name) for name in ("onnxtxt", "textproto", "json"))
+        yield from (seed for form in forms if len(seed := form.serialize_proto(example)) <= 4096)
     values = numpy_helper.from_array(np.float32([1, 2]), "sparse")
     model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, numpy_helper.from_array(GRID[0, :2]), [4]))
     yield model.SerializeToString()
@@ -54,7 +67,14 @@ def polygraphy():
     for array in ARRAYS:
         encoded = {"array": base64.b64encode(written(np.save, array)).decode(), "polygraphy_class": "ndarray"}
         yield json.dumps([{"x": encoded}]).encode()
+        yield json.dumps({"x": encoded}).encode()
         yield json.dumps({"lst": [["runner", [{"outputs": {"y": {"values": encoded}}}]]]}).encode()
+
+
+def safetensors_files():
+    yield from (safetensors.numpy.save({"x": array, "y": GRID}, {"a": "b"}) for array in NUMBERS)
+    header = json.dumps({"x": {"dtype": "F4", "shape": [2, 3], "data_offsets": [0, 3]}}).encode()
+    yield len(header).to_bytes(8, "little") + header + bytes(3)
 
 
 def manifests():
@@ -68,7 +88,7 @@ SEEDS = {
     "npy": (written(np.save, array) for array in ARRAYS),
     "npz": (written(save, x=array, y=GRID) for array in ARRAYS for save in (np.savez, np.savez_compressed)),
     "proto": protos(),
-    "safetensors": (safetensors.numpy.save({"x": array, "y": GRID}, {"a": "b"}) for array in NUMBERS),
+    "safetensors": safetensors_files(),
     "polygraphy": polygraphy(),
     "manifest": manifests(),
     "raw": (bytes([dtype, 2, 255, 2, 0]) + bytes(32) for dtype in range(1, 27)),

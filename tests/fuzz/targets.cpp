@@ -33,7 +33,7 @@ void touch(const Value& value) {
 }
 
 void touch(const StoredValues& values) {
-  for (const StoredValue& value : values) refusable([&] { touch(value.load({})); });
+  for (const StoredValue& value : values) refusable([&] { touch(value.load({.dtype = DType::Int4})); });
 }
 
 void slice_each_node(const Graph& graph) {
@@ -50,6 +50,11 @@ void slice_each_node(const Graph& graph) {
 }
 
 void fuzz_model(std::string_view bytes) { slice_each_node(*import_model_bytes(bytes)); }
+
+void fuzz_npy(std::string_view bytes) {
+  for (const DType expected : {DType::Undefined, DType::Float8E4M3FN, DType::Float4E2M1, DType::Int4, DType::UInt2})
+    refusable([&] { touch(read_npy(bytes, kOwner, expected)); });
+}
 
 void fuzz_proto(std::string_view bytes) {
   tensor_proto_name(bytes);
@@ -99,7 +104,7 @@ using Target = void (*)(std::string_view);
 Target chosen_target() {
   const std::map<std::string, Target> targets{
       {"model", fuzz_model},
-      {"npy", [](std::string_view bytes) { touch(read_npy(bytes, kOwner)); }},
+      {"npy", fuzz_npy},
       {"npz", [](std::string_view bytes) { touch(read_npz(bytes, kOwner)); }},
       {"proto", fuzz_proto},
       {"safetensors", [](std::string_view bytes) { touch(read_safetensors(bytes, kOwner)); }},

@@ -100,3 +100,12 @@ def test_importing_loads_nothing_but_numpy():
     code = "import sys, numpy; a = set(sys.modules); import nodediff, nodediff.adapter; print(*set(sys.modules) - a)"
     output = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "python", text=True)
     assert {name.split(".")[0] for name in output.split()} - sys.stdlib_module_names <= {"nodediff", "numpy"}
+
+
+def test_a_list_of_inputs_is_a_list_of_samples():
+    samples = [{"x": np.float32([value])} for value in (0, 0, 3)]
+    model = make_model([helper.make_node("Neg", ["x"], ["y"], "neg")], samples[0])
+    [finding] = nodediff.check(model, samples, "cpu", inject="neg:scale=2").findings
+    assert finding.sample == 2
+    with pytest.raises(TypeError, match="arrays by name"):
+        nodediff.check(model, [np.float32([1])])

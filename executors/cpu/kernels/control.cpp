@@ -1,10 +1,14 @@
 #include "engine/ir/ops/control.h"
 
 #include <algorithm>
+#include <map>
 
 #include "engine/ir/shapes.h"
+#include "engine/support/memory.h"
+#include "engine/support/shortage.h"
 #include "engine/support/text.h"
 #include "executors/cpu/call.h"
+#include "executors/cpu/kernels/loops.h"
 #include "executors/cpu/kernels/rearrange.h"
 
 namespace nodediff::cpu {
@@ -64,14 +68,31 @@ void loop(const op::Loop& op, Call& call) {
   Values carried;
   for (std::size_t i = 0; i < op.carried; ++i) carried.push_back(call.value(2 + i));
   std::vector<std::vector<Tensor>> results(call.output_count() - op.carried);
+  // A sequence that only grows is carried as its last item, since copying it all each time would take quadratic time.
+  std::map<std::size_t, std::vector<Tensor>> set_aside;
+  for (std::size_t i = 0; i < op.carried; ++i) {
+    if (carried[i].kind() == Value::Kind::Sequence && only_appends(body, 2 + i, 1 + i)) set_aside[i];
+  }
+  TripCounter counted_trips(given(0) && (!given(1) || (condition && keeps_condition(body))) ? trips : 0);
   for (std::int64_t iteration = 0; iteration < trips && (condition || !given(1)); ++iteration) {
-    require(iteration < op::Loop::kMostIterations, "the loop has not ended after {} iterations", iteration);
+    counted_trips.count();
+    for (auto& [i, earlier] : set_aside) {
+      const std::vector<Tensor>& items = carried[i].items();
+      if (items.size() < 2) continue;
+      earlier.insert(earlier.end(), items.begin(), items.end() - 1);
+      require_memory(earlier.size() * kTensorOverhead);
+      carried[i] = Value::sequence(carried[i].dtype(), {items.back()});
+    }
     Values inputs{counter(body, 0, DType::Int64, iteration), counter(body, 1, DType::Bool, condition ? 1 : 0)};
     inputs.insert(inputs.end(), carried.begin(), carried.end());
     const Values outputs = run_body(call, body, std::move(inputs), iteration);
     condition = is_true(outputs[0]);
     std::copy_n(outputs.begin() + 1, op.carried, carried.begin());
     for (std::size_t i = 0; i < results.size(); ++i) results[i].push_back(outputs[1 + op.carried + i].tensor());
+  }
+  for (auto& [i, items] : set_aside) {
+    items.insert(items.end(), carried[i].items().begin(), carried[i].items().end());
+    carried[i] = Value::sequence(carried[i].dtype(), std::move(items));
   }
   set_all(call, carried);
   for (std::size_t i = 0; i < results.size(); ++i)

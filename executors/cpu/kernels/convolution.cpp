@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/linear.h"
@@ -9,6 +10,9 @@
 
 namespace nodediff::cpu {
 namespace {
+
+/// Bounds a ConvTranspose's scratch memory, unless one tap alone has more.
+constexpr std::int64_t kSharesAtOnce = 1 << 21;
 
 using Axes = std::vector<op::SlidingAxis>;
 
@@ -87,7 +91,33 @@ void find_sources(const Axes& axes, std::int64_t position,
   }
 }
 
-/// One product gives what each tap adds from each input position; the outputs then gather their shares.
+/// Where one tap takes an input plane to in an output plane: runs of `length` positions along the last axis, which
+/// start at these pairs of positions.
+struct TapRuns {
+  std::vector<std::pair<std::int64_t, std::int64_t>> starts{{0, 0}};
+  std::int64_t length = 0;
+};
+
+TapRuns runs_of(const Axes& axes, std::int64_t tap, std::int64_t taps) {
+  TapRuns runs;
+  for (const op::SlidingAxis& axis : axes) {
+    taps /= axis.kernel;
+    const std::int64_t shift = tap / taps % axis.kernel * axis.dilation - axis.pad_begin;
+    const auto inputs_below = [&](std::int64_t output) {
+      return std::clamp<std::int64_t>((output - shift + axis.stride - 1) / axis.stride, 0, axis.input);
+    };
+    const std::int64_t first = inputs_below(0);
+    runs.length = inputs_below(axis.output) - first;
+    const std::int64_t rows = &axis == &axes.back() ? std::min<std::int64_t>(runs.length, 1) : runs.length;
+    for (const auto& [from, to] : std::exchange(runs.starts, {})) {
+      for (std::int64_t i = first; i < first + rows; ++i)
+        runs.starts.emplace_back(from * axis.input + i, to * axis.output + i * axis.stride + shift);
+    }
+  }
+  return runs;
+}
+
+/// A product gives what a few taps add from each input position, and their shares are added to the outputs.
 void conv_transpose(const op::ConvTranspose& op, Call& call) {
   const std::span<double> result = call.real_output();
   if (result.empty()) return;
@@ -102,37 +132,41 @@ void conv_transpose(const op::ConvTranspose& op, Call& call) {
   const std::int64_t plane = extent_of(call.output_shape(), 2, input.rank());
   const std::vector<double> bias = call.has(2) ? call.tensor(2).to_reals() : std::vector<double>(all_filters);
 
-  const Product product{
-      .left = {weights, steps(op.group, channels * filters * taps), steps(filters * taps, 1),
-               steps(channels, filters * taps)},
-      .right = {input, steps(op.group, channels * area),
-                nest(steps(input.shape()[0], input.strides()[0]), steps(area, 1)), steps(channels, area)},
-      .run = area};
-  const Tensor shares(DType::Float64, {input.shape()[0], all_filters, taps, area});
-  const Tensor share_squares(DType::Float32, shares.shape());
-  multiply_values(product, shares, false);
-  const double squares_factor = multiply_squares(product, share_squares);
-
-  const Tensor squares(DType::Float32, call.output_shape());
-  const auto share_values = shares.span<const double>();
-  const auto share_bounds = share_squares.span<const float>();
+  const std::int64_t maps = std::ssize(result) / plane;
+  const Tensor squares = Tensor::zeros(DType::Float32, call.output_shape());
   const auto bounds = squares.span<float>();
-  parallel_for(plane, 256, [&](std::int64_t begin, std::int64_t end) {
-    std::vector<std::pair<std::int64_t, std::int64_t>> sources;
-    for (std::int64_t position = begin; position < end; ++position) {
-      find_sources(axes, position, sources);
-      for (std::int64_t map = 0; map < std::ssize(result) / plane; ++map) {
-        double total = bias[map % all_filters];
-        float bound = 0;
-        for (const auto& [tap, from] : sources) {
-          total += share_values[(map * taps + tap) * area + from];
-          bound += share_bounds[(map * taps + tap) * area + from];
+  for (std::int64_t map = 0; map < maps; ++map)
+    std::ranges::fill(result.subspan(map * plane, plane), bias[map % all_filters]);
+
+  Product product{.left = {weights, steps(op.group, channels * filters * taps), {}, steps(channels, filters * taps)},
+                  .right = {input, steps(op.group, channels * area),
+                            nest(steps(input.shape()[0], input.strides()[0]), steps(area, 1)), steps(channels, area)},
+                  .run = area};
+  double squares_factor = 1;
+  const std::int64_t at_once = std::max<std::int64_t>(1, kSharesAtOnce / maps / std::max<std::int64_t>(area, 1));
+  for (std::int64_t first = 0; first < taps && area > 0; first += at_once) {
+    const std::int64_t few = std::min(at_once, taps - first);
+    product.left.lines = nest(nest(steps(filters, taps), {first}), steps(few, 1));
+    const Tensor shares(DType::Float64, {maps, few, area});
+    const Tensor share_squares(DType::Float32, shares.shape());
+    multiply_values(product, shares, false);
+    squares_factor = multiply_squares(product, share_squares);
+    for (std::int64_t tap = 0; tap < few; ++tap) {
+      const TapRuns runs = runs_of(axes, first + tap, taps);
+      parallel_for(maps, 32768 / area, [&, stride = axes.back().stride](std::int64_t begin, std::int64_t end) {
+        for (std::int64_t map = begin; map < end; ++map) {
+          const auto values = shares.span<const double>().subspan((map * few + tap) * area);
+          const auto value_squares = share_squares.span<const float>().subspan((map * few + tap) * area);
+          for (const auto& [from, to] : runs.starts) {
+            for (std::int64_t i = 0; i < runs.length; ++i) {
+              result[map * plane + to + i * stride] += values[from + i];
+              bounds[map * plane + to + i * stride] += value_squares[from + i];
+            }
+          }
         }
-        result[map * plane + position] = total;
-        bounds[map * plane + position] = bound;
-      }
+      });
     }
-  });
+  }
 
   // Only about one tap in each stride reaches a given output.
   std::int64_t count = channels;

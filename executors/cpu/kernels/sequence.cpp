@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "engine/ir/shapes.h"
+#include "engine/support/memory.h"
+#include "engine/support/shortage.h"
 #include "engine/support/text.h"
 #include "executors/cpu/call.h"
 #include "executors/cpu/kernels/rearrange.h"
@@ -29,6 +31,7 @@ void insert(const op::SequenceInsert& /*op*/, Call& call) {
   require(items.empty() || call.dtype(1) == call.value(0).dtype(), "cannot insert {} into a sequence of {}",
           name_of(call.dtype(1)), name_of(call.value(0).dtype()));
   const std::int64_t length = std::ssize(items);
+  require_memory(length * kTensorOverhead);
   items.insert(items.begin() + (call.has(2) ? position_of(call.integer(2), length, true) : length), call.tensor(1));
   call.set(0, Value::sequence(call.dtype(1), std::move(items)));
 }
@@ -63,6 +66,7 @@ void split(const op::SplitToSequence& op, Call& call) {
   } else {
     const std::int64_t size = call.has(1) ? call.integer(1) : 1;
     require(size > 0, "the size {} is not positive", size);
+    require_memory(std::min<std::size_t>(extent / size, SIZE_MAX / kTensorOverhead) * kTensorOverhead);
     while (begin < extent) take(std::min(size, extent - begin));
   }
   call.set(0, Value::sequence(call.dtype(0), std::move(items)));

@@ -98,7 +98,7 @@ def test_executors_gives_each_version_or_what_to_install(bare_python):
 
 
 def test_the_python_package_passes_on_its_own_interpreter(tmp_path):
-    code = "import nodediff, sys; print(nodediff.check(sys.argv[1], 'openvino').status)"
+    code = "import nodediff, sys; print(nodediff.check(sys.argv[1], candidates='openvino').status)"
     environment = os.environ | {"PATH": str(tmp_path), "PYTHONPATH": str(ROOT / "python")}
     words = [sys.executable, "-c", code, save_model(tmp_path, NEGATE)]
     assert subprocess.check_output(words, env=environment, text=True) == "pass\n"

@@ -117,6 +117,8 @@ std::optional<Judgement> NodeJudge::by_legal_algorithm(const Value& actual) cons
     }
     all_rms += reach.rms;
     if (auto passed = attempt(bounds, reach.rms, 1U << i)) return passed;
+    // Two ways to transform a whole product exclude each other.
+    if (reach.rms > 0 && all_rms > reach.rms) break;
     if (auto passed = all != 0 ? attempt(all_bounds, all_rms, all | 1U << i) : std::nullopt) return passed;
     all |= 1U << i;
   }
@@ -176,9 +178,11 @@ Judgement NodeJudge::judge(const Values& actual) const {
     if (!comparison.passed() || random) continue;
     if (expected_.budgets[i].unordered_axis >= 0 && !identical(ordered[i], actual[i]))
       judgement.excuse = remark(Code::OpenOrder);
-    // Shadows know that a step may fall either way, but not of other results that have several right values.
+    // Shadows know that a step may fall either way, but not of other results that have several right values. An
+    // integer that is further off than its own tie and its zero point's explain is one that was left open.
+    const bool tipped = steps && !(is_integer(ordered[i].dtype()) && comparison.max_abs > 2);
     beyond_shadows =
-        beyond_shadows || (comparison.ties > 0 && !steps && scene_.structure.is_used(node_.outputs[i])) ||
+        beyond_shadows || (comparison.ties > 0 && !tipped && scene_.structure.is_used(node_.outputs[i])) ||
         (tolerance_ && comparison.max_abs > 0 &&
          !Judge(expected_.values[i], {expected_.budgets[i], conditions_.arithmetic}).compare(ordered[i]).passed());
   }

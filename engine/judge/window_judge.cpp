@@ -247,8 +247,10 @@ Judgement WindowJudge::judge(const Values& actual, Effort effort) {
   }
   const std::scoped_lock lock(mutex_);
   Judgement plain = by_shadows(given, effort);
-  if (plain.comparison.fault != FindingKind::Values || conditions_.strict || plain.comparison.score > kBeyondAlgorithms)
-    return plain;
+  if (plain.comparison.fault != FindingKind::Values || conditions_.strict) return plain;
+  // The least error can tip a step, so there the score says nothing of its size.
+  const Output& wrong = outputs_[std::ranges::find(edges_, plain.edge) - edges_.begin()];
+  if (wrong.step == kAbsent && !wrong.after_choice && plain.comparison.score > kBeyondAlgorithms) return plain;
   return by_legal_algorithms(given, plain.edge, effort).value_or(std::move(plain));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/elementwise.h"
@@ -83,7 +84,10 @@ bool slides_densely(const Scene& scene, const Node& node) {
          taps_of(scene.reference.get(node.inputs[1]).tensor().shape()) > 1;
 }
 
-Reach transformed_convolution(const Scene& /*scene*/, const Node& node, const Values& inputs, const Tensor& output) {
+/// `gains` has, for each position of an output plane, the RMS error there over sqrt(C + 16) u times the norm of one
+/// filter's terms. An element may err `spread` times as much as that.
+Reach transformed(const Node& node, const Values& inputs, const Tensor& output, const std::vector<double>& gains,
+                  double spread) {
   const Tensor& input = inputs[0].tensor();
   const Shape& filters = inputs[1].tensor().shape();
   if (output.size() == 0 || input.size() == 0) return {};
@@ -93,8 +97,7 @@ Reach transformed_convolution(const Scene& /*scene*/, const Node& node, const Va
   const std::int64_t area = taps_of(input.shape());
   const std::int64_t taps = taps_of(filters);
   const std::int64_t per_group = filters[0] / node.op.get_if<op::Conv>()->group;
-  // The RMS error of F(6,3), the largest tile in use, over the norm of one filter's terms.
-  const double growth = 6 * std::sqrt(static_cast<double>(filters[1]) + 16) * unit_of(output.declared());
+  const double growth = std::sqrt(static_cast<double>(filters[1]) + 16) * unit_of(output.declared());
 
   std::vector<double> planes;
   double all_squares = 0;
@@ -115,13 +118,57 @@ Reach transformed_convolution(const Scene& /*scene*/, const Node& node, const Va
                    by_channel[filter / per_group * filters[1] + channel] / static_cast<double>(area);
       }
       all_squares += squares;
-      // A tile's corner errs three times as much as its average, and so does the brightest tile.
-      planes.push_back(kSigmas * 3 * growth * std::sqrt(squares * peak));
+      planes.push_back(spread * growth * std::sqrt(squares * peak));
     }
   }
-  const std::int64_t plane = taps_of(output.shape());
-  return {bounds_like(output, [&](std::int64_t i) { return planes[i / plane]; }),
-          2 * growth * std::sqrt(all_squares / static_cast<double>(planes.size()))};
+  const auto plane = std::ssize(gains);
+  return {bounds_like(output, [&](std::int64_t i) { return planes[i / plane] * gains[i % plane]; }),
+          2 * growth * std::sqrt(all_squares * squares_of(gains) / static_cast<double>(output.size()))};
+}
+
+Reach transformed_convolution(const Scene& /*scene*/, const Node& node, const Values& inputs, const Tensor& output) {
+  // Those of F(6,3) on the points 0, 1, 2 and 1/2, whose tiles' corners err three times as much as their average.
+  return transformed(node, inputs, output, std::vector<double>(taps_of(output.shape()), 6), 3 * kSigmas);
+}
+
+/// How much Winograd's method on these points and infinity magnifies roundings, at each position of a tile.
+std::vector<double> gains_in_tile(std::span<const double> points, std::int64_t taps) {
+  // The squares of the coefficients of the polynomial whose roots are all the points but one.
+  const auto squares_without = [&](std::size_t left_out) {
+    std::vector<double> coefficients(points.size() + 1);
+    coefficients[0] = 1;
+    for (std::size_t root = 0; root < points.size(); ++root) {
+      for (std::size_t k = points.size(); k > 0 && root != left_out; --k)
+        coefficients[k] -= points[root] * coefficients[k - 1];
+    }
+    return squares_of(coefficients);
+  };
+  std::vector<double> gains(points.size() + 2 - taps);
+  gains.back() = squares_without(points.size());
+  for (std::size_t i = 0; i < points.size(); ++i) {
+    double squares = 0;
+    for (std::int64_t tap = 0; tap < taps; ++tap) squares += std::pow(points[i], 2 * tap);
+    for (const double other : points) squares /= other != points[i] ? std::pow(points[i] - other, 2) : 1;
+    for (std::size_t k = 0; k < gains.size(); ++k)
+      gains[k] += squares * squares_without(i) * std::pow(points[i], 2 * k);
+  }
+  for (double& gain : gains) gain = std::sqrt(gain / static_cast<double>(taps));
+  return gains;
+}
+
+/// A tile's last corner errs a thousand times as much as its first, so each position has a bound of its own.
+Reach on_whole_points(const Scene& /*scene*/, const Node& node, const Values& inputs, const Tensor& output) {
+  static constexpr double kPoints[]{0, 1, -1, 2, -2, 3, -3};
+  std::vector<double> gains{0.5};
+  for (std::int64_t axis = 2; axis < output.rank(); ++axis) {
+    const std::int64_t taps = inputs[1].tensor().shape()[axis];
+    if (taps > std::ssize(kPoints)) return {};
+    const std::vector<double> in_tile = taps > 1 ? gains_in_tile(kPoints, taps) : std::vector<double>{1};
+    for (const double outer : std::exchange(gains, {})) {
+      for (std::int64_t i = 0; i < output.shape()[axis]; ++i) gains.push_back(outer * in_tile[i % std::ssize(in_tile)]);
+    }
+  }
+  return transformed(node, inputs, output, gains, kSigmas);
 }
 
 bool is_matrix_product(const Scene& scene, const Node& node) {
@@ -203,6 +250,7 @@ constexpr Algorithm kAlgorithms[]{
     {Code::FixedPoint, is_requantised, fixed_point, 1.0 / 6, true},
     {Code::LateBias, adds_half_bias, late_bias, 0.5, true},
     {Code::Winograd, slides_densely, transformed_convolution, 1 / kSigmas / 2, true},
+    {Code::Winograd, slides_densely, on_whole_points, 1 / kSigmas / 2, false},
     {Code::Strassen, is_matrix_product, strassen, 1 / kSigmas / 2, false},
     {Code::DistributedScale, has_zero_point, distributed_scale, 0.5, true},
     {Code::PolynomialErf, takes_erf, powered_erf, 0.25, true},

@@ -17,8 +17,9 @@ from nodediff.adapter import serve
 
 F = np.float32
 STYLES = {name: float(number or 1) for name, _, number in (word.partition("=") for word in sys.argv[1:])}
-# Winograd's F(4,3), at the points 0, 1, -1, 2, -2 and infinity.
-POINTS = np.array([0, 1, -1, 2, -2.0])
+# Winograd's F(4,3) or F(6,3), at these points and infinity.
+TILE = 6 if STYLES.get("winograd") == 6 else 4
+POINTS = np.array([0, 1, -1, 2, -2, 3, -3.0])[: TILE + 1]
 
 
 def powers(count):
@@ -37,8 +38,8 @@ def bfloat(x):
 def conv(x, w, b=None):
     """3 x 3, without padding."""
     if "winograd" in STYLES:
-        back, of_filter, of_tile = (m.astype(F) for m in (powers(4).T, powers(3), np.linalg.inv(powers(6)).T))
-        tiles = of_tile @ sliding_window_view(x, (6, 6), (2, 3))[:, :, ::4, ::4] @ of_tile.T
+        back, of_filter, of_tile = (m.astype(F) for m in (powers(TILE).T, powers(3), np.linalg.inv(powers(TILE + 2)).T))
+        tiles = of_tile @ sliding_window_view(x, (TILE + 2, TILE + 2), (2, 3))[:, :, ::TILE, ::TILE] @ of_tile.T
         y = back @ np.einsum("nchwij,mcij->nmhwij", tiles, of_filter @ w @ of_filter.T) @ back.T
         y = y.swapaxes(3, 4).reshape(len(x), len(w), x.shape[2] - 2, -1)
     else:

@@ -47,7 +47,7 @@ class Chain:
 
 
 def convolution(dtype=F32):
-    chain = Chain(1, 16, 18, 18, dtype=dtype)
+    chain = Chain(1, 16, 26, 26, dtype=dtype)
     return chain.then("Conv", chain.normal(1 / 12, 8, 16, 3, 3), chain.normal(1, 8)).then("Relu")
 
 
@@ -85,6 +85,7 @@ def run(chain, folder, styles, *options):
 
 LEGAL = {
     "winograd": (convolution, "Winograd"),
+    "winograd=6": (convolution, "Winograd"),
     "late-bias": (lambda: convolution(F16), "adding the bias after rounding"),
     "clamped-exp": (lambda: masked(-1e4).then("Softmax"), "clamped near 1e-38"),
     "log-sum-exp": (lambda: dense().then("Add", 90.0).then("Softmax"), "before its maximum is taken off"),
@@ -103,7 +104,7 @@ def test_a_legal_algorithm_passes_with_one_note_unless_the_executor_is_strict(st
     assert run(model(), tmp_path, f"{style} strict")["findings"] != []
 
 
-@pytest.mark.parametrize("styles", ["gain=1.00002", "winograd gain=1.00002"])
+@pytest.mark.parametrize("styles", ["gain=1.00002", "winograd gain=1.00002", "winograd=6 gain=1.0001"])
 def test_a_gain_is_not_taken_for_winograd(styles, tmp_path):
     assert [finding["nodes"] for finding in run(convolution(), tmp_path, styles)["findings"]] == [["Conv0"]]
 
@@ -213,6 +214,11 @@ HALVES = {
         c = Cos(s)
         y = Max(x, c) }""",
 }
+
+
+def test_what_follows_a_cast_of_nan_is_not_held_to_the_references_choice(tmp_path):
+    model = "g (float[2] x) => (float[2] y) { whole = Cast <to = 7> (x) y = Cast <to = 1> (whole) }"
+    assert check(save_model(tmp_path, model, {"x": F32([np.nan, 3])})).status == 0
 
 
 @pytest.mark.parametrize("name", HALVES)

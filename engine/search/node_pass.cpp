@@ -231,6 +231,13 @@ class Runner {
       const auto is_fixed = [&](ValueId edge) { return scene_.structure.is_fixed(edge); };
       if (trial.outcome == Trial::Outcome::Refused && std::ranges::any_of(trial.window.inputs, is_fixed))
         trial = run_trial(subject, ask(*jobs[i], subject, true), Effort::Full);
+      const auto is_computed = [&](ValueId edge) { return !graph_.edges[edge].constant; };
+      if (trial.outcome == Trial::Outcome::Refused && compiles(subject) &&
+          std::ranges::any_of(trial.window.constants, is_computed)) {
+        // Only a pass counts, since a runtime that has no tensors for shapes may misread them.
+        Trial fed = run_trial(subject, ask(*jobs[i], subject, false), Effort::Full);
+        if (fed.outcome == Trial::Outcome::Passed) trial = std::move(fed);
+      }
       candidates_[position].ledger->enter(settled(subject, std::move(trial)));
     }
   }

@@ -213,3 +213,14 @@ def test_a_finding_shows_its_trigger_and_inputs_and_comes_after_the_warning_that
     text = run("report", saved(result)).stdout
     facts = ["a warning of the model", "one run affects the next", "only with large values", "x float32[3] (huge)"]
     assert sorted(facts, key=text.index) == facts
+
+
+def test_netron_gets_each_verdict_by_the_name_of_its_node():
+    attachment = json.loads(run("report", SAMPLE, "--netron", "-").stdout)
+    assert attachment["signature"] == "netron:attachment"
+    entries = {(e["kind"], e["target"], e["name"]): e["value"] for e in attachment["metadata"] + attachment["metrics"]}
+    assert [entries["node", name, "ort"] for name in ("n6", "n8", "n9")] == ["match", "diverged", "unchecked"]
+    assert entries["node", "n6", "ort error / budget"] == "0.31"
+    assert "only at the border" in entries["value", "t8", "ort finding"]
+    assert entries["model", "", "ort"].startswith("DIVERGED")
+    assert run("report", SAMPLE, "--netron", "attachment.txt").returncode == 2

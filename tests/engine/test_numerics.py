@@ -65,13 +65,22 @@ def gelu():
     return chain.then("Div", 2**0.5).then("Erf").then("Add", 1.0).then("Mul", x).then("Mul", 0.5).dense(32, 32)
 
 
-def quantised(layers=1):
-    chain = Chain(48, 32).requantised(0.031)
+def quantised(layers=1, rows=48):
+    chain = Chain(rows, 32).requantised(0.031)
     for _ in range(layers):
         weights = np.linalg.qr(chain.normal(1, 32, 32))[0]
         codes = [chain.constant(v) for v in (np.rint(weights / 0.0057 + 128).astype(np.uint8), 0.0057, np.uint8(128))]
         chain.nodes.append(helper.make_node("DequantizeLinear", codes, [f"w{codes[0]}"], f"w{codes[0]}"))
         chain.then("MatMul", f"w{codes[0]}").requantised(0.033)
+    return chain
+
+
+def from_codes():
+    """With no quantiser before the product, none of whose ties could explain a tipped result."""
+    chain = quantised(rows=400)
+    chain.x = chain.random.integers(80, 160, chain.x.shape, np.uint8)
+    del chain.nodes[0]
+    chain.nodes[0].input[0] = "x"
     return chain
 
 
@@ -91,7 +100,7 @@ LEGAL = {
     "log-sum-exp": (lambda: dense().then("Add", 90.0).then("Softmax"), "before its maximum is taken off"),
     "powered-erf": (gelu, "16th power"),
     "distributed": (quantised, "x * scale - zero * scale"),
-    "fixed-point": (quantised, "fixed point"),
+    "fixed-point": (from_codes, "fixed point"),
 }
 
 

@@ -100,13 +100,9 @@ std::unique_ptr<Executor> make(const Spec& spec, const std::vector<std::string>&
 
 const ExecutorEntries kEntries{
     {"cuda", "CUDA kernels and cuBLAS",
-     [](const Spec& spec) {
-       return make(spec, {"device", "math"}, "nodediff_make_cuda");
-     }},
+     [](const Spec& spec) { return make(spec, {"device", "math"}, "nodediff_make_cuda"); }},
     {"cudnn", "cuDNN, with cuda's kernels for the rest",
-     [](const Spec& spec) {
-       return make(spec, {"device", "math", "engine"}, "nodediff_make_cudnn");
-     }},
+     [](const Spec& spec) { return make(spec, {"device", "math", "engine"}, "nodediff_make_cudnn"); }},
     {"cuda-host", "cuda's kernels compiled for the CPU",
      [](const Spec& spec) { return make(spec, {"math"}, "nodediff_make_cuda_host"); }},
 };

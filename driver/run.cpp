@@ -74,6 +74,7 @@ std::string table_of(const Graph& graph, const Run& run) {
     lines.push_back(text("output  {}  {}  {}", graph.edges[graph.outputs[i]].name, describe(output),
                          output.is_tensor() ? statistics_text(output.tensor()) : ""));
   }
+  for (const std::string& warning : import_warnings(graph)) lines.push_back("warning: " + warning);
   for (const std::string& warning : run.sample.warnings) lines.push_back("warning: " + warning);
   for (const std::string& note : run.sample.notes) lines.push_back("note: " + note);
   std::string table;

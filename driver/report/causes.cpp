@@ -29,9 +29,9 @@ constexpr double kUnmeasured = 40;
 
 /// Where a fault happens to show is chance, and says nothing of its cause.
 bool is_chance(const Remark& diagnosis) {
-  return std::ranges::any_of(
-      std::array{Code::InItem, Code::SingleElement, Code::InBatchItem, Code::InChannel, Code::AtIndex},
-      [&](Code code) { return is(diagnosis, code); });
+  return std::ranges::any_of(std::array{Code::InItem, Code::SingleElement, Code::InBatchItem, Code::InChannel,
+                                        Code::AtIndex, Code::InTail, Code::InRowTails},
+                             [&](Code code) { return is(diagnosis, code); });
 }
 
 /// Lower matters more. What needs extreme inputs comes last, and what gives no values at all first.

@@ -102,7 +102,7 @@ std::string outcome_text(const CandidateResult& candidate) {
 
 std::string long_common_prefix(const std::vector<std::string>& names) {
   constexpr std::size_t kLongName = 24;
-  constexpr std::size_t kWorthDropping = 8;
+  constexpr std::size_t kWorthDropping = 7;
   if (names.empty()) return "";
   const auto [first, last] = std::ranges::minmax(names);
   const auto is_long = [](const std::string& name) { return name.size() > kLongName; };

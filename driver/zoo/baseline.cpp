@@ -6,8 +6,8 @@
 #include "driver/report/fields.h"
 #include "driver/report/summary.h"
 #include "engine/platform/files.h"
-#include "engine/support/remarks.h"
 #include "engine/support/digest.h"
+#include "engine/support/remarks.h"
 #include "engine/support/text.h"
 
 namespace nodediff::zoo {

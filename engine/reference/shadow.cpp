@@ -25,6 +25,9 @@ constexpr std::int64_t kParameterSize = 8;
 constexpr std::uint64_t kSumsSampled = 4;
 constexpr double kTellingGain = 2;
 
+/// The usual error of a float32 sum of 4,096 terms, over its typical result: 64 u.
+constexpr double kLongSumError = 0x1p-18;
+
 constexpr Recipe kFirstRecipes[]{
     {"nearest", Narrowing::Mode::Nearest},
     {"steps up", Narrowing::Mode::Jitter, 1},
@@ -111,7 +114,7 @@ class Shadow {
     }
     if (step) {
       rounding.rounds_half = true;
-      rounding.margin = margin(node.inputs[0], inputs[0]);
+      rounding.margin = margin_of_step(node.inputs[0], inputs[0]);
     }
     if (decider) unsettle(node, inputs, seed);
 
@@ -228,6 +231,17 @@ class Shadow {
     if (right.shape() != value.tensor().shape() || right.bytes() == value.tensor().bytes()) return {};
     const Tensor deviations = deviation(value.tensor(), right);
     return margin_of(deviations, typical_movement(deviations, right, chosen_.contains(edge)));
+  }
+
+  /// Behind an earlier step, a value's deviation is no longer rounding but whole steps, which tip later ones as they
+  /// would in a candidate. A margin of 8 times that, at step after step, would make the noise as large as the values.
+  /// So a shadow that tips at random tips only what float32 arithmetic could; the two that go one way bound the rest.
+  Tensor margin_of_step(ValueId edge, const Value& value) const {
+    const bool plain =
+        is_real_tensor(value) && !is_half(value.tensor().declared()) && narrowing_.format == Narrow::None;
+    if (!plain || recipe_.direction != 0 || !chosen_.contains(edge)) return margin(edge, value);
+    return margin_of(Tensor::zeros(DType::Float32, value.tensor().shape()),
+                     kLongSumError * typical_unmasked(value.tensor()));
   }
 
   void unsettle(const Node& node, Values& inputs, std::uint64_t seed) const {

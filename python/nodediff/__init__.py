@@ -2,14 +2,17 @@
 
 from nodediff.client import assert_matches, check
 from nodediff.program import NodediffError, find_program
-from nodediff.results import Candidate, Finding, Loss, Node, Result, WrongElement
+from nodediff.results import Agreement, Candidate, Finding, Input, Loss, Node, Remark, Result, WrongElement
 
 __all__ = [
+    "Agreement",
     "Candidate",
     "Finding",
+    "Input",
     "Loss",
     "Node",
     "NodediffError",
+    "Remark",
     "Result",
     "WrongElement",
     "assert_matches",

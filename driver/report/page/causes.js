@@ -52,7 +52,7 @@ function commonPrefix(names) {
   while (length < first.length - 1 && first[length] === last[length]) length++;
   const shared = first.slice(0, length);
   const prefix = shared.replace(shared.includes("/", 1) ? /[^/]*$/ : /[^._]*$/, "");
-  return prefix.length < 8 ? "" : prefix;
+  return prefix.length < 7 ? "" : prefix;
 }
 
 function patternText(finding) {

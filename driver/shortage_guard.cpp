@@ -2,6 +2,7 @@
 
 #include "engine/support/errors.h"
 #include "engine/support/shortage.h"
+#include "engine/trial/packer.h"
 
 namespace nodediff {
 namespace {
@@ -30,7 +31,7 @@ class GuardedPlan final : public Plan {
   std::unique_ptr<Plan> inner_;
 };
 
-class GuardedExecutor final : public Executor {
+class GuardedExecutor final : public Executor, public Packer {
  public:
   explicit GuardedExecutor(std::unique_ptr<Executor> inner) : inner_(std::move(inner)) {}
 
@@ -41,6 +42,11 @@ class GuardedExecutor final : public Executor {
     Result<std::unique_ptr<Plan>> plan = guarded([&] { return inner_->prepare(window, inputs, constants); });
     if (!plan) return plan;
     return std::unique_ptr<Plan>(std::make_unique<GuardedPlan>(std::move(*plan)));
+  }
+
+  std::vector<std::optional<Outputs>> run_together(std::span<const Evidence* const> windows, int& loads) override {
+    auto* packer = dynamic_cast<Packer*>(inner_.get());
+    return packer != nullptr ? packer->run_together(windows, loads) : std::vector<std::optional<Outputs>>();
   }
 
  private:

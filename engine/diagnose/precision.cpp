@@ -26,6 +26,8 @@ constexpr double kFarShort = 1.0 / 8;
 constexpr double kLeastOfUsual = 1.0 / 4;
 constexpr double kLeastOfAccumulator = 1.0 / 64;
 constexpr double kMostOfUsual = 2;
+/// A lone sum has only operands and a result to round, as the emulation does. More comes from its accumulator.
+constexpr double kMostOfLoneSum = 1.25;
 
 using Reals = std::vector<double>;
 
@@ -196,7 +198,8 @@ class Inquest {
     const bool sums = any_node(is_sum);
     // Half operands are exact, so what is narrow in their sum can only be the accumulator.
     const bool operands = !sums || actual_.dtype() != DType::Float16;
-    for (const Guess& guess : {Guess{&Arithmetic::f16, kLeastOfUsual, kMostOfUsual, operands},
+    const double most = sums && nodes_.size() == 1 ? kMostOfLoneSum : kMostOfUsual;
+    for (const Guess& guess : {Guess{&Arithmetic::f16, kLeastOfUsual, most, operands},
                                Guess{&Arithmetic::bf16, kLeastOfUsual, kMostOfUsual, true},
                                Guess{&Arithmetic::f16_accumulate, kLeastOfAccumulator, kMostOfUsual, sums},
                                Guess{&Arithmetic::f16, kLeastOfUsual, INFINITY, true},

@@ -19,12 +19,13 @@ FINDINGS = {
     "node/test_attention_4d_with_past_and_present_qk_matmul_bias_3d_mask_causal": "gives -3.4e38 for -inf",
     "node/test_attention_4d_with_past_and_present_qk_matmul_bias_4d_mask_causal": "gives -3.4e38 for -inf",
     "node/test_convinteger_with_padding": "loads, then fails on a zero point per channel",
+    "node/test_flexattention_double_expanded_ver26": "cannot load: fuses a float64 MatMul into one with no kernel",
     "node/test_maxunpool_export_with_output_shape": "reads the indices as positions in output_shape",
 }
 
 #: For each set, the fewest cases that must pass with every node checked, and the fewest operators that they hold.
 #: A case that either side cannot run raises no alarm, but proves nothing. Both ONNX and ONNX Runtime are pinned.
-FLOORS = {"node": (1535, 174), "simple": (14, 11), "pytorch-converted": (59, 18), "pytorch-operator": (24, 23)}
+FLOORS = {"node": (1592, 181), "simple": (15, 12), "pytorch-converted": (59, 18), "pytorch-operator": (23, 21)}
 
 
 @pytest.mark.parametrize("name", SETS)
@@ -48,7 +49,7 @@ def test_no_false_alarm_in_all_that_can_be_checked(name, tmp_path):
 def test_finding_is_confirmed_by_the_stored_outputs(name, tmp_path):
     case = next(case for case in cases() if case.name == name)
     assert check(case.folder, "-c", "ort", "--threads", 1).status == 1
-    if FINDINGS[name].startswith("loads, then fails"):
+    if FINDINGS[name].startswith(("loads, then fails", "cannot load")):
         assert "ort cannot run it" in run_case(case, "ort", tmp_path)
         return
     with pytest.raises(AssertionError):

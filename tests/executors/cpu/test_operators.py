@@ -129,9 +129,10 @@ def test_invalid_node_is_named_with_its_cause(op_type, inputs, attributes, cause
 def test_undefined_integer_results_may_be_anything(tmp_path):
     model = save_node(tmp_path / "case", "Div", [i64(1, I64.min, 7), i64(0, -1, 2)])
     for quotients, status in ((i64(5, 6, 3), 0), (i64(5, 6, 4), 1)):
-        assert run("run", model, "--dump", tmp_path / "dump").returncode == 0
-        np.save(tmp_path / "dump/y0.npy", quotients)
-        assert check(model, "-c", f"dump:dir={tmp_path / 'dump'}").status == status
+        dump = tmp_path / f"dump{status}"
+        assert run("run", model, "--dump", dump).returncode == 0
+        np.save(dump / "y0.npy", quotients)
+        assert check(model, "-c", f"dump:dir={dump}").status == status
 
 
 def test_budgets_do_not_excuse_a_small_scale_error(tmp_path):

@@ -157,8 +157,10 @@ void Ledger::enter_fusion(const std::vector<NodeId>& nodes, Finding finding) {
   std::ranges::copy_if(nodes, std::back_inserter(core), is_core);
   if (core.empty()) core = nodes;
   const bool known = std::ranges::any_of(fusions_, [&](const Members& other) {
-    return 2 * std::ranges::count_if(core, [&](NodeId node) { return std::ranges::binary_search(other, node); }) >
-           std::ssize(core);
+    const auto shared =
+        std::ranges::count_if(core, [&](NodeId node) { return std::ranges::binary_search(other, node); });
+    // A kernel that is wrong when fused with one operand is likely so with the other.
+    return 2 * shared + (other.back() == core.back() ? 1 : 0) > std::ssize(core);
   });
   const std::vector<char> before = healed_;
   if (!known) convict(nodes, std::move(finding));

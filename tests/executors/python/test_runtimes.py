@@ -21,6 +21,8 @@ NEGATE = "g (float[8] x) => (float[8] y) { [negate] y = Neg(x) }"
 EXPECTED = {
     ("mnn", "cnn"): {"BatchNormalization": "mnn-batchnorm-default-epsilon"},
     ("mnn", "transformer"): {"Erf": "gelu-tanh"},
+    # Its importer cannot take a Range whose limit comes from a shape.
+    ("tvm", "transformer"): {"Range": "refused"},
 }
 
 
@@ -48,7 +50,7 @@ def test_every_node_of_an_example_is_judged_in_few_loads(name, model):
     assert len(candidate["findings"]) == len(expected)
     for finding, (operator, cause) in zip(candidate["findings"], expected.items(), strict=True):
         assert operator in finding["ops"]
-        assert finding.get("allow") == cause or KNOWN_FAULTS / "runtimes" / cause in CASES
+        assert cause in (finding.get("allow"), finding["kind"]) or KNOWN_FAULTS / "runtimes" / cause in CASES
     assert expected or candidate["loads"] <= 20
 
 

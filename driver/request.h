@@ -27,6 +27,8 @@ struct CheckRequest {
   std::vector<std::string> allow;
   /// Decibels that every output must reach.
   std::optional<double> min_sqnr;
+  /// Decoding steps after the prompt.
+  int steps = 0;
   bool quick = false;
   bool allow_unchecked = false;
   /// NODE:KIND[=ARG]
@@ -41,6 +43,8 @@ struct CheckRequest {
   std::size_t memory = 0;
   /// Seconds that one run of a candidate may take; 0 means the default.
   double timeout = 0;
+  /// Seconds after which the check stops and reports what it has judged; 0 means never.
+  double time = 0;
 };
 
 }  // namespace nodediff

@@ -105,6 +105,9 @@ static void list_fields(Fields& field, Finding& finding) {
   field.unless_empty("trigger", finding.trigger);
   field.unless_empty("pass", finding.pass);
   field.unless_empty("inputs", finding.inputs);
+  field.when(finding.step.has_value(), "step", finding.step);
+  field.unless_empty("module", finding.module);
+  field.unless_empty("source", finding.source);
   field("wrong", finding.wrong);
   field("total", finding.total);
   field("max_abs", finding.max_abs);
@@ -138,6 +141,11 @@ static void list_fields(Fields& field, StretchLoss& loss) {
   field("sqnr", loss.sqnr);
   field("overflow", loss.overflow);
   field("keep_precise", loss.keep_precise);
+  field.when(loss.effect.has_value(), "effect", loss.effect);
+  field.when(loss.restored.has_value(), "restored", loss.restored);
+  field.when(loss.work > 0, "work", loss.work);
+  field.unless_empty("cause", loss.cause);
+  field.unless_empty("candidate_nodes", loss.candidate_nodes);
 }
 
 static void list_fields(Fields& field, CandidateResult& candidate) {

@@ -44,6 +44,10 @@ struct CheckSettings {
   bool keep_evidence = false;
   /// Called from any thread, one at a time.
   std::function<void(std::string_view stage, std::int64_t done, std::int64_t total)> progress;
+  /// Once this is true, no further trial begins. Called from any thread.
+  std::function<bool()> stopped;
+
+  bool is_stopped() const { return stopped && stopped(); }
 };
 
 }  // namespace nodediff

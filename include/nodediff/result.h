@@ -124,6 +124,11 @@ struct Finding {
   std::string pass;
   /// The inputs of its sample, unless that is the first.
   std::vector<InputSummary> inputs;
+  /// The first decoding step at which it shows. The prompt is step 0.
+  std::optional<int> step;
+  /// The PyTorch module whose export differs, and the FILE:LINE of its code.
+  std::string module;
+  std::string source;
 };
 
 struct NodeResult {
@@ -153,6 +158,16 @@ struct StretchLoss {
   std::optional<double> sqnr;
   bool overflow = false;
   bool keep_precise = false;
+  /// The SQNR of the worst output with this stretch alone lossy; nothing where the outputs stay the same.
+  std::optional<double> effect;
+  /// That SQNR with this stretch and all before it in the list kept precise.
+  std::optional<double> restored;
+  /// Its share of the model's arithmetic, from 0 to 1.
+  double work = 0;
+  /// What loses most here: "weights", "ranges", "clipping", "overflow" or "rounding".
+  std::string cause;
+  /// The nodes of the converted model that stand for `nodes`.
+  std::vector<std::string> candidate_nodes;
 };
 
 struct CandidateResult {

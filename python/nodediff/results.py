@@ -77,6 +77,9 @@ class Finding:
     trigger: str = ""
     pass_: str = ""
     inputs: tuple[Input, ...] = field(default=(), repr=False)
+    step: int | None = None
+    module: str = ""
+    source: str = ""
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,11 @@ class Loss:
     sqnr: float | None = None
     overflow: bool = False
     keep_precise: bool = False
+    effect: float | None = None
+    restored: float | None = None
+    work: float = 0.0
+    cause: str = ""
+    candidate_nodes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -43,11 +43,16 @@ CONVERTED = {
     "resnet18-qdq": _recipe("conversions.quantize_image_model", "resnet18"),
     "minilm-qdq": _recipe("conversions.quantize_text_model", "minilm"),
     "minilm-dynamic": _recipe("conversions.quantize_dynamically", "minilm"),
+    "minilm-q4": _recipe("conversions.quantize_weights", "minilm"),
     "minilm-optimized": _recipe("conversions.optimize_minilm"),
 }
 
 OTHERS = {
     "detr": _recipe("vision.detr"),
+    "smollm2": _recipe("text.smollm2"),
+    "smollm2-f16": _recipe("conversions.to_float16", "smollm2"),
+    "smollm2-q4": _recipe("conversions.quantize_weights", "smollm2"),
+    "t5-encoder": _recipe("text.t5_encoder"),
     "t5-decoder": _recipe("text.t5_decoder"),
     "piper": _recipe("speech.piper"),
     "lstm": _recipe("text.lstm"),

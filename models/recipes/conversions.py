@@ -9,6 +9,7 @@ import onnx
 import transformers
 from huggingface_hub import hf_hub_download
 from onnxruntime import quantization
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers import optimizer
 from onnxruntime.transformers.onnx_model import OnnxModel
 
@@ -59,6 +60,13 @@ def quantize_text_model(source: Path, target: Path) -> None:
 
 def quantize_dynamically(source: Path, target: Path) -> None:
     quantization.quantize_dynamic(onnx.load(source), target, weight_type=quantization.QuantType.QInt8)
+
+
+def quantize_weights(source: Path, target: Path) -> None:
+    """Each MatMul with constant weights becomes a MatMulNBits: 4 bits, in blocks of 32."""
+    quantizer = MatMulNBitsQuantizer(onnx.load(source), block_size=32, is_symmetric=True)
+    quantizer.process()
+    onnx.save(quantizer.model.model, target)
 
 
 def optimize_minilm(target: Path) -> None:

@@ -1,5 +1,6 @@
 """Text models."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ from .exporting import export, random_tensor, token_inputs
 from .store import Inputs
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+FLAN_T5 = "google/flan-t5-small"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def minilm(target: Path) -> None:
@@ -26,6 +29,51 @@ def distilgpt2(target: Path) -> None:
     )
     inputs = token_inputs(model.config.vocab_size)
     export(target, model, inputs, ["logits"], dict.fromkeys([*inputs, "logits"], "batch sequence"))
+
+
+def t5_encoder(target: Path) -> None:
+    model = transformers.T5EncoderModel.from_pretrained(FLAN_T5, attn_implementation="eager")
+    inputs = token_inputs(model.config.vocab_size)
+    outputs = ["last_hidden_state"]
+    export(target, model, inputs, outputs, dict.fromkeys([*inputs, *outputs], "batch sequence"))
+
+
+def smollm2(target: Path) -> None:
+    """With its key/value cache, under the names that Optimum's exports use. The cache may be empty."""
+    model = transformers.LlamaForCausalLM.from_pretrained(SMOLLM2, attn_implementation="eager", dtype=torch.float32)
+    config = model.config
+    batch, past, length = 2, 3, 5
+    inputs = token_inputs(config.vocab_size, batch, past + length)
+    inputs["input_ids"] = inputs["input_ids"][:, past:].contiguous()
+    inputs["position_ids"] = torch.arange(past, past + length).repeat(batch, 1)
+    dimensions = dict.fromkeys(["input_ids", "position_ids", "logits"], "batch_size sequence_length")
+    dimensions["attention_mask"] = "batch_size total_sequence_length"
+    outputs = ["logits"]
+    for part in (f"{index}.{role}" for index in range(config.num_hidden_layers) for role in ("key", "value")):
+        inputs[f"past_key_values.{part}"] = random_tensor(batch, config.num_key_value_heads, past, config.head_dim)
+        outputs.append(f"present.{part}")
+        dimensions[f"past_key_values.{part}"] = "batch_size _ past_sequence_length"
+        dimensions[f"present.{part}"] = "batch_size _ total_sequence_length"
+    export(target, model, inputs, outputs, dimensions, call=_continue_text)
+
+
+def _continue_text(
+    model: Any, ids: torch.Tensor, mask: torch.Tensor, positions: torch.Tensor, *past: torch.Tensor
+) -> Any:
+    cache = _cache_of(past)
+    result = model(input_ids=ids, attention_mask=mask, position_ids=positions, past_key_values=cache, use_cache=True)
+    return (result.logits, *_tensors_of(cache))
+
+
+def _cache_of(past: Sequence[torch.Tensor]) -> Any:
+    cache = transformers.DynamicCache()
+    for index, (key, value) in enumerate(zip(past[::2], past[1::2], strict=True)):
+        cache.update(key, value, index)
+    return cache
+
+
+def _tensors_of(cache: Any) -> list[torch.Tensor]:
+    return [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]
 
 
 def t5_decoder(target: Path) -> Inputs:
@@ -58,9 +106,7 @@ def t5_decoder(target: Path) -> Inputs:
 
 
 def _decode_step(model: Any, ids: torch.Tensor, mask: torch.Tensor, encoded: torch.Tensor, *past: torch.Tensor) -> Any:
-    cache = transformers.DynamicCache()
-    for index, (key, value) in enumerate(zip(past[::2], past[1::2], strict=True)):
-        cache.update(key, value, index)
+    cache = _cache_of(past)
     result = model(
         decoder_input_ids=ids,
         attention_mask=mask,
@@ -68,7 +114,7 @@ def _decode_step(model: Any, ids: torch.Tensor, mask: torch.Tensor, encoded: tor
         past_key_values=transformers.EncoderDecoderCache(cache, transformers.DynamicCache()),
         use_cache=True,
     )
-    return (result.logits, *(tensor for layer in cache.layers for tensor in (layer.keys, layer.values)))
+    return (result.logits, *_tensors_of(cache))
 
 
 def lstm(target: Path) -> None:

@@ -68,6 +68,42 @@ bool agree(const Trial& first, const Trial& second) {
   return a.fault == b.fault && std::fabs(a.max_abs - b.max_abs) <= kSameError * std::max(a.max_abs, b.max_abs);
 }
 
+/// `fed` is the question's evidence, or has the same values.
+Trial run_on(const Evidence& fed, Subject& subject, std::shared_ptr<Question> question, Effort effort) {
+  Trial trial{.window = question->evidence.window, .question = std::move(question)};
+  subject.runs += subject.is_recording ? 0 : 1;
+  Result<std::vector<Outputs>> answers = subject.answers(fed);
+  if (answers) {
+    // Of several answers, the first that is faulty stands.
+    for (std::size_t i = 0; i < answers->size() && !trial.is_faulty(); ++i)
+      take(trial, std::move((*answers)[i]), effort);
+  } else if (const Failure& failure = answers.failure(); failure.kind == Failure::Kind::Unsupported) {
+    trial.outcome = Trial::Outcome::Refused;
+    trial.reason = failure.message;
+  } else {
+    trial.outcome = Trial::Outcome::Failed;
+    trial.timed_out = failure.kind == Failure::Kind::Timeout;
+    trial.finding = reported(FindingKind::Crash, failure.kind == Failure::Kind::Error ? Code::Failed : Code::Reported,
+                             failure.message);
+  }
+  return trial;
+}
+
+/// The same values with NaN on both sides, where a kernel that reads out of bounds had found whatever the heap held.
+Evidence fenced(Evidence evidence) {
+  constexpr std::int64_t kFence = 4096;
+  for (Value& value : evidence.inputs) {
+    if (!value.is_tensor() || !value.tensor().is_dense() || value.dtype() == DType::String) continue;
+    const Tensor source = value.tensor();
+    const Tensor block(DType::UInt8, {static_cast<std::int64_t>(source.byte_size()) + 2 * kFence});
+    std::ranges::fill(block.span<std::uint8_t>(), 0xFF);
+    std::copy_n(source.bytes(), source.byte_size(), block.bytes() + kFence);
+    value = Tensor::borrow(source.dtype(), source.shape(), block.bytes() + kFence, block.storage())
+                .declared_as(source.declared());
+  }
+  return evidence;
+}
+
 }  // namespace
 
 void Trial::judge(Effort effort) {
@@ -80,7 +116,7 @@ void Trial::judge(Effort effort) {
 bool Trial::confirm(Subject& subject, Effort effort) {
   // A second wait for a hang would tell little.
   if (is_faulty() && !timed_out && !subject.is_recording && !flaky)
-    flaky = !agree(*this, run_trial(subject, question, effort));
+    flaky = !agree(*this, run_on(fenced(question->evidence), subject, question, effort));
   return !flaky;
 }
 
@@ -108,30 +144,15 @@ void Trial::conclude() {
 }
 
 Trial run_trial(Subject& subject, std::shared_ptr<Question> question, Effort effort) {
-  Trial trial{.window = question->evidence.window, .question = std::move(question)};
-  subject.runs += subject.is_recording ? 0 : 1;
-  Result<std::vector<Outputs>> answers = subject.answers(trial.question->evidence);
-  if (answers) {
-    // Of several answers, the first that is faulty stands.
-    for (std::size_t i = 0; i < answers->size() && !trial.is_faulty(); ++i)
-      take(trial, std::move((*answers)[i]), effort);
-  } else if (const Failure& failure = answers.failure(); failure.kind == Failure::Kind::Unsupported) {
-    trial.outcome = Trial::Outcome::Refused;
-    trial.reason = failure.message;
-  } else {
-    trial.outcome = Trial::Outcome::Failed;
-    trial.timed_out = failure.kind == Failure::Kind::Timeout;
-    trial.finding = reported(FindingKind::Crash, failure.kind == Failure::Kind::Error ? Code::Failed : Code::Reported,
-                             failure.message);
-  }
-  return trial;
+  const Evidence& evidence = question->evidence;
+  return run_on(evidence, subject, std::move(question), effort);
 }
 
 Trial run_trial(Subject& subject, const Window& window, const std::function<std::shared_ptr<Question>()>& ask,
                 Effort effort) {
-  Trial unjudged{.window = window};
+  Trial unjudged{.outcome = Trial::Outcome::Unjudged, .window = window, .reason = kStoppedReason};
   std::shared_ptr<Question> question;
-  with_reference(unjudged, [&] { question = ask(); });
+  if (!subject.is_stopped()) with_reference(unjudged, [&] { question = ask(); });
   return question ? run_trial(subject, std::move(question), effort) : unjudged;
 }
 

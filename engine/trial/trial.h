@@ -48,7 +48,7 @@ struct Trial {
 /// Loads, runs and judges.
 Trial run_trial(Subject& subject, std::shared_ptr<Question> question, Effort effort);
 Trial run_trial(Subject& subject, const Scene& scene, Excerpt excerpt, Effort effort);
-/// The trial is unjudged if `ask` throws Unsupported or Error.
+/// The trial is unjudged if `ask` throws Unsupported or Error, or if the check has been stopped.
 Trial run_trial(Subject& subject, const Window& window, const std::function<std::shared_ptr<Question>()>& ask,
                 Effort effort);
 

@@ -2,8 +2,10 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <cstring>
 #include <deque>
 #include <filesystem>
 #include <map>
@@ -18,6 +20,10 @@ namespace {
 
 /// The interface of ONNX Runtime 1.16, which every later version offers too.
 constexpr std::uint32_t kApiVersion = 16;
+/// Fresh memory holds NaN, so that what a kernel leaves unwritten is the same in every run, and never an earlier right
+/// answer. A tensor's first megabyte is enough for that.
+constexpr int kUnwritten = 0xFF;
+constexpr std::size_t kMostMarked = std::size_t{1} << 20U;
 
 /// A package's own copy, else the one that the build found, else the system's.
 std::string default_path() {
@@ -41,7 +47,7 @@ void register_allocator(const Library& library) {
   allocator.Alloc = [](OrtAllocator*, std::size_t bytes) {
     void* data = allocate_aligned(bytes);
     if (data == nullptr) throw std::bad_alloc();
-    return data;
+    return std::memset(data, kUnwritten, std::min(bytes, kMostMarked));
   };
   allocator.Free = [](OrtAllocator*, void* data) { free_aligned(data); };
   allocator.Info = [](const OrtAllocator* self) { return static_cast<const Allocator*>(self)->memory; };

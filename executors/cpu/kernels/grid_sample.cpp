@@ -87,6 +87,7 @@ void grid_sample(const GridSample& op, Call& call) {
   const Tensor low = nearest ? Tensor(DType::Float64, call.output_shape()) : Tensor();
   const Tensor high = nearest ? Tensor(DType::Float64, call.output_shape()) : Tensor();
   const std::vector<double> largest = largest_per_plane(x, plane);
+  std::vector<double> touch(y.size());
 
   parallel_for(shape[0] * points, 256, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t p = begin; p < end; ++p) {
@@ -104,7 +105,10 @@ void grid_sample(const GridSample& op, Call& call) {
           return tap.index == Tap::kOutside ? 0 : x[image * plane + tap.index];
         };
         if (!nearest) {
-          for (const Tap& tap : taps) y[i] += tap.weight * value(tap);
+          for (const Tap& tap : taps) {
+            y[i] += tap.weight == 0 ? 0 : tap.weight * value(tap);
+            if (!std::isfinite(value(tap))) touch[i] = 1;
+          }
           scales[i] = extents * largest[image];
           continue;
         }
@@ -114,6 +118,7 @@ void grid_sample(const GridSample& op, Call& call) {
       }
     }
   });
+  if (std::ranges::count(touch, 1) > 0) leave_touched_open(call, y, touch);
   if (!nearest) return;
   call.budget() = {};
   const DType stored = call.tensor(0).dtype();

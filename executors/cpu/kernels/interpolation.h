@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 
 #include "engine/support/random.h"
 #include "executors/cpu/call.h"
@@ -37,6 +38,23 @@ inline std::vector<double> largest_per_plane(std::span<const double> x, std::int
       largest[i] = std::isfinite(value) ? std::max(largest[i], std::fabs(value)) : largest[i];
   }
   return largest;
+}
+
+/// Whether a tap of no weight is multiplied at all, and whether an infinity is subtracted from itself on the way, is
+/// the kernel's choice. So results that `touch` a NaN or infinity are left open, unless a tap with weight makes them
+/// NaN.
+inline void leave_touched_open(Call& call, std::span<const double> values, std::span<const double> touch) {
+  if (call.rounding().shadow || call.rounding().values_only) return;
+  std::vector<double> low(values.begin(), values.end());
+  std::vector<double> high = low;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (touch[i] == 0 || std::isnan(values[i])) continue;
+    low[i] = -std::numeric_limits<double>::infinity();
+    high[i] = -low[i];
+  }
+  const DType stored = call.tensor(0).dtype();
+  call.budget().low = Tensor::of_reals(stored, call.output_shape(), low);
+  call.budget().high = Tensor::of_reals(stored, call.output_shape(), high);
 }
 
 /// Where two results are right, whether this evaluation is a shadow that takes the second.

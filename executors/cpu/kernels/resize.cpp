@@ -6,6 +6,7 @@
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/sampling.h"
 #include "engine/ir/shapes.h"
+#include "engine/ir/statistics.h"
 #include "engine/support/memory.h"
 #include "engine/support/parallel.h"
 #include "executors/cpu/call.h"
@@ -195,6 +196,19 @@ Tensor interpolate(const Tensor& data, const Tables& tables, double outside) {
               [](double sum, double value, double weight) { return weight == 0 ? sum : sum + weight * value; });
 }
 
+/// Not zero where a result has a tap that is NaN or infinite. An axis that stays as it is may have taps too.
+Tensor touches_nonfinite(const Resize& op, const Tensor& x, const std::vector<Resize::Axis>& axes, Tables tables) {
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    const bool stays = tables[axis].empty() && axis + 3 >= axes.size();
+    for (std::int64_t at = 0; stays && at < axes[axis].output; ++at)
+      tables[axis].push_back(filter_taps(op, axes[axis], static_cast<double>(at)));
+  }
+  std::vector<double> marks = x.to_reals();
+  for (double& mark : marks) mark = std::isfinite(mark) ? 0 : 1;
+  return fold(Tensor::of_reals(DType::Float64, x.shape(), marks), tables, 0, 0,
+              [](double any, double mark, double /*weight*/) { return std::max(any, mark); });
+}
+
 void resize_nearest(const Resize& op, Call& call, const Tables& first, const Tables& second) {
   const Tensor& x = call.tensor(0);
   const Tensor outside =
@@ -258,6 +272,7 @@ void resize(const Resize& op, Call& call) {
   }
   if (!is_real(call.dtype(0))) return round_either_way(call, values, scales);
   std::ranges::copy(values, call.real_output().begin());
+  if (has_nonfinite(x)) leave_touched_open(call, values, touches_nonfinite(op, x, axes, first).span<const double>());
 }
 
 const Kernels kKernels{kernel(resize)};

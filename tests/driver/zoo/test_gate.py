@@ -201,7 +201,7 @@ def test_upgrading_onnx_runtime_changes_what_the_known_faults_predict():
     }
     record("-c", f"ort:lib={ort_library(old)}", path=KNOWN_FAULTS)
     status, again = gate("-c", f"ort:lib={ort_library(old)}", path=KNOWN_FAULTS)
-    assert (status, set(again.values())) == (0, {"same"})
+    assert (status, {name: change for name, change in again.items() if change != "same"}) == (0, {})
 
     status, upgraded = gate("-c", f"ort:lib={ort_library(new)}", path=KNOWN_FAULTS)
     expected = {}

@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::int64_t kBarWidth = 24;
 constexpr auto kRedrawEvery = std::chrono::milliseconds(80);
+constexpr auto kLineEvery = std::chrono::seconds(30);
 
 bool can_redraw() {
   const char* terminal = std::getenv("TERM");
@@ -31,6 +32,11 @@ ProgressBar::ProgressBar() : enabled_(can_redraw()) {}
 
 void ProgressBar::update(std::string_view stage, std::int64_t done, std::int64_t total) {
   const auto now = std::chrono::steady_clock::now();
+  if (!enabled_ && now - last_drawn_ >= kLineEvery) {
+    const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(now - start_).count();
+    std::fputs(text("[{} s] {}/{} {}\n", seconds, done, total, stage).c_str(), stderr);
+    last_drawn_ = now;
+  }
   if (!enabled_ || (drawn_ && now - last_drawn_ < kRedrawEvery)) return;
   const std::int64_t filled = total > 0 ? std::clamp<std::int64_t>(done * kBarWidth / total, 0, kBarWidth) : 0;
   const std::string line = text("[{:<{}}] {}/{} {}", std::string(filled, '#'), kBarWidth, done, total, stage);

@@ -6,7 +6,8 @@
 
 namespace nodediff::cli {
 
-/// A one-line progress bar on standard error, drawn only on a terminal and wiped when this dies. Not thread-safe.
+/// A one-line progress bar on standard error, wiped when this dies. Without a terminal it is a line now and then. Not
+/// thread-safe.
 class ProgressBar {
  public:
   ProgressBar();
@@ -20,7 +21,8 @@ class ProgressBar {
  private:
   bool enabled_;
   bool drawn_ = false;
-  std::chrono::steady_clock::time_point last_drawn_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::chrono::steady_clock::time_point last_drawn_ = start_;
 };
 
 }  // namespace nodediff::cli

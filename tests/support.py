@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -36,7 +37,10 @@ def ort_library(version: str) -> str:
 def run(*args: object, timeout: float = 300, **options: Any) -> subprocess.CompletedProcess[str]:
     """Run nodediff and capture its output. `options` go to subprocess.run."""
     command = [os.environ["NODEDIFF"], *map(str, args)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False, **options)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False, **options)
+    # Whether there are lines of progress depends on the machine's speed.
+    done.stderr = re.sub(r"(?m)^\[\d+ s\] .*\n", "", done.stderr)
+    return done
 
 
 def check(model: Path | str, *args: object, **options: Any) -> Checked:

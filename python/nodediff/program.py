@@ -1,6 +1,7 @@
 """Finding and running the nodediff program."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -50,6 +51,6 @@ def run_program(words: Sequence[str], writes: Path) -> str:
         check=False,
     )
     if done.returncode not in (0, 1, 3) or not writes.exists():
-        message = done.stderr.strip().removeprefix("nodediff: ")
+        message = re.sub(r"(?m)^\[\d+ s\] .*\n", "", done.stderr).strip().removeprefix("nodediff: ")
         raise NodediffError(message or f"nodediff ended with status {done.returncode}")
     return done.stdout

@@ -4,6 +4,7 @@
 #include "cli/outputs.h"
 #include "cli/progress.h"
 #include "driver/options/table.h"
+#include "engine/platform/interrupt.h"
 
 namespace nodediff::cli {
 namespace {
@@ -17,6 +18,7 @@ int check_command(const Parse& parse) {
   parse(options);
   require_harmless(reports, options);
   request.measure_drift = !reports.html.empty();
+  stop_on_interrupt();
   ProgressBar bar;
   const CheckResult result = run_check(request, std::bind_front(&ProgressBar::update, &bar));
   bar.clear();

@@ -1,6 +1,8 @@
 #include "driver/check.h"
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <future>
 #include <map>
 #include <set>
@@ -14,8 +16,10 @@
 #include "driver/scoped_limits.h"
 #include "driver/supervisor.h"
 #include "engine/analysis/pairing.h"
+#include "engine/generate/decoder.h"
 #include "engine/platform/files.h"
-#include "engine/search/check.h"
+#include "engine/platform/interrupt.h"
+#include "engine/search/decode.h"
 #include "engine/support/random.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
@@ -76,7 +80,12 @@ class Check {
     require_plantable_faults();
     open_inputs();
     result_.samples = source_->count();
-    for (int number = 0; number < source_->count() && oracle_ != nullptr; ++number) check_with_valid_inputs(number);
+    settings_.stopped = [this] { return is_stopped(); };
+    if (request_.steps > 0) source_->set_sizes(inputs::kPromptSizes);
+    for (int number = 0; number < source_->count() && oracle_ != nullptr && (number == 0 || !is_stopped()); ++number) {
+      const Sample sample = check_with_valid_inputs(number);
+      if (request_.steps > 0) decode(sample, number);
+    }
     if (oracle_ != nullptr) check_variants();
     for (NamedCandidate& candidate : candidates_) {
       if (candidate.executor && candidate.samples > 0 && has_unreached_branches(*graph_, candidate.result))
@@ -85,7 +94,7 @@ class Check {
       explain_findings(request_, *graph_, candidate.result);
     }
     if (stored_.samples > 0) explain_findings(request_, *graph_, stored_.result);
-    if (!request_.repro.empty()) reproduce(request_, settings_, candidates_, stored_);
+    if (!request_.repro.empty() && !was_interrupted()) reproduce(request_, settings_, candidates_, stored_);
     return conclude();
   }
 
@@ -95,6 +104,13 @@ class Check {
     std::vector<Binding> tensors;
     std::shared_ptr<InputSource> inputs;
   };
+
+  /// Asked before each piece of work, so once this has held, some of it was left out.
+  bool is_stopped() {
+    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start_;
+    if (was_interrupted() || (request_.time > 0 && spent.count() >= request_.time)) stopped_ = true;
+    return stopped_;
+  }
 
   /// Reading the model and loading the executors' libraries take about as long as each other.
   void load() {
@@ -163,7 +179,7 @@ class Check {
     return settings;
   }
 
-  void check_with_valid_inputs(int number) {
+  Sample check_with_valid_inputs(int number) {
     const CheckSettings settings = settings_for(number);
     Sample sample = source_->sample(number);
     SampleResult checked;
@@ -198,6 +214,36 @@ class Check {
     if (number == 0) result_.inputs = sample.summaries;
     append_new(result_.notes, sample.notes);
     append_new(result_.warnings, sample.warnings);
+    return sample;
+  }
+
+  void decode(const Sample& prompt, int number) {
+    require(!std::ranges::all_of(candidates_, &NamedCandidate::is_dump),
+            "--steps needs an executor; a dump cannot decode");
+    std::vector<bool> failed;
+    for (NamedCandidate& candidate : candidates_) {
+      if (candidate.executor) failed.push_back(!candidate.result.findings.empty());
+      for (Finding& finding : candidate.result.findings) finding.step = finding.step.value_or(0);
+    }
+    const auto report = [&](int step, const Values& inputs, SampleResult checked) {
+      Sample sample{inputs, prompt.summaries};
+      for (std::size_t i = 0; i < inputs.size(); ++i)
+        sample.summaries[i] = {sample.summaries[i].name, describe(inputs[i]), text("step {}", step)};
+      for_each_result(checked, sample, true, [&](NamedCandidate& candidate, CandidateResult& result) {
+        for (Finding& finding : result.findings) finding.step = step;
+        for (Remark& noted : std::exchange(result.remarks, {})) add_remark(candidate.result, std::move(noted));
+        if (candidate.result.problem.empty()) candidate.result.problem = result.problem;
+        merge_variant(candidate.result, std::move(result), number);
+      });
+      tried_.steps = std::max(tried_.steps, step);
+    };
+    try {
+      check_steps(*graph_, prompt.inputs, request_.steps, *oracle_, executors(), failed, settings_for(number),
+                  converted_.get(), report);
+    } catch (const inputs::NoDecoder& error) {
+      require(request_.inputs.many_models, "{}: {}", request_.model, error.what());
+      append_new(result_.notes, {error.what()});
+    }
   }
 
   std::vector<Executor*> executors() const {
@@ -247,6 +293,7 @@ class Check {
     };
     if (source_->is_generated()) {
       const bool was_blind = sees_nothing();
+      if (request_.steps > 0) check_variant({.sizes = {inputs::Sizes()}}, true);
       if (!request_.quick) check_variant(inputs::opposite_of(source_->sizes()), true, is_unreached());
       for (const inputs::Variant& variant : inputs::other_values()) {
         if (sees_nothing() || (!request_.quick && is_unreached() && branches_on_values(*graph_)))
@@ -268,7 +315,7 @@ class Check {
       settings.progress = [&](std::string_view stage, std::int64_t done, std::int64_t total) {
         progress_(text("{}, other inputs", stage), done, total);
       };
-    for (std::size_t choice = 0; choice < std::max<std::size_t>(variant.sizes.size(), 1); ++choice) {
+    for (std::size_t choice = 0; choice < std::max<std::size_t>(variant.sizes.size(), 1) && !is_stopped(); ++choice) {
       try {
         const std::optional<Sample> sample = source_->variant(variant, choice);
         if (!sample || (!variant.sizes.empty() && !for_flags && shapes_.contains(forms_of(*sample)))) continue;
@@ -304,6 +351,10 @@ class Check {
       // Which candidate it was cannot be told, so none of them passes.
       if (!restart_cause().empty() && !crashed && !candidate.is_dump() && candidate.result.problem.empty())
         candidate.result.problem = restart_cause() + ", but not when the check was run again";
+      if (stopped_ && candidate.result.problem.empty()) {
+        candidate.result.problem = was_interrupted() ? "the check was interrupted before all was tried"
+                                                     : text("--time {:g} ran out before all was tried", request_.time);
+      }
       if (candidate.samples == 0) candidate.result.nodes = unchecked_nodes(*graph_, candidate.result.problem);
       candidate.result.status = status_of(candidate.result, request_.allow_unchecked);
       tried_.shapes = static_cast<int>(shapes_.size());
@@ -343,6 +394,8 @@ class Check {
   Tried tried_;
   std::set<std::string> shapes_;
   std::optional<std::string> dead_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::atomic<bool> stopped_ = false;
 };
 
 }  // namespace

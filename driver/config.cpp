@@ -92,6 +92,7 @@ CheckSettings settings_of(const CheckRequest& request, const Graph& graph) {
     for (const std::string& name : split(list, ',')) settings.allowed = settings.allowed | arithmetic_named(name);
   }
   require(!request.min_sqnr || !request.quick, "--min-sqnr needs a run of the whole model, which --quick leaves out");
+  require(request.steps == 0 || !request.quick, "--steps needs runs of the whole model, which --quick leaves out");
   settings.tolerances = read_config(request, graph).tolerances;
   if (request.atol || request.rtol) {
     const Tolerance configured = settings.tolerances.all.value_or(Tolerance());

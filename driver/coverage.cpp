@@ -10,6 +10,7 @@ namespace nodediff {
 Remark coverage_of(const CandidateResult& result, const Tried& tried) {
   std::string what = counted(tried.sets, "set") + " of inputs";
   if (tried.shapes > 1) what += text(" in {} shapes", tried.shapes);
+  if (tried.steps > 0) what += " and " + counted(tried.steps, "decoding step");
   if (result.runs > 0)
     what += tried.repeated  ? ", nodes alone, together and run again"
             : tried.windows ? ", nodes alone and together"

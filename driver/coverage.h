@@ -12,6 +12,7 @@ struct Tried {
   int shapes = 0;
   bool windows = false;
   bool repeated = false;
+  int steps = 0;
 };
 
 /// The line that says what a pass is worth.

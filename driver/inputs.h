@@ -39,6 +39,7 @@ class InputSource {
 
   bool is_generated() const { return files_.empty(); }
   const inputs::Sizes& sizes() const { return sizes_; }
+  void set_sizes(const inputs::Sizes& sizes) { sizes_ = sizes; }
   /// A variant of the first sample, with one of its choices of sizes if it has any. Nothing where it does not apply.
   std::optional<Sample> variant(const inputs::Variant& variant, std::size_t choice) const;
 

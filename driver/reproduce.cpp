@@ -130,6 +130,8 @@ class Reproducers {
     again.config = has_config ? text("{}/{}", folder, kTolerancesFile) : "";
     again.inputs = {.many_models = true};
     again.quick = again.measure_drift = false;
+    again.steps = 0;
+    again.time = 0;
     again.repro.clear();
     if (tolerances_.all) {
       again.atol = tolerances_.all->atol;

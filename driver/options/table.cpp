@@ -98,6 +98,8 @@ Options options_of(CheckRequest& request) {
     {"--samples", "N", {inputs.samples, parse_count<kMaxCount>},
      "How many sets of inputs to try (default 1, or all that are stored)", "samples"},
     {"--thorough", "", inputs.thorough, "Also try more shapes, and extreme and special values", "thorough"},
+    {"--steps", "N", {request.steps, parse_count<kMaxCount>},
+     "Decode N steps, feeding the model's cache and tokens back", "steps"},
   }) + under("Verdicts", {
     {"--atol", "X", {request.atol, parse_tolerance}, "A fixed absolute tolerance, in place of the derived budget",
      "atol", Reproduced},
@@ -117,6 +119,7 @@ Options options_of(CheckRequest& request) {
      "Tensor memory to hold at once, such as 4G (default: what the machine, ulimits and cgroups allow)", "", Limit},
     {"--timeout", "SECONDS", {request.timeout, parse_seconds}, "How long one run of an executor may take",
      "timeout", Limit | Reproduced},
+    {"--time", "SECONDS", {request.time, parse_seconds}, "Stop then, and report what was judged", "time"},
   }) + under(kOutputs, {
     {"--repro", "DIR", request.repro, "A small model and its data for each finding"},
   });
@@ -141,6 +144,7 @@ Options options_of(zoo::ZooRequest& request) {
   Options each = options_of(request.check);
   std::erase_if(each, [](const Option& option) { return option.has(NamesModel); });
   named(each, "--timeout").help = "How long one model may take (default 3600)";
+  named(each, "--time").help = "Stop each model's check then, and report what was judged";
   named(each, "--repro").help = "A small model for each finding, in a folder per model";
   return under("Running", {
     {"PATH", "", request.paths, "Folders to search, models, or suites in TOML"},

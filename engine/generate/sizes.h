@@ -27,6 +27,9 @@ struct Sizes {
 /// The usual sizes of the first method, which baselines of version 1 were recorded with.
 inline constexpr Sizes kRoundSizes{.length = 32, .past = 8, .several = 2};
 
+/// A short prompt before an empty cache, so that decoding passes each position in turn.
+inline constexpr Sizes kPromptSizes{.batch = 1, .length = 5, .past = 0};
+
 /// For a model that rejects the usual sizes: those for one step of a decoder, then round ones.
 std::vector<Sizes> sizes_to_try(const Sizes& usual);
 

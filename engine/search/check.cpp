@@ -12,9 +12,6 @@
 namespace nodediff {
 namespace {
 
-/// Faults of shapes, such as a tail that is skipped or a batch item that is confused, are far larger.
-constexpr double kFineResolution = 0.02;
-
 using Subjects = std::vector<std::unique_ptr<Subject>>;
 
 SampleResult examine(const Graph& graph, const Values& inputs, const Oracle& oracle, Subjects subjects,
@@ -88,20 +85,21 @@ SampleResult examine(const Graph& graph, const Values& inputs, const Oracle& ora
   }
   check_bodies(scene, std::exchange(bodies, {}), candidates);
   std::vector<WholeRun> wholes(candidates.size());
-  if (!settings.quick && !brief) wholes = run_window_pass(scene, candidates, occasion.deployed ? &deployment : nullptr);
+  if (!settings.quick && !brief && !settings.is_stopped())
+    wholes = run_window_pass(scene, candidates, occasion.deployed ? &deployment : nullptr);
 
   SampleResult result{.warnings = blindness.warnings(), .dead = blindness.why_dead()};
   const std::vector<NodeId> blind = occasion.deployed ? blindness.blind_nodes() : Members();
   for (std::size_t i = 0; i < candidates.size(); ++i) {
     Ledger& ledger = *candidates[i].ledger;
     const bool unexplained = !ledger.has_findings() && !copies && has_drifted(scene, wholes[i]);
-    if (!copies && (unexplained || settings.measure_drift)) {
+    if (!copies && (unexplained || settings.measure_drift) && !settings.is_stopped()) {
       Remark where = trace_drift(scene, candidates[i]);
       if (unexplained) ledger.note(std::move(where));
     }
     for (const NodeId node : blind) ledger.call_blind(node);
     result.candidates.push_back(ledger.close(candidates[i].subject.get()));
-    if (occasion.repeated || (occasion.deployed && ledger.has_findings()))
+    if ((occasion.repeated || (occasion.deployed && ledger.has_findings())) && !settings.is_stopped())
       measure_effects(scene, candidates[i].subject.get(), wholes[i], result.candidates.back());
   }
   return result;
@@ -109,17 +107,19 @@ SampleResult examine(const Graph& graph, const Values& inputs, const Oracle& ora
 
 }  // namespace
 
+std::unique_ptr<Subject> subject_for(Executor& executor, const Graph& graph, const Graph* converted,
+                                     const CheckSettings& settings) {
+  return converted != nullptr ? std::make_unique<Copy>(executor, graph, *converted, settings)
+                              : std::make_unique<Subject>(executor, settings);
+}
+
 SampleResult check_sample(const Graph& graph, const Values& inputs, const Oracle& oracle,
                           std::span<Executor* const> executors, const CheckSettings& settings,
                           const Occasion& occasion) {
   require(inputs.size() == graph.inputs.size(), "the model takes {}, not {}",
           counted(std::ssize(graph.inputs), "input"), inputs.size());
   Subjects subjects;
-  for (Executor* executor : executors) {
-    subjects.push_back(occasion.converted != nullptr
-                           ? std::make_unique<Copy>(*executor, graph, *occasion.converted, settings)
-                           : std::make_unique<Subject>(*executor, settings));
-  }
+  for (Executor* executor : executors) subjects.push_back(subject_for(*executor, graph, occasion.converted, settings));
   return examine(graph, inputs, oracle, std::move(subjects), settings, occasion);
 }
 

@@ -11,6 +11,10 @@
 
 namespace nodediff {
 
+/// A run of the whole model at this resolution stands for a check of its nodes on other inputs. Faults of shapes, such
+/// as a tail that is skipped or a batch item that is confused, are far larger.
+inline constexpr double kFineResolution = 0.02;
+
 struct SampleResult {
   /// One per executor.
   std::vector<CandidateResult> candidates;
@@ -33,6 +37,10 @@ struct Occasion {
   /// Every node has been checked on other inputs. If the file passes at a fine resolution, only bodies are checked.
   bool brief = false;
 };
+
+/// The executor as it runs the graph, or the converted copy if there is one.
+std::unique_ptr<Subject> subject_for(Executor& executor, const Graph& graph, const Graph* converted,
+                                     const CheckSettings& settings);
 
 /// Checks executors on one set of inputs. Throws InvalidInputs if the reference rejects them.
 SampleResult check_sample(const Graph& graph, const Values& inputs, const Oracle& oracle,

@@ -31,9 +31,6 @@ struct Job {
 
 using Jobs = std::vector<std::shared_ptr<Job>>;
 
-/// An executor that would rather have few loads compiles its models.
-bool compiles(const Subject& subject) { return subject.traits.packing > 1; }
-
 class Runner {
  public:
   Runner(const Scene& scene, std::span<const Candidate> candidates, const std::vector<bool>& wanted, Trials trials,
@@ -83,6 +80,7 @@ class Runner {
         if (--unread_[input] == 0) values_[input] = {};
       }
     }
+    if (scene_.settings.is_stopped()) return give_up(id, id, kStoppedReason);
     if (lost_at != kAbsent)
       return give_up(id, lost_at,
                      text("it depends on node '{}', which nothing here can run", graph_.nodes[lost_at].name));
@@ -93,11 +91,10 @@ class Runner {
         const std::scoped_lock lock(mutex_);
         errors_[id] = text("node '{}' ({}): {}", node.name, node.op_type, failure.message);
       }
-      const bool carried = failure.kind == Failure::Kind::Unsupported && carry_candidate_values(id, inputs, {});
+      const bool carried = failure.kind == Failure::Kind::Unsupported && carry_candidate_values(id, inputs);
       return give_up(id, carried ? kAbsent : id, failure.message);
     }
-    const bool random = scene_.structure.is_random(id);
-    if (!random || !carry_candidate_values(id, inputs, expected->values)) publish(id, expected->values, random);
+    publish(id, expected->values, scene_.structure.is_random(id));
     blindness_.see(id, inputs, expected->values);
     if (trials_ == Trials::EachNode) pose(id, inputs, *expected);
   }
@@ -112,13 +109,13 @@ class Runner {
     const auto is_like = [&](std::size_t a, std::size_t b) {
       const Subject& first = *candidates_[a].subject;
       const Subject& second = *candidates_[b].subject;
-      return first.conditions({}) == second.conditions({}) && compiles(first) == compiles(second);
+      return first.conditions({}) == second.conditions({}) && first.compiles() == second.compiles();
     };
     for (std::size_t i = 0; i < candidates_.size(); ++i) {
       std::size_t alike = 0;
       while (!is_like(alike, i)) ++alike;
       const Subject& subject = *candidates_[i].subject;
-      job->questions.push_back(alike < i ? job->questions[alike] : ask(*job, subject, compiles(subject)));
+      job->questions.push_back(alike < i ? job->questions[alike] : ask(*job, subject, subject.compiles()));
       jobs_[id * candidates_.size() + i] = job;
     }
   }
@@ -135,10 +132,10 @@ class Runner {
     const Node& node = graph_.nodes[id];
     if (std::ranges::count(node.outputs, kAbsent) == std::ssize(node.outputs))
       return Failure{Failure::Kind::Error, "it has no outputs"};
-    if (node.bodies.empty()) return scene_.reference.oracle.evaluate(node, inputs, {});
+    Rounding rounding{.seed = scene_.structure.is_random(id) ? scene_.settings.seed : 0};
+    if (node.bodies.empty()) return scene_.reference.oracle.evaluate(node, inputs, rounding);
     std::vector<BodyRun> runs;
     bool provisional = false;
-    Rounding rounding;
     rounding.on_body = [&](const Graph& body, const Values& body_inputs, std::int64_t iteration) {
       if (provisional) runs.pop_back();
       runs.push_back({id, &body, body_inputs, iteration});
@@ -150,21 +147,15 @@ class Runner {
     return expected;
   }
 
-  /// Where there are no right values, those of the first candidate that can run the node go on. They must have the
-  /// form of `like`, if that is not empty.
-  bool carry_candidate_values(NodeId id, const Values& inputs, const Values& like) {
+  /// Where there are no right values, those of the first candidate that can run the node go on.
+  bool carry_candidate_values(NodeId id, const Values& inputs) {
     const Node& node = graph_.nodes[id];
-    const Evidence evidence = Evidence::of(window_of(graph_, {id}), [&](std::span<const ValueId> edges) {
-      const bool are_outputs = !like.empty() && !edges.empty() && graph_.edges[edges[0]].producer == id;
-      return are_outputs ? pick(edges, node.outputs, like) : pick(edges, node.inputs, inputs);
-    });
+    const Evidence evidence = Evidence::of(
+        window_of(graph_, {id}), [&](std::span<const ValueId> edges) { return pick(edges, node.inputs, inputs); });
     for (const Candidate& candidate : candidates_) {
       ++candidate.subject->runs;
       auto run = candidate.subject->run(evidence);
-      const auto fits = [](const Value& form, const Value& value) {
-        return !form || compare_form(form, value).passed();
-      };
-      if (!run || !std::ranges::equal(evidence.expected, run->values, fits)) continue;
+      if (!run) continue;
       for (Value& value : run->values) value = value.dense();
       publish(id, pick(node.outputs, evidence.window.outputs, run->values), true);
       return true;
@@ -222,6 +213,10 @@ class Runner {
 
   void check(const Jobs& jobs, std::size_t position) const {
     Subject& subject = *candidates_[position].subject;
+    if (!jobs.empty() && subject.is_stopped()) {
+      for (const auto& job : jobs) candidates_[position].ledger->leave_unchecked(job->node, kStoppedReason);
+      return;
+    }
     std::vector<std::shared_ptr<Question>> questions;
     for (const auto& job : jobs) questions.push_back(job->questions[position]);
     std::vector<std::optional<Trial>> packed(jobs.size());
@@ -232,7 +227,7 @@ class Runner {
       if (trial.outcome == Trial::Outcome::Refused && std::ranges::any_of(trial.window.inputs, is_fixed))
         trial = run_trial(subject, ask(*jobs[i], subject, true), Effort::Full);
       const auto is_computed = [&](ValueId edge) { return !graph_.edges[edge].constant; };
-      if (trial.outcome == Trial::Outcome::Refused && compiles(subject) &&
+      if (trial.outcome == Trial::Outcome::Refused && subject.compiles() &&
           std::ranges::any_of(trial.window.constants, is_computed)) {
         // Only a pass counts, since a runtime that has no tensors for shapes may misread them.
         Trial fed = run_trial(subject, ask(*jobs[i], subject, false), Effort::Full);

@@ -58,9 +58,12 @@ void enter(const Inquiry& inquiry, Trial found) {
                                                : fresh.cut(found.window.nodes, Quantisers::Apart);
       faulty += fresh.run(std::move(excerpt), Effort::Full).is_faulty() ? 1 : 0;
     }
+    if (inquiry.scene.settings.is_stopped()) faulty = 2;
     if (faulty < 2) found.finding->kind = faulty == 0 ? FindingKind::State : FindingKind::Nondeterministic;
     if (faulty < 2) lead_with(*found.finding, remark(faulty == 0 ? Code::AfterEarlierRuns : Code::Unsteady));
   }
+  // A search that was cut short has not shown that the fault needs the file.
+  if (found.window.untouched && inquiry.scene.settings.is_stopped()) found.window.untouched = false;
   inquiry.candidate.ledger->enter_together(std::move(found));
 }
 

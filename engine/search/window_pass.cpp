@@ -104,7 +104,7 @@ void pass_packed(const Scene& scene, std::vector<Planned>& plan, const Candidate
       excerpts.push_back(&planned.excerpts[position]);
   }
   const std::size_t width = subject.traits.packing / kNodesPerWindow;
-  for (std::size_t begin = 0; width > 1 && begin < excerpts.size(); begin += width) {
+  for (std::size_t begin = 0; width > 1 && begin < excerpts.size() && !subject.is_stopped(); begin += width) {
     std::vector<std::shared_ptr<Question>> questions;
     for (std::size_t i = begin; i < std::min(begin + width, excerpts.size()); ++i)
       questions.push_back(subject.ask(scene, **excerpts[i]));
@@ -116,6 +116,42 @@ void pass_packed(const Scene& scene, std::vector<Planned>& plan, const Candidate
     }
   }
 }
+
+/// A compiler may have no tensors for shapes. Its users run a simplifier first, so that is a limit and not a fault.
+bool loads_with_shapes_folded(const Scene& scene, const Candidate& candidate) {
+  Members members = all_members(scene.structure);
+  const auto is_derived = [&](NodeId node) { return scene.structure.role(node) == Structure::Role::ShapeDerived; };
+  if (!candidate.subject->compiles() || std::erase_if(members, is_derived) == 0) return false;
+  const Inquiry inquiry{scene, candidate, Erring::Kept};
+  Excerpt excerpt = inquiry.cut(members, Quantisers::Together);
+  if (excerpt.copy || excerpt.window.outputs.empty()) return false;
+  const Trial folded = inquiry.run(std::move(excerpt), Effort::Hurried);
+  return folded.outcome == Outcome::Passed || folded.is_faulty();
+}
+
+void resolve_all(const Scene& scene, std::vector<Planned>& plan, const Candidate& candidate, std::size_t position,
+                 const Deployment* deployment) {
+  std::optional<Trial>& file = plan.back().failures[position];
+  if (deployment != nullptr && plan.back().excerpts[position]) {
+    const bool loads = !file || file->outcome != Outcome::Refused;
+    candidate.ledger->set_refusals(loads                                  ? Refusals::Ignored
+                                   : candidate.ledger->has_refused_node() ? Refusals::Unchecked
+                                                                          : Refusals::Findings);
+    if (!loads && loads_with_shapes_folded(scene, candidate)) candidate.ledger->fold_shapes(file->reason);
+  }
+  for (std::size_t i = 0; i < plan.size(); ++i) {
+    std::optional<Trial> failure = std::exchange(plan[i].failures[position], std::nullopt);
+    if (failure && scene.settings.progress)
+      scene.settings.progress("bisecting", static_cast<std::int64_t>(i), std::ssize(plan));
+    if (plan[i].kind == Planned::Kind::File && deployment != nullptr) {
+      resolve_file(scene, candidate, *deployment, failure.value_or(Trial()));
+    } else if (failure) {
+      resolve({scene, candidate, plan[i].erring}, plan[i].members, std::move(failure));
+    }
+  }
+}
+
+}  // namespace
 
 WholeRun whole_run_of(const Scene& scene, const Subject& subject, const Trial& file) {
   WholeRun whole;
@@ -133,29 +169,6 @@ WholeRun whole_run_of(const Scene& scene, const Subject& subject, const Trial& f
   }
   return whole;
 }
-
-void resolve_all(const Scene& scene, std::vector<Planned>& plan, const Candidate& candidate, std::size_t position,
-                 const Deployment* deployment) {
-  std::optional<Trial>& file = plan.back().failures[position];
-  if (deployment != nullptr && plan.back().excerpts[position]) {
-    const bool loads = !file || file->outcome != Outcome::Refused;
-    candidate.ledger->set_refusals(loads                                  ? Refusals::Ignored
-                                   : candidate.ledger->has_refused_node() ? Refusals::Unchecked
-                                                                          : Refusals::Findings);
-  }
-  for (std::size_t i = 0; i < plan.size(); ++i) {
-    std::optional<Trial> failure = std::exchange(plan[i].failures[position], std::nullopt);
-    if (failure && scene.settings.progress)
-      scene.settings.progress("bisecting", static_cast<std::int64_t>(i), std::ssize(plan));
-    if (plan[i].kind == Planned::Kind::File && deployment != nullptr) {
-      resolve_file(scene, candidate, *deployment, failure.value_or(Trial()));
-    } else if (failure) {
-      resolve({scene, candidate, plan[i].erring}, plan[i].members, std::move(failure));
-    }
-  }
-}
-
-}  // namespace
 
 std::vector<WholeRun> run_window_pass(const Scene& scene, std::span<const Candidate> candidates,
                                       const Deployment* deployment) {

@@ -14,4 +14,7 @@ namespace nodediff {
 std::vector<WholeRun> run_window_pass(const Scene& scene, std::span<const Candidate> candidates,
                                       const Deployment* deployment);
 
+/// What a trial of the whole model gave, in the original's terms and without the outputs that are random.
+WholeRun whole_run_of(const Scene& scene, const Subject& subject, const Trial& file);
+
 }  // namespace nodediff

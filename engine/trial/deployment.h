@@ -42,4 +42,7 @@ Values reshuffled(const Values& inputs);
 /// other that its repeats gave.
 Result<std::vector<Outputs>> execute(Executor& executor, const Evidence& evidence);
 
+/// In memory of its own, which no later run can change.
+Value copy_of(const Value& value);
+
 }  // namespace nodediff

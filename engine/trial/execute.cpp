@@ -42,14 +42,6 @@ Result<Outputs> run(Plan& plan, const Window& window, std::span<const Value> inp
   });
 }
 
-Value copy_of(const Value& value) {
-  if (!value.is_tensor()) return value;
-  const Tensor source = value.tensor().dense();
-  const Tensor copy(source.dtype(), source.shape());
-  std::copy_n(source.bytes(), source.byte_size(), copy.bytes());
-  return copy;
-}
-
 /// A deployed window gets copies of the model's own inputs, which it must leave as they are. An inner tensor is the
 /// runtime's to reuse.
 Result<Outputs> run_guarding_inputs(Plan& plan, const Window& window, const Values& inputs) {
@@ -114,6 +106,14 @@ Result<std::vector<Outputs>> run_session(Executor& executor, const Evidence& evi
 }
 
 }  // namespace
+
+Value copy_of(const Value& value) {
+  if (!value.is_tensor()) return value;
+  const Tensor source = value.tensor().dense();
+  const Tensor copy(source.dtype(), source.shape());
+  std::copy_n(source.bytes(), source.byte_size(), copy.bytes());
+  return copy;
+}
 
 Result<Outputs> execute(Executor& executor, const Window& window, std::span<const Value> inputs,
                         std::span<const Value> constants) {

@@ -231,6 +231,18 @@ void Ledger::cover_refused_shapes() {
   for (const NodeId node : refused_shapes_) nodes_[node] = {.verdict = Verdict::Covered};
 }
 
+void Ledger::fold_shapes(const std::string& refusal) {
+  note(remark(Code::ShapesFolded, {refusal}));
+  refusals_ = Refusals::Ignored;
+  for (NodeId node = 0; node < std::ssize(nodes_); ++node) {
+    if (structure_.role(node) == Structure::Role::ShapeDerived) heal(node, false);
+  }
+  for (const NodeId node : refused_shapes_) {
+    nodes_[node] = {.verdict = Verdict::Covered, .reason = "it was folded into its readers"};
+    heal(node, false);
+  }
+}
+
 void Ledger::call_blind(NodeId node) {
   if (verdict(node) != Verdict::Match) return;
   nodes_[node] = {

@@ -39,6 +39,8 @@ class Ledger {
   void set_refusals(Refusals refusals);
   /// For when the file has passed: arithmetic on shapes and constants that was refused alone was judged by its readers.
   void cover_refused_shapes();
+  /// For a subject that loads the model only without its arithmetic on shapes, which windows then leave out.
+  void fold_shapes(const std::string& refusal);
   void add_drift(NodeId node, double drift);
   void set_losses(std::vector<StretchLoss> losses) { rest_.losses = std::move(losses); }
   /// Only the first of each code is kept.

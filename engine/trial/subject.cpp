@@ -41,6 +41,7 @@ Subject::Subject(Executor& executor, const CheckSettings& settings)
     : traits(executor.traits()),
       executor_(executor),
       conditions_{.arithmetic = traits.arithmetic | settings.allowed, .strict = traits.strict},
+      stopped_(settings.stopped),
       slots_(traits.concurrency > 0 ? traits.concurrency : kAnyConcurrency) {}
 
 Result<Outputs> Subject::run(const Evidence& evidence) {

@@ -10,6 +10,8 @@
 
 namespace nodediff {
 
+inline constexpr const char* kStoppedReason = "the check was stopped before it";
+
 /// Where the actual values come from. This one is a live executor. Thread-safe.
 class Subject {
  public:
@@ -37,6 +39,10 @@ class Subject {
   /// Takes note of how a node passed alone, so that its shadows err as much.
   void learn(NodeId node, const Judgement& judgement);
 
+  /// An executor that would rather have few loads compiles its models.
+  bool compiles() const { return traits.packing > 1; }
+  bool is_stopped() const { return stopped_ && stopped_(); }
+
   ExecutorTraits traits;
   /// Asking again would tell nothing new.
   bool is_recording = false;
@@ -49,6 +55,7 @@ class Subject {
   Conditions conditions_;
 
  private:
+  std::function<bool()> stopped_;
   std::counting_semaphore<> slots_;
   std::map<NodeId, unsigned> algorithms_;
   mutable std::mutex mutex_;

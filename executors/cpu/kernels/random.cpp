@@ -10,11 +10,15 @@
 namespace nodediff::cpu {
 namespace {
 
+/// A check's seed changes the stream, and 0 leaves it the node's own.
+std::uint64_t seed_of(const auto& op, const Call& call) { return op.seed + call.rounding().seed * mix(0, 1); }
+
 void draw(const op::Random& op, Call& call) {
   using Distribution = op::Random::Distribution;
   const std::span<double> y = call.real_output();
   for (std::size_t i = 0; i < y.size(); ++i) {
-    const double standard = op.distribution == Distribution::Normal ? normal(op.seed, i) : uniform(op.seed, i);
+    const double standard =
+        op.distribution == Distribution::Normal ? normal(seed_of(op, call), i) : uniform(seed_of(op, call), i);
     y[i] = op.distribution == Distribution::Bernoulli ? static_cast<double>(standard < call.reals(0)[i])
                                                       : op.offset + op.spread * standard;
   }
@@ -31,8 +35,8 @@ void multinomial(const op::Multinomial& op, Call& call) {
     double total = 0;
     for (std::int64_t i = 0; i < classes; ++i) cumulative[i] = total += std::exp(logits[i] - largest);
     for (std::int64_t i = row * op.samples; i < (row + 1) * op.samples; ++i)
-      y[i] =
-          std::upper_bound(cumulative.begin(), cumulative.end() - 1, total * uniform(op.seed, i)) - cumulative.begin();
+      y[i] = std::upper_bound(cumulative.begin(), cumulative.end() - 1, total * uniform(seed_of(op, call), i)) -
+             cumulative.begin();
   }
 }
 
@@ -43,7 +47,7 @@ void training_dropout(const op::TrainingDropout& op, Call& call) {
   const std::span<double> y = call.real_output();
   const std::span<std::int64_t> mask = call.integer_output(1);
   for (std::size_t i = 0; i < y.size(); ++i) {
-    mask[i] = uniform(op.seed, i) >= ratio ? 1 : 0;
+    mask[i] = uniform(seed_of(op, call), i) >= ratio ? 1 : 0;
     y[i] = mask[i] != 0 ? x[i] / (1 - ratio) : 0;
   }
 }

@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import shlex
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,6 +50,19 @@ def check(model: Path | str, *args: object, **options: Any) -> Checked:
     result = run("check", model, *args, "--json", "-", **options)
     assert result.stdout, f"no report, and exit status {result.returncode}:\n{result.stderr}"
     return Checked(result.returncode, json.loads(result.stdout, parse_constant=_reject_constant))
+
+
+def runtime(*faults: str) -> tuple[str, str]:
+    """The options that make engine/small_runtime.py the candidate, with these faults switched on."""
+    return "-c", "process:cmd=" + shlex.join([sys.executable, str(ROOT / "tests/engine/small_runtime.py"), *faults])
+
+
+def findings(model: Path, *args: object, fields: Sequence[str] = ("kind", "nodes")) -> list[tuple[Any, ...]]:
+    """These fields of the first candidate's findings, in a check that is not inconclusive."""
+    status, report = check(model, *args)
+    found = [tuple(finding.get(field) for field in fields) for finding in report["candidates"][0]["findings"]]
+    assert status == int(bool(found))
+    return found
 
 
 def make_model(

@@ -1,5 +1,7 @@
 """A numpy runtime for a few operators, as an adapter. Each argument switches one fault on."""
 
+import os
+import signal
 import sys
 from pathlib import Path
 
@@ -14,10 +16,12 @@ FAULTS = set(sys.argv[1:])
 KERNELS = {
     "Abs": np.abs,
     "Add": np.add,
+    "Concat": lambda *parts: np.concatenate(parts, axis=1),
     "Gather": lambda table, indices: table[indices],
     "MatMul": np.matmul,
     "Mul": np.multiply,
     "Neg": np.negative,
+    "ReduceMean": lambda x, axes: x.mean(tuple(axes), keepdims=True),
     "Relu": lambda x: np.maximum(x, 0),
     "Tanh": np.tanh,
 }
@@ -66,6 +70,15 @@ def load(model):
             y = y.astype(np.int32).astype(y.dtype)
         if op == "Gather" and "no-wrap" in FAULTS:
             y = x[0][np.maximum(x[1], 0)]
+        if op == "Gather" and "sixteen-positions" in FAULTS and node.name == "place":
+            y = x[0][x[1] % 16]
+        if op == "Concat" and "own-cache" in FAULTS:
+            given = kept.setdefault("caches", [])
+            if any(np.array_equal(x[0], cache) for cache in given):
+                y[:, :-1] *= np.float32(0.9)
+            given.append(y)
+        if op == "Neg" and "interrupts" in FAULTS and len(graph.node) == 1:
+            os.kill(int(Path(os.environ["PID_FILE"]).read_text()), signal.SIGINT)
         return y
 
     def run(inputs):

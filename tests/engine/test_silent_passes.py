@@ -1,17 +1,12 @@
 """Faults that one run on mild inputs does not show."""
 
-import shlex
-import sys
-from pathlib import Path
-
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
 
-from support import check, run, save_model
+from support import check, findings, run, runtime, save_model
 
-RUNTIME = Path(__file__).with_name("small_runtime.py")
 WEIGHTS = ", ".join(f"{w:.3f}" for w in np.random.default_rng(0).normal(0, 0.5, 16))
 LAYER = f"""
 layer (float[batch, length, 4] x) => (float[batch, length, 4] y) <float[4, 4] w = {{{WEIGHTS}}}> {{
@@ -25,17 +20,6 @@ layer (float[batch, length, 4] x) => (float[batch, length, 4] y) <float[4, 4] w 
 @pytest.fixture
 def layer(tmp_path):
     return save_model(tmp_path / "layer", LAYER)
-
-
-def runtime(*faults):
-    return "-c", "process:cmd=" + shlex.join([sys.executable, str(RUNTIME), *faults])
-
-
-def findings(model, *words, fields=("kind", "nodes")):
-    status, report = check(model, *words)
-    found = [tuple(finding.get(field) for field in fields) for finding in report["candidates"][0]["findings"]]
-    assert status == int(bool(found))
-    return found
 
 
 @pytest.mark.parametrize("options", [[], ["--thorough"]])

@@ -21,8 +21,6 @@ NEGATE = "g (float[8] x) => (float[8] y) { [negate] y = Neg(x) }"
 EXPECTED = {
     ("mnn", "cnn"): {"BatchNormalization": "mnn-batchnorm-default-epsilon"},
     ("mnn", "transformer"): {"Erf": "gelu-tanh"},
-    # Its importer cannot take a Range whose limit comes from a shape.
-    ("tvm", "transformer"): {"Range": "refused"},
 }
 
 

@@ -22,9 +22,14 @@ const ExecutorEntries kEntries{{"dump", "tensors that any runtime saved earlier:
 void NamedCandidate::add_sample(CandidateResult sample, int number) {
   if (samples++ > 0) return merge_sample(result, std::move(sample), number);
   for (Finding& finding : sample.findings) finding.sample = number;
-  sample.label = result.label;
-  sample.spec = result.spec;
-  result = std::move(sample);
+  add_samples(std::move(sample), 1);
+}
+
+void NamedCandidate::add_samples(CandidateResult all, int count) {
+  all.label = result.label;
+  all.spec = result.spec;
+  result = std::move(all);
+  samples = count;
 }
 
 std::vector<NamedCandidate> name_candidates(const CheckRequest& request) {

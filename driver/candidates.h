@@ -14,6 +14,9 @@ namespace nodediff {
 /// The label of the outputs that lay beside the inputs.
 inline constexpr std::string_view kStoredLabel = "stored";
 
+/// The candidate that nodediff.torch names: the model itself, held to the module that it was exported from.
+inline constexpr std::string_view kExportName = "export";
+
 /// A candidate as the user named it, and its result over all samples.
 struct NamedCandidate {
   Spec spec;
@@ -23,8 +26,11 @@ struct NamedCandidate {
   /// How many samples the result covers.
   int samples = 0;
 
-  bool is_dump() const { return spec.name == "dump"; }
+  /// It ran elsewhere, and only its tensors are here.
+  bool is_dump() const { return spec.name == "dump" || spec.name == kExportName; }
   void add_sample(CandidateResult sample, int number);
+  /// All at once.
+  void add_samples(CandidateResult all, int count);
 };
 
 /// Labels the candidates of a request. Throws Error for a malformed spec and for a label that is used twice.

@@ -9,13 +9,14 @@
 
 #include "driver/candidates.h"
 #include "driver/config.h"
+#include "driver/converted.h"
 #include "driver/coverage.h"
 #include "driver/explain.h"
 #include "driver/inputs.h"
+#include "driver/recorded.h"
 #include "driver/reproduce.h"
 #include "driver/scoped_limits.h"
 #include "driver/supervisor.h"
-#include "engine/analysis/pairing.h"
 #include "engine/generate/decoder.h"
 #include "engine/platform/files.h"
 #include "engine/platform/interrupt.h"
@@ -36,24 +37,6 @@ void append_new(std::vector<std::string>& to, const std::vector<std::string>& me
   for (const std::string& message : messages) {
     if (std::ranges::count(to, message) == 0) to.push_back(message);
   }
-}
-
-/// The original, with the dimensions of its inputs fixed wherever the converted model fixes them. Throws Error unless
-/// its inputs can feed the converted model, and the two have an output in common.
-std::shared_ptr<const Graph> fitted_to(const Graph& original, const Graph& converted, const std::string& path) try {
-  const Pairing pairing(original, converted);
-  auto fitted = std::make_shared<Graph>(original);
-  for (const ValueId input : converted.inputs) {
-    const auto& fixed = converted.edges[input].type.dimensions;
-    auto& dimensions = fitted->edges[pairing.original_of(input)].type.dimensions;
-    if (!dimensions) dimensions = fixed;
-    for (std::size_t axis = 0; fixed && axis < fixed->size(); ++axis) {
-      if (!(*fixed)[axis].is_open()) (*dimensions)[axis] = (*fixed)[axis];
-    }
-  }
-  return fitted;
-} catch (const Error& error) {
-  fail("{}: {}", path, error.what());
 }
 
 std::string forms_of(const Sample& sample) {
@@ -91,6 +74,7 @@ class Check {
       if (candidate.executor && candidate.samples > 0 && has_unreached_branches(*graph_, candidate.result))
         add_remark(candidate.result, remark(Code::BranchNotRun));
       candidate.executor.reset();
+      copy_.add_to(candidate.result);
       explain_findings(request_, *graph_, candidate.result);
     }
     if (stored_.samples > 0) explain_findings(request_, *graph_, stored_.result);
@@ -99,12 +83,6 @@ class Check {
   }
 
  private:
-  /// A dump, with the inputs that it was made from.
-  struct Dump {
-    std::vector<Binding> tensors;
-    std::shared_ptr<InputSource> inputs;
-  };
-
   /// Asked before each piece of work, so once this has held, some of it was left out.
   bool is_stopped() {
     const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start_;
@@ -122,12 +100,16 @@ class Check {
     const bool at_once = thread_count() > 1 && !has_dump && !converted;
     auto models = std::async(at_once ? std::launch::async : std::launch::deferred, [&] {
       graph_ = import_model(model_file(request_.model), {.infer_types = has_dump || converted});
-      if (converted) converted_ = import_model(model_file(request_.candidate_model), {.infer_types = true});
+      if (converted) copy_ = Converted(request_.candidate_model);
     });
     start_candidates(candidates_, request_);
     start_reference();
     models.get();
-    if (converted_) graph_ = fitted_to(*graph_, *converted_, request_.candidate_model);
+    converted_ = copy_.graph;
+    graph_ = copy_.fitted(graph_);
+    for (NamedCandidate& candidate : candidates_) {
+      if (copy_.is_broken()) candidate.executor.reset();
+    }
     if (reference_) outside_oracle_ = outside_reference(*reference_, cpu::oracle(), *graph_);
     if (reference_) oracle_ = outside_oracle_.get();
   }
@@ -159,10 +141,8 @@ class Check {
   void open_inputs() {
     for (const NamedCandidate& candidate : candidates_) {
       if (!candidate.is_dump()) continue;
-      Dump& dump = dumps_[&candidate];
-      dump.tensors = dump::open(candidate.spec, *graph_);
-      dump.inputs = std::make_shared<InputSource>(*graph_, request_.model, request_.inputs, dump.tensors);
-      if (!source_) source_ = dump.inputs;
+      const Recorded& dump = dumps_.try_emplace(&candidate, candidate.spec, *graph_, request_).first->second;
+      if (!source_) source_ = dump.source;
     }
     if (!source_) source_ = std::make_shared<InputSource>(*graph_, request_.model, request_.inputs);
   }
@@ -204,13 +184,11 @@ class Check {
     append_new(result_.warnings, checked.warnings);
     for (NamedCandidate& candidate : candidates_) {
       if (!candidate.is_dump()) continue;
-      const Dump& dump = dumps_.at(&candidate);
-      if (number >= dump.inputs->count()) continue;
-      const Values inputs = dump.inputs == source_ ? sample.inputs : dump.inputs->sample(number).inputs;
-      candidate.add_sample(check_stored(dump.tensors[number], inputs, settings), number);
+      Recorded& dump = dumps_.at(&candidate);
+      dump.check(candidate, number, dump.source == source_ ? &sample.inputs : nullptr, *oracle_, settings);
     }
     if (dump::holds_results(sample.stored, *graph_))
-      stored_.add_sample(check_stored(sample.stored, sample.inputs, settings), number);
+      stored_.add_sample(check_stored(*graph_, sample.stored, sample.inputs, *oracle_, settings), number);
     if (number == 0) result_.inputs = sample.summaries;
     append_new(result_.notes, sample.notes);
     append_new(result_.warnings, sample.warnings);
@@ -332,20 +310,14 @@ class Check {
     }
   }
 
-  CandidateResult check_stored(const Binding& tensors, const Values& inputs, const CheckSettings& settings) const {
-    const dump::StoredRecording recording(tensors, *graph_);
-    CandidateResult result = check_recording(*graph_, inputs, *oracle_, recording, settings);
-    append_new(result.notes, recording.notes());
-    append_new(result.warnings, recording.warnings());
-    return result;
-  }
-
   CheckResult conclude() {
     if (dead_) result_.warnings.insert(result_.warnings.begin(), *dead_);
     tried_.windows = !request_.quick;
     tried_.repeated = !request_.quick && !request_.inputs.first_method;
     const bool crashed = std::ranges::any_of(candidates_, [](const NamedCandidate& candidate) {
-      return std::ranges::count(candidate.result.findings, FindingKind::Crash, &Finding::kind) > 0;
+      return std::ranges::any_of(candidate.result.findings, [](const Finding& finding) {
+        return finding.kind == FindingKind::Crash || finding.kind == FindingKind::Refused;
+      });
     });
     for (NamedCandidate& candidate : candidates_) {
       // Which candidate it was cannot be told, so none of them passes.
@@ -380,10 +352,11 @@ class Check {
   const CheckRequest& request_;
   const Progress& progress_;
   std::shared_ptr<const Graph> graph_;
+  Converted copy_;
   std::shared_ptr<const Graph> converted_;
   std::vector<NamedCandidate> candidates_;
   NamedCandidate stored_{.result = {.label = std::string(kStoredLabel), .spec = std::string(kStoredLabel)}};
-  std::map<const NamedCandidate*, Dump> dumps_;
+  std::map<const NamedCandidate*, Recorded> dumps_;
   std::unique_ptr<Executor> reference_;
   std::unique_ptr<Oracle> outside_oracle_;
   /// Null if the reference cannot run here.

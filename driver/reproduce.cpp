@@ -8,13 +8,11 @@
 #include "driver/check.h"
 #include "driver/options/words.h"
 #include "driver/reproducer.h"
-#include "driver/stored_inputs.h"
 #include "engine/platform/files.h"
 #include "engine/platform/folders.h"
 #include "engine/platform/own_files.h"
 #include "engine/support/text.h"
 #include "engine/trial/question.h"
-#include "executors/dump/dump.h"
 
 namespace nodediff {
 namespace {
@@ -111,15 +109,6 @@ class Reproducers {
     warn(text("an earlier reproducer was not removed: {}", error.what()));
   }
 
-  const Binding& stored_sample(const Graph& graph, int sample) {
-    if (samples_.empty() && candidate_.is_dump()) samples_ = dump::open(candidate_.spec, graph);
-    if (samples_.empty()) {
-      const std::string& given = request_.inputs.path;
-      samples_ = bind_inputs(given.empty() ? inputs_beside(request_.model, graph, request_.inputs) : given, graph);
-    }
-    return samples_.at(sample);
-  }
-
   /// What checks the reproducer in this folder.
   CheckRequest request_in(const fs::path& path, const Evidence& evidence, bool has_config) const {
     const std::string folder = path.string().starts_with('-') ? "./" + path.string() : path.string();
@@ -146,11 +135,9 @@ class Reproducers {
 
   void write_one(Finding& finding, const fs::path& partial, const fs::path& path) {
     const Evidence& evidence = *finding.evidence;
-    const Graph& graph = *evidence.window.graph;
     fs::remove_all(partial);
     write_case(partial, evidence);
-    if (is_recording())
-      write_dump(partial, evidence, dump::StoredRecording(stored_sample(graph, finding.sample), graph));
+    if (is_recording()) write_dump(partial, evidence);
     const bool has_config = write_tolerances(partial, evidence, tolerances_);
     const bool verified = !run_check(request_in(partial, evidence, has_config)).candidates.front().findings.empty();
 
@@ -170,8 +157,6 @@ class Reproducers {
   const Tolerances& tolerances_;
   NamedCandidate& candidate_;
   std::string writer_;
-  /// Of a dump or of stored outputs, once they are wanted.
-  std::vector<Binding> samples_;
 };
 
 }  // namespace

@@ -92,14 +92,11 @@ void write_case(const std::string& path, const Evidence& evidence) {
   save_test_data(data_set, "output", *window.graph, edges, outputs);
 }
 
-void write_dump(const std::string& folder, const Evidence& evidence, const Recording& recording) {
+void write_dump(const std::string& folder, const Evidence& evidence) {
   std::vector<ValueId> edges = evidence.window.inputs;
   Values values = evidence.inputs;
-  for (const ValueId output : evidence.window.outputs) {
-    if (!recording.has(output)) continue;
-    edges.push_back(output);
-    values.push_back(recording.observed(output));
-  }
+  edges.insert(edges.end(), evidence.window.outputs.begin(), evidence.window.outputs.end());
+  values.insert(values.end(), evidence.actual.begin(), evidence.actual.end());
   save_dump(fs::path(folder) / kDumpFolder, *evidence.window.graph, edges, values);
 }
 

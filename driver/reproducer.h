@@ -23,7 +23,8 @@ std::vector<const Node*> nodes_within(const Window& window);
 
 /// The model, its inputs and the right outputs.
 void write_case(const std::string& folder, const Evidence& evidence);
-void write_dump(const std::string& folder, const Evidence& evidence, const Recording& recording);
+/// The inputs, and what was recorded for the outputs.
+void write_dump(const std::string& folder, const Evidence& evidence);
 /// False, and no file, if no node has a tolerance by name or by operator.
 bool write_tolerances(const std::string& folder, const Evidence& evidence, const Tolerances& tolerances);
 

@@ -36,7 +36,7 @@ TestCase case_of(const ZooModel& model, const CandidateResult& candidate) {
   screen.line(candidate_title(candidate) + ": " + outcome_text(candidate));
   if (!candidate.problem.empty()) screen.line(brief(candidate.problem, 2000));
   if (model.result.quick) screen.line("fusions were not tested (--quick)");
-  const std::vector<Cause> causes = ranked_causes(candidate.findings);
+  const std::vector<Cause> causes = causes_to_show(candidate.findings);
   for (std::size_t i = 0; i < std::min(kMaxCauses, causes.size()); ++i) {
     screen.gap();
     show_cause(screen, causes[i], 3);
@@ -45,6 +45,8 @@ TestCase case_of(const ZooModel& model, const CandidateResult& candidate) {
 
   std::string message = candidate.problem.empty() ? outcome_text(candidate) : brief(candidate.problem, 400);
   if (!causes.empty()) message = chain_text(*causes[0].worst) + ": " + fault_text(*causes[0].worst);
+  if (!causes.empty() && !module_text(*causes[0].worst).empty())
+    message = module_text(*causes[0].worst) + ": " + message;
   if (!differences.empty()) message = differences[0];
   return {model.result.model, candidate.label, outcome_of(model, candidate), message, screen.contents()};
 }

@@ -3,6 +3,7 @@
 #include "driver/report/causes.h"
 #include "driver/report/escape.h"
 #include "driver/report/formats.h"
+#include "driver/report/screen.h"
 #include "driver/report/zoo_summary.h"
 #include "engine/support/text.h"
 
@@ -55,9 +56,11 @@ std::string fact(std::string_view topic, const std::string& message) {
 Row cause_row(const Cause& cause) {
   const Finding& worst = *cause.worst;
   const bool alone = cause.findings.size() == 1;
-  Row extent{extent_text(worst), trigger_text(worst), pass_text(worst)};
+  Row extent{extent_text(worst), step_text(worst), trigger_text(worst), pass_text(worst)};
   std::erase(extent, "");
-  return {alone ? title_text(cause) : text("{}, at {}", title_text(cause), places_text(cause)),
+  const std::string module = module_text(worst);
+  return {(module.empty() ? "" : module + ": ") +
+              (alone ? title_text(cause) : text("{}, at {}", title_text(cause), places_text(cause))),
           fault_text(worst),
           effect_text(cause),
           brief(worst.tensor + " " + worst.type, 160),
@@ -71,7 +74,7 @@ std::string findings_section(const CandidateResult& candidate) {
   const std::string prefix = drop_common_prefix(findings);
   std::vector<Row> rows{{"Nodes", "Fault", "Effect", "Worst tensor", "Extent", "Error over budget"}};
   std::vector<std::string> commands;
-  for (const Cause& cause : ranked_causes(findings)) {
+  for (const Cause& cause : causes_to_show(findings)) {
     rows.push_back(cause_row(cause));
     // An indented block, which no text within it can end.
     if (!cause.worst->reproduce.empty() && commands.size() < kMaxCommands)
@@ -84,9 +87,9 @@ std::string findings_section(const CandidateResult& candidate) {
 }
 
 std::string candidate_section(const CheckResult& result, const CandidateResult& candidate) {
-  std::string out = text(
-      "\n**{}** {}\n", status_word(candidate.status),
-      markdown_text(text("{} against {}: {}", candidate_title(candidate), result.reference, outcome_text(candidate))));
+  std::string out = text("\n**{}** {}\n", status_word(candidate.status),
+                         markdown_text(text("{} against {}: {}", candidate_title(candidate),
+                                            expected_side(result, candidate), outcome_text(candidate))));
   out += findings_section(candidate);
 
   std::vector<std::pair<std::string, std::string>> pairs;

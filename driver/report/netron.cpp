@@ -5,6 +5,7 @@
 #include "driver/report/causes.h"
 #include "driver/report/escape.h"
 #include "driver/report/formats.h"
+#include "driver/report/screen.h"
 #include "driver/report/summary.h"
 #include "engine/support/json.h"
 #include "engine/support/text.h"
@@ -61,8 +62,8 @@ void add_candidate(Entries& metadata, Entries& metrics, const CandidateResult& c
   }
   for (const Finding& finding : candidate.findings) {
     const auto mark = [&](const std::string& kind, const std::string& target) {
-      for (const std::string& part :
-           {fault_text(finding), extent_text(finding), trigger_text(finding), pass_text(finding)})
+      for (const std::string& part : {module_text(finding), fault_text(finding), extent_text(finding),
+                                      step_text(finding), trigger_text(finding), pass_text(finding)})
         metadata.add(kind, target, label + " finding", part);
       if (finding.effect) metadata.add(kind, target, label + " effect", effect_text(*finding.effect));
     };

@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "driver/candidates.h"
 #include "driver/report/escape.h"
 #include "driver/report/report.h"
 #include "driver/report/summary.h"
@@ -27,6 +28,7 @@ std::string place_line(const Finding& finding) {
   std::vector<std::string> parts;
   if (!finding.path.empty()) parts.push_back("inside " + brief(join(finding.path, " > "), 200));
   if (finding.iteration) parts.push_back(text("iteration {}", *finding.iteration));
+  if (finding.step) parts.push_back(step_text(finding));
   if (finding.sample > 0) parts.push_back(text("on sample {}", finding.sample));
   if (!finding.trigger.empty()) parts.push_back(trigger_text(finding));
   if (!finding.candidate_nodes.empty()) {
@@ -113,8 +115,31 @@ void Screen::line(std::string_view content) {
   text_.append(content.substr(0, content.find_last_not_of(' ') + 1)).append("\n");
 }
 
+std::string module_text(const Finding& finding) {
+  if (finding.source.empty() && finding.module.empty()) return "";
+  return text("{}{}{}", finding.module.empty() ? "the top module" : "module " + brief(finding.module, 200),
+              finding.source.empty() ? "" : ", at ", printable(finding.source));
+}
+
+std::string step_text(const Finding& finding) {
+  return !finding.step ? "" : *finding.step == 0 ? "in the prompt" : text("at step {}", *finding.step);
+}
+
+std::string expected_side(const CheckResult& result, const CandidateResult& candidate) {
+  return candidate.spec.starts_with(text("{}:", kExportName)) ? "PyTorch" : result.reference;
+}
+
+std::vector<Cause> causes_to_show(const std::vector<Finding>& findings) {
+  std::vector<Cause> causes = ranked_causes(findings);
+  if (!findings.empty() && !module_text(findings.front()).empty())
+    std::ranges::sort(causes, {}, [](const Cause& cause) { return cause.findings.front(); });
+  return causes;
+}
+
 void show_cause(Screen& screen, const Cause& cause, std::size_t elements) {
   const Finding& finding = *cause.worst;
+  if (const std::string module = module_text(finding); !module.empty())
+    screen.line("  " + screen.paint(module, Ink::Bold));
   cause.findings.size() == 1 ? show_head_of_one(screen, cause) : show_head_of_many(screen, cause);
   show_details(screen, {place_line(finding), inputs_line(finding), size_line(finding)});
   show_elements(screen, finding, elements);

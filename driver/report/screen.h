@@ -28,6 +28,15 @@ class Screen {
   std::string text_;
 };
 
+/// "module layer1.conv, at model.py:12"; empty for a finding that is not of an export.
+std::string module_text(const Finding& finding);
+/// "at step 16"; empty for one that is not of decoding.
+std::string step_text(const Finding& finding);
+/// What the candidate was held to.
+std::string expected_side(const CheckResult& result, const CandidateResult& candidate);
+/// The causes by how much they matter, but those of an export in the order of the graph.
+std::vector<Cause> causes_to_show(const std::vector<Finding>& findings);
+
 /// A cause in full, with up to `elements` of the worst elements of its worst finding.
 void show_cause(Screen& screen, const Cause& cause, std::size_t elements);
 

@@ -73,7 +73,8 @@ std::string candidate_title(const CandidateResult& candidate) {
   const std::string name = candidate.spec.substr(0, colon);
   std::vector<std::string> details;
   if (!candidate.label.starts_with(name)) details.push_back(name);
-  if (colon != std::string::npos) {
+  // An export's folder is a temporary one.
+  if (colon != std::string::npos && name != kExportName) {
     for (const std::string& key : split(candidate.spec.substr(colon + 1), ',')) {
       if (!key.starts_with("label=")) details.push_back(brief(key, 40));
     }

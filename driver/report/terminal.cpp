@@ -37,7 +37,8 @@ void show_causes(Screen& screen, const std::vector<Cause>& causes, const Room& r
     if (i < full) {
       show_cause(screen, cause, causes.size() <= 2 && cause.findings.size() == 1 ? 3 : 1);
     } else if (i < full + room.short_causes) {
-      std::vector<std::string> parts{fault_text(*cause.worst), trigger_text(*cause.worst), effect_text(cause)};
+      std::vector<std::string> parts{module_text(*cause.worst), fault_text(*cause.worst), step_text(*cause.worst),
+                                     trigger_text(*cause.worst), effect_text(cause)};
       if (!cause.worst->allow.empty()) parts.push_back("--allow " + brief(cause.worst->allow, 40));
       std::erase(parts, "");
       screen.line(text("  {}  {}", screen.paint(padded(title_text(cause), 24), Ink::Bold), join(parts, "; ")));
@@ -55,10 +56,11 @@ void show_findings(Screen& screen, const CandidateResult& candidate, const Room&
   std::vector<Finding> findings = candidate.findings;
   const std::string prefix = drop_common_prefix(findings);
   show_fact(screen, "outputs", outputs_text(candidate));
-  show_fact(screen, "first to diverge", first_text(findings));
+  const bool is_export = !module_text(findings.front()).empty();
+  if (!is_export) show_fact(screen, "first to diverge", first_text(findings));
   show_fact(screen, "names start with", prefix);
-  show_causes(screen, ranked_causes(findings), room);
-  show_fact(screen, "next", next_text(findings));
+  show_causes(screen, causes_to_show(findings), room);
+  if (!is_export) show_fact(screen, "next", next_text(findings));
 }
 
 void show_messages(Screen& screen, std::string_view topic, Ink ink, const std::vector<std::string>& messages,
@@ -144,7 +146,7 @@ std::string terminal_report(const CheckResult& result, bool colour) {
   for (const CandidateResult& candidate : result.candidates) {
     screen.line(text("{}  {} against {}: {}",
                      screen.paint(padded(status_word(candidate.status), width), Screen::ink_of(candidate.status)),
-                     candidate_title(candidate), brief(result.reference, 60), outcome_text(candidate)));
+                     candidate_title(candidate), brief(expected_side(result, candidate), 60), outcome_text(candidate)));
     if (const std::string coverage = coverage_text(candidate); !coverage.empty() && !is_stored(candidate))
       screen.line("  " + brief(coverage, kMessageWidth));
   }

@@ -28,9 +28,10 @@ class Pairing {
   Excerpt join(const Structure& original, const Members& members, const std::vector<char>& healed) const;
   /// For a tensor that kept its name but not its meaning.
   void drop(ValueId pair);
+  /// Does nothing to an edge that is paired already.
+  void add(ValueId converted, ValueId original);
 
  private:
-  void add(ValueId converted, ValueId original);
   Excerpt stretches_to(const std::vector<ValueId>& pairs, const std::set<ValueId>& skipped) const;
   void pair_inputs();
   void pair_outputs();

@@ -1,7 +1,11 @@
+#include "engine/search/recording.h"
+
 #include <algorithm>
 
-#include "engine/search/check.h"
+#include "engine/diagnose/describe.h"
 #include "engine/search/effect.h"
+#include "engine/support/errors.h"
+#include "engine/support/remarks.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
@@ -23,10 +27,42 @@ std::vector<std::string> tensors_to_save(const Structure& structure, const std::
   return spread;
 }
 
-}  // namespace
+/// The settled trial of a stretch whose recorded values are the expected ones.
+Trial try_against(Subject& recorded, const Scene& scene, const Window& window) {
+  try {
+    scene.reference.get(window.outputs);
+  } catch (const InvalidInputs& error) {
+    Trial failed{.outcome = Trial::Outcome::Failed, .window = window, .finding = Finding{.kind = FindingKind::Crash}};
+    set_diagnoses(*failed.finding, {remark(Code::ExportFails, {error.what()})});
+    return failed;
+  } catch (const Unsupported&) {
+    // The trial says so.
+  }
+  Trial trial = run_trial(recorded, scene, {window}, Effort::Full);
+  const Judgement judgement = trial.judgement;
+  trial = settled(recorded, std::move(trial));
+  if (trial.outcome != Trial::Outcome::Wrong || !trial.finding->allow.empty()) return trial;
+  const Judge reversed(judgement.given,
+                       judgement.comparison.mismatch.empty() ? judgement.judge->criterion() : Criterion());
+  if (reversed.compare(judgement.judge->expected()).passed()) return trial;
+  Finding finding = describe_failure(reversed, judgement.judge->expected());
+  finding.tensor = trial.finding->tensor;
+  finding.evidence = trial.finding->evidence;
+  trial.finding = std::move(finding);
+  return trial;
+}
 
-CandidateResult check_recording(const Graph& graph, const Values& inputs, const Oracle& oracle,
-                                const Recording& recording, const CheckSettings& settings, Origination origination) {
+/// Without those that only prepare weights and sizes, if there are others.
+Members working_nodes(const Structure& structure, const Members& nodes) {
+  Members working = nodes;
+  std::erase_if(working, [&](NodeId node) { return structure.role(node) != Structure::Role::Varying; });
+  return working.empty() ? nodes : working;
+}
+
+/// With a review, the recording is the expected side.
+CandidateResult check_stretches(const Graph& graph, const Values& inputs, const Oracle& oracle,
+                                const Recording& recording, const CheckSettings& settings, Origination origination,
+                                const Review& review) {
   require(inputs.size() == graph.inputs.size(), "the model takes {}, not {}",
           counted(std::ssize(graph.inputs), "input"), inputs.size());
   const Structure structure(graph);
@@ -54,22 +90,26 @@ CandidateResult check_recording(const Graph& graph, const Values& inputs, const 
     Values actual;
     for (const ValueId output : outputs) actual.push_back(recording.observed(output).dense());
     const auto subject = recorded_subject(std::move(actual), origination, settings);
-    Trial trial =
-        settled(*subject, run_trial(*subject, {graph, structure, reference, settings}, {window}, Effort::Full));
+    const Scene scene{graph, structure, reference, settings};
+    Trial trial = review ? try_against(*subject, scene, window)
+                         : settled(*subject, run_trial(*subject, scene, {window}, Effort::Full));
 
-    for (const NodeId node : trial.outcome == Trial::Outcome::Unjudged ? Members() : window.nodes) {
+    const bool evaluated = trial.outcome == Trial::Outcome::Passed || trial.outcome == Trial::Outcome::Wrong;
+    for (const NodeId node : evaluated ? window.nodes : Members()) {
       // A later stretch that needs a size then need not reach back to the tensor that it was read from.
       const ValueId size = graph.nodes[node].outputs[0];
       if (graph.nodes[node].op.traits().reads_shape && !is_saved(size)) known[size] = reference.get(size);
     }
-    if (trial.finding) {
+    if (trial.finding && review) {
+      review(*trial.finding, window, reference);
+    } else if (trial.finding) {
       trial.finding->save_next = tensors_to_save(structure, window.nodes);
       // Nothing can go on from a tensor of the wrong form.
       for (const ValueId output : outputs) {
         if (!trial.judgement.comparison.mismatch.empty()) known[output] = reference.get(output);
       }
     }
-    ledger.enter(trial);
+    ledger.enter(trial, review ? working_nodes(structure, window.nodes) : window.nodes);
   }
   CandidateResult result = ledger.close();
   Reference reference(graph, oracle);
@@ -86,6 +126,19 @@ CandidateResult check_recording(const Graph& graph, const Values& inputs, const 
   if (origination == Origination::Saved && !whole.edges.empty())
     measure_effects({graph, structure, reference, settings}, nullptr, whole, result);
   return result;
+}
+
+}  // namespace
+
+CandidateResult check_recording(const Graph& graph, const Values& inputs, const Oracle& oracle,
+                                const Recording& recording, const CheckSettings& settings, Origination origination) {
+  return check_stretches(graph, inputs, oracle, recording, settings, origination, {});
+}
+
+CandidateResult check_against_recording(const Graph& graph, const Values& inputs, const Oracle& oracle,
+                                        const Recording& recording, const CheckSettings& settings,
+                                        const Review& review) {
+  return check_stretches(graph, inputs, oracle, recording, settings, Origination::Saved, review);
 }
 
 }  // namespace nodediff

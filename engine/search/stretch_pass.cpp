@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/search/copy_faults.h"
+#include "engine/search/copy_twins.h"
 #include "engine/support/names.h"
 #include "engine/support/remarks.h"
 
@@ -26,6 +28,10 @@ struct Stretch {
 
 bool is_suspect(const Stretch& stretch) { return stretch.trial.finding || stretch.distance.relative > kSuspiciousLoss; }
 
+bool is_same(const Excerpt& a, const Excerpt& b) {
+  return a.window.nodes == b.window.nodes && a.window.outputs == b.window.outputs && a.copy->nodes == b.copy->nodes;
+}
+
 class StretchPass {
  public:
   StretchPass(const Scene& scene, Copy& copy, Ledger& ledger)
@@ -34,17 +40,15 @@ class StretchPass {
         ledger_(ledger),
         original_(copy.original),
         converted_(copy.converted),
-        pairing_(copy.pairing) {}
+        pairing_(copy.pairing),
+        faults_(scene, copy) {}
 
   void run() {
+    const bool by_value = names_pair_little(copy_);
+    if (by_value) pair_by_value();
+    run_all();
+    if (!by_value && names_may_lie() && pair_by_value()) run_all();
     const std::vector<ValueId> pairs = pairing_.results();
-    for (std::size_t i = 0; i < pairs.size(); ++i) {
-      if (scene_.settings.progress)
-        scene_.settings.progress("stretches", static_cast<std::int64_t>(i), std::ssize(pairs));
-      Stretch stretch = run(pairing_.stretch_to(pairs[i]));
-      if (stretch.incomparable) pairing_.drop(pairs[i]);
-      if (!stretch.incomparable) stretches_[pairs[i]] = std::move(stretch);
-    }
     const auto in_doubt = [&](ValueId pair) {
       return pairing_.contains(pair) && !pairing_.is_output(pair) && is_suspect(stretches_[pair]);
     };
@@ -62,6 +66,37 @@ class StretchPass {
   }
 
  private:
+  /// Runs the stretches that have not been run as they are now.
+  void run_all() {
+    const std::vector<ValueId> pairs = pairing_.results();
+    std::map<ValueId, Stretch> before = std::exchange(stretches_, {});
+    for (std::size_t i = 0; i < pairs.size(); ++i) {
+      if (scene_.settings.progress)
+        scene_.settings.progress("stretches", static_cast<std::int64_t>(i), std::ssize(pairs));
+      const Excerpt excerpt = pairing_.stretch_to(pairs[i]);
+      const auto known = before.find(pairs[i]);
+      const bool same = known != before.end() && is_same(known->second.excerpt, excerpt) && !is_suspect(known->second);
+      Stretch stretch = same ? std::move(known->second) : run(excerpt);
+      if (stretch.incomparable) pairing_.drop(pairs[i]);
+      if (!stretch.incomparable) stretches_[pairs[i]] = std::move(stretch);
+    }
+  }
+
+  /// A lossy copy is never near enough for values to tell much, so it takes many findings to doubt its names.
+  bool names_may_lie() const {
+    const auto wrong =
+        std::ranges::count_if(stretches_, [](const auto& entry) { return entry.second.trial.finding.has_value(); });
+    return loss_of(copy_.whole(original_)) == Loss::None ? wrong > 0 : wrong > 1 && 3 * wrong > std::ssize(stretches_);
+  }
+
+  /// Gives whether any pair changed.
+  bool pair_by_value() {
+    const Repairing changes = pair_copy_by_value(scene_, copy_);
+    if (!changes.paired.empty()) ledger_.note(remark(Code::PairedByValue, {first_few(changes.paired)}));
+    renamed_.insert(renamed_.end(), changes.parted.begin(), changes.parted.end());
+    return !changes.paired.empty() || !changes.parted.empty();
+  }
+
   Stretch run(const Excerpt& excerpt) {
     Stretch stretch{excerpt, run_trial(copy_, scene_, excerpt, Effort::Full)};
     Trial& trial = stretch.trial;
@@ -161,13 +196,14 @@ class StretchPass {
     for (const ValueId next : readers_of(pairs)) stretches_[next] = run(pairing_.stretch_to(next));
   }
 
-  void enter(const Stretch& stretch) {
+  void enter(Stretch& stretch) {
     const Window& window = stretch.excerpt.window;
     // Without those that only prepare weights.
     Members working = window.nodes;
     std::erase_if(working, [&](NodeId node) { return scene_.structure.role(node) == Structure::Role::Constant; });
     if (working.empty()) working = window.nodes;
-    ledger_.enter(stretch.trial, working);
+    const Members blamed = faults_.examine(stretch.trial, stretch.excerpt, working);
+    ledger_.enter(stretch.trial, blamed);
 
     const Outcome outcome = stretch.trial.outcome;
     const bool starved = outcome == Outcome::Unjudged && copy_.overflowing_input(scene_, *stretch.excerpt.copy);
@@ -190,6 +226,7 @@ class StretchPass {
   const Graph& original_;
   const Graph& converted_;
   Pairing& pairing_;
+  CopyFaults faults_;
   std::map<ValueId, Stretch> stretches_;
   std::vector<std::string> renamed_;
   std::vector<StretchLoss> losses_;

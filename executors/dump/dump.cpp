@@ -16,18 +16,23 @@ std::vector<Binding> open(const Spec& spec, const Graph& graph) {
   const std::string path = spec.get("dir");
   require(!path.empty(), "executor 'dump' needs the folder of its tensors: dump:dir=PATH");
   std::vector<Binding> bindings;
-  for (const TensorSet& set : open_tensors(path, {.graph = &graph, .runner = spec.get("runner")})) {
+  for (const TensorSet& set : open_tensors(path, {.graph = &graph, .runner = spec.get("runner")}))
     bindings.push_back(bind_tensors(set, graph));
-    if (holds_results(bindings.back(), graph)) continue;
-    std::vector<std::string> wanted;
-    for (const Edge& edge : graph.edges) {
-      if (edge.producer != kAbsent && !edge.constant) wanted.push_back(edge.name);
-    }
-    const std::vector<std::string>& unknown = bindings.back().unknown;
-    fail("{}: the dump holds no output of any node{}; name each file after its tensor, such as {}", set.source,
-         unknown.empty() ? "" : text(" (it has {})", first_few(unknown)), first_few(wanted));
-  }
   return bindings;
+}
+
+void require_results(const Binding& binding, const Graph& graph) {
+  if (holds_results(binding, graph)) return;
+  std::vector<std::string> wanted;
+  for (const Edge& edge : graph.edges) {
+    if (edge.producer != kAbsent && !edge.constant) wanted.push_back(edge.name);
+  }
+  fail(
+      "{}: the dump holds no output of any node{}; save the model's inputs with it, or name each file after its "
+      "tensor, such as {}",
+      binding.source,
+      binding.unknown.empty() ? "" : text(", by name or by value (it has {})", first_few(binding.unknown)),
+      first_few(wanted));
 }
 
 bool StoredRecording::has(ValueId edge) const {

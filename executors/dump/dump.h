@@ -11,12 +11,13 @@
 
 namespace nodediff::dump {
 
-/// The tensors that `dump:dir=PATH` names, one binding per run of the model. Throws Error for a bad spec, and where
-/// no node's output is among them.
+/// The tensors that `dump:dir=PATH` names, one binding per run of the model. Throws Error for a bad spec.
 std::vector<Binding> open(const Spec& spec, const Graph& graph);
 
 /// Whether any node's output is there.
 bool holds_results(const Binding& binding, const Graph& graph);
+/// Throws Error if none is.
+void require_results(const Binding& binding, const Graph& graph);
 
 /// Stored tensors, read when they are judged.
 class StoredRecording final : public Recording {

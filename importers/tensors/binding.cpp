@@ -74,6 +74,7 @@ class Binder {
                        by_position(entry.name, "output_", graph_.outputs)});
     });
     for (const TensorEntry* entry : waiting_) binding_.unknown.push_back(entry->name);
+    for (const TensorEntry* entry : waiting_) binding_.unplaced.push_back(*entry);
     const Index lacking = set_.unread.empty() ? Index() : index(Leniency::Runs);
     for (const TensorEntry& entry : set_.unread) {
       const ValueId edge = find(lacking, loose_name(entry.name));
@@ -115,6 +116,7 @@ class Binder {
     std::erase_if(waiting_, [&](const TensorEntry* entry) {
       const ValueId edge = rule(*entry);
       if (edge == kSeveral) binding_.ambiguous.push_back(entry->name);
+      if (edge == kSeveral) binding_.unplaced.push_back(*entry);
       if (edge < 0 || graph_.edges[edge].constant) return edge != kAbsent;
       const auto [slot, added] = binding_.entries.emplace(edge, *entry);
       if (!added) slot->second = agreed(graph_.edges[edge].name, slot->second, *entry);

@@ -16,6 +16,8 @@ struct Binding {
   /// The names that stand for nothing in the graph, and those that could stand for several things.
   std::vector<std::string> unknown;
   std::vector<std::string> ambiguous;
+  /// The tensors of those names.
+  std::vector<TensorEntry> unplaced;
 };
 
 /// Matches by name, then by name with punctuation replaced, then by position (input_N, output_N, arr_N).

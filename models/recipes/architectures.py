@@ -33,18 +33,25 @@ TEXT_MODELS: dict[str, Callable[[], torch.nn.Module]] = {
 }
 
 
-def export_tiny(target: Path, name: str, dynamo: bool) -> None:
+def build_tiny(name: str) -> torch.nn.Module:
     torch.manual_seed(0)
     if name in IMAGE_MODELS:
         variant, options = IMAGE_MODELS[name]
         model = timm.create_model(variant, num_classes=CLASSES, **options)
-        inputs, dimensions, call = {"input": random_tensor(2, 3, IMAGE_SIZE, IMAGE_SIZE)}, "batch", call_directly
         _settle_batch_norms(model)
     else:
         model = TEXT_MODELS[name]()
-        inputs, dimensions, call = token_inputs(VOCABULARY), "batch sequence", None
     _perturb_vectors(model)
-    export(target, model, inputs, ["logits"], dict.fromkeys([*inputs, "logits"], dimensions), call=call, dynamo=dynamo)
+    return model
+
+
+def export_tiny(target: Path, name: str, dynamo: bool) -> None:
+    if name in IMAGE_MODELS:
+        inputs, dimensions, call = {"input": random_tensor(2, 3, IMAGE_SIZE, IMAGE_SIZE)}, "batch", call_directly
+    else:
+        inputs, dimensions, call = token_inputs(VOCABULARY), "batch sequence", None
+    axes = dict.fromkeys([*inputs, "logits"], dimensions)
+    export(target, build_tiny(name), inputs, ["logits"], axes, call=call, dynamo=dynamo)
 
 
 def _settle_batch_norms(model: torch.nn.Module) -> None:

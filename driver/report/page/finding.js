@@ -56,9 +56,12 @@ function findingFigures(finding) {
 
 function findingFacts(finding) {
   const facts = [
+    ["Module", finding.module || (finding.source && "the top module")],
+    ["Source", finding.source],
     ["Tensor", finding.tensor && `${finding.tensor}  ${finding.type}`],
     ["Inside", finding.path?.join(" › ")],
     ["Iteration", finding.iteration?.toString()],
+    ["Step", finding.step === 0 ? "the prompt" : finding.step?.toString()],
     ["Sample", finding.sample > 0 && finding.sample],
     ["Shows", triggerText(finding)],
     ...(finding.inputs ?? []).map((input) => ["Input", `${input.name}  ${input.type}  ${input.source}`]),

@@ -76,7 +76,7 @@ function modelPage(model, chosen, link) {
   const { candidates } = model;
   const candidate = candidates[chosen] ?? candidates.find((c) => c.status === model.status) ?? candidates[0];
   const lines = candidates.map((c) => [
-    html("p", html("b", `${c.label} ${c.version}`), ` against ${model.reference}: ${outcomeText(c)}`),
+    html("p", html("b", `${c.label} ${c.version}`), ` against ${c.spec.startsWith("export:") ? "PyTorch" : model.reference}: ${outcomeText(c)}`),
     c === candidate && [coverageNote(c), !c.findings.length && c.outputs && `outputs: ${outputsText(c)}`].map((line) => line && html("p", line)),
   ]);
   const tabs = candidates.map((c, i) =>

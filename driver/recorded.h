@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+
+#include "driver/candidates.h"
+#include "driver/inputs.h"
+#include "engine/reference/oracle.h"
+#include "engine/reference/settings.h"
+#include "engine/search/program_trace.h"
+
+namespace nodediff {
+
+/// Judges tensors that are bound to the graph's.
+CandidateResult check_stored(const Graph& graph, const Binding& tensors, const Values& inputs, const Oracle& oracle,
+                             const CheckSettings& settings);
+
+/// A candidate that ran elsewhere, with the inputs that it ran on: a dump, or the PyTorch module of an export.
+class Recorded {
+ public:
+  /// Throws Error for a bad spec or file.
+  Recorded(const Spec& spec, const Graph& graph, const CheckRequest& request);
+
+  /// Adds what this sample shows, if it has one. An export's samples all come with the first. `inputs` spares reading
+  /// them again.
+  void check(NamedCandidate& candidate, int number, const Values* inputs, const Oracle& oracle,
+             const CheckSettings& settings);
+
+  std::shared_ptr<InputSource> source;
+
+ private:
+  std::vector<Binding> inputs_of_trace() const;
+  CandidateResult check_dump(Binding& tensors, const Values& inputs, const Oracle& oracle,
+                             const CheckSettings& settings) const;
+
+  const Graph& graph_;
+  std::vector<Binding> tensors_;
+  std::vector<std::string> placed_inputs_;
+  std::optional<ProgramTrace> trace_;
+};
+
+}  // namespace nodediff

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <set>
+
+#include "engine/search/trail.h"
+#include "engine/search/twins.h"
+
+namespace nodediff {
+
+/// What follows from one value of an edge.
+struct Outlook {
+  /// The last edge after it that had a twin, and how far they were apart.
+  ValueId end = kAbsent;
+  double separation = 2;
+  std::set<int> twins;
+  /// Weights lie between it and a twin. Without them, the same nodes make a twin of any layer's value.
+  bool proven = false;
+  /// By observation, the least unlikeness of the edges that were seen.
+  std::map<int, double> nearest;
+
+  bool closes() const { return end != kAbsent; }
+  bool has_twin(int observation) const { return twins.contains(observation); }
+  bool is_nearer_to(const Likeness& like) const {
+    return nearest.contains(like.observation) && nearest.at(like.observation) < like.unlikeness;
+  }
+};
+
+/// The looking ahead of pairing by value. A tensor without a twin is only a gap if one after it has a twin again. If
+/// none has, the observation that brings the twins back, when it is put in the tensor's place, is its wrong value.
+class Prospect {
+ public:
+  Prospect(const Structure& structure, Trail& trail, const Catalogue& catalogue, const Clues& clues);
+
+  /// How many nodes may lie between twins.
+  static int horizon_of(const Graph& graph, const Catalogue& catalogue);
+
+  void claim(ValueId edge, const Likeness& like);
+  bool is_claimed(int observation) const { return claimed_[observation] != 0; }
+  /// For when a value was replaced by more than its rounding.
+  void forget();
+
+  std::optional<Likeness> hint(ValueId edge, const std::vector<Likeness>& likes) const;
+  /// Whether the observation is of a kind that could stand for the value.
+  bool suits(int observation, const Value& own) const;
+  Value load(ValueId edge, const Likeness& like);
+
+  /// As far as the first twin.
+  const Outlook& unchanged(ValueId edge, const Value& own);
+  /// With the observation in the edge's place, as far as `end`.
+  Outlook with(ValueId edge, const Likeness& like, ValueId end);
+  /// The observation that brings the twins back.
+  std::optional<Likeness> mend(ValueId edge, const std::vector<Likeness>& likes);
+  bool is_mended_later(ValueId edge) { return next_mend(edge).has_value(); }
+  /// Whether the observation can have been made between the last twins and the next edge that can be mended.
+  bool lies_on_the_way(ValueId edge, int observation);
+
+  double drift;
+
+ private:
+  enum class Until { FirstTwin, Proof, End };
+  Outlook look(ValueId edge, const Value& value, int fed, Until until, ValueId end = kAbsent);
+  /// The observations of the nearest paired edges before it.
+  std::vector<int> origins_of(ValueId edge) const;
+  /// The unclaimed observations that follow those, or lead to this one, nearest first.
+  std::vector<int> unclaimed_after(const std::vector<int>& origins) const;
+  bool leads_to(int observation, int later) const;
+  std::vector<Likeness> candidates(ValueId edge, const std::vector<Likeness>& likes);
+  bool is_absorbed(ValueId edge, const Value& fed);
+  std::optional<int> next_mend(ValueId edge);
+  bool is_spent() const { return trail_.work() > affordable_; }
+
+  const Structure& structure_;
+  const Graph& graph_;
+  Trail& trail_;
+  const Catalogue& catalogue_;
+  const Clues& clues_;
+  int horizon_;
+  std::size_t affordable_ = 0;
+  std::vector<char> claimed_;
+  std::map<ValueId, int> paired_;
+  /// The order of axes in which a tensor of each rank was last stored.
+  std::map<std::size_t, std::vector<int>> habits_;
+  /// By edge: what was seen from it, or from one before it on the same way.
+  std::map<ValueId, std::shared_ptr<const Outlook>> outlooks_;
+  std::map<ValueId, std::optional<Likeness>> mends_;
+};
+
+}  // namespace nodediff

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "engine/search/check.h"
+
+namespace nodediff {
+
+/// Completes the finding of a stretch. The reference holds the values that the stretch was fed.
+using Review = std::function<void(Finding& finding, const Window& stretch, Reference& reference)>;
+
+/// As `check_recording`, but the recording is what is right, and the graph is on trial: nodes that fail on recorded
+/// values are a finding too.
+CandidateResult check_against_recording(const Graph& graph, const Values& inputs, const Oracle& oracle,
+                                        const Recording& recording, const CheckSettings& settings,
+                                        const Review& review);
+
+}  // namespace nodediff

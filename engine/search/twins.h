@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+
+#include "engine/analysis/likeness.h"
+#include "engine/analysis/structure.h"
+#include "engine/reference/oracle.h"
+
+// Pairing by value: which tensor of a graph each observation stands for. It serves converted copies, dumps and PyTorch
+// alike, and judges nothing. docs/dumps.md has the method.
+
+namespace nodediff {
+
+/// What is known of the observations but for their values.
+struct Clues {
+  /// By edge, what its name or position suggests. It stands unless values contradict it.
+  std::map<ValueId, int> hints;
+  /// Those that are the graph's inputs, by edge.
+  std::map<ValueId, int> inputs;
+  /// If there are any, an output of the graph that has a hint is one of these, whatever it holds.
+  std::vector<int> results;
+  /// An observation that follows from the right ones may have another shape than its tensor.
+  bool shapes_may_differ = false;
+  /// The separation that rounding may cause within a few nodes.
+  double drift = 0;
+};
+
+/// That drift, for arithmetic of so many significant bits.
+double drift_of(int precision);
+/// The same for the narrowest real type that the graph or the arithmetic uses.
+double drift_in(const Graph& graph, const Arithmetic& arithmetic);
+
+struct Twins {
+  /// By edge. An observation may stand for several.
+  std::map<ValueId, Likeness> pairs;
+  /// By paired edge: the type of its value, unless the reference gave it none.
+  std::map<ValueId, DType> types;
+  /// By observation: it is paired, or is equal to one that is.
+  std::vector<char> placed;
+};
+
+Twins pair_by_value(const Structure& structure, const Values& inputs, const Oracle& oracle, const Catalogue& catalogue,
+                    const Clues& clues);
+
+/// How well what the first nodes make of these inputs fits the observations, but for those `ignored`. More is better.
+double fit_of_inputs(const Structure& structure, const Values& inputs, const Oracle& oracle, const Catalogue& catalogue,
+                     const std::vector<int>& ignored);
+
+}  // namespace nodediff

@@ -1,0 +1,177 @@
+#include "executors/dump/placing.h"
+
+#include <algorithm>
+
+#include "engine/generate/settings.h"
+#include "engine/search/twins.h"
+#include "engine/support/errors.h"
+
+namespace nodediff::dump {
+namespace {
+
+/// So many ways to feed the model are tried.
+constexpr std::size_t kMostFeeds = 256;
+
+/// A stored tensor, with what to take it for if its format does not say.
+struct Stored {
+  TensorEntry entry;
+  Type type;
+  /// The one that its name suggests.
+  ValueId edge = kAbsent;
+
+  /// Absent if it cannot be read: it may be no tensor of the model at all.
+  Value load() const {
+    for (const Type& attempt : {type, Type{Type::Kind::Tensor, type.dtype, std::vector<Dimension>(1)}}) {
+      try {
+        return convert_stored(entry.load(attempt), edge != kAbsent ? type : Type());
+      } catch (const MachineTrouble&) {
+        throw;
+      } catch (const std::runtime_error&) {
+        continue;
+      }
+    }
+    return {};
+  }
+};
+
+std::vector<Stored> stored_in(const Binding& binding, const Graph& graph) {
+  const auto real = std::ranges::find_if(graph.edges, [](const Edge& edge) { return is_real(edge.type.dtype); });
+  const DType usual = real != graph.edges.end() ? real->type.dtype : DType::Float32;
+  std::vector<Stored> all;
+  for (const auto& [edge, entry] : binding.entries) all.push_back({entry, graph.edges[edge].type, edge});
+  for (const TensorEntry& entry : binding.unplaced) all.push_back({entry, {Type::Kind::Tensor, usual}});
+  return all;
+}
+
+Catalogue catalogue_of(const std::vector<Stored>& all) {
+  std::vector<Observation> observations;
+  for (const Stored& stored : all) observations.push_back({[&stored] { return stored.load(); }});
+  return {std::move(observations), Layouts::Any};
+}
+
+void bind(Binding& binding, ValueId edge, const Stored& stored, const std::optional<Layout>& layout) {
+  TensorEntry& entry = binding.entries[edge] = stored.entry;
+  entry.load = [stored, layout](const Type&) -> Value {
+    return layout ? layout->restore(stored.load().tensor()) : stored.load();
+  };
+  std::erase(binding.unknown, entry.name);
+  std::erase(binding.ambiguous, entry.name);
+  std::erase_if(binding.unplaced, [&](const TensorEntry& other) { return other.name == entry.name; });
+}
+
+/// The ways in which an observation could be an input of this type.
+std::vector<Likeness> readings_as(const Type& type, const Catalogue& catalogue, int observation) {
+  const Catalogue::Sketch& sketch = catalogue[observation];
+  if (sketch.dtype == DType::Undefined || is_real(sketch.dtype) != is_real(type.dtype)) return {};
+  std::vector<Likeness> readings;
+  if (inputs::suits(sketch.shape, type)) readings.push_back({observation});
+  if (!type.dimensions || type.dimensions->size() < 2) return readings;
+  Shape shape = sketch.shape;
+  if (shape.size() + 1 == type.dimensions->size() && shape.size() > 1) shape.insert(shape.begin(), 1);
+  std::vector<Shape> shapes{shape};
+  if (shape.size() > 2)
+    std::rotate(shapes.emplace_back(shape).begin() + 1, shapes.back().end() - 1, shapes.back().end());
+  if (shape.size() == 1 && std::ranges::count_if(*type.dimensions, &Dimension::is_open) <= 1) {
+    Shape& filled = shapes.emplace_back();
+    for (const Dimension& dimension : *type.dimensions) filled.push_back(dimension.is_open() ? 1 : dimension.size);
+    const auto open = std::ranges::find_if(*type.dimensions, &Dimension::is_open);
+    if (open != type.dimensions->end())
+      filled[open - type.dimensions->begin()] = shape[0] / std::max<std::int64_t>(element_count(filled), 1);
+  }
+  for (const Shape& each : shapes) {
+    if (!inputs::suits(each, type) || element_count(each) != element_count(sketch.shape)) continue;
+    for (const Layout& layout : layouts_between(each, sketch.shape)) {
+      const bool known = (each == sketch.shape && !layout.is_transposed()) ||
+                         std::ranges::count(readings, std::optional(layout), &Likeness::layout) > 0;
+      if (!known) readings.push_back({observation, layout});
+    }
+  }
+  return readings;
+}
+
+bool fits_as_stored(const Binding& binding, const Graph& graph, ValueId input) {
+  const Type& type = graph.edges[input].type;
+  const Value value = binding.entries.at(input).load(type);
+  return !value.is_tensor() || inputs::suits(value.tensor().shape(), type);
+}
+
+}  // namespace
+
+std::vector<std::string> place_inputs(Binding& binding, const Graph& graph, const Oracle& oracle,
+                                      MissingInputs missing) {
+  const auto is_settled = [&](ValueId input) {
+    return binding.entries.contains(input) ? fits_as_stored(binding, graph, input)
+                                           : missing == MissingInputs::Given || graph.edges[input].type.optional;
+  };
+  if (std::ranges::all_of(graph.inputs, is_settled)) return {};
+  const std::vector<Stored> all = stored_in(binding, graph);
+  const Catalogue catalogue = catalogue_of(all);
+  std::vector<std::vector<Likeness>> choices;
+  for (const ValueId input : graph.inputs) {
+    std::vector<Likeness>& readings = choices.emplace_back();
+    for (int id = 0; id < catalogue.size(); ++id) {
+      if (all[id].edge != (binding.entries.contains(input) ? input : kAbsent)) continue;
+      std::ranges::move(readings_as(graph.edges[input].type, catalogue, id), std::back_inserter(readings));
+    }
+    if (readings.empty()) return {};
+  }
+
+  const Structure structure(graph);
+  std::vector<Likeness> best;
+  double best_fit = 0;
+  std::vector<std::size_t> turns(choices.size());
+  for (std::size_t tried = 0, place = 0; tried < kMostFeeds && place < turns.size();) {
+    std::vector<Likeness> feed;
+    std::vector<int> taken;
+    Values values;
+    for (std::size_t i = 0; i < turns.size() && std::ranges::count(taken, choices[i][turns[i]].observation) == 0; ++i) {
+      taken.push_back(feed.emplace_back(choices[i][turns[i]]).observation);
+      values.push_back(catalogue.load(feed.back(), graph.edges[graph.inputs[i]].type.dtype));
+    }
+    tried += feed.size() == turns.size() ? 1 : 0;
+    const double fit = feed.size() == turns.size() ? fit_of_inputs(structure, values, oracle, catalogue, taken) : 0;
+    if (fit > best_fit) best = feed;
+    best_fit = std::max(best_fit, fit);
+    for (place = 0; place < turns.size() && ++turns[place] == choices[place].size(); ++place) turns[place] = 0;
+  }
+  std::vector<std::string> placed;
+  for (std::size_t i = 0; i < best.size(); ++i) {
+    const Stored& stored = all[best[i].observation];
+    if (stored.edge == graph.inputs[i] && !best[i].layout) continue;
+    bind(binding, graph.inputs[i], stored, best[i].layout);
+    placed.push_back(graph.edges[graph.inputs[i]].name);
+  }
+  return placed;
+}
+
+std::vector<std::string> place_results(Binding& binding, const Graph& graph, const Values& inputs, const Oracle& oracle,
+                                       const Arithmetic& arithmetic) {
+  const std::vector<Stored> all = stored_in(binding, graph);
+  const Catalogue catalogue = catalogue_of(all);
+  Clues clues{.drift = drift_in(graph, arithmetic)};
+  for (int id = 0; id < catalogue.size(); ++id) {
+    const ValueId edge = all[id].edge;
+    if (edge != kAbsent) (graph.edges[edge].producer == kAbsent ? clues.inputs : clues.hints)[edge] = id;
+    if (is_half(catalogue[id].dtype)) clues.drift = std::max(clues.drift, drift_of(precision_of(catalogue[id].dtype)));
+  }
+  const Twins twins = pair_by_value(Structure(graph), inputs, oracle, catalogue, clues);
+
+  // A name gives way only where its file has been found another place.
+  for (const auto& [edge, id] : clues.hints) {
+    if (!twins.pairs.contains(edge) && twins.placed[id] != 0) binding.entries.erase(edge);
+  }
+  std::vector<std::string> placed;
+  for (const auto& [edge, like] : twins.pairs) {
+    const Stored& stored = all[like.observation];
+    if (stored.edge == edge && !like.layout) continue;
+    bind(binding, edge, stored, like.layout);
+    placed.push_back(graph.edges[edge].name);
+  }
+  // The rest are copies.
+  for (int id = 0; id < catalogue.size(); ++id) {
+    if (twins.placed[id] != 0) std::erase(binding.unknown, all[id].entry.name);
+  }
+  return placed;
+}
+
+}  // namespace nodediff::dump

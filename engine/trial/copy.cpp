@@ -5,6 +5,7 @@
 
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
+#include "engine/trial/audit.h"
 
 namespace nodediff {
 namespace {
@@ -34,7 +35,7 @@ Evidence evidence_for(const Scene& scene, const Copy& copy, const Excerpt& excer
   return evidence;
 }
 
-/// A lossless stretch is held to rounding, like any window. A lossy one is first held to its kind of loss.
+/// A lossless stretch is held to rounding, like any window. A lossy one is first held to what its types and scales explain.
 class OfCopy final : public Question {
  public:
   OfCopy(const Scene& scene, const Copy& copy, const Excerpt& excerpt)
@@ -55,18 +56,24 @@ class OfCopy final : public Question {
     const bool lossy = by_loss_ && !std::isinf(distance.relative);
     // Rounding may flip a discrete result, and over many stretches it adds up to anything.
     const bool unbounded = joined_ || !is_real(reading.values.front().dtype());
-    if (lossy && (unbounded || distance.relative <= tolerated(loss_))) {
+    const auto in_original_form = [&](const Values& values) { return copy_.read(evidence, values).values; };
+    const Audit audit = lossy && !unbounded
+                            ? audit_loss(scene_.reference.oracle, evidence, loss_, reading.values, in_original_form)
+                            : Audit();
+    if (lossy && audit.score <= 1) {
       const auto works = [&](NodeId node) { return scene_.structure.role(node) != Structure::Role::Constant; };
-      Judgement judgement{.comparison = {.score = unbounded ? 0 : distance.relative / tolerated(loss_),
+      Judgement judgement{.comparison = {.score = audit.score,
                                          .max_abs = distance.max_abs,
                                          .max_rel = distance.max_rel},
-                          .alone = std::ranges::count_if(evidence.window.nodes, works) == 1};
+                          .alone = std::ranges::count_if(evidence.window.nodes, works) == 1,
+                          .note = audit.note};
       if (evidence.window.untouched && distance.relative > 0) {
         judgement.note = remark(distance.relative > kSuspiciousLoss ? Code::HighOutputNoise : Code::OutputNoise,
                                 {text("{:.1f}", distance.decibels())});
       }
       return judgement;
     }
+    if (audit.conviction) rounding_ = audit.conviction;
     if (!rounding_) rounding_ = ask_rounding(lossy);
     return rounding_->judge(reading.values, effort);
   }
@@ -77,9 +84,6 @@ class OfCopy final : public Question {
     if (loss_ != Loss::None && distance.overflowed > 0) {
       finding.kind = FindingKind::NonFinite;
       set_diagnoses(finding, {remark(Code::OverflowsType, {loss_ == Loss::Float16 ? "float16" : "the narrower type"})});
-    } else if (loss_ == Loss::Quantised && by_loss_ && !std::isinf(distance.relative)) {
-      finding.kind = FindingKind::Precision;
-      set_diagnoses(finding, {remark(Code::PoorRanges, {text("{:.2g}", distance.relative)})});
     }
     return finding;
   }

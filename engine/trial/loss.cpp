@@ -6,27 +6,11 @@
 #include <set>
 
 #include "engine/ir/elements.h"
-#include "engine/support/names.h"
-#include "engine/support/remarks.h"
 
 namespace nodediff {
 namespace {
 
-/// A stretch stands out when it is this many decibels noisier than the median one.
-constexpr double kStandsOut = 6;
-
 bool is_number(DType dtype) { return is_real(dtype) || is_integer(dtype) || dtype == DType::Bool; }
-
-/// Quantised arithmetic shows in its narrow operands. Moving or converting them is none.
-bool is_quantised(const Graph& graph, const Node& node) {
-  const OpTraits& traits = node.op.traits();
-  const auto is_code = [&](ValueId edge) {
-    const DType dtype = edge == kAbsent ? DType::Undefined : graph.edges[edge].type.dtype;
-    return (is_integer(dtype) || is_real(dtype)) && bits_of(dtype) <= 8;
-  };
-  return traits.quantize || traits.dequantize ||
-         (!traits.moves && !traits.cast && !traits.elementwise && std::ranges::any_of(node.inputs, is_code));
-}
 
 struct Arithmetics {
   std::set<DType> reals;
@@ -90,10 +74,16 @@ Distance distance_between_tensors(const Tensor& expected, const Tensor& actual) 
 
 }  // namespace
 
-double tolerated(Loss loss) {
-  // About 8 units of a float's roundoff; for float32, those of a long sum; for integers, noise half the signal.
-  constexpr std::array kByLoss{0.0, 1e-4, 0x1p-8, 0x1p-5, 0.5};
-  return kByLoss[static_cast<std::size_t>(loss)];
+double roundoff_of(Loss loss) { return loss == Loss::BFloat16 ? 0x1p-8 : 0x1p-11; }
+
+bool is_quantised(const Graph& graph, const Node& node) {
+  const OpTraits& traits = node.op.traits();
+  const auto is_code = [&](ValueId edge) {
+    const DType dtype = edge == kAbsent ? DType::Undefined : graph.edges[edge].type.dtype;
+    return (is_integer(dtype) || is_real(dtype)) && bits_of(dtype) <= 8;
+  };
+  return traits.quantize || traits.dequantize ||
+         (!traits.moves && !traits.cast && !traits.elementwise && std::ranges::any_of(node.inputs, is_code));
 }
 
 double Distance::decibels() const { return -20 * std::log10(relative); }
@@ -149,35 +139,6 @@ Value retyped(const Value& value, DType dtype) {
   std::vector<Tensor> items;
   for (const Tensor& item : value.items()) items.push_back(convert(item, dtype));
   return Value::sequence(dtype, std::move(items));
-}
-
-std::optional<Remark> rank_losses(std::vector<StretchLoss>& losses) {
-  std::ranges::stable_sort(
-      losses, {}, [](const StretchLoss& loss) { return loss.overflow ? -INFINITY : loss.sqnr.value_or(INFINITY); });
-  std::vector<StretchLoss*> noisy;
-  const auto power = [](const StretchLoss* loss) { return std::pow(10, -*loss->sqnr / 10); };
-  double total = 0;
-  for (StretchLoss& loss : losses) {
-    loss.keep_precise = loss.keep_precise || loss.overflow;
-    if (!loss.sqnr) continue;
-    noisy.push_back(&loss);
-    total += power(&loss);
-  }
-  // The fewest that make half of all the noise, as far as they stand out.
-  double kept = 0;
-  for (StretchLoss* loss : noisy) {
-    if (kept >= total / 2 || *loss->sqnr > *noisy[noisy.size() / 2]->sqnr - kStandsOut) break;
-    loss->keep_precise = true;
-    kept += power(loss);
-  }
-  std::vector<std::string> nodes;
-  for (const StretchLoss& loss : losses) {
-    for (const std::string& node : loss.nodes) {
-      if (loss.keep_precise && std::ranges::count(nodes, node) == 0) nodes.push_back(node);
-    }
-  }
-  if (!nodes.empty()) return remark(Code::KeepPrecise, {first_few(nodes)});
-  return noisy.empty() ? std::nullopt : std::optional(remark(Code::EvenLoss));
 }
 
 }  // namespace nodediff

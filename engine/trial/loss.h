@@ -13,8 +13,10 @@ namespace nodediff {
 enum class Loss { None, Float32, Float16, BFloat16, Quantised };
 
 Loss loss_of(const Excerpt& stretch);
-/// The relative error above which a lossy stretch is judged, and not merely ranked.
-double tolerated(Loss loss);
+/// The relative error of one rounding to a half type. For quantisation, that of float16, as a floor.
+double roundoff_of(Loss loss);
+/// Quantised arithmetic shows in its narrow operands. Moving or converting them is none.
+bool is_quantised(const Graph& graph, const Node& node);
 
 /// A quantised stretch this far off is no finding, but may have changed its meaning.
 inline constexpr double kSuspiciousLoss = 0.1;
@@ -46,8 +48,5 @@ Fit fit_in(const Value& value, DType dtype);
 
 /// The value in another type of the same family, real or integer. Any other value stays as it is.
 Value retyped(const Value& value, DType dtype);
-
-/// Sorts the losses, worst first, marks those to keep precise, and gives the note that says so.
-std::optional<Remark> rank_losses(std::vector<StretchLoss>& losses);
 
 }  // namespace nodediff

@@ -1,0 +1,178 @@
+#include "engine/trial/weights.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "engine/ir/elements.h"
+#include "engine/ir/ops/quantized.h"
+#include "engine/ir/statistics.h"
+#include "engine/reference/masks.h"
+#include "engine/support/remarks.h"
+#include "engine/support/text.h"
+
+namespace nodediff {
+namespace {
+
+/// Rounding moves a weight by half a step. Learned rounding may choose the other neighbour.
+constexpr double kMostSteps = 1.01;
+/// The RMS of rounding is 0.29 steps. A factor explains a weight if it leaves about that, of half as much again.
+constexpr double kRoundedRms = 0.36;
+constexpr double kScaledRms = 0.5;
+/// Enough elements to tell constants of one size apart.
+constexpr std::int64_t kGlance = 512;
+
+Weight quantised_weight(const Rehearsal& rehearsal, ValueId edge, op::Granularity granularity, const Values& operands) {
+  const Tensor codes = operands[0].tensor().dense();
+  Weight weight{edge, rehearsal.dequantised(granularity, operands), codes};
+  std::vector<double> units(codes.size(), 1);
+  if (is_real(codes.dtype()))
+    std::ranges::transform(codes.to_reals(), units.begin(), [&](double code) { return spacing_of(codes.dtype(), code); });
+  weight.steps = rehearsal.dequantised(granularity, {Tensor::of_reals(codes.dtype(), codes.shape(), units), operands[1]});
+  return weight;
+}
+
+/// From 0 for equals to 1.
+double unlikeness(const Tensor& weight, const Tensor& constant) {
+  double difference = 0;
+  double size = 0;
+  const std::int64_t stride = std::max<std::int64_t>(weight.size() / kGlance, 1);
+  for (std::int64_t i = 0; i < weight.size(); i += stride) {
+    difference += std::fabs(real_at(weight, i) - real_at(constant, i));
+    size += std::fabs(real_at(weight, i)) + std::fabs(real_at(constant, i));
+  }
+  return difference > 0 ? difference / size : 0;
+}
+
+/// Sums over the elements of a weight and its original.
+struct Tally {
+  std::int64_t off = 0;
+  /// Those that are off and whose codes lie at an end of their type, and those that lie there with the original beyond.
+  std::int64_t at_ends = 0;
+  std::int64_t clipped = 0;
+  /// Those that are off, have the weight's largest magnitude, and a larger original.
+  std::int64_t clamped = 0;
+  double largest = 0;
+  double largest_original = 0;
+  /// Products of the weight (w) and the original (o), in steps.
+  double ww = 0;
+  double wo = 0;
+  double oo = 0;
+  double count = 0;
+
+  double rms_after(double factor) const {
+    return std::sqrt(std::max(0.0, ww - 2 * factor * wo + factor * factor * oo) / count);
+  }
+};
+
+Tally tally_of(const Weight& weight, const Tensor& original) {
+  const DType dtype = weight.values.dtype();
+  const double relative_step = std::ldexp(1.0, 1 - precision_of(dtype));
+  // Converters raise a tiny constant to about the smallest value, so that it does not become zero.
+  const double least_step = 2 * spacing_of(dtype, 0);
+  // Symmetric quantisers leave the lowest code out.
+  const double lowest = weight.codes ? lowest_of(weight.codes.dtype()) + is_signed(weight.codes.dtype()) : 0;
+  const double highest = weight.codes ? highest_of(weight.codes.dtype()) * (1 - 0x1p-23) : 0;
+  Tally tally;
+  double clamp = 0;
+  std::array<double, kChunk> given, right, steps{}, codes{};
+  for (std::int64_t begin = 0; begin < original.size(); begin += kChunk) {
+    const auto count = static_cast<std::size_t>(std::min(kChunk, original.size() - begin));
+    read_reals(weight.values, begin, {given.data(), count});
+    read_reals(original, begin, {right.data(), count});
+    if (weight.codes) read_reals(weight.steps, begin, {steps.data(), count});
+    if (weight.codes) read_reals(weight.codes, begin, {codes.data(), count});
+    for (std::size_t i = 0; i < count; ++i) {
+      const double size = std::fabs(given[i]);
+      if (!std::isfinite(size) || !std::isfinite(right[i]) || (right[i] <= kLargestSentinel && given[i] < 0)) continue;
+      const double step = std::max({std::fabs(steps[i]), 2 * size * relative_step, least_step});
+      const double w = given[i] / step;
+      const double o = right[i] / step;
+      tally.largest = std::max(tally.largest, size);
+      tally.ww += w * w;
+      tally.wo += w * o;
+      tally.oo += o * o;
+      ++tally.count;
+      if (std::fabs(w - o) <= kMostSteps) continue;
+      ++tally.off;
+      tally.largest_original = std::max(tally.largest_original, std::fabs(right[i]));
+      const bool beyond = std::fabs(o) > std::fabs(w) && o * w >= 0;
+      const bool at_end = weight.codes && (codes[i] <= lowest || codes[i] >= highest);
+      tally.at_ends += at_end;
+      tally.clipped += at_end && beyond;
+      if (size > clamp) tally.clamped = 0;
+      clamp = std::max(clamp, size);
+      tally.clamped += beyond && size == clamp;
+    }
+  }
+  if (clamp < tally.largest) tally.clamped = 0;
+  return tally;
+}
+
+}  // namespace
+
+void collect_weights(const Rehearsal& rehearsal, const Graph& graph, const Node& node, const Values& operands,
+                     const Values& results, std::vector<Weight>& weights) {
+  if (const auto* dequantize = node.op.get_if<op::Dequantize>()) {
+    if (rehearsal.is_fixed(node.outputs[0]) && results[0].tensor().size() > 0)
+      weights.push_back(quantised_weight(rehearsal, node.outputs[0], dequantize->granularity, operands));
+  } else if (const auto* product = node.op.get_if<op::IntegerProduct>()) {
+    const op::QuantizedInputs& b = product->b;
+    if (b.scale >= operands.size() || !rehearsal.is_fixed(node.inputs[b.data])) return;
+    const Value zero = b.zero < operands.size() ? operands[b.zero] : Value();
+    const Tensor scale = operands[b.scale].tensor().dense();
+    if (scale.rank() > 1 || (zero && zero.tensor().size() != scale.size())) return;
+    weights.push_back(quantised_weight(rehearsal, kAbsent, {product->conv || product->transpose_b ? 0 : -1},
+                                       {operands[b.data], scale, zero}));
+  } else if (!node.op.traits().step && node.op.get_if<op::BlockMatMul>() == nullptr) {
+    for (const ValueId input : node.inputs) {
+      if (input == kAbsent || std::ranges::count(weights, input, &Weight::edge) > 0) continue;
+      const Value& constant = graph.edges[input].constant;
+      if (constant.is_tensor() && is_real(constant.dtype()) && constant.tensor().size() > 0)
+        weights.push_back({input, constant.tensor().dense()});
+    }
+  }
+}
+
+std::optional<Likeness> compare_weight(const Weight& weight, const Evidence& original) {
+  using enum Likeness::Kind;
+  Likeness likeness{.edge = weight.edge};
+  std::string name;
+  double least = INFINITY;
+  for (std::size_t i = 0; i < original.constants.size(); ++i) {
+    const Value& constant = original.constants[i];
+    if (!is_real(constant.dtype()) || constant.tensor().size() != weight.values.size()) continue;
+    const double distance = unlikeness(weight.values, constant.tensor().dense());
+    if (!name.empty() && !(distance < least)) continue;
+    least = distance;
+    likeness.original = constant.tensor().dense();
+    name = original.window.graph->edges[original.window.constants[i]].name;
+  }
+  if (!likeness.original) return std::nullopt;
+
+  const Tally tally = tally_of(weight, likeness.original);
+  const auto as = [&](Likeness::Kind kind, Code code, std::vector<std::string> parameters = {}) {
+    parameters.insert(parameters.begin(), name);
+    likeness.kind = kind;
+    likeness.diagnosis = remark(code, std::move(parameters));
+    return likeness;
+  };
+  if (tally.off == 0) return likeness;
+  const std::string off = text("{} of {}", tally.off, weight.values.size());
+  if (is_all_zeros(weight.values)) {
+    const bool is_bias = std::ranges::count(weight.values.shape(), 1) + 1 >= weight.values.rank();
+    return as(Damaged, is_bias && weight.values.size() > 1 ? Code::DroppedBias : Code::ZeroedConstant);
+  }
+  if (tally.at_ends == tally.off && weight.codes.dtype() == DType::Int32) return as(Damaged, Code::SaturatedBias, {off});
+  if (tally.clamped == tally.off && !weight.codes)
+    return as(Damaged, Code::ClampedConstant, {text("{:.5g}", tally.largest), text("{:.5g}", tally.largest_original)});
+  const double factor = tally.wo / tally.oo;
+  // Sums of squares of int32 codes, or of floats in their own steps, cancel to about this share.
+  const double blur = 1e-6 * std::sqrt(tally.ww / tally.count);
+  if (tally.rms_after(factor) <= kRoundedRms + blur && tally.rms_after(1) > kScaledRms + blur)
+    return as(Damaged, Code::WrongScale, {text("{:.4g}", factor)});
+  if (tally.clipped == tally.off) return as(Clipped, Code::ChangedConstant, {off});
+  return as(Changed, Code::ChangedConstant, {off});
+}
+
+}  // namespace nodediff

@@ -164,6 +164,14 @@ std::string extent_text(const Finding& finding) {
   return join(parts, ", ");
 }
 
+std::string loss_text(const StretchLoss& loss) {
+  std::string line = loss.overflow ? "overflows at " : loss.sqnr ? text("SQNR {:.1f} dB at ", *loss.sqnr) : "";
+  line += text("{} ({})", brief(loss.tensor, 100), list_text(loss.nodes, 3));
+  if (!loss.overflow && !loss.cause.empty()) line += ", by " + brief(loss.cause, 40);
+  if (!loss.overflow && loss.effect > kNoAgreement) line += text("; alone, {:.1f} dB at the outputs", *loss.effect);
+  return line + (loss.keep_precise ? "; keep in higher precision" : "");
+}
+
 std::string number_text(double value) {
   return value >= 999.5 && value < 99999.5 ? text("{:.0f}", value) : text("{:.3g}", value);
 }

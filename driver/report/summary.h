@@ -42,6 +42,8 @@ std::string pattern_text(const Finding& finding);
 std::string fault_text(const Finding& finding);
 /// "61 of 256 elements wrong (23.8%), only at the border"
 std::string extent_text(const Finding& finding);
+/// "SQNR 31.0 dB at t1 (conv1), by weights; alone, 35.2 dB at the outputs"
+std::string loss_text(const StretchLoss& loss);
 /// Three significant digits.
 std::string number_text(double value);
 /// "a, b, c and 4 more"

@@ -75,8 +75,7 @@ void show_losses(Screen& screen, const std::vector<StretchLoss>& losses, std::si
   std::vector<std::string> lines;
   for (const StretchLoss& loss : losses) {
     if (!loss.overflow && !loss.sqnr) continue;
-    lines.push_back(text("{} at {} ({}){}", loss.overflow ? "overflows" : text("SQNR {:.1f} dB", *loss.sqnr),
-                         loss.tensor, list_text(loss.nodes, 3), loss.keep_precise ? "; keep in higher precision" : ""));
+    lines.push_back(loss_text(loss));
   }
   show_messages(screen, "loss", Ink::Yellow, lines, limit);
 }

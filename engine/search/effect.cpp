@@ -6,8 +6,9 @@
 #include <map>
 
 #include "engine/diagnose/agreement.h"
+#include "engine/search/losses.h"
 #include "engine/support/text.h"
-#include "engine/trial/copy.h"
+#include "engine/trial/ledger.h"
 
 namespace nodediff {
 namespace {
@@ -134,6 +135,9 @@ void measure_effects(const Scene& scene, Subject* subject, const WholeRun& whole
     const auto agreement =
         if_computable([&] { return gauge.measure(edge, scene.reference.get(edge), whole.actual[i]); });
     if (agreement) result.outputs.push_back(*agreement);
+  }
+  if (const auto* copy = dynamic_cast<const Copy*>(subject)) {
+    for (Remark& advice : rank_losses(scene, *copy, result.losses)) add_remark(result, std::move(advice));
   }
   const Meter meter(scene.reference.oracle);
   for (int measured = 0; const Fault& fault : faults_by_interest(scene, subject, result.findings)) {

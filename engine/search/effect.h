@@ -10,8 +10,8 @@ struct WholeRun {
   Values actual;
 };
 
-/// Fills in the result's agreement at the outputs, and the effect of each finding that has its evidence. The subject is
-/// null for a recording.
+/// Fills in the result's agreement at the outputs, and the effect of each loss and of each finding that has its
+/// evidence. The subject is null for a recording.
 void measure_effects(const Scene& scene, Subject* subject, const WholeRun& whole, CandidateResult& result);
 
 }  // namespace nodediff

@@ -61,7 +61,6 @@ class StretchPass {
     }
     for (const ValueId pair : pairing_.results()) enter(stretches_[pair]);
     if (!renamed_.empty()) ledger_.note(remark(Code::Renamed, {first_few(renamed_)}));
-    if (const std::optional<Remark> advice = rank_losses(losses_)) ledger_.note(*advice);
     ledger_.set_losses(std::move(losses_));
   }
 

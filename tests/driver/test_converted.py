@@ -102,9 +102,10 @@ def to_float16(source_path, path):
 
 def test_a_healthy_float16_copy_passes_with_its_losses_ranked(tmp_path, original):
     status, result = compare(original, to_float16(original, tmp_path / "copy.onnx"))
-    decibels = [loss["sqnr"] for loss in result["losses"]]
+    effects = [loss["effect"] for loss in result["losses"]]
+    decibels = sorted(loss["sqnr"] for loss in result["losses"])
     assert status == 0
-    assert decibels == sorted(decibels)
+    assert effects == sorted(effects)
     # Rounding to 11 bits leaves about 74 dB.
     assert 55 < decibels[0] < decibels[-1] < 80
 

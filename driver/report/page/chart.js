@@ -99,3 +99,34 @@ function errorChart(nodes, choose) {
   return html("div.chart", picture, tip);
 }
 
+/** Quality against the share of the work that is kept precise. Points are {kept, work, sqnr}, by their work. */
+function tradeChart(all, target = null, chosen = null) {
+  const points = all.filter(({ sqnr }) => sqnr !== null && sqnr < Infinity);
+  if (!points.length) return null;
+  const levels = [...points.map(({ sqnr }) => sqnr).filter((sqnr) => sqnr > NO_AGREEMENT), ...(target === null ? [] : [target])];
+  const low = Math.max(-20, 10 * Math.floor(Math.min(60, ...levels) / 10));
+  const high = Math.max(low + 10, 10 * Math.floor(Math.max(0, ...levels) / 10) + 10);
+  const widest = Math.min(1, 1.1 * Math.max(...points.map(({ work }) => work))) || 1;
+  const [top, bottom, right] = [26, 206, CHART.width - 24];
+  const x = (work) => CHART.left + ((right - CHART.left) * work) / widest;
+  const y = (sqnr) => bottom - ((bottom - top) * (Math.max(sqnr, low) - low)) / (high - low);
+  const across = (kind, sqnr) => svg("line", { class: kind, x1: CHART.left, x2: right, y1: y(sqnr), y2: y(sqnr) });
+  const grid = [];
+  for (let sqnr = low; sqnr <= high; sqnr += 10 * Math.ceil((high - low) / 60))
+    grid.push(across("grid", sqnr), svg("text", { x: CHART.left - 8, y: y(sqnr) + 4, "text-anchor": "end" }, `${sqnr} dB`));
+  for (const work of [0, 0.25, 0.5, 0.75, 1].map((share) => share * widest))
+    grid.push(svg("text", { x: x(work), y: bottom + 18, "text-anchor": "middle" }, `${number(100 * work)}%`));
+  const dot = (point, kind, r) => svg("circle", { class: kind, cx: x(point.work), cy: y(point.sqnr), r },
+    svg("title", {}, `${counted(point.kept, "node")}, ${number(100 * point.work)}% of the work: ` +
+      (point.sqnr > NO_AGREEMENT ? `${point.sqnr.toFixed(1)} dB` : "NaN or infinity")));
+  let best = -Infinity;
+  const line = points.map(({ work, sqnr }) => `${x(work)},${y((best = Math.max(best, sqnr)))}`).join(" ");
+  const title = "SQNR of the worst output, against the share of the work that is kept precise";
+  return html("div.chart.trade", svg("svg", { viewBox: `0 0 ${CHART.width} 232`, role: "img", "aria-label": title },
+    svg("text", { class: "title", x: CHART.left, y: 12 }, title),
+    grid,
+    target !== null && [across("limit", target), svg("text", { class: "limit", x: right, y: y(target) - 5, "text-anchor": "end" }, "target")],
+    svg("polyline", { class: "drift", points: line }),
+    points.length <= CHART.maxColumns && points.map((point) => dot(point, "tried", 3)),
+    chosen && dot({ ...chosen, sqnr: chosen.sqnr ?? high }, "chosen", 6)));
+}

@@ -29,15 +29,63 @@ function nodeTable(nodes) {
   return dataTable(rows, columns, { noun: "node", words });
 }
 
-function lossCard(losses) {
+function lossCard(losses, title = "What the conversion loses") {
   const remark = (loss) => [loss.overflow && "overflows", loss.keep_precise && "keep in higher precision"];
+  const finite = (sqnr) => (sqnr > NO_AGREEMENT ? sqnr : null);
   const columns = [
     { title: "Tensor", value: (loss) => loss.tensor, cell: (loss) => html("code", loss.tensor) },
     { title: "Nodes", value: (loss) => shortened(loss.nodes).join(" → ") },
-    { title: "SQNR, dB", numeric: true, value: (loss) => loss.sqnr },
+    { title: "SQNR here, dB", numeric: true, value: (loss) => loss.sqnr },
+    { title: "At the outputs, dB", numeric: true, value: (loss) => finite(loss.effect) },
+    { title: "Work, %", numeric: true, value: (loss) => 100 * (loss.work ?? 0) },
+    { title: "Cause", value: (loss) => loss.cause ?? "" },
     { title: "Remark", value: (loss) => remark(loss).filter(Boolean).join("; ") },
   ];
-  return losses.length > 0 && card("What the conversion loses", dataTable(losses, columns, { noun: "loss" }).element);
+  return losses.length > 0 && card(title, dataTable(losses, columns, { noun: "loss" }).element);
+}
+
+/** All the names, as Python and JSON read them. A click selects the list. */
+function blockList(nodes) {
+  return nodes.length > 0 && [
+    html("p", `${counted(nodes.length, "node")} to keep precise, for node_block_list or nodes_to_exclude:`),
+    html("code.block-list", `[${nodes.map((node) => JSON.stringify(node)).join(", ")}]`),
+  ];
+}
+
+function tradeCard({ losses, outputs = [] }) {
+  const kept = new Set();
+  let work = 0;
+  const points = losses.map((loss) => {
+    loss.nodes.forEach((node) => kept.add(node));
+    return { kept: kept.size, work: Math.min(1, (work += loss.work ?? 0)), sqnr: loss.restored ?? null };
+  });
+  if (outputs.length) points.unshift({ kept: 0, work: 0, sqnr: Math.min(...outputs.map(decibels)) });
+  const chart = losses.some((loss) => loss.restored !== undefined) && tradeChart(points);
+  const list = blockList([...new Set(losses.filter((loss) => loss.keep_precise).flatMap((loss) => loss.nodes))]);
+  return (chart || list) && card("Keeping the worst losses precise", chart, list);
+}
+
+/** The result of `nodediff mix`. */
+function mixPage(mix) {
+  const quality = (sqnr) => (sqnr === null ? "exact" : sqnr > NO_AGREEMENT ? `${sqnr.toFixed(1)} dB` : "NaN or infinity");
+  const found = mix.outputs.length > 0;
+  const kept = `${mix.kept.length} of ${counted(mix.nodes, "node")} ${mix.to ? "kept in float32" : "restored"}, ` +
+    `${number(100 * mix.after.work)}% of the work`;
+  const facts = [
+    [mix.to ? `All in ${mix.to}` : "The converted model", quality(mix.before.sqnr)],
+    ["Target", `${mix.min_sqnr} dB`],
+    ["Mixed", found && `${quality(mix.after.sqnr)} on ${counted(mix.searched, "sample")} of the search`],
+    ["Held out", found && mix.held_out > 0 && `${quality(mix.sqnr)} on ${counted(mix.held_out, "sample")}`],
+    ...mix.candidates.map((run) => [`${run.label} ${run.version}`, run.problem ?? quality(run.sqnr)]),
+    ...mix.notes.map((note) => ["Note", note]),
+  ];
+  return [
+    banner(mix.status, mix.files.length ? "wrote" : "no model", mix.files[0] ?? mix.model, found && html("p", kept)),
+    messages("problem", [mix.problem]),
+    messages("warning", mix.warnings),
+    card("Quality", factList(facts), tradeChart(mix.attempts, mix.min_sqnr, found && mix.after), blockList(mix.kept)),
+    lossCard(mix.losses, "What each part would lose"),
+  ];
 }
 
 function settingCard(model, candidate) {
@@ -66,6 +114,7 @@ function candidateSections(model, candidate) {
     causesCard(candidate, causes, prefix),
     nodes.length > 0 && card(null, shares(verdicts), errorChart(nodes, (node) => table.search(node.name))),
     gradually(cards, 10, "cause", (shown) => causeCard(graph, ...shown)),
+    tradeCard(candidate),
     lossCard(candidate.losses),
     nodes.length > 0 && card("Nodes", table.element),
   ];
@@ -73,6 +122,7 @@ function candidateSections(model, candidate) {
 
 /** `link(position)` is the address of a candidate's page. With none `chosen`, the first with the model's status is shown. */
 function modelPage(model, chosen, link) {
+  if (model.attempts) return mixPage(model);
   const { candidates } = model;
   const candidate = candidates[chosen] ?? candidates.find((c) => c.status === model.status) ?? candidates[0];
   const lines = candidates.map((c) => [

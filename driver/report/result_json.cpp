@@ -77,7 +77,7 @@ static void list_fields(Fields& field, Remark& remark) {
   field.unless_empty("place", remark.place);
 }
 
-static void list_fields(Fields& field, Agreement& agreement) {
+void list_fields(Fields& field, Agreement& agreement) {
   field.on_one_line();
   field("name", agreement.name);
   field("sqnr", agreement.sqnr);
@@ -134,7 +134,7 @@ static void list_fields(Fields& field, NodeResult& node) {
   field("producers", node.producers);
 }
 
-static void list_fields(Fields& field, StretchLoss& loss) {
+void list_fields(Fields& field, StretchLoss& loss) {
   field.on_one_line();
   field("nodes", loss.nodes);
   field("tensor", loss.tensor);

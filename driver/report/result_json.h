@@ -5,6 +5,12 @@
 
 namespace nodediff {
 
+class Fields;
+
+/// For other results that hold these.
+void list_fields(Fields& field, Agreement& agreement);
+void list_fields(Fields& field, StretchLoss& loss);
+
 /// These throw Error for anything else, and for a newer schema.
 CheckResult read_result(const JsonValue& json);
 ZooResult read_zoo(const JsonValue& json);

@@ -20,6 +20,18 @@ std::string folder_of(const ModelFile& file) {
   return file.path.empty() ? "" : std::filesystem::absolute(file.path).parent_path().string();
 }
 
+void set_external(onnx::TensorProto& proto, const std::string& file, std::size_t offset, std::size_t length) {
+  proto.set_data_location(onnx::TensorProto::EXTERNAL);
+  const auto add = [&](const char* key, const std::string& value) {
+    auto* entry = proto.add_external_data();
+    entry->set_key(key);
+    entry->set_value(value);
+  };
+  add("location", file);
+  add("offset", std::to_string(offset));
+  add("length", std::to_string(length));
+}
+
 std::vector<onnx::NodeProto*> all_nodes(onnx::GraphProto& graph) {
   std::vector<onnx::NodeProto*> nodes;
   for (onnx::NodeProto& node : *graph.mutable_node()) nodes.push_back(&node);

@@ -17,6 +17,9 @@ int known_version(const onnx::OperatorSetIdProto& opset);
 /// Where external data lies; empty for a model from memory.
 std::string folder_of(const ModelFile& file);
 
+/// Says where a tensor's data lies.
+void set_external(onnx::TensorProto& proto, const std::string& file, std::size_t offset, std::size_t length);
+
 /// The graph's own nodes, then those of its subgraphs, level by level.
 std::vector<onnx::NodeProto*> all_nodes(onnx::GraphProto& graph);
 /// The outer names that a node's bodies read, each once.

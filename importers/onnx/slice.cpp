@@ -35,15 +35,7 @@ void detach(const Tensor& tensor, onnx::TensorProto& proto, const SliceOptions& 
   slice.detached.push_back({proto.name(), tensor.dense(), (end + kPage - 1) / kPage * kPage});
   proto.set_data_type(static_cast<int>(tensor.dtype()));
   for (const std::int64_t extent : tensor.shape()) proto.add_dims(extent);
-  proto.set_data_location(onnx::TensorProto::EXTERNAL);
-  const auto add = [&](const char* key, const std::string& value) {
-    auto* entry = proto.add_external_data();
-    entry->set_key(key);
-    entry->set_value(value);
-  };
-  add("location", options.data_file);
-  add("offset", std::to_string(slice.detached.back().offset));
-  add("length", std::to_string(tensor.byte_size()));
+  onnx_io::set_external(proto, options.data_file, slice.detached.back().offset, tensor.byte_size());
 }
 
 void embed(onnx::TensorProto& proto, const std::string& folder) {

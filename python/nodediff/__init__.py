@@ -1,6 +1,7 @@
 """Find the node at which an executor gives the wrong answer on an ONNX model."""
 
-from nodediff.client import assert_matches, check
+from nodediff.client import assert_matches, check, mix
+from nodediff.mixed import Mix
 from nodediff.program import NodediffError, find_program
 from nodediff.results import Agreement, Candidate, Finding, Input, Loss, Node, Remark, Result, WrongElement
 
@@ -10,6 +11,7 @@ __all__ = [
     "Finding",
     "Input",
     "Loss",
+    "Mix",
     "Node",
     "NodediffError",
     "Remark",
@@ -18,4 +20,5 @@ __all__ = [
     "assert_matches",
     "check",
     "find_program",
+    "mix",
 ]

@@ -1,4 +1,4 @@
-"""`nodediff check`, as a function."""
+"""`nodediff check` and `nodediff mix`, as functions."""
 
 import json
 import os
@@ -6,11 +6,12 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import ParamSpec, Protocol
+from typing import Any, ParamSpec, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nodediff.mixed import Mix
 from nodediff.program import run_program
 from nodediff.results import Result
 
@@ -43,6 +44,42 @@ def check(
     Any other option of `nodediff check` is a keyword, such as `allow_unchecked=True`, and a list repeats it. Raises
     NodediffError for bad usage or input, but not for a finding.
     """
+    return Result.from_json(*_run("check", model, inputs, candidates, candidate_model, dims, shapes, ranges, options))
+
+
+def mix(
+    model: Model,
+    output: PathLike,
+    inputs: Sample | Sequence[Sample] | PathLike | None = None,
+    candidates: str | Sequence[str] = (),
+    *,
+    candidate_model: Model | None = None,
+    dims: Mapping[str, int] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
+    **options: object,
+) -> Mix:
+    """Write a mixed-precision model to `output`: narrowed `to="f16"` or `"bf16"`, or a repair of `candidate_model`.
+
+    The arguments are as for `check`, with the options of `nodediff mix`, such as `min_sqnr=50`. Where no model reaches
+    that, the result is false and nothing is written.
+    """
+    options = {"output": output, **options}
+    return Mix.from_json(*_run("mix", model, inputs, candidates, candidate_model, dims, shapes, ranges, options))
+
+
+def _run(
+    command: str,
+    model: Model,
+    inputs: Sample | Sequence[Sample] | PathLike | None,
+    candidates: str | Sequence[str],
+    candidate_model: Model | None,
+    dims: Mapping[str, int] | None,
+    shapes: Mapping[str, Sequence[int]] | None,
+    ranges: Mapping[str, tuple[float, float]] | None,
+    options: Mapping[str, object],
+) -> tuple[Any, str]:
+    """The JSON report, and what was printed."""
     with tempfile.TemporaryDirectory(prefix="nodediff-") as name:
         folder = Path(name)
         report = folder / "result.json"
@@ -55,11 +92,11 @@ def check(
             "shape": [f"{key}={'x'.join(map(str, shape))}" for key, shape in (shapes or {}).items()],
             "range": [f"{key}={low}:{high}" for key, (low, high) in (ranges or {}).items()],
         }
-        words = ["check", _save(model, folder / "model.onnx")]
+        words = [command, _save(model, folder / "model.onnx")]
         for keyword, value in [*converted.items(), *options.items()]:
             words += _words("--" + keyword.replace("_", "-"), value)
         text = run_program(words, writes=report)
-        return Result.from_json(json.loads(report.read_bytes()), text.rstrip())
+        return json.loads(report.read_bytes()), text.rstrip()
 
 
 def _asserting(function: Callable[_Arguments, Result]) -> Callable[_Arguments, Result]:

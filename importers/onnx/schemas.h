@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "importers/onnx/origin.h"
+
+// What ONNX's schemas allow to be done to a node.
+
+namespace nodediff::onnx_io {
+
+/// Which inputs and outputs change when a node moves from float32 to a half type.
+struct HalfForm {
+  std::vector<bool> inputs;
+  std::vector<bool> outputs;
+};
+
+/// Takes the type of each edge of the node's graph. Nothing if the node has no such form in this opset.
+std::optional<HalfForm> half_form(const Node& node, std::span<const DType> types, DType half, int opset);
+
+/// Whether the node can be written in a later opset than its graph's, by `lift`.
+bool can_lift(const Graph& graph, NodeId node, int opset);
+/// Changes the attributes of a copy of its proto. Gives the synthetic inputs that must now be written.
+std::vector<std::size_t> lift(const Graph& graph, NodeId node, int opset, onnx::NodeProto& proto);
+
+/// The version of the default domain.
+int opset_of(const Graph& graph);
+
+}  // namespace nodediff::onnx_io

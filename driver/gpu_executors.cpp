@@ -8,6 +8,7 @@
 #include <set>
 
 #include "driver/registry.h"
+#include "driver/supervisor.h"
 #include "engine/platform/files.h"
 #include "engine/support/text.h"
 #include "executors/cuda/module.h"
@@ -91,8 +92,12 @@ int small_number(const Spec& spec, const std::string& key) {
 
 std::unique_ptr<Executor> make(const Spec& spec, const std::vector<std::string>& keys, const char* entry) {
   spec.require_keys(keys);
-  cuda::Options options{small_number(spec, "device"), spec.choice("math", {"strict", "tf32"}) == "tf32"};
-  if (spec.keys.contains("engine")) options.engine = small_number(spec, "engine");
+  cuda::Options options{.device = small_number(spec, "device"),
+                        .tensor_cores = spec.choice("math", {"strict", "tf32"}) == "tf32",
+                        .every_engine = spec.get("engine") == "all",
+                        .channels_last = spec.choice("layout", {"nchw", "nhwc"}) == "nhwc",
+                        .on_fault = leave_faulted_process};
+  if (spec.keys.contains("engine") && !options.every_engine) options.engine = small_number(spec, "engine");
   std::unique_ptr<Executor> executor;
   entry_point<cuda::MakeExecutor>(spec.name, entry)(options, executor);
   return executor;
@@ -102,12 +107,17 @@ const ExecutorEntries kEntries{
     {"cuda", "CUDA kernels and cuBLAS",
      [](const Spec& spec) { return make(spec, {"device", "math"}, "nodediff_make_cuda"); }},
     {"cudnn", "cuDNN, with cuda's kernels for the rest",
-     [](const Spec& spec) { return make(spec, {"device", "math", "engine"}, "nodediff_make_cudnn"); }},
+     [](const Spec& spec) { return make(spec, {"device", "math", "engine", "layout"}, "nodediff_make_cudnn"); }},
     {"cuda-host", "cuda's kernels compiled for the CPU",
      [](const Spec& spec) { return make(spec, {"math"}, "nodediff_make_cuda_host"); }},
 };
 
 }  // namespace
+
+bool uses_gpu(const Spec& spec) {
+  const std::set<std::string> names{"cuda", "cudnn", "tensorrt", "CUDAExecutionProvider", "TensorrtExecutionProvider"};
+  return names.contains(spec.name == "ort" ? spec.get("provider") : spec.name);
+}
 
 std::vector<std::string> gpu_operators(std::string_view executor) {
   require(executor == "cuda" || executor == "cudnn" || executor == "cuda-host", "'{}' is not a GPU executor", executor);

@@ -189,6 +189,10 @@ std::string restart_cause() {
   return cause != nullptr && !command.program.empty() ? cause : "";
 }
 
+void restart_after_device_fault() {
+  if (command.candidates > 0) restart("NODEDIFF_RESTARTED=a GPU faulted");
+}
+
 const std::string& armed_program() { return command.program; }
 
 std::unique_ptr<Executor> restart_on_failure(const std::function<std::unique_ptr<Executor>()>& make, double timeout) {

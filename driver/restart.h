@@ -15,4 +15,7 @@ const std::string& armed_program();
 /// `timeout` seconds, replaces the process with the same command, in which `restart_cause` says why.
 std::unique_ptr<Executor> restart_on_failure(const std::function<std::unique_ptr<Executor>()>& make, double timeout);
 
+/// Does the same at once, for a device that no call can use any more. Returns if no such executor lives.
+void restart_after_device_fault();
+
 }  // namespace nodediff

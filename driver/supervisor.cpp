@@ -1,5 +1,9 @@
 #include "driver/supervisor.h"
 
+#include <cstdio>
+#include <cstdlib>
+
+#include "driver/gpu_executors.h"
 #include "driver/registry.h"
 #include "driver/restart.h"
 #include "driver/shortage_guard.h"
@@ -13,6 +17,9 @@
 
 namespace nodediff {
 namespace {
+
+/// This process is the child that runs one candidate. Set before any thread starts.
+bool serving = false;
 
 std::unique_ptr<Executor> make_process(const Spec& spec, double timeout) {
   spec.require_keys({"cmd"});
@@ -38,7 +45,8 @@ std::unique_ptr<Executor> make_isolated(const Spec& spec, std::span<const std::s
   std::string command = text("exec {} serve --threads {} --memory {} --timeout {} {}", shell_quote(armed_program()),
                              thread_count(), memory_limit(), timeout, shell_quote(spec.to_string()));
   for (const std::string& fault : faults) command += " --inject=" + shell_quote(fault);
-  return process::make_executor({command, timeout});
+  // The child's last words are all that names a fault.
+  return process::make_executor({.command = command, .timeout = timeout, .logged = uses_gpu(spec)});
 }
 
 }  // namespace
@@ -50,7 +58,14 @@ std::unique_ptr<Executor> make_candidate(const Spec& spec, std::span<const std::
   return restart_cause().empty() ? restart_on_failure(make, timeout) : make_isolated(spec, faults, timeout);
 }
 
+void leave_faulted_process(const std::string& cause) {
+  if (!serving) return restart_after_device_fault();
+  std::fprintf(stderr, "%s\n", cause.c_str());
+  std::_Exit(EXIT_FAILURE);
+}
+
 void serve(const Spec& spec, std::span<const std::string> faults, double timeout) {
+  serving = true;
   forbid_core_files();
   process::answer_requests([&] { return make_here(spec, faults, timeout > 0 ? timeout : kDefaultTimeout); });
 }

@@ -7,8 +7,8 @@
 #include "executors/spec.h"
 #include "nodediff/executor.h"
 
-// Candidates run in this process, for speed. When one crashes or hangs, the program replaces itself with the same
-// command, and this time each candidate runs in a child, where a crash or hang is only a failure of one window.
+// Candidates run in this process, for speed. When one crashes, hangs or faults its GPU, the program replaces itself
+// with the same command, and this time each candidate runs in a child, where that is only a failure of one window.
 
 namespace nodediff {
 
@@ -22,6 +22,10 @@ std::unique_ptr<Executor> make_candidate(const Spec& spec, std::span<const std::
 
 /// Why the program started again, such as "a candidate crashed"; empty if it did not.
 std::string restart_cause();
+
+/// CUDA recovers from a fault only in a new process, so the program starts again, and a child ends. Returns in any
+/// other program.
+void leave_faulted_process(const std::string& cause);
 
 /// What such a child does, as the hidden subcommand `serve`: answers the process protocol until the requests end.
 void serve(const Spec& spec, std::span<const std::string> faults, double timeout);

@@ -1,10 +1,12 @@
 # The modules that the driver loads by name. Each builds on the one before, so what `cuda-host` tests is the very code
 # that the others run: libnodediff-cuda-host.so <- libnodediff-cuda.so <- libnodediff-cudnn.so.
 option(NODEDIFF_CUDA "Build the cuda and cudnn executors where the CUDA toolkit is installed" ON)
+option(NODEDIFF_EVERY_GPU "Give the cuda executor machine code for every family of GPUs, as the packages do" OFF)
 
 # The target nodediff-NAME. Searching with RUNPATH lets LD_LIBRARY_PATH choose another cuBLAS or cuDNN.
+# One that is IN_PLACE_OF another module gets that one's file name, in the folder NAME of the build.
 function(nodediff_module name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;LINK;SEARCH" ${ARGN})
+  cmake_parse_arguments(ARG "" "IN_PLACE_OF" "SOURCES;LINK;SEARCH" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
   add_library(nodediff-${name} SHARED ${sources})
   target_link_libraries(nodediff-${name} PRIVATE nodediff-library nodediff-internal ${ARG_LINK})
@@ -12,7 +14,21 @@ function(nodediff_module name)
                       LINKER:--enable-new-dtags)
   set_target_properties(nodediff-${name} PROPERTIES LINKER_LANGUAGE CXX BUILD_WITH_INSTALL_RPATH ON
                         INSTALL_RPATH "$ORIGIN/../lib;${ARG_SEARCH};${NODEDIFF_DEPENDENCY_FOLDER}")
-  add_dependencies(program nodediff-${name})
+  if(ARG_IN_PLACE_OF)
+    set_target_properties(nodediff-${name} PROPERTIES OUTPUT_NAME nodediff-${ARG_IN_PLACE_OF}
+                          LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${name})
+  else()
+    add_dependencies(program nodediff-${name})
+  endif()
+endfunction()
+
+# One PTX for Turing, which the driver can compile for any later GPU, and machine code made from it for these.
+function(nodediff_machine_code target)
+  list(TRANSFORM ARGN PREPEND sm_ OUTPUT_VARIABLE codes)
+  list(JOIN codes "$<COMMA>" codes)
+  set_target_properties(${target} PROPERTIES CUDA_ARCHITECTURES OFF)
+  target_compile_options(${target} PRIVATE
+                         "$<$<COMPILE_LANGUAGE:CUDA>:--gpu-architecture=compute_75;--gpu-code=compute_75$<COMMA>${codes}>")
 endfunction()
 
 nodediff_module(cuda-host SOURCES executors/cuda/*.cpp executors/cuda/ops/*.cpp executors/cuda/host/*.cpp)
@@ -29,16 +45,29 @@ endif()
 if(NODEDIFF_CUDA AND CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE AND TARGET CUDA::cublas)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
   set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
-  # Machine code for Ampere and Ada. The driver compiles the PTX for any other GPU from Turing on.
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-real)
+    set(CMAKE_CUDA_ARCHITECTURES OFF)
   endif()
   enable_language(CUDA)
   set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_FLAGS_RELEASE "-O1 -DNDEBUG")
 
-  nodediff_module(cuda SOURCES executors/cuda/gpu/*.cpp executors/cuda/gpu/*.cu
-                  LINK nodediff-cuda-host CUDA::cudart_static CUDA::cublas SEARCH ${CUDAToolkit_LIBRARY_DIR})
+  add_library(nodediff-cuda-backend OBJECT executors/cuda/gpu/backend.cpp)
+  target_link_libraries(nodediff-cuda-backend PUBLIC nodediff-internal)
+  target_include_directories(nodediff-cuda-backend SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+  set(on_gpu SOURCES executors/cuda/gpu/*.cu SEARCH ${CUDAToolkit_LIBRARY_DIR}
+             LINK nodediff-cuda-backend nodediff-cuda-host CUDA::cudart_static CUDA::cublas)
+  nodediff_module(cuda ${on_gpu})
+  # Each family adds to the time of the build, so only the packages and the bundle take this one.
+  nodediff_module(cuda-every-gpu IN_PLACE_OF cuda ${on_gpu})
+  set_target_properties(nodediff-cuda-every-gpu PROPERTIES EXCLUDE_FROM_ALL ON)
+  set(every_gpu 75 80 90 100 120)
+  nodediff_machine_code(nodediff-cuda-every-gpu ${every_gpu})
+  if(NODEDIFF_EVERY_GPU)
+    nodediff_machine_code(nodediff-cuda ${every_gpu})
+  elseif(NOT CMAKE_CUDA_ARCHITECTURES)
+    nodediff_machine_code(nodediff-cuda 80)
+  endif()
 
   # pip installs cuDNN apart from the toolkit, and without an unversioned name.
   find_path(CUDNN_INCLUDE cudnn_graph.h HINTS ${CUDNN_ROOT} ENV CUDNN_ROOT ${CUDAToolkit_INCLUDE_DIRS}
@@ -67,17 +96,35 @@ endif()
 enable_testing()
 find_package(GTest CONFIG REQUIRED)
 add_executable(nodediff-gpu-tests tests/executors/cuda/device_test.cpp)
-add_executable(nodediff-gpu-bandwidth tests/executors/cuda/bandwidth.cpp)
+add_executable(nodediff-gpu-tool tests/executors/cuda/tool.cpp)
 target_link_libraries(nodediff-gpu-tests PRIVATE GTest::gtest_main)
 target_compile_options(nodediff-gpu-tests PRIVATE -O0)
-foreach(target nodediff-gpu-tests nodediff-gpu-bandwidth)
+foreach(target nodediff-gpu-tests nodediff-gpu-tool)
   target_link_libraries(${target} PRIVATE nodediff-cuda-host nodediff-library nodediff-internal)
   add_dependencies(${target} program)
 endforeach()
 add_test(NAME device COMMAND nodediff-gpu-tests --gtest_brief=1)
 
+if(TARGET nodediff-cuda)
+  nodediff_module(cuda-stand-in IN_PLACE_OF cuda SOURCES tests/executors/cuda/stand_in.cpp
+                  LINK nodediff-cuda-backend nodediff-cuda-host)
+  target_compile_options(nodediff-cuda-stand-in PRIVATE -O0)
+
+  # The same under ThreadSanitizer, on request. What threads share is instrumented; the kernels are not.
+  nodediff_module(cuda-tsan IN_PLACE_OF cuda
+                  SOURCES tests/executors/cuda/stand_in.cpp executors/cuda/gpu/*.cpp executors/cuda/*.cpp)
+  target_sources(nodediff-cuda-tsan PRIVATE "$<FILTER:$<TARGET_OBJECTS:nodediff-cuda-host>,INCLUDE,/cuda/(ops|host)/>")
+  target_include_directories(nodediff-cuda-tsan SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_compile_options(nodediff-cuda-tsan PRIVATE -fsanitize=thread -g1)
+  target_link_options(nodediff-cuda-tsan PRIVATE -fsanitize=thread)
+  set_target_properties(nodediff-cuda-tsan PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
 if(TARGET nodediff-cudnn)
-  add_library(cudnn-stand-in MODULE tests/executors/cudnn/stand_in.cpp tests/executors/cudnn/stand_in_layers.cpp)
+  add_library(cudnn-stand-in MODULE tests/executors/cudnn/stand_in.cpp tests/executors/cudnn/stand_in_graph.cpp
+              tests/executors/cudnn/stand_in_layers.cpp)
   target_link_libraries(cudnn-stand-in PRIVATE nodediff-cudnn nodediff-cuda-host nodediff-library nodediff-internal
                         nodediff-cudnn-library ${CMAKE_DL_LIBS})
+  add_library(driver-stand-in MODULE tests/executors/cudnn/stand_in_driver.cpp)
+  target_link_options(driver-stand-in PRIVATE LINKER:-soname,libcuda.so.1)
 endif()

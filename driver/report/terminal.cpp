@@ -87,11 +87,20 @@ void show_closest(Screen& screen, const CandidateResult& candidate) {
                    number_text(*closest->score), brief(closest->name, 100), brief(closest->op, 40)));
 }
 
-void show_kernels(Screen& screen, const CandidateResult& candidate) {
+void show_kernels(Screen& screen, const CandidateResult& candidate, std::size_t limit) {
   std::vector<std::string> libraries;
+  std::vector<std::string> blamed;
   for (const NodeResult& node : candidate.nodes) {
-    if (!node.kernel.empty()) libraries.push_back(node.kernel.substr(0, node.kernel.find_first_of(" :")));
+    if (node.kernel.empty()) continue;
+    libraries.push_back(node.kernel.substr(0, node.kernel.find_first_of(" :")));
+    // In a fusion, another kernel ran than the node's own.
+    const auto blames_it_alone = [&](const Finding& finding) {
+      return finding.scope == Scope::Node && finding.nodes == std::vector{node.name};
+    };
+    if (node.verdict == Verdict::Diverged && std::ranges::any_of(candidate.findings, blames_it_alone))
+      blamed.push_back(text("{}: {}", brief(node.name, 100), node.kernel));
   }
+  show_messages(screen, "kernel at fault", Ink::Faint, blamed, limit);
   if (!libraries.empty())
     screen.line(text("  {} {}", screen.paint("nodes run by:", Ink::Faint), tally_text(libraries, 5)));
 }
@@ -105,7 +114,7 @@ void show_candidate(Screen& screen, const CandidateResult& candidate, const Room
   show_losses(screen, candidate.losses, candidate.findings.empty() ? 2 * room.lines_per_topic : room.lines_per_topic);
   if (candidate.findings.empty()) show_fact(screen, "outputs", outputs_text(candidate));
   show_closest(screen, candidate);
-  show_kernels(screen, candidate);
+  show_kernels(screen, candidate, room.lines_per_topic);
   show_messages(screen, "warning", Ink::Yellow, candidate.warnings, room.lines_per_topic);
   std::vector<std::string> notes = candidate.notes;
   std::erase(notes, coverage_text(candidate));

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <thread>
 
+#include "driver/gpu_executors.h"
 #include "driver/registry.h"
 #include "driver/report/summary.h"
 #include "driver/zoo/store.h"
@@ -23,6 +24,17 @@ std::vector<std::string> specs_of(const CheckRequest& request) {
   std::vector<std::string> specs = request.candidates.empty() ? std::vector<std::string>{"ort"} : request.candidates;
   if (request.reference != CheckRequest().reference) specs.push_back(request.reference);
   return specs;
+}
+
+/// Every worker would open the same GPUs, and one model's verdict would depend on the memory that others leave it.
+/// So there is one, whose reference gets all the threads.
+int default_workers(const std::vector<const Job*>& jobs, int threads) {
+  for (const Job* job : jobs) {
+    for (const std::string& spec : specs_of(job->request)) {
+      if (uses_gpu(Spec::parse(spec))) return 1;
+    }
+  }
+  return threads;
 }
 
 /// The version of each executor, by spec. A bad spec is found here, once, and not by every model.
@@ -79,7 +91,7 @@ class Run {
         progress_(progress),
         threads_(request.check.threads > 0 ? request.check.threads : thread_count()),
         memory_(request.check.memory > 0 ? request.check.memory : memory_limit()),
-        workers_(std::min<int>(request.jobs > 0 ? request.jobs : threads_, std::ssize(jobs_))),
+        workers_(std::min<int>(request.jobs > 0 ? request.jobs : default_workers(jobs_, threads_), std::ssize(jobs_))),
         versions_(find_versions(jobs_)),
         store_(request.state, identity_of(request), request.resume) {}
 

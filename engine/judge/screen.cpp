@@ -8,7 +8,7 @@
 
 namespace nodediff {
 
-Screening screen_on_host(const Tensor& actual, const Target& target) {
+Screening screen_on_host(const Tensor& actual, const Target& target, double tolerance) {
   const Tensor given = actual.dense();
   Screening screening;
   double worst = 0;
@@ -16,7 +16,7 @@ Screening screen_on_host(const Tensor& actual, const Target& target) {
   for (std::int64_t i = 0; i < given.size(); ++i) {
     const double value = real_at(given, i);
     const double expected = real_at(target.expected, i);
-    const double allowed = target.allowed ? real_at(target.allowed, i) : 0;
+    const double allowed = target.allowed ? real_at(target.allowed, i) : tolerance;
     screening.all_zero = screening.all_zero && value == 0;
     if (std::isfinite(value)) screening.largest_magnitude = std::max(screening.largest_magnitude, std::fabs(value));
     if (value == expected || (std::isnan(value) && std::isnan(expected))) continue;

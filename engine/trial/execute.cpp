@@ -2,6 +2,7 @@
 
 #include "engine/support/errors.h"
 #include "engine/support/text.h"
+#include "engine/trial/alternatives.h"
 #include "engine/trial/deployment.h"
 
 namespace nodediff {
@@ -66,6 +67,18 @@ Result<Outputs> run_guarding_inputs(Plan& plan, const Window& window, const Valu
   return outputs;
 }
 
+/// One answer, or one for each kernel of an executor that takes turns with several.
+Result<std::vector<Outputs>> run_each_kernel(Plan& plan, const Window& window, const Values& inputs) {
+  std::vector<Outputs> answers;
+  for (bool more = true; more && answers.size() < kMostAlternatives;) {
+    Result<Outputs> outputs = run_guarding_inputs(plan, window, inputs);
+    if (!outputs) return outputs.failure();
+    more = std::erase_if(outputs->events, announces_alternative) > 0;
+    answers.push_back(std::move(*outputs));
+  }
+  return answers;
+}
+
 bool have_same_forms(const Values& a, const Values& b) {
   return std::ranges::equal(a, b, [](const Value& x, const Value& y) { return compare_form(x, y).passed(); });
 }
@@ -85,7 +98,7 @@ Result<std::vector<Outputs>> run_session(Executor& executor, const Evidence& evi
   std::vector<Outputs> answers;
   for (std::size_t turn = 0; turn <= earlier.size() + evidence.repeats; ++turn) {
     const bool judged = turn >= earlier.size();
-    Result<Outputs> outputs = run_guarding_inputs(**plan, window, judged ? evidence.inputs : earlier[turn]);
+    Result<std::vector<Outputs>> outputs = run_each_kernel(**plan, window, judged ? evidence.inputs : earlier[turn]);
     if (!outputs) {
       if (std::ranges::any_of(earlier, has_other_shapes)) return again_without(has_other_shapes);
       // Nobody has shown an earlier run to be valid, unless this load has taken it before.
@@ -93,14 +106,18 @@ Result<std::vector<Outputs>> run_session(Executor& executor, const Evidence& evi
       if (!proven) return again_without([](const Values&) { return true; });
       return outputs.failure();
     }
-    const auto is_same = [&](const Outputs& answer) {
-      return answer.events.size() == outputs->events.size() &&
-             std::ranges::equal(answer.values, outputs->values, identical);
-    };
-    if (!judged || std::ranges::any_of(answers, is_same)) continue;
-    // The next run may reuse the plan's buffers.
-    for (Value& value : outputs->values) value = evidence.repeats > 0 ? copy_of(value) : value;
-    answers.push_back(std::move(*outputs));
+    if (!judged) continue;
+    std::erase_if(*outputs, [&](const Outputs& fresh) {
+      return std::ranges::any_of(answers, [&](const Outputs& answer) {
+        return answer.events.size() == fresh.events.size() &&
+               std::ranges::equal(answer.values, fresh.values, identical);
+      });
+    });
+    for (Outputs& fresh : *outputs) {
+      // The next run may reuse the plan's buffers.
+      for (Value& value : fresh.values) value = evidence.repeats > 0 ? copy_of(value) : value;
+      answers.push_back(std::move(fresh));
+    }
   }
   return answers;
 }
@@ -118,7 +135,13 @@ Value copy_of(const Value& value) {
 Result<Outputs> execute(Executor& executor, const Window& window, std::span<const Value> inputs,
                         std::span<const Value> constants) {
   auto plan = load(executor, window, {}, inputs, constants);
-  return plan ? run(**plan, window, inputs) : plan.failure();
+  if (!plan) return plan.failure();
+  Result<Outputs> outputs = run(**plan, window, inputs);
+  for (std::size_t turn = 1; outputs && turn < kMostAlternatives; ++turn) {
+    if (std::ranges::none_of(outputs->events, announces_alternative)) break;
+    outputs = run(**plan, window, inputs);
+  }
+  return outputs;
 }
 
 Result<std::vector<Outputs>> execute(Executor& executor, const Evidence& evidence) {

@@ -46,7 +46,8 @@ Subject::Subject(Executor& executor, const CheckSettings& settings)
 
 Result<Outputs> Subject::run(const Evidence& evidence) {
   Result<std::vector<Outputs>> all = answers(evidence);
-  return all ? Result<Outputs>(std::move(all->front())) : all.failure();
+  // Of several kernels, the usual one answers last.
+  return all ? Result<Outputs>(std::move(all->back())) : all.failure();
 }
 
 Result<std::vector<Outputs>> Subject::answers(const Evidence& evidence) {

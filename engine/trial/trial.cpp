@@ -47,6 +47,15 @@ void take(Trial& trial, Outputs answer, Effort effort) {
   trial.judge(effort);
 }
 
+/// Of an executor that takes turns with several kernels, each wrong one is named beside the first.
+void name_if_faulty(Trial& first, Outputs answer, Effort effort) {
+  Trial other{.window = first.window, .question = first.question};
+  read_events(other, answer.events);
+  if (other.kernel == first.kernel) return;
+  take(other, std::move(answer), effort);
+  if (other.is_faulty()) first.kernel += "; " + other.kernel;
+}
+
 /// Leaves the trial unjudged if the reference fails.
 template <class Work>
 void with_reference(Trial& trial, const Work& work) {
@@ -75,8 +84,13 @@ Trial run_on(const Evidence& fed, Subject& subject, std::shared_ptr<Question> qu
   Result<std::vector<Outputs>> answers = subject.answers(fed);
   if (answers) {
     // Of several answers, the first that is faulty stands.
-    for (std::size_t i = 0; i < answers->size() && !trial.is_faulty(); ++i)
-      take(trial, std::move((*answers)[i]), effort);
+    for (Outputs& answer : *answers) {
+      if (trial.is_faulty()) {
+        name_if_faulty(trial, std::move(answer), effort);
+      } else {
+        take(trial, std::move(answer), effort);
+      }
+    }
   } else if (const Failure& failure = answers.failure(); failure.kind == Failure::Kind::Unsupported) {
     trial.outcome = Trial::Outcome::Refused;
     trial.reason = failure.message;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <string>
 
@@ -9,6 +8,12 @@
 
 namespace nodediff::cuda {
 
+/// What runs in one go: a node, or several that a library has made one, which go by the number of the last.
+struct Unit {
+  NodeId id = kAbsent;
+  Node node;
+};
+
 /// A library that runs some nodes in place of this folder's kernels.
 class Library {
  public:
@@ -16,6 +21,21 @@ class Library {
   virtual std::string version() const = 0;
   /// False, with nothing done, for a node that it has no routine for.
   virtual bool run(const Op& op, Call& call) = 0;
+
+  virtual bool fuses() const { return false; }
+  /// Joins the nodes of a window that it would rather run together.
+  virtual void fuse(const Window& /*window*/, std::vector<Unit>& /*units*/) const {}
+  /// It was told which kernel to run, whatever `math` says.
+  virtual bool overrides_math() const { return false; }
+};
+
+/// What the plans of an executor share with it.
+struct Equipment {
+  std::shared_ptr<const Runtime> runtime;
+  bool tensor_cores = false;
+  std::unique_ptr<Library> library;
+  /// How many of a lone node's kernels have had their turn. A plan cannot count them: it may be made anew for each run.
+  std::size_t turn = 0;
 };
 
 /// Runs a window node by node, with its tensors on the device. After each node it waits, so that a fault is reported
@@ -23,18 +43,16 @@ class Library {
 class DeviceExecutor final : public Executor {
  public:
   DeviceExecutor(std::shared_ptr<const Runtime> runtime, bool tensor_cores, std::unique_ptr<Library> library = nullptr)
-      : runtime_(std::move(runtime)), tensor_cores_(tensor_cores), library_(std::move(library)) {}
+      : equipment_(std::make_shared<Equipment>(std::move(runtime), tensor_cores, std::move(library))) {}
 
   ExecutorTraits traits() const override;
   Result<std::unique_ptr<Plan>> prepare(const Window& window, std::span<const Type> inputs,
                                         std::span<const Value> constants) override;
 
-  const std::shared_ptr<const Runtime>& runtime() const { return runtime_; }
+  const std::shared_ptr<const Runtime>& runtime() const { return equipment_->runtime; }
 
  private:
-  std::shared_ptr<const Runtime> runtime_;
-  bool tensor_cores_;
-  std::shared_ptr<Library> library_;
+  std::shared_ptr<Equipment> equipment_;
 };
 
 }  // namespace nodediff::cuda

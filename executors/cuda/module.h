@@ -11,12 +11,20 @@
 
 namespace nodediff::cuda {
 
+/// Called, on any thread, once the device is lost to this process. It need not return.
+using FaultHandler = void (*)(const std::string& cause);
+
 struct Options {
   int device = 0;
   /// `math=tf32`
   bool tensor_cores = false;
   /// The cuDNN engine for every convolution.
   std::optional<std::int64_t> engine;
+  /// `engine=all`
+  bool every_engine = false;
+  /// `layout=nhwc`
+  bool channels_last = false;
+  FaultHandler on_fault = nullptr;
 };
 
 /// Throws Unsupported, saying why, where the executor cannot run.

@@ -44,8 +44,11 @@ class Runtime::Buffer final : public Storage {
     runtime_->give_back(capacity_for(size()), std::move(block_));
   }
 
-  void download(std::size_t offset, std::span<std::byte> to) const override {
+  void download(std::size_t offset, std::span<std::byte> to) const override try {
     runtime_->backend().download(to, data() + offset);
+  } catch (const DeviceFault& fault) {
+    runtime_->report_fault(fault.what());
+    throw;
   }
 
   const DeviceJudge* judge() const override { return runtime_.get(); }

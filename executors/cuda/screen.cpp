@@ -1,3 +1,5 @@
+#include "engine/judge/screen.h"
+
 #include <algorithm>
 
 #include "engine/support/text.h"
@@ -86,12 +88,17 @@ Screening compare(const Runtime& runtime, const Tensor& actual, const Tensor& ex
 
 }  // namespace
 
-Screening Runtime::screen(const Tensor& actual, const Target& target) const {
+Screening Runtime::screen(const Tensor& actual, const Target& target) const try {
   const std::shared_ptr<UploadedTarget> uploaded = upload_once(*this, target);
   return compare(*this, upload(actual), uploaded->expected, uploaded->allowed, 0);
+} catch (const Unsupported&) {
+  return screen_on_host(actual, target);
+} catch (const DeviceFault& fault) {
+  report_fault(fault.what());
+  throw;
 }
 
-Screening Runtime::screen(const Tensor& actual, const Tensor& expected, double allowed) const {
+Screening Runtime::screen(const Tensor& actual, const Tensor& expected, double allowed) const try {
   const auto* owner = dynamic_cast<const Runtime*>(expected.storage()->judge());
   if (owner == nullptr || owner->backend().device() != backend_->device()) {
     return compare(*this, upload(actual), upload(expected), {}, allowed);
@@ -100,6 +107,11 @@ Screening Runtime::screen(const Tensor& actual, const Tensor& expected, double a
   const Tensor in_place = owner->upload(expected);
   owner->backend().synchronize();
   return compare(*this, upload(actual), in_place, {}, allowed);
+} catch (const Unsupported&) {
+  return screen_on_host(actual, {.expected = expected.dense()}, allowed);
+} catch (const DeviceFault& fault) {
+  report_fault(fault.what());
+  throw;
 }
 
 }  // namespace nodediff::cuda

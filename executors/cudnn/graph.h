@@ -1,64 +1,81 @@
 #pragma once
 
-#include <optional>
-#include <string>
+#include <vector>
 
 #include "executors/cudnn/handles.h"
 #include "nodediff/tensor.h"
 
-// Convolution through cuDNN's graph API.
-
 namespace nodediff::cudnn {
 
-using Descriptor = Owned<cudnnBackendDescriptor_t, cudnnBackendDestroyDescriptor>;
-
-/// A forward convolution from x to y, on dense channels-first tensors with two or three spatial axes. The shapes imply
-/// the number of groups.
-struct Convolution {
-  DType dtype = DType::Float32;
-  Shape x;
-  Shape w;
-  Shape y;
+/// Of a convolution with two or three spatial axes. The shapes of its tensors imply the number of groups.
+struct Geometry {
   Shape strides;
   Shape dilations;
   Shape pads_before;
   Shape pads_after;
-  /// Runs its data gradient instead, from y to x, which is a transposed convolution.
-  bool backward = false;
-  /// Adds to what the result already holds.
-  bool accumulates = false;
 
-  auto operator<=>(const Convolution&) const = default;
+  auto operator<=>(const Geometry&) const = default;
 };
 
-struct EngineChoice {
-  bool tensor_cores = false;
-  /// This engine, whatever its arithmetic.
-  std::optional<std::int64_t> index;
-};
+/// An operation graph as plain values, so that plans can be looked up by it.
+struct OperationGraph {
+  using Id = std::int64_t;
 
-class ConvolutionPlan {
- public:
-  /// Takes the first engine that cuDNN's heuristics propose and the choice permits. Throws Unsupported if there is
-  /// none.
-  ConvolutionPlan(cudnnHandle_t handle, const Convolution& convolution, const EngineChoice& choice);
+  struct Port {
+    /// A run is given device memory, or the address of a float on the host. A virtual tensor has neither.
+    enum class Place { Device, Host, Virtual };
+    Place place = Place::Virtual;
+    cudnnDataType_t type = CUDNN_DATA_FLOAT;
+    Shape shape;
+    Shape strides;
 
-  /// "engine 38 (tensor cores)"
-  const std::string& engine() const { return engine_; }
-  std::size_t workspace_bytes() const { return workspace_bytes_; }
-  /// The tensors are aligned to kAlignment bytes.
-  void run(cudnnHandle_t handle, void* x, void* w, void* y, void* workspace) const;
+    auto operator<=>(const Port&) const = default;
+  };
 
-  static constexpr std::int64_t kAlignment = 16;
+  struct Operation {
+    /// The convolutions take their data, then their weights. A data gradient is a transposed convolution.
+    enum class Kind { Convolution, DataGradient, Pointwise, Reduction, MatMul };
+    Kind kind = Kind::Pointwise;
+    std::vector<Id> inputs;
+    Id output = 0;
+    cudnnPointwiseMode_t function = CUDNN_POINTWISE_IDENTITY;
+    /// Of CUDNN_POINTWISE_GEN_INDEX.
+    std::int64_t axis = 0;
+    cudnnReduceTensorOp_t reduction = CUDNN_REDUCE_TENSOR_ADD;
+    Geometry geometry;
+    /// A convolution adds to what its output already holds.
+    bool accumulates = false;
 
- private:
-  bool adopt(cudnnHandle_t handle, Descriptor& config, const EngineChoice& choice);
+    auto operator<=>(const Operation&) const = default;
+  };
 
-  /// What the plan was made from, kept for as long as it is.
-  std::vector<Descriptor> parts_;
-  Descriptor plan_;
-  std::string engine_;
-  std::size_t workspace_bytes_ = 0;
+  std::vector<Port> ports;
+  std::vector<Operation> operations;
+
+  Id add(Port port) {
+    ports.push_back(std::move(port));
+    return std::ssize(ports) - 1;
+  }
+
+  /// Gives the operation a new virtual output, of float32.
+  Id add(Operation operation, const Shape& shape, const Shape& strides) {
+    operation.output = add({.shape = shape, .strides = strides});
+    return operations.emplace_back(std::move(operation)).output;
+  }
+
+  /// The output is shaped as the first input.
+  Id map(cudnnPointwiseMode_t function, const std::vector<Id>& inputs) {
+    const Port first = ports[inputs[0]];
+    return add({.inputs = inputs, .function = function}, first.shape, first.strides);
+  }
+
+  /// Makes the latest output the result of the graph.
+  void finish(DType dtype) {
+    ports.back().place = Port::Place::Device;
+    ports.back().type = data_type(dtype);
+  }
+
+  auto operator<=>(const OperationGraph&) const = default;
 };
 
 }  // namespace nodediff::cudnn

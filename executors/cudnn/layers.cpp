@@ -1,11 +1,9 @@
-#include "executors/cudnn/layers.h"
-
 #include <array>
 #include <limits>
 
 #include "engine/ir/ops/normalization.h"
 #include "engine/ir/ops/pooling.h"
-#include "executors/cuda/ops/arguments.h"
+#include "executors/cudnn/routines.h"
 
 namespace nodediff::cudnn {
 namespace {
@@ -14,13 +12,15 @@ using cuda::Call;
 using cuda::Index;
 using TensorDescriptor = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
 
+/// These routines put the batch on an axis of their grid that has room for no more.
+constexpr Index kMostImages = 65535;
 constexpr float kOne = 1;
 constexpr float kZero = 0;
 
 /// A dense tensor, with axes of extent 1 added up to the four that cuDNN wants.
-TensorDescriptor describe(DType dtype, Shape shape) {
+TensorDescriptor describe(DType dtype, Shape shape, const Layout& layout = {}) {
   if (shape.size() < 4) shape.resize(4, 1);
-  const Shape dense = dense_strides(shape);
+  const Shape dense = layout.strides(shape);
   const std::vector<int> extents(shape.begin(), shape.end());
   const std::vector<int> strides(dense.begin(), dense.end());
   auto tensor = create<cudnnDestroyTensorDescriptor>(cudnnCreateTensorDescriptor, "cudnnCreateTensorDescriptor");
@@ -31,13 +31,14 @@ TensorDescriptor describe(DType dtype, Shape shape) {
 }
 
 /// Input 0 as [outer, length, inner], which makes the lines cuDNN's channels.
-TensorDescriptor as_channels(const Call& call, const cuda::Lines& lines) {
-  return describe(call.dtype(0), {call.tensor(0).size() / lines.length / lines.stride, lines.length, lines.stride});
+TensorDescriptor as_channels(const Call& call, const cuda::Lines& lines, const Layout& layout = {}) {
+  return describe(call.dtype(0), {call.tensor(0).size() / lines.length / lines.stride, lines.length, lines.stride},
+                  layout);
 }
 
-bool pool(cudnnHandle_t handle, const op::Sliding& sliding, cudnnPoolingMode_t mode, Call& call) {
+bool pool(cudnnHandle_t handle, const Layout& layout, const op::Sliding& sliding, cudnnPoolingMode_t mode, Call& call) {
   std::vector<op::SlidingAxis> axes = sliding.resolve(call.shape(0));
-  if (axes.size() > 3 || call.output_count() > 1) return false;
+  if (axes.size() > 3 || call.output_count() > 1 || call.shape(0)[0] > kMostImages) return false;
   if (axes.size() == 1) axes.emplace_back();
   std::vector<int> window;
   std::vector<int> pads;
@@ -59,17 +60,19 @@ bool pool(cudnnHandle_t handle, const op::Sliding& sliding, cudnnPoolingMode_t m
   check(cudnnSetPoolingNdDescriptor(pooling.get(), mode, CUDNN_PROPAGATE_NAN, static_cast<int>(axes.size()),
                                     window.data(), pads.data(), strides.data()),
         "cudnnSetPoolingNdDescriptor");
-  call.note("cuDNN pooling");
-  check(cudnnPoolingForward(handle, pooling.get(), &kOne, describe(call.dtype(0), call.shape(0)).get(),
-                            call.input(0).data, &kZero, describe(call.dtype(0), call.output_shape()).get(),
-                            call.output().data),
+  call.credit("cuDNN pooling");
+  const Tensor y = layout.output(call);
+  check(cudnnPoolingForward(handle, pooling.get(), &kOne, describe(call.dtype(0), call.shape(0), layout).get(),
+                            layout.input(call, 0), &kZero, describe(call.dtype(0), call.output_shape(), layout).get(),
+                            y.bytes()),
         "cudnnPoolingForward");
+  layout.give(call, y);
   return true;
 }
 
 bool softmax(cudnnHandle_t handle, const op::Softmax& op, Call& call) {
   const TensorDescriptor tensor = as_channels(call, cuda::lines_of(call.shape(0), op.axis, op.flatten));
-  call.note("cuDNN softmax");
+  call.credit("cuDNN softmax");
   check(cudnnSoftmaxForward(handle, op.log ? CUDNN_SOFTMAX_LOG : CUDNN_SOFTMAX_ACCURATE, CUDNN_SOFTMAX_MODE_CHANNEL,
                             &kOne, tensor.get(), call.input(0).data, &kZero, tensor.get(), call.output().data),
         "cudnnSoftmaxForward");
@@ -88,7 +91,7 @@ bool activation(cudnnHandle_t handle, const op::Unary& op, Call& call) {
   check(cudnnSetActivationDescriptor(function.get(), mode, CUDNN_PROPAGATE_NAN, op.alpha),
         "cudnnSetActivationDescriptor");
   const TensorDescriptor tensor = describe(call.dtype(0), {1, 1, 1, call.output_size()});
-  call.note("cuDNN activation");
+  call.credit("cuDNN activation");
   check(cudnnActivationForward(handle, function.get(), &kOne, tensor.get(), call.input(0).data, &kZero, tensor.get(),
                                call.output().data),
         "cudnnActivationForward");
@@ -110,18 +113,20 @@ TensorDescriptor parameters_of(const TensorDescriptor& x) {
   return tensor;
 }
 
-bool batch_norm(cudnnHandle_t handle, const op::BatchNormalization& op, Call& call) {
-  // Its grid has room for 65535 images.
-  if (op.training || call.rank(0) < 2 || op.epsilon < CUDNN_BN_MIN_EPSILON || call.shape(0)[0] > 65535) return false;
-  const TensorDescriptor tensor = as_channels(call, cuda::lines_of(call.shape(0), 1));
+bool batch_norm(cudnnHandle_t handle, const Layout& layout, const op::BatchNormalization& op, Call& call) {
+  if (op.training || call.rank(0) < 2 || op.epsilon < CUDNN_BN_MIN_EPSILON || call.shape(0)[0] > kMostImages)
+    return false;
+  const TensorDescriptor tensor = as_channels(call, cuda::lines_of(call.shape(0), 1), layout);
   const std::array parameters{float32_input(call, 1), float32_input(call, 2), float32_input(call, 3),
                               float32_input(call, 4)};
-  call.note("cuDNN batch normalisation");
+  call.credit("cuDNN batch normalisation");
+  const Tensor y = layout.output(call);
   check(cudnnBatchNormalizationForwardInference(handle, CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, tensor.get(),
-                                                call.input(0).data, tensor.get(), call.output().data,
+                                                layout.input(call, 0), tensor.get(), y.bytes(),
                                                 parameters_of(tensor).get(), parameters[0], parameters[1],
                                                 parameters[2], parameters[3], op.epsilon),
         "cudnnBatchNormalizationForwardInference");
+  layout.give(call, y);
   return true;
 }
 
@@ -135,7 +140,7 @@ bool instance_norm(cudnnHandle_t handle, const op::GroupNormalization& op, Call&
   const TensorDescriptor parameters = parameters_of(tensor);
   void* scale = float32_input(call, 1);
   void* bias = float32_input(call, 2);
-  call.note("cuDNN batch normalisation");
+  call.credit("cuDNN batch normalisation");
   for (Index first = 0; first < call.output_size(); first += image_size) {
     check(cudnnBatchNormalizationForwardTraining(handle, CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, tensor.get(),
                                                  (call.input(0) + first).data, tensor.get(),
@@ -151,7 +156,7 @@ bool lrn(cudnnHandle_t handle, const op::Lrn& op, Call& call) {
   const auto response = create<cudnnDestroyLRNDescriptor>(cudnnCreateLRNDescriptor, "cudnnCreateLRNDescriptor");
   check(cudnnSetLRNDescriptor(response.get(), op.size, op.alpha, op.beta, op.bias), "cudnnSetLRNDescriptor");
   const TensorDescriptor tensor = as_channels(call, cuda::lines_of(call.shape(0), 1));
-  call.note("cuDNN local response normalisation");
+  call.credit("cuDNN local response normalisation");
   check(cudnnLRNCrossChannelForward(handle, response.get(), CUDNN_LRN_CROSS_CHANNEL_DIM1, &kOne, tensor.get(),
                                     call.input(0).data, &kZero, tensor.get(), call.output().data),
         "cudnnLRNCrossChannelForward");
@@ -179,7 +184,7 @@ bool reduce(cudnnHandle_t handle, op::Reduce::Kind kind, const std::vector<std::
   std::size_t bytes = 0;
   check(cudnnGetReductionWorkspaceSize(handle, reduction.get(), from.get(), to.get(), &bytes),
         "cudnnGetReductionWorkspaceSize");
-  call.note("cuDNN reduction");
+  call.credit("cuDNN reduction");
   check(cudnnReduceTensor(handle, reduction.get(), nullptr, 0, call.workspace(bytes), bytes, &kOne, from.get(),
                           call.input(0).data, &kZero, to.get(), call.output().data),
         "cudnnReduceTensor");
@@ -188,16 +193,16 @@ bool reduce(cudnnHandle_t handle, op::Reduce::Kind kind, const std::vector<std::
 
 }  // namespace
 
-bool run_layer(cudnnHandle_t handle, const Op& op, Call& call) {
+bool run_layer(cudnnHandle_t handle, const Layout& layout, const Op& op, Call& call) {
   // These routines count in 32 bits, and their support for bfloat16 varies by release.
   if (!call.has(0)) return false;
   if (call.dtype(0) != DType::Float32 && call.dtype(0) != DType::Float16) return false;
   if (call.tensor(0).size() == 0 || call.tensor(0).size() > std::numeric_limits<int>::max()) return false;
 
-  if (const auto* o = op.get_if<op::MaxPool>()) return pool(handle, o->sliding, CUDNN_POOLING_MAX, call);
+  if (const auto* o = op.get_if<op::MaxPool>()) return pool(handle, layout, o->sliding, CUDNN_POOLING_MAX, call);
   if (const auto* o = op.get_if<op::AveragePool>()) {
     return pool(
-        handle, o->sliding,
+        handle, layout, o->sliding,
         o->count_padding ? CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING,
         call);
   }
@@ -208,7 +213,7 @@ bool run_layer(cudnnHandle_t handle, const Op& op, Call& call) {
   if (const auto* o = op.get_if<op::Reduce>()) return reduce(handle, o->kind, o->resolve(call), call);
   if (const auto* o = op.get_if<op::Softmax>()) return softmax(handle, *o, call);
   if (const auto* o = op.get_if<op::Unary>()) return activation(handle, *o, call);
-  if (const auto* o = op.get_if<op::BatchNormalization>()) return batch_norm(handle, *o, call);
+  if (const auto* o = op.get_if<op::BatchNormalization>()) return batch_norm(handle, layout, *o, call);
   if (const auto* o = op.get_if<op::GroupNormalization>()) return instance_norm(handle, *o, call);
   if (const auto* o = op.get_if<op::Lrn>()) return lrn(handle, *o, call);
   return false;

@@ -1,7 +1,7 @@
-"""The operator suite that every executor runs: one model per family, made of independent nodes with stored inputs.
+"""The operator suite that every executor runs: one model per family, of mostly independent nodes with stored inputs.
 
 `nodediff check` holds each node to the reference, which ONNX's own tests vouch for. A node's name says what it tries.
-Usage: operator_suite.py FOLDER writes the models there.
+Usage: operator_suite.py FOLDER writes the models there, and all their nodes as one more, named `all`.
 """
 
 import sys
@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper, parser
 
+from executors import test_contrib_operators
 from support import make_model, save_model
 
 BFLOAT16 = helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16)
@@ -45,17 +46,33 @@ class Family:
     def scalar(self, value: float) -> np.ndarray:
         return np.array(value).astype(self.dtype)
 
-    def add(self, op_type: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> None:
-        """An array is a graph input, None is left out, and anything else is a constant."""
-        first = np.asarray(inputs[0]).dtype.name
+    def add(self, op_type: str, *inputs: Any, outputs: int | str = 1, **attributes: Any) -> str:
+        """An array is a graph input, a string an earlier result, None is left out, and anything else is a constant.
+        `outputs` is a count, or a letter for each output and a dash for one that is left out. Returns the first."""
+        first = np.dtype(self.dtype).name if isinstance(inputs[0], str) else np.asarray(inputs[0]).dtype.name
         self.counts[op_type, first] += 1
         name = f"{op_type}-{first}-{self.counts[op_type, first]}"
-        names = ["" if value is None else f"{name}.in{i}" for i, value in enumerate(inputs)]
-        for input_name, value in zip(names, inputs, strict=True):
-            if value is not None:
-                (self.inputs if isinstance(value, np.ndarray) else self.constants)[input_name] = np.asarray(value)
-        results = [f"{name}.out{i}" for i in range(outputs)]
+        names = []
+        for i, value in enumerate(inputs):
+            if value is None or isinstance(value, str):
+                names.append(value or "")
+            else:
+                names.append(f"{name}.in{i}")
+                (self.inputs if isinstance(value, np.ndarray) else self.constants)[names[-1]] = np.asarray(value)
+        marks = "y" * outputs if isinstance(outputs, int) else outputs
+        results = ["" if mark == "-" else f"{name}.out{i}" for i, mark in enumerate(marks)]
         self.nodes.append(helper.make_node(op_type, names, results, name, **attributes))
+        return results[0]
+
+
+class Fixed:
+    """An array that is to be a constant."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self.array)
 
 
 def activations(f: Family) -> None:
@@ -109,6 +126,7 @@ def arithmetic(f: Family) -> None:
             f.add(op_type, f.whole(low + 1, high, 32, dtype=dtype))
     f.add("Mod", f.whole(-99, 99, 32), f.whole(-9, -1, 32))
     f.add("Pow", f.whole(-9, 9, 32), f.whole(0, 9, 32))
+    f.add("Pow", np.array([3, 2, -3, 4, 10, 7]), f.of(1, 11, 3, 0.5, 6, 0))
     f.add("Clip", f.whole(-99, 99, 32, dtype=np.int32), np.int32(-7), np.int32(20))
     for direction in ("LEFT", "RIGHT"):
         f.add("BitShift", f.whole(0, 255, 32, dtype=np.uint8), f.whole(0, 7, 32, dtype=np.uint8), direction=direction)
@@ -293,6 +311,136 @@ def large_products(f: Family) -> None:
         f.add("Conv", f.normal(1, 64, 56, 56), f.normal(64, 64, 3, 3), f.normal(64), pads=[1, 1, 1, 1])
 
 
+def fusions(f: Family) -> None:
+    """Chains that a library may run as one kernel, and some that it must not."""
+    for f.dtype in REALS:
+
+        def conv(*bias: int) -> str:
+            return f.add(
+                "Conv", f.normal(2, 8, 6, 7), f.normal(16, 8, 3, 3, scale=0.1), *map(f.normal, bias), pads=[1] * 4
+            )
+
+        f.add("Relu", conv(16))
+        f.add("Relu", f.add("Add", f.normal(2, 16, 6, 7), conv(16)))
+        f.add("Relu", f.add("Add", conv(), conv(16)))
+        f.add("Add", conv(), f.normal(16, 1, 1))
+        f.add("Add", conv(16), f.normal(3, 1, 1, 1, 1))
+        f.add("Sigmoid", conv(16))
+        twice = conv(16)
+        f.add("Add", twice, f.add("Relu", twice))
+
+
+def attention(f: Family) -> None:
+    for f.dtype in REALS:
+        q, k, v = f.normal(2, 4, 19, 16), f.normal(2, 2, 19, 16), f.normal(2, 2, 19, 16)
+        f.add("Attention", q, k, v)
+        f.add("Attention", q, k, v, is_causal=1)
+        f.add("Attention", q, k, v, f.normal(19, 19), scale=0.1)
+        f.add("Attention", q[:, :, :3], k[:, :, :3], v[:, :, :3], None, k, v, is_causal=1, outputs=3)
+        f.add("Attention", q, k, v, softcap=2.0, qk_matmul_output_mode=3, outputs="y--s")
+        packed = f.normal(2, 5, 24), f.normal(2, 70, 8), f.normal(2, 70, 16)
+        f.add("Attention", *packed, f.normal(2, 1, 5, 70) > 0, q_num_heads=3, kv_num_heads=1)
+        angles = f.random.uniform(0, 7, (30, 4))
+        tables = np.cos(angles).astype(f.dtype), np.sin(angles).astype(f.dtype)
+        for interleaved in (0, 1):
+            f.add("RotaryEmbedding", q, *tables, f.whole(0, 29, 2, 19), rotary_embedding_dim=8, interleaved=interleaved)
+
+
+def recurrences(f: Family) -> None:
+    for f.dtype in (np.float32, np.float16):
+        for op_type, gates, options in (
+            ("RNN", 1, {"activations": ["Relu", "Tanh"]}),
+            ("GRU", 3, {}),
+            ("GRU", 3, {"linear_before_reset": 1}),
+            ("LSTM", 4, {}),
+            ("LSTM", 4, {"clip": 1.5, "input_forget": 1}),
+        ):
+            x, lstm = f.normal(6, 3, 5), op_type == "LSTM"
+            weights = [f.normal(2, gates * 7, depth, scale=0.4) for depth in (5, 7)]
+            rest = [f.normal(2, gates * 14), np.array([6, 2, 5], np.int32), f.normal(2, 3, 7)]
+            rest += [f.normal(2, 3, 7), f.normal(2, 21)] * lstm
+            f.add(op_type, x, *weights, *rest, hidden_size=7, direction="bidirectional", outputs=2 + lstm, **options)
+        f.add("LSTM", x, *(matrix[:1] for matrix in weights), hidden_size=7)
+    f.dtype = np.float32
+    x = f.add("Abs", f.normal(4))
+    branches = {
+        f"{side}_branch": parser.parse_graph(f'{side} () => (float[4] {side}_y) {{ {side}_y = {op_type}("{x}") }}')
+        for side, op_type in (("then", "Sqrt"), ("else", "Neg"))
+    }
+    f.add("If", np.array(True), **branches)
+    step = parser.parse_graph(f"""step (int64 i, bool go, float[4] sum) => (bool on, float[4] next, float[4] seen) {{
+        on = Identity(go)  next = Add(sum, "{x}")  seen = Exp(sum) }}""")
+    f.add("Loop", 3, True, f.normal(4), body=step, outputs=2)
+    step = parser.parse_graph("""step (float[4] sum, float[4] row) => (float[4] next, float[4] seen) {
+        next = Add(sum, row)  seen = Mul(sum, row) }""")
+    options = {"scan_input_axes": [1], "scan_input_directions": [1], "scan_output_axes": [-1]}
+    f.add("Scan", f.normal(4), f.normal(4, 5), body=step, num_scan_inputs=1, outputs=2, **options)
+
+
+def selection(f: Family) -> None:
+    for f.dtype in (np.float32, np.float16, np.int64):
+        for largest in (0, 1):
+            f.add("TopK", f.between(0, 40, 3, 301, 2), [17], axis=1, largest=largest, outputs=2)
+        f.add("TopK", f.between(0, 40, 3, 1), [1], outputs=2)
+        f.add("NonZero", f.whole(0, 1, 3, 5, 7).astype(f.dtype))
+    f.dtype = np.float32
+    f.add("NonZero", f.of(0, 0))
+    for centred in (0, 1):
+        limits = [20], [np.float32(0.3)], [np.float32(0.1)]
+        f.add(
+            "NonMaxSuppression", f.between(0, 9, 2, 90, 4), f.between(0, 1, 2, 3, 90), *limits, center_point_box=centred
+        )
+    for mode in ("nearest", "linear", "cubic"):
+        for padding, corners in (("zeros", 0), ("border", 1), ("reflection", 0), ("reflection", 1)):
+            options = {"mode": mode, "padding_mode": padding, "align_corners": corners}
+            f.add("GridSample", f.normal(2, 3, 5, 6), f.between(-1.4, 1.4, 2, 4, 7, 2), **options)
+    f.add("GridSample", f.normal(1, 2, 3, 5, 4), f.between(-1.2, 1.2, 1, 2, 3, 4, 3))
+
+
+def contractions(f: Family) -> None:
+    for f.dtype in (np.float32, np.float16, np.int32):
+        for equation, *shapes in (
+            ("bhid,bhjd->bhij", (2, 3, 5, 40), (2, 3, 4, 40)),
+            ("...ij,...j", (2, 1, 3, 6), (4, 6)),
+            ("iij->j", (3, 3, 2)),
+            ("ab,bc,cd->da", (2, 3), (3, 4), (4, 5)),
+        ):
+            f.add("Einsum", *(f.normal(*shape, scale=2) for shape in shapes), equation=equation)
+    f.dtype = np.float32
+    f.add("DynamicQuantizeLinear", f.normal(3, 50), outputs=3)
+
+    def codes(*shape: int) -> np.ndarray:
+        """Within 7 bits, since ONNX Runtime saturates the sum of two products on some processors."""
+        return f.whole(0, 127, *shape, dtype=np.uint8)
+
+    grids = [(np.float32(scale), np.uint8(60)) for scale in (0.02, 0.03, 0.4)]
+    f.add("MatMulInteger", codes(2, 5, 70), codes(70, 9), np.uint8(7), codes(9))
+    f.add("QLinearMatMul", codes(2, 5, 70), *grids[0], codes(2, 70, 9), *grids[1], *grids[2])
+    image, filters, options = codes(2, 4, 7, 6), codes(6, 2, 3, 3), {"group": 2, "pads": [1, 0, 1, 2]}
+    f.add("ConvInteger", image, filters, np.uint8(7), np.uint8(9), **options)
+    bias = f.whole(-999, 999, 6, dtype=np.int32)
+    f.add(
+        "QLinearConv",
+        image,
+        *grids[0],
+        filters,
+        f.between(0.01, 0.05, 6),
+        np.full(6, 60, np.uint8),
+        *grids[2],
+        bias,
+        **options,
+    )
+
+
+def optimized(f: Family) -> None:
+    """ONNX Runtime's own operators."""
+    for node in test_contrib_operators.NODES:
+        op_type, (first, *rest), outputs, domain, attributes = node.values
+        if domain and op_type != "DynamicQuantizeLSTM":
+            constants = (None if value is None else Fixed(value) for value in rest)
+            f.add(op_type, np.asarray(first), *constants, outputs=outputs, domain=domain, **attributes)
+
+
 FAMILIES: dict[str, Callable[[Family], None]] = {
     fill.__name__: fill
     for fill in (
@@ -306,6 +454,12 @@ FAMILIES: dict[str, Callable[[Family], None]] = {
         convolutions,
         products,
         large_products,
+        fusions,
+        attention,
+        recurrences,
+        selection,
+        contractions,
+        optimized,
     )
 }
 
@@ -313,17 +467,20 @@ FAMILIES: dict[str, Callable[[Family], None]] = {
 @cache
 def family_of(name: str) -> Family:
     family = Family()
-    FAMILIES[name](family)
+    for fill in FAMILIES.values() if name == "all" else [FAMILIES[name]]:
+        family.random = np.random.default_rng(0)
+        fill(family)
     return family
 
 
 def write_family(name: str, folder: Path) -> Path:
     family = family_of(name)
-    outputs = [output for node in family.nodes for output in node.output]
+    read = {name for node in family.nodes for name in node.input}
+    outputs = [output for node in family.nodes for output in node.output if output not in read]
     model = make_model(family.nodes, family.inputs, outputs, constants=family.constants, opset=OPSET)
     return save_model(folder / name, model, family.inputs)
 
 
 if __name__ == "__main__":
-    for family_name in FAMILIES:
+    for family_name in (*FAMILIES, "all"):
         write_family(family_name, Path(sys.argv[1]))

@@ -16,7 +16,7 @@ ORT_FAULTS = {
 
 def verdicts(family, executor, folder):
     (candidate,) = check(write_family(family, folder), "-c", executor).report["candidates"]
-    assert len(candidate["nodes"]) == len(family_of(family).nodes)
+    assert {node.name for node in family_of(family).nodes} <= {node["name"] for node in candidate["nodes"]}
     return {node["name"]: node["verdict"] for node in candidate["nodes"]}, candidate["findings"]
 
 

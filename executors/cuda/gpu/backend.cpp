@@ -17,7 +17,8 @@ bool is_fault(cudaError_t status) {
   constexpr std::array kFaults{cudaErrorIllegalAddress,      cudaErrorLaunchTimeout,      cudaErrorAssert,
                                cudaErrorHardwareStackError,  cudaErrorIllegalInstruction, cudaErrorMisalignedAddress,
                                cudaErrorInvalidAddressSpace, cudaErrorInvalidPc,          cudaErrorLaunchFailure,
-                               cudaErrorECCUncorrectable};
+                               cudaErrorECCUncorrectable,    cudaErrorContained,          cudaErrorTensorMemoryLeak,
+                               cudaErrorMpsClientTerminated, cudaErrorExternalDevice};
   return std::ranges::find(kFaults, status) != kFaults.end();
 }
 
@@ -79,7 +80,8 @@ class GpuBackend final : public Backend {
     check(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties");
     int driver = 0;
     check(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
-    version_ = text("{}, driver {}, {}", library_versions(), cuda_version(driver), &properties.name[0]);
+    version_ = text("{} (sm_{}{}), {}, driver {}", &properties.name[0], properties.major, properties.minor,
+                    library_versions(), cuda_version(driver));
 
     cudaStream_t stream = nullptr;
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
@@ -235,8 +237,8 @@ std::unique_ptr<Backend> make_gpu_backend(int device) {
 }
 
 void nodediff_make_cuda(const Options& options, std::unique_ptr<Executor>& executor) {
-  executor = std::make_unique<DeviceExecutor>(std::make_shared<Runtime>(make_gpu_backend(options.device)),
-                                              options.tensor_cores);
+  executor = std::make_unique<DeviceExecutor>(
+      std::make_shared<Runtime>(make_gpu_backend(options.device), options.on_fault), options.tensor_cores);
 }
 
 }  // namespace nodediff::cuda

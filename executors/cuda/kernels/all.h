@@ -2,6 +2,7 @@
 
 #include <type_traits>
 
+#include "executors/cuda/kernels/attention.h"
 #include "executors/cuda/kernels/audit.h"
 #include "executors/cuda/kernels/compare.h"
 #include "executors/cuda/kernels/elementwise.h"
@@ -9,8 +10,10 @@
 #include "executors/cuda/kernels/normalization.h"
 #include "executors/cuda/kernels/product.h"
 #include "executors/cuda/kernels/quantize.h"
+#include "executors/cuda/kernels/recurrent.h"
 #include "executors/cuda/kernels/reduction.h"
 #include "executors/cuda/kernels/resample.h"
+#include "executors/cuda/kernels/selection.h"
 #include "executors/cuda/kernels/sliding.h"
 
 namespace nodediff::cuda {
@@ -31,6 +34,7 @@ using AllKernels =
     KernelList<FindPoison, CheckGuards, Compare<DType::Float32>, Compare<DType::Float16>, Compare<DType::BFloat16>,
                Unary, Binary, Accumulate, Clip, Select, Cast, Range, Copy, Pad, Triangle, Gather, GatherElements,
                GatherSlices, ScatterElements, ScatterSlices, Reduce, ArgExtreme, Scan, Softmax, Normalize, UnitNorm,
-               BatchNorm, LocalResponse, Pool, Unfold, Fold, AddBias, IntegerProduct, Quantize, Resample>;
+               BatchNorm, LocalResponse, Pool, Unfold, Fold, AddBias, IntegerProduct, Contract, Quantize, Unpack,
+               Resample, SampleGrid, KeyMask, Weigh, Rotate, Cell, Merge, Suppress>;
 
 }  // namespace nodediff::cuda

@@ -11,8 +11,11 @@
 
 #ifdef __CUDACC__
 #define NODEDIFF_DEVICE __device__ inline
+/// For a long function with several callers.
+#define NODEDIFF_DEVICE_CALLED __device__ __noinline__
 #else
 #define NODEDIFF_DEVICE inline
+#define NODEDIFF_DEVICE_CALLED
 #endif
 
 namespace nodediff::cuda {

@@ -145,6 +145,20 @@ struct Binary {
     return result;
   }
 
+  /// CUDA's `pow` may be two units in the last place off, and 2^11 would be truncated to 2047.
+  NODEDIFF_DEVICE static double snap_to_whole(double estimate) {
+    return fabs(estimate - rint(estimate)) <= fabs(estimate) * 0x1p-50 ? rint(estimate) : estimate;
+  }
+
+  NODEDIFF_DEVICE void store_real_power(Index i, const Walk::Offsets& at) const {
+    const double exponent = load_number(b, at.b);
+    const double estimate = pow(load_number(a, at.a), exponent);
+    const double limit = ldexp(1.0, 8 * y.width - (has_sign(y.dtype) ? 1 : 0));
+    if (exponent >= 0 && exponent < 64 && exponent == rint(exponent) && fabs(estimate) < limit * (1 - 0x1p-50))
+      return store_bits(y, i, power(load_integer(a, at.a), static_cast<std::int64_t>(exponent)));
+    store_truncated(y, i, snap_to_whole(estimate));
+  }
+
   NODEDIFF_DEVICE std::uint64_t of_integers(std::int64_t u, std::int64_t v) const {
     const std::uint64_t left = u;
     const std::uint64_t right = v;
@@ -178,7 +192,7 @@ struct Binary {
       const float result = of_floats(load_float(a, at.a), v);
       y.is_float() ? store_float(y, i, result) : store_bits(y, i, result != 0);
     } else if (b.is_float()) {
-      store_truncated(y, i, pow(load_number(a, at.a), load_number(b, at.b)));
+      store_real_power(i, at);
     } else {
       store_bits(y, i, of_integers(load_integer(a, at.a), load_integer(b, at.b)));
     }

@@ -30,4 +30,39 @@ struct Quantize {
   }
 };
 
+/// Dequantises a matrix of packed codes, block by block along its rows. One item per code.
+struct Unpack {
+  static constexpr const char* kName = "unpack";
+  /// Rows of bytes, each with its first code in its lowest bits.
+  struct Packed {
+    Ref bytes;
+    Index pitch;
+  };
+  Packed codes;
+  Ref scales;
+  /// Optional; real ones are not packed.
+  Packed zeros;
+  Ref y;
+  Index depth;
+  Index block;
+  Index blocks;
+  int bits;
+
+  NODEDIFF_DEVICE float code(const Packed& from, Index row, Index position) const {
+    const Index bit = position * bits;
+    return static_cast<float>(from.bytes.at<std::uint8_t>(row * from.pitch + bit / 8) >> bit % 8 & ((1 << bits) - 1));
+  }
+
+  NODEDIFF_DEVICE void operator()(Index i) const {
+    Index row = i;
+    const Index position = peel(row, depth);
+    Index own = position;
+    peel(own, block);
+    const float zero = !zeros.bytes             ? static_cast<float>(1 << (bits - 1))
+                       : zeros.bytes.is_float() ? load_float(zeros.bytes, row * blocks + own)
+                                                : code(zeros, row, own);
+    store_float(y, i, (code(codes, row, position) - zero) * load_float(scales, row * blocks + own));
+  }
+};
+
 }  // namespace nodediff::cuda

@@ -125,8 +125,27 @@ void resize(const op::Resize& op, Call& call) {
   }
 }
 
-const Operators kOperators{implement(gather),           implement(gather_elements), implement(gather_nd),
-                           implement(scatter_elements), implement(scatter_nd),      implement(resize)};
+void grid_sample(const op::GridSample& op, Call& call) {
+  const Index rank = call.rank(0) - 2;
+  if (rank > SampleGrid::kMostRank) unsupported("the device kernel samples at most {} axes", SampleGrid::kMostRank);
+  SampleGrid kernel{.padding = op.padding,
+                    .align_corners = op.align_corners,
+                    .taps = op.mode == op::Interpolation::Nearest  ? 1
+                            : op.mode == op::Interpolation::Linear ? 2
+                                                                   : 4,
+                    .x = float_input(call, 0),
+                    .grid = float_input(call, 1),
+                    .y = call.output(),
+                    .channels = call.shape(0)[1],
+                    .points = extent_of(call.shape(1), 1, rank + 1),
+                    .rank = static_cast<int>(rank)};
+  for (Index axis = 0; axis < rank; ++axis) kernel.extents[axis] = call.shape(0)[rank + 1 - axis];
+  call.launch(call.output_size(), kernel);
+}
+
+const Operators kOperators{implement(grid_sample), implement(gather),           implement(gather_elements),
+                           implement(gather_nd),   implement(scatter_elements), implement(scatter_nd),
+                           implement(resize)};
 
 }  // namespace
 }  // namespace nodediff::cuda

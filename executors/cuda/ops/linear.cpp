@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 
+#include "engine/ir/ops/algebra.h"
 #include "engine/ir/shapes.h"
 #include "engine/support/text.h"
 #include "executors/cuda/ops/arguments.h"
@@ -38,8 +40,21 @@ BlasGemm::Matrix blas_matrix(const Matrices& m) {
   return {m.first.data, m.first.dtype, m.transposed, blas_int(m.row_stride), m.batch_stride};
 }
 
-/// C = A B. To a column-major BLAS each matrix looks transposed, so it is asked for C' = B' A'.
+/// C = A B. To a column-major BLAS each matrix looks transposed, so it is asked for C' = B' A'. Integer matrices
+/// are not transposed.
 void multiply(Call& call, const Extents& extents, const Matrices& a, const Matrices& b, const Matrices& c) {
+  if (!c.first.is_float()) {
+    const Walk walk = make_walk({extents.batch, extents.rows, extents.columns}, {a.batch_stride, a.row_stride, 0},
+                                {b.batch_stride, 0, 1}, {c.batch_stride, c.row_stride, 1});
+    return call.launch(extents.batch * extents.rows * extents.columns, IntegerProduct{.a = a.first,
+                                                                                      .b = b.first,
+                                                                                      .y = c.first,
+                                                                                      .walk = walk,
+                                                                                      .depth = extents.depth,
+                                                                                      .a_step = 1,
+                                                                                      .b_step = b.row_stride,
+                                                                                      .strided = true});
+  }
   call.note(call.backend().blas_name());
   call.backend().gemm({.m = blas_int(extents.columns),
                        .n = blas_int(extents.rows),
@@ -70,14 +85,8 @@ void matmul(const op::MatMul& /*op*/, Call& call) {
   Shape batch = broadcast({a_shape.begin(), a_shape.end() - 2}, {b_shape.begin(), b_shape.end() - 2});
   Shape full = batch;
   full.insert(full.end(), {rows, columns});
-  Shape a_strides = broadcast_strides(a_shape, full);
-  Shape b_strides = broadcast_strides(b_shape, full);
-  if (!y.is_float()) {
-    a_strides.back() = 0;
-    b_strides[batch.size()] = 0;
-    return call.launch(call.output_size(),
-                       IntegerProduct{a, b, {}, y, make_walk(full, a_strides, b_strides), depth, 1, columns});
-  }
+  const Shape a_strides = broadcast_strides(a_shape, full);
+  const Shape b_strides = broadcast_strides(b_shape, full);
   const Index count = element_count(batch);
   if (call.tensor(1).size() == depth * columns) {
     return multiply(call, {count * rows, columns, depth}, {a, depth}, {b, columns}, {y, columns});
@@ -135,7 +144,7 @@ void conv(const op::Conv& op, Call& call) {
   const Index filters = call.shape(1)[0] / op.group;
   const Index depth = channels / op.group * volume.taps();
   const Index positions = volume.outputs();
-  const Ref x = float_input(call, 0);
+  const Ref x = call.has(2) ? float_input(call, 0) : number_input(call, 0);
   const Ref sums = call.has(2) ? call.scratch(DType::Float32, call.output_shape()) : call.output();
   if (depth == 0) {
     clear(call, sums, call.output_size());
@@ -178,7 +187,81 @@ void conv_transpose(const op::ConvTranspose& op, Call& call) {
   }
 }
 
-const Operators kOperators{implement(matmul), implement(gemm), implement(conv), implement(conv_transpose)};
+/// A label per axis. Those of an ellipsis are numbers below any letter, counted from its end.
+std::string labels_of(std::string term, Index ellipsis) {
+  std::string numbered;
+  for (Index k = ellipsis; k > 0; --k) numbered += static_cast<char>(k);
+  const std::size_t dot = term.find('.');
+  return dot == std::string::npos ? term : term.replace(dot, 1, numbered);
+}
+
+/// An operand of Einsum, or the product of the first few.
+struct Factor {
+  Tensor tensor;
+  std::string labels;
+
+  /// How far its elements lie apart along each of these labels.
+  Shape strides_along(const std::string& wanted) const {
+    Shape strides(wanted.size());
+    for (std::size_t axis = 0; axis < labels.size(); ++axis) {
+      const std::size_t place = wanted.find(labels[axis]);
+      if (place != std::string::npos && tensor.shape()[axis] != 1) strides[place] += tensor.strides()[axis];
+    }
+    return strides;
+  }
+};
+
+void einsum(const op::Einsum& op, Call& call) {
+  require_same_type(call, 0, call.size());
+  std::vector<Factor> factors;
+  std::map<char, Index> extents;
+  Index ellipsis = 0;
+  for (std::size_t i = 0; i < op.inputs.size(); ++i) {
+    const Index own = call.rank(i) - std::ssize(labels_of(op.inputs[i], 0));
+    number_input(call, i);
+    const Factor& factor = factors.emplace_back(call.on_device(i), labels_of(op.inputs[i], own));
+    require(std::ssize(factor.labels) == call.rank(i), "the equation does not fit {}", describe(factor.tensor));
+    ellipsis = std::max(ellipsis, own);
+    for (Index axis = 0; axis < call.rank(i); ++axis) {
+      Index& extent = extents.emplace(factor.labels[axis], 1).first->second;
+      extent = broadcast({extent}, {call.shape(i)[axis]})[0];
+    }
+  }
+  const auto shape_of = [&](const std::string& labels) {
+    Shape shape;
+    for (const char label : labels) {
+      require(extents.contains(label), "no input has the label '{}'", label);
+      shape.push_back(extents[label]);
+    }
+    return shape;
+  };
+  if (factors.size() == 1) factors.emplace_back();
+  Factor a = factors.at(0);
+  for (std::size_t i = 1; i < factors.size(); ++i) {
+    const Factor& b = factors[i];
+    const bool last = i + 1 == factors.size();
+    std::string needed = labels_of(op.output, ellipsis);
+    for (std::size_t later = i + 1; later < factors.size(); ++later) needed += factors[later].labels;
+    std::string kept = last ? needed : "";
+    std::string summed;
+    for (const char label : a.labels + b.labels) {
+      if ((kept + summed).find(label) == std::string::npos)
+        (needed.find(label) == std::string::npos ? summed : kept) += label;
+    }
+    const Tensor y = call.temporary(last || !is_float(call.dtype(0)) ? call.dtype(0) : DType::Float32, shape_of(kept));
+    const auto walk = [&](const std::string& labels) {
+      return make_walk(shape_of(labels), a.strides_along(labels), b.strides_along(labels));
+    };
+    const Index count = element_count(shape_of(summed));
+    call.launch_blocks(y.size(), count,
+                       Contract{ref_of(a.tensor), ref_of(b.tensor), ref_of(y), walk(kept), walk(summed), count});
+    a = {y, kept};
+  }
+  call.give(0, a.tensor);
+}
+
+const Operators kOperators{implement(einsum), implement(matmul), implement(gemm), implement(conv),
+                           implement(conv_transpose)};
 
 }  // namespace
 }  // namespace nodediff::cuda

@@ -256,6 +256,13 @@ TEST_P(OnDevice, ComparesTwoDeviceTensorsWithADerivedTolerance) {
   EXPECT_EQ(screening.suspects[0].index, 8000);
 }
 
+TEST(IntegerPower, AnEstimateThatIsTwoUnitsLowStillGivesTheWholeNumber) {
+  for (const double whole : {3.0, 2048.0, -27.0, 1e12}) {
+    EXPECT_EQ(Binary::snap_to_whole(std::nextafter(std::nextafter(whole, 0), 0)), whole);
+  }
+  EXPECT_EQ(Binary::snap_to_whole(2.9999999), 2.9999999);
+}
+
 INSTANTIATE_TEST_SUITE_P(Host, OnDevice, testing::Values("cuda-host"));
 INSTANTIATE_TEST_SUITE_P(Gpu, OnDevice, testing::Values("cuda"));
 

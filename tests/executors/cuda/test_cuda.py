@@ -16,7 +16,7 @@ from executors.test_generated_nodes import describe, draw_nodes, save_nodes
 from onnx_suite import cases, run_case
 from support import EXAMPLES, check, run, save_model
 
-OPERATORS = {node.op_type for name in FAMILIES for node in family_of(name).nodes}
+OPERATORS = {node.op_type for name in FAMILIES for node in family_of(name).nodes if not node.domain} | {"Constant"}
 
 #: The types that kernels compute with.
 TYPES = {
@@ -84,7 +84,13 @@ def test_a_type_without_a_kernel_is_unchecked_with_the_reason(executor, tmp_path
 
 @pytest.mark.parametrize(
     ("spec", "message"),
-    [("cuda:math=fast", "tf32"), ("cuda:engine=1", "engine"), ("cudnn:engine=-1", "-1"), ("cuda:device=x", "device")],
+    [
+        ("cuda:math=fast", "tf32"),
+        ("cuda:engine=1", "engine"),
+        ("cudnn:engine=-1", "-1"),
+        ("cuda:device=x", "device"),
+        ("cudnn:layout=chwn", "nhwc"),
+    ],
 )
 def test_a_bad_key_is_bad_usage_on_any_machine(spec, message):
     result = run("check", EXAMPLES / "mlp.onnx", "-c", spec)

@@ -1,17 +1,26 @@
 """The real cuDNN accepts all that the cudnn executor builds, and it means what the node means. No GPU is needed."""
 
+import re
+
 import numpy as np
 import pytest
 from onnx.helper import make_node
 
 from executors.devices import cudnn_stand_in
-from executors.operator_suite import write_family
+from executors.operator_suite import BFLOAT16, write_family
 from executors.test_generated_nodes import describe, draw_nodes, save_nodes
-from support import check, save_model
+from support import check, run, save_model
 
 
-def plan(model, spec="cudnn", *args):
-    return check(model, "-c", spec, *args, env=cudnn_stand_in()).report["candidates"][0]
+def plan(model, spec="cudnn", *args, **settings):
+    return check(model, "-c", spec, *args, env=cudnn_stand_in(**settings)).report["candidates"][0]
+
+
+def lone_convolution(folder, dtype=np.float32):
+    random = np.random.default_rng(0)
+    shapes = {"x": (1, 8, 9, 9), "w": (8, 8, 3, 3)}
+    inputs = {name: random.normal(size=shape).astype(dtype) for name, shape in shapes.items()}
+    return save_model(folder, [make_node("Conv", ["x", "w"], ["y"], "conv")], inputs, opset=22)
 
 
 @pytest.mark.parametrize(
@@ -49,11 +58,7 @@ def test_generated_nodes_match(opset, tmp_path):
 
 
 def test_an_engine_can_be_picked(tmp_path):
-    random = np.random.default_rng(0)
-    inputs = {
-        name: random.normal(size=shape).astype(np.float32) for name, shape in (("x", (1, 8, 9, 9)), ("w", (8, 8, 3, 3)))
-    }
-    model = save_model(tmp_path, [make_node("Conv", ["x", "w"], ["y"])], inputs)
+    model = lone_convolution(tmp_path)
     for engine in (0, 1):
         (node,) = plan(model, f"cudnn:engine={engine}")["nodes"]
         assert (node["verdict"], node["kernel"]) == ("match", f"cuDNN convolution engine {engine}")
@@ -68,3 +73,80 @@ def test_a_transposed_convolution_that_cudnn_cannot_express_says_what_ran_it(tmp
     (node,) = plan(save_model(tmp_path, nodes, inputs))["nodes"]
     assert node["verdict"] == "match"
     assert "cuDNN" not in node["kernel"]
+
+
+@pytest.mark.parametrize("family", ["pooling", "normalizations", "convolutions", "fusions"])
+def test_channels_last_matches(family, tmp_path):
+    candidate = plan(
+        write_family(family, tmp_path), "cudnn:layout=nhwc,math=tf32", *["--quick"] * (family != "fusions")
+    )
+    assert (candidate["status"], candidate["findings"]) == ("pass", [])
+    assert any(re.match("cuDNN.* copy", node["kernel"]) for node in candidate["nodes"])
+
+
+def test_a_fault_of_the_fused_graph_alone_is_found_in_a_window(tmp_path):
+    model = """block (float[1,8,9,9] x, float[8,8,3,3] w, float[8] b) => (float[1,8,9,9] y) {
+        [first] t = Tanh(x)
+        [conv] c = Conv<pads = [1, 1, 1, 1]>(t, w, b)
+        [add] s = Add(x, c)
+        [relu] r = Relu(s)
+        [last] y = Neg(r) }"""
+    path = save_model(tmp_path, model)
+    assert plan(path)["status"] == "pass"
+    (finding,) = plan(path, wrong="fused")["findings"]
+    assert finding["nodes"] == ["conv", "add"]
+    assert plan(path, "cudnn", "--quick", wrong="fused")["status"] == "pass"
+
+
+def test_attention_goes_to_cudnn_in_half_types_and_matches(tmp_path):
+    random = np.random.default_rng(0)
+    shapes = {"q": (2, 4, 19, 16), "k": (2, 2, 19, 16), "v": (2, 2, 19, 16)}
+    inputs = {name: random.normal(size=shape).astype(np.float16) for name, shape in shapes.items()}
+    inputs["mask"] = random.random((2, 1, 1, 19)) < 0.7
+    nodes = [
+        make_node("Attention", ["q", "k", "v"], ["past"], is_causal=1),
+        make_node("Attention", ["past", "k", "v", "mask"], ["y"]),
+    ]
+    model = save_model(tmp_path, nodes, inputs, opset=23)
+    candidate = plan(model, "cudnn:math=tf32", driver=True)
+    assert candidate["status"] == "pass"
+    assert [node["kernel"].split()[:2] for node in candidate["nodes"]] == [
+        ["cuDNN", "causal-attention"],
+        ["cuDNN", "attention"],
+    ]
+    for candidate in plan(model, "cudnn", driver=True), plan(model, "cudnn:math=tf32", driver=True, card="T4"):
+        assert candidate["status"] == "pass"
+        assert not any("cuDNN" in node["kernel"] for node in candidate["nodes"])
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_all_engines_are_checked_and_the_wrong_ones_named(restarted, tmp_path, monkeypatch):
+    model = lone_convolution(tmp_path)
+    (node,) = plan(model, "cudnn:engine=all")["nodes"]
+    usual, count = map(int, re.fullmatch(r"cuDNN convolution engine (\d+).*, 1 of (\d+)", node["kernel"]).groups())
+    assert (node["verdict"], count > 2) == ("match", True)
+
+    if restarted:
+        monkeypatch.setenv("NODEDIFF_RESTARTED", "it was asked to")
+    wrong = sorted({0, 1, 28} - {usual})[:2]
+    candidate = plan(model, "cudnn:engine=all", wrong=",".join(map(str, wrong)))
+    (finding,) = candidate["findings"]
+    assert (finding["kind"], finding["nodes"]) == ("values", ["conv"])
+    assert sorted(map(int, re.findall(r"engine (\d+)", candidate["nodes"][0]["kernel"]))) == wrong
+    assert plan(model, wrong=",".join(map(str, wrong)))["findings"] == []
+    shown = run("check", model, "-c", "cudnn:engine=all", env=cudnn_stand_in(wrong=wrong[0])).stdout
+    assert f"kernel at fault: conv: cuDNN convolution engine {wrong[0]}," in shown
+
+
+@pytest.mark.parametrize("refusal", [{"card": "T4"}, {"refuses": 1}])
+def test_what_cudnn_refuses_runs_on_the_kernels_of_cuda(refusal, tmp_path):
+    model = lone_convolution(tmp_path, BFLOAT16)
+    (node,) = plan(model, **refusal)["nodes"]
+    assert (node["verdict"], "cuDNN" in node["kernel"]) == ("match", False)
+    assert plan(model, "cudnn:engine=1", **refusal)["nodes"][0]["verdict"] == "unchecked"
+
+
+@pytest.mark.parametrize(("spec", "said"), [("cudnn", True), ("cudnn:math=tf32", False), ("cudnn:engine=1", False)])
+def test_a_strict_pass_says_that_tensor_cores_were_not_used(spec, said, tmp_path):
+    result = run("check", lone_convolution(tmp_path), "-c", spec, env=cudnn_stand_in())
+    assert (result.returncode, "without tensor cores" in result.stdout) == (0, said)

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <set>
 
+#include "driver/hunt/result.h"
 #include "driver/options/table.h"
 #include "driver/report/result_json.h"
 #include "engine/platform/files.h"
@@ -54,8 +55,9 @@ bool is_of_kind(const std::string& path, const ReportKind& kind) {
 
 std::set<int> shards_in(const std::string& path) {
   const std::optional<JsonValue> json = json_in(path);
-  const std::optional<Shards> shards =
-      json && json->is_object() && (*json)["shards"] ? read_zoo(*json).shards : std::nullopt;
+  std::optional<Shards> shards;
+  if (json && hunt::is_hunt(*json)) shards = hunt::read_result(*json).shards;
+  if (json && json->is_object() && (*json)["shards"]) shards = read_zoo(*json).shards;
   return shards ? std::set(shards->held.begin(), shards->held.end()) : std::set<int>();
 }
 

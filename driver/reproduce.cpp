@@ -20,19 +20,14 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t kLongestName = 48;
+constexpr std::string_view kHuntWriter = "hunt --repro";
 
-std::string plain_name(std::string_view node) {
-  std::string name;
-  for (const char letter : node) {
-    const bool plain = std::isalnum(static_cast<unsigned char>(letter)) != 0;
-    if (plain || (!name.empty() && name.back() != '_')) name += plain ? letter : '_';
-  }
-  return name.empty() ? "node" : name.substr(name.size() - std::min(name.size(), kLongestName));
+std::string name_for(const Finding& finding) {
+  const std::string name = finding.nodes.empty() ? "model" : plain_name(finding.nodes.front());
+  return finding.nodes.size() > 1 ? name + "-" + plain_name(finding.nodes.back()) : name;
 }
 
-fs::path free_folder(const fs::path& parent, const Finding& finding) {
-  std::string name = finding.nodes.empty() ? "model" : plain_name(finding.nodes.front());
-  if (finding.nodes.size() > 1) name += "-" + plain_name(finding.nodes.back());
+fs::path free_folder(const fs::path& parent, const std::string& name) {
   fs::path path = parent / name;
   for (int number = 2; fs::exists(fs::symlink_status(path)); ++number) path = parent / text("{}-{}", name, number);
   return path;
@@ -64,12 +59,15 @@ std::string command_for(const CheckRequest& request) {
 /// The reproducers of one candidate.
 class Reproducers {
  public:
-  Reproducers(const CheckRequest& request, const Tolerances& tolerances, NamedCandidate& candidate)
+  Reproducers(const CheckRequest& request, const Tolerances& tolerances, NamedCandidate& candidate,
+              const Generated* generated = nullptr)
       : request_(request),
         tolerances_(tolerances),
         candidate_(candidate),
-        writer_(text("--repro {} {}", fs::weakly_canonical(fs::absolute(request.model)).string(),
-                     candidate.result.label)) {}
+        generated_(generated),
+        writer_(generated != nullptr ? std::string(kHuntWriter)
+                                     : text("--repro {} {}", fs::weakly_canonical(fs::absolute(request.model)).string(),
+                                            candidate.result.label)) {}
 
   /// Replaces all that earlier checks of this model and candidate left, but for folders that the user has changed.
   void write(bool under_label) {
@@ -77,23 +75,36 @@ class Reproducers {
     std::ranges::replace_if(label, [](char letter) { return letter == '/' || letter == '.'; }, '_');
     const fs::path top = request_.repro;
     for (const fs::path& parent : {top / label, top}) remove_earlier(parent);
-    for (Finding& finding : candidate_.result.findings) {
-      if (!finding.evidence) continue;
-      fs::path partial;
-      try {
-        const fs::path path = free_folder(under_label ? top / label : top, finding);
-        partial = path.parent_path() / ("." + path.filename().string() + ".partial");
-        write_one(finding, partial, path);
-      } catch (const std::runtime_error& error) {
-        // The verdict stands, and must not be lost for want of its reproducer.
-        warn(text("no reproducer for tensor '{}': {}", finding.tensor, error.what()));
-        std::error_code ignored;
-        fs::remove_all(partial, ignored);
-      }
-    }
+    for (Finding& finding : candidate_.result.findings)
+      write_into(under_label ? top / label : top, name_for(finding), finding);
+  }
+
+  /// The graph's number keeps it apart from those of other workers and shards.
+  std::string write_generated(Finding& finding) {
+    const std::string name =
+        text("{}-{}-{}", plain_name(candidate_.result.label), name_for(finding), generated_->number);
+    remove_generated_reproducer(fs::path(request_.repro) / name);
+    return write_into(request_.repro, name, finding);
   }
 
  private:
+  std::string write_into(const fs::path& parent, const std::string& name, Finding& finding) {
+    if (!finding.evidence) return "";
+    fs::path partial;
+    try {
+      const fs::path path = free_folder(parent, name);
+      partial = parent / ("." + path.filename().string() + ".partial");
+      write_one(finding, partial, path);
+      return path;
+    } catch (const std::runtime_error& error) {
+      // The verdict stands, and must not be lost for want of its reproducer.
+      warn(text("no reproducer for tensor '{}': {}", finding.tensor, error.what()));
+      std::error_code ignored;
+      fs::remove_all(partial, ignored);
+      return "";
+    }
+  }
+
   void warn(std::string warning) { candidate_.result.warnings.push_back(std::move(warning)); }
   bool is_recording() const { return candidate_.is_dump() || candidate_.result.label == kStoredLabel; }
 
@@ -145,7 +156,7 @@ class Reproducers {
     if (!is_recording()) inside.candidates = {from_anywhere(candidate_.result.spec)};
     inside.reference = from_anywhere(inside.reference);
     write_file(partial / "README.md",
-               readme(finding, candidate_.result, request_.model, command_for(inside), verified));
+               readme(finding, candidate_.result, request_.model, command_for(inside), verified, generated_));
     fs::rename(partial, path);
     const std::vector<std::string> files = files_under(path);
     OwnFiles(path, writer_).record({files.begin(), files.end()});
@@ -156,10 +167,31 @@ class Reproducers {
   const CheckRequest& request_;
   const Tolerances& tolerances_;
   NamedCandidate& candidate_;
+  const Generated* generated_;
   std::string writer_;
 };
 
 }  // namespace
+
+std::string plain_name(std::string_view name) {
+  std::string kept;
+  for (const char letter : name) {
+    const bool plain = std::isalnum(static_cast<unsigned char>(letter)) != 0;
+    if (plain || (!kept.empty() && kept.back() != '_')) kept += plain ? letter : '_';
+  }
+  return kept.empty() ? "node" : kept.substr(kept.size() - std::min(kept.size(), kLongestName));
+}
+
+std::string reproduce_generated(const CheckRequest& request, NamedCandidate& candidate, Finding& finding,
+                                const Generated& graph) {
+  const Tolerances none;
+  return Reproducers(request, none, candidate, &graph).write_generated(finding);
+}
+
+void remove_generated_reproducer(const std::string& folder) {
+  std::error_code ignored;
+  if (OwnFiles(folder, kHuntWriter).fill_folder()) fs::remove_all(folder, ignored);
+}
 
 void reproduce(const CheckRequest& request, const CheckSettings& settings, std::span<NamedCandidate> candidates,
                NamedCandidate& stored) {

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "driver/candidates.h"
+#include "driver/reproducer.h"
 #include "engine/reference/settings.h"
 
 namespace nodediff {
@@ -10,5 +11,15 @@ namespace nodediff {
 /// Writes the reproducers that the request asks for. Its executors must have been let go.
 void reproduce(const CheckRequest& request, const CheckSettings& settings, std::span<NamedCandidate> candidates,
                NamedCandidate& stored);
+
+/// Writes that of a finding in a generated graph into the request's folder, and gives its path. Where that fails it
+/// gives none, and the candidate gets a warning.
+std::string reproduce_generated(const CheckRequest& request, NamedCandidate& candidate, Finding& finding,
+                                const Generated& graph);
+/// Unless the user has changed it.
+void remove_generated_reproducer(const std::string& folder);
+
+/// The letters and digits of a name, for a file.
+std::string plain_name(std::string_view name);
 
 }  // namespace nodediff

@@ -115,15 +115,24 @@ bool write_tolerances(const std::string& folder, const Evidence& evidence, const
 }
 
 std::string readme(const Finding& finding, const CandidateResult& candidate, const std::string& model,
-                   const std::string& command, bool verified) {
+                   const std::string& command, bool verified, const Generated* generated) {
   // All that came from the model stands in indented blocks, where Markdown leaves it as text.
   const auto block = [](const std::string& line) { return "    " + printable(line) + "\n"; };
   std::string page = text("# Reproducer: a wrong result in {}\n\n", counted(std::ssize(finding.nodes), "node"));
-  page +=
-      "`model.onnx` holds these nodes of the original model. `test_data_set_0` holds the inputs that reached them\n"
-      "and the right outputs, computed in float64.\n\n";
-  for (std::size_t i = 0; i < finding.nodes.size(); ++i)
-    page += block(text("{} ({})", finding.nodes[i], finding.ops[i]));
+  if (generated != nullptr) {
+    page +=
+        "`model.onnx` is this model. The last `test_data_set_N` holds these inputs and the right outputs, computed "
+        "in\nfloat64.\n\n";
+    for (const std::string& line : generated->listing) page += block(line);
+    if (!generated->needs.empty())
+      page += "\nThe fault goes away without any one of: " + join(generated->needs, ", ") + ".\n";
+  } else {
+    page +=
+        "`model.onnx` holds these nodes of the original model. `test_data_set_0` holds the inputs that reached them\n"
+        "and the right outputs, computed in float64.\n\n";
+    for (std::size_t i = 0; i < finding.nodes.size(); ++i)
+      page += block(text("{} ({})", finding.nodes[i], finding.ops[i]));
+  }
   if (finding.scope == Scope::Fused) page += "\nEach is right alone; together they are wrong.\n";
   page += "\n## What is wrong\n\n" + block(text("{} {}", finding.tensor, finding.type));
   if (finding.total > 0) page += block(text("{} of {} elements wrong", finding.wrong, finding.total));
@@ -132,12 +141,15 @@ std::string readme(const Finding& finding, const CandidateResult& candidate, con
     page += block(text("{} expected {}, got {}, allowed {:.3g}", to_string(element.index), element.expected,
                        element.actual, element.allowed));
   }
+  if (!finding.pass.empty()) page += "\nIt goes away without the optimiser's pass:\n\n" + block(finding.pass);
   page += "\n## To see it\n\nIn this folder:\n\n" + block(command);
   page += verified ? "\nThis failed when the folder was written.\n"
                    : "\nThis did NOT fail when the folder was written: the fault needs more than these nodes, or comes "
                      "and goes.\n";
   return page + "\n## Versions\n\n" + block(text("executor  {} {}", candidate.spec, candidate.version)) +
-         block(text("nodediff  {}", version())) + block(text("model     {}", fs::path(model).filename().string()));
+         block(text("nodediff  {}", version())) +
+         block(generated != nullptr ? "graph     " + generated->number
+                                    : "model     " + fs::path(model).filename().string());
 }
 
 }  // namespace nodediff

@@ -28,8 +28,16 @@ void write_dump(const std::string& folder, const Evidence& evidence);
 /// False, and no file, if no node has a tolerance by name or by operator.
 bool write_tolerances(const std::string& folder, const Evidence& evidence, const Tolerances& tolerances);
 
+/// Where a finding of a hunt came from.
+struct Generated {
+  /// "SEED.GRAPH"
+  std::string number;
+  std::vector<std::string> listing;
+  std::vector<std::string> needs;
+};
+
 /// `verified` says that the command showed the finding.
 std::string readme(const Finding& finding, const CandidateResult& candidate, const std::string& model,
-                   const std::string& command, bool verified);
+                   const std::string& command, bool verified, const Generated* generated);
 
 }  // namespace nodediff

@@ -1,15 +1,12 @@
 #include "driver/gate/gate.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <filesystem>
 
 #include "driver/report/summary.h"
 #include "driver/zoo/baseline.h"
 #include "engine/platform/files.h"
+#include "engine/platform/folder_lock.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"
 
@@ -17,25 +14,6 @@ namespace nodediff::zoo {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Keeps shards that update one baseline from overwriting each other. The file itself is replaced, so cannot be locked.
-class FolderLock {
- public:
-  explicit FolderLock(const std::string& file) {
-    const fs::path folder = fs::weakly_canonical(fs::absolute(file)).parent_path();
-    fs::create_directories(folder);
-    descriptor_ = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    while (descriptor_ >= 0 && flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) continue;
-  }
-  FolderLock(const FolderLock&) = delete;
-  FolderLock& operator=(const FolderLock&) = delete;
-  ~FolderLock() {
-    if (descriptor_ >= 0) close(descriptor_);
-  }
-
- private:
-  int descriptor_;
-};
 
 Baseline read_if_present(const std::string& path) {
   std::error_code missing;

@@ -19,7 +19,7 @@ std::string netron_report(const CheckResult& result);
 /// Throws Error unless it holds just one model.
 std::string netron_report(const ZooResult& zoo);
 
-/// One page, with its script and style, that shows this JSON report of a check, a zoo or a gate.
+/// One page, with its script and style, that shows this JSON report of a check, a zoo, a gate or a hunt.
 std::string html_report(std::string_view json, std::string_view title);
 
 }  // namespace nodediff

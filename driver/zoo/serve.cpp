@@ -1,10 +1,4 @@
 // The worker's side of worker.h.
-#include <poll.h>
-#include <unistd.h>
-
-#include <csignal>
-#include <thread>
-
 #include "driver/check.h"
 #include "driver/report/report.h"
 #include "driver/supervisor.h"
@@ -16,13 +10,6 @@
 
 namespace nodediff::zoo {
 namespace {
-
-/// However the parent ends, its end of the socket closes.
-void die_with_parent() {
-  pollfd channel{kChannel, POLLRDHUP};
-  while (poll(&channel, 1, -1) <= 0) continue;
-  kill(0, SIGKILL);
-}
 
 CheckResult version_of(const std::string& spec) {
   CheckResult result{.status = Status::Pass, .candidates = {{}}};
@@ -56,21 +43,14 @@ Message answer(const CheckRequest& request) {
 }  // namespace
 
 int serve_checks() {
-  require(getpgrp() == getpid() && send_message(kChannel, Message::Kind::Ready),
-          "'worker' is started by 'nodediff zoo' and 'nodediff gate' only");
-  forbid_core_files();
-  std::thread(die_with_parent).detach();
-  for (Inbox inbox; inbox.read_from(kChannel);) {
-    const std::optional<Message> request = inbox.take();
-    if (!request) continue;
+  return serve_requests([](const std::string& request) {
     const FileLog log;
-    const Message reply = answer(decode(request->body));
+    const Message reply = answer(decode(request));
     std::string files;
     for (const std::string& file : log.files()) files += file + '\0';
     send_message(kChannel, Message::Kind::Files, files);
-    if (!send_message(kChannel, reply.kind, reply.body) || !send_message(kChannel, Message::Kind::Ready)) break;
-  }
-  return 0;
+    send_message(kChannel, reply.kind, reply.body);
+  });
 }
 
 }  // namespace nodediff::zoo

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "driver/request.h"
-#include "driver/zoo/channel.h"
+#include "driver/worker_process.h"
 #include "nodediff/result.h"
 
 namespace nodediff::zoo {
@@ -21,24 +20,18 @@ struct Answer {
 bool failed_to_start(const CandidateResult& candidate);
 
 /// A spawned copy of this program that checks one model after another, which saves loading the libraries for each. It
-/// is replaced after anything that may have damaged it, and dies with this object and with this process.
+/// is replaced after anything that may have damaged it.
 class Worker {
  public:
   /// The request's timeout is for the whole check. A request with no model asks for its one candidate's version.
   Answer check(const CheckRequest& request);
 
  private:
-  void start();
   Answer attempt(const CheckRequest& request);
   Answer read_answer(const Message& message, bool restarted);
-  Answer explain_death();
 
-  Descriptor socket_;
-  /// A file in memory that takes its standard output and error.
-  Descriptor log_;
-  std::optional<Subprocess> process_;
+  WorkerProcess process_{"worker"};
   int checks_ = 0;
-  Inbox inbox_;
 };
 
 /// What such a process runs, as the hidden subcommand `worker`.

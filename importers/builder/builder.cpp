@@ -6,6 +6,7 @@
 #include <set>
 
 #include "engine/support/text.h"
+#include "importers/builder/proto.h"
 #include "importers/onnx/import.h"
 #include "importers/onnx/tensor_proto.h"
 
@@ -45,11 +46,6 @@ struct AttributeWriter {
   }
 };
 
-/// The oldest that has the opset's types, so that older runtimes load the model too.
-int ir_version_for(int opset) {
-  return opset <= 18 ? 8 : opset <= 20 ? 9 : opset <= 22 ? 10 : opset == 23 ? 11 : opset == 24 ? 12 : 13;
-}
-
 /// A valid model declares the types of its outputs.
 void declare_outputs(onnx::ModelProto& model) {
   try {
@@ -60,6 +56,20 @@ void declare_outputs(onnx::ModelProto& model) {
 }
 
 }  // namespace
+
+int onnx_io::ir_version_for(int opset) {
+  return opset <= 18 ? 8 : opset <= 20 ? 9 : opset <= 22 ? 10 : opset == 23 ? 11 : opset == 24 ? 12 : 13;
+}
+
+void onnx_io::operator_to_proto(const Operator& op, onnx::NodeProto& node) {
+  node.set_op_type(op.type);
+  node.set_domain(op.domain);
+  for (const Attribute& attribute : op.attributes) {
+    onnx::AttributeProto& proto = *node.add_attribute();
+    proto.set_name(attribute.name);
+    std::visit(AttributeWriter{proto}, attribute.value);
+  }
+}
 
 std::string GraphBuilder::input(std::string name, DType dtype, const Shape& shape) {
   Type type{.kind = Type::Kind::Tensor, .dtype = dtype, .dimensions = std::vector<Dimension>()};
@@ -95,7 +105,7 @@ void GraphBuilder::output(std::string name) { outputs_.push_back(std::move(name)
 std::string GraphBuilder::serialize() const {
   require(!steps_.empty(), "the graph has no nodes");
   onnx::ModelProto model;
-  model.set_ir_version(ir_version_for(opset_));
+  model.set_ir_version(onnx_io::ir_version_for(opset_));
   model.set_producer_name("nodediff");
   model.add_opset_import()->set_version(opset_);
   onnx::GraphProto& graph = *model.mutable_graph();
@@ -115,15 +125,9 @@ std::string GraphBuilder::serialize() const {
   for (const Step& step : steps_) {
     onnx::NodeProto& node = *graph.add_node();
     node.set_name(step.name);
-    node.set_op_type(step.op.type);
-    node.set_domain(step.op.domain);
+    onnx_io::operator_to_proto(step.op, node);
     for (const std::string& input : step.inputs) node.add_input(input);
     for (const std::string& output : step.outputs) node.add_output(output);
-    for (const Attribute& attribute : step.op.attributes) {
-      onnx::AttributeProto& proto = *node.add_attribute();
-      proto.set_name(attribute.name);
-      std::visit(AttributeWriter{proto}, attribute.value);
-    }
     if (domains.insert(step.op.domain).second) {
       onnx::OperatorSetIdProto& opset = *model.add_opset_import();
       opset.set_domain(step.op.domain);

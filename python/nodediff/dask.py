@@ -1,4 +1,4 @@
-"""Spreads `nodediff zoo` or `nodediff gate` over a Dask cluster whose workers see the same files.
+"""Spreads `nodediff zoo`, `gate` or `hunt` over a Dask cluster whose workers see the same files.
 
 python -m nodediff.dask --scheduler tcp://HOST:8786 zoo models/ --html zoo.html
 """
@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -57,8 +57,9 @@ def run(
     workers = client.scheduler_info(n_workers=-1)["workers"].values()
     if gpu and workers and not any(worker["resources"].get("GPU", 0) >= 1 for worker in workers):
         raise NodediffError("no worker has a GPU; start one for each with 'dask worker --resources GPU=1'")
-    count = shards or _SHARDS_PER_THREAD * max(2, sum(worker["nthreads"] for worker in workers))
-    if "--html" in reports:
+    hunts = words[0] == "hunt"
+    count = shards or _shard_count(workers, gpu=gpu, at_once=hunts)
+    if "--html" in reports and not hunts:
         # The page shows each node's drift, which is measured only when a page is asked for.
         words += ["--html", os.devnull]
 
@@ -88,10 +89,18 @@ def run(
         return _merge(list(files.values()), reports, Path(folder, "merged.json"))
 
 
+def _shard_count(workers: Iterable[dict[str, Any]], *, gpu: bool, at_once: bool) -> int:
+    """The shards of a hunt run `at_once`, since each takes all of its --time."""
+    if not at_once:
+        return _SHARDS_PER_THREAD * max(2, sum(worker["nthreads"] for worker in workers))
+    places = (min(w["nthreads"], int(w["resources"].get("GPU", 0))) if gpu else w["nthreads"] for w in workers)
+    return max(1, sum(places))
+
+
 def _split(command: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """The words that each shard gets, and where the merged reports go."""
-    if not command or command[0] not in ("zoo", "gate"):
-        raise NodediffError("the command must start with 'zoo' or 'gate'")
+    if not command or command[0] not in ("zoo", "gate", "hunt"):
+        raise NodediffError("the command must start with 'zoo', 'gate' or 'hunt'")
     words: list[str] = []
     reports: dict[str, str] = {}
     rest = iter(command)
@@ -157,9 +166,9 @@ def _merge(files: Sequence[Path], reports: dict[str, str], merged: Path) -> Outc
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m nodediff.dask", description=__doc__.splitlines()[0])
     parser.add_argument("--scheduler", required=True, metavar="ADDRESS", help="such as tcp://HOST:8786")
-    parser.add_argument("--shards", type=int, metavar="N", help=f"default: {_SHARDS_PER_THREAD} per worker thread")
+    parser.add_argument("--shards", type=int, metavar="N", help=f"default: {_SHARDS_PER_THREAD} per worker thread; 1 for hunt")
     parser.add_argument("--gpu", action="store_true", help="each shard holds one of the worker resource GPU")
-    parser.add_argument("command", nargs=argparse.REMAINDER, help="zoo or gate, with its arguments")
+    parser.add_argument("command", nargs=argparse.REMAINDER, help="zoo, gate or hunt, with its arguments")
     options = parser.parse_args(arguments)
 
     def progress(done: int, count: int) -> None:

@@ -17,5 +17,9 @@ function show() {
   scrollTo(0, model ? 0 : overview.scroll);
 }
 
-addEventListener("hashchange", show);
-show();
+if (result.groups) {
+  document.getElementById("page").replaceChildren(html("div", huntPage(result)));
+} else {
+  addEventListener("hashchange", show);
+  show();
+}

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "engine/trial/trial.h"
+#include "importers/synthesis/sketch.h"
+
+namespace nodediff::hunt {
+
+using synthesis::Sketch;
+
+/// What one run of a whole sketch shows.
+struct Glance {
+  Trial::Outcome outcome = Trial::Outcome::Passed;
+  /// For one that did not pass.
+  FindingKind kind = FindingKind::Values;
+  /// Error over budget; infinite where there is no such figure.
+  double score = 0;
+  bool timed_out = false;
+};
+
+/// A full check, with the graph that its evidence points into.
+struct Examination {
+  std::shared_ptr<const Graph> graph;
+  CandidateResult result;
+};
+
+/// Puts sketches to one executor.
+class Examiner {
+ public:
+  Examiner(Executor& executor, const CheckSettings& settings) : executor_(executor), settings_(settings) {}
+
+  Glance glance(const Sketch& sketch) const;
+  /// Finds the nodes to blame for what a glance has `seen`.
+  Examination examine(const Sketch& sketch, const Glance& seen) const;
+  bool compiles() const { return executor_.traits().packing > 1; }
+
+ private:
+  Executor& executor_;
+  const CheckSettings& settings_;
+};
+
+/// The whole sketch with its inputs and right outputs.
+Evidence evidence_of(const Sketch& sketch, const Graph& graph);
+
+}  // namespace nodediff::hunt

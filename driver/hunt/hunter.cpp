@@ -1,0 +1,220 @@
+// A hunt's worker: for each number that it is given, it generates a graph, judges it and narrows what is wrong.
+#include <algorithm>
+#include <chrono>
+#include <filesystem>
+#include <set>
+
+#include "driver/candidates.h"
+#include "driver/config.h"
+#include "driver/hunt/orders.h"
+#include "driver/hunt/shrink.h"
+#include "driver/optimiser_passes.h"
+#include "driver/report/summary.h"
+#include "driver/reproduce.h"
+#include "driver/reproducer.h"
+#include "driver/scoped_limits.h"
+#include "driver/supervisor.h"
+#include "driver/worker_process.h"
+#include "engine/support/random.h"
+#include "executors/cpu/cpu.h"
+#include "importers/synthesis/generator.h"
+
+namespace nodediff::hunt {
+namespace {
+
+using Outcome = Trial::Outcome;
+using Kind = zoo::Message::Kind;
+
+/// An operator and type count as unsupported if so many nodes of them are all refused.
+constexpr int kProbes = 3;
+
+Words operators_of(const Request& request) {
+  Words ops;
+  for (const std::string& list : request.ops) std::ranges::move(split(list, ','), std::back_inserter(ops));
+  return ops;
+}
+
+std::string key_of(const Case& found) {
+  const Finding& finding = found.finding;
+  const std::set<std::string> ops(finding.ops.begin(), finding.ops.end());
+  std::string key =
+      text("{} {} {}", name_of(finding.kind), name_of(finding.scope), join(Words(ops.begin(), ops.end()), "+"));
+  if (!finding.pass.empty()) key += " in " + finding.pass;
+  return found.needs.empty() ? key : key + " with " + join(found.needs, ", ");
+}
+
+Words errors_of(const Finding& finding) {
+  Words lines{extent_text(finding)};
+  for (const WrongElement& element : std::span(finding.worst).first(std::min<std::size_t>(3, finding.worst.size())))
+    lines.push_back(
+        text("{}{} expected {}, got {}", finding.tensor, to_string(element.index), element.expected, element.actual));
+  std::erase(lines, "");
+  return lines;
+}
+
+class Hunter {
+ public:
+  explicit Hunter(const Request& request)
+      : request_(request),
+        check_(request_.zoo.check),
+        limits_(1, check_.memory),
+        settings_(settings_of(check_, Graph())),
+        generator_(cpu::oracle(), operators_of(request), request.nodes),
+        candidates_(name_candidates(check_)) {
+    settings_.keep_evidence = true;
+    start_candidates(candidates_, check_);
+  }
+
+  void learn(Knowledge knowledge) {
+    knowledge_.supported.merge(knowledge.supported);
+    knowledge_.first_graphs = std::move(knowledge.first_graphs);
+  }
+
+  Dispatch hunt(std::int64_t number) {
+    dispatch_ = {.result = {.graphs = 1}, .restarted = !restart_cause().empty()};
+    number_ = number;
+    for (NamedCandidate& candidate : candidates_) {
+      dispatch_.result.candidates.push_back({.label = candidate.result.label, .problem = candidate.result.problem});
+      if (candidate.executor) hunt_in(candidate, dispatch_.result.candidates.back());
+    }
+    if (dispatch_.restarted && std::ranges::count(dispatch_.result.groups, FindingKind::Crash, &Group::kind) == 0 &&
+        !probe_failed_)
+      dispatch_.result.problems.push_back(
+          text("{} at graph {}, but not when that was run again", restart_cause(), number));
+    return std::move(dispatch_);
+  }
+
+ private:
+  /// Found by nodes of a fixed seed, so that a graph depends on its number alone and not on those before it.
+  bool supports(const Examiner& examiner, const std::string& label, const std::string& op_type, int opset,
+                DType dtype) {
+    const std::string key = text("{} {} {} {}", label, op_type, opset, name_of(dtype));
+    if (const auto known = knowledge_.supported.find(key); known != knowledge_.supported.end()) return known->second;
+    bool supported = false;
+    for (int probe = 0; probe < kProbes && !supported; ++probe) {
+      const std::optional<Sketch> node = generator_.draw_node(probe, op_type, opset, dtype);
+      const Outcome outcome = node ? examiner.glance(*node).outcome : Outcome::Unjudged;
+      probe_failed_ = probe_failed_ || outcome == Outcome::Failed;
+      supported = outcome != Outcome::Refused;
+    }
+    return knowledge_.supported[key] = dispatch_.learned.supported[key] = supported;
+  }
+
+  void hunt_in(NamedCandidate& candidate, Candidate& tallies) {
+    tallies.version = candidate.result.version = candidate.executor->traits().version;
+    const Examiner examiner(*candidate.executor, settings_);
+    const auto tally = [&](const std::string& op_type, DType dtype) -> Tally& {
+      return tallies.operators[op_type][std::string(name_of(dtype))];
+    };
+    const auto filter = [&](const std::string& op_type, int opset, DType dtype) {
+      if (supports(examiner, tallies.label, op_type, opset, dtype)) return true;
+      ++tally(op_type, dtype).unsupported;
+      return false;
+    };
+    const std::optional<Sketch> sketch = generator_.draw(mix(check_.inputs.seed, number_), filter);
+    if (!sketch) return;
+    if (!request_.save.empty()) save(*sketch, tallies.label);
+    const Glance seen = examiner.glance(*sketch);
+    const bool is_refused_node = seen.outcome == Outcome::Refused && sketch->steps.size() == 1;
+    Examination examination =
+        seen.outcome == Outcome::Passed || is_refused_node ? Examination() : examiner.examine(*sketch, seen);
+    for (const synthesis::Step& step : sketch->steps) {
+      const auto blames_it = [&](const Finding& finding) { return finding.nodes == Words{step.name}; };
+      const auto node = std::ranges::find(examination.result.nodes, step.name, &NodeResult::name);
+      const bool ran = node != examination.result.nodes.end() ? node->verdict != Verdict::Unchecked : !is_refused_node;
+      Tally& counts = tally(step.op_type, sketch->dtype_of(step));
+      ++(std::ranges::any_of(examination.result.findings, blames_it) ? counts.wrong
+         : ran                                                       ? counts.right
+                                                                     : counts.unsupported);
+      tallies.nodes += ran ? 1 : 0;
+    }
+    tallies.judged = tallies.nodes > 0 ? 1 : 0;
+    for (Finding& finding : examination.result.findings)
+      enter(examiner, candidate, isolated(examiner, {*sketch, examination.graph, std::move(finding)}, seen));
+  }
+
+  void enter(const Examiner& examiner, NamedCandidate& candidate, Case found) {
+    const std::string& label = candidate.result.label;
+    CandidateResult blamed{.spec = candidate.result.spec, .findings = {std::move(found.finding)}};
+    blame_passes(check_, blamed);
+    found.finding = std::move(blamed.findings[0]);
+    const std::string key = key_of(found);
+    const auto is_same = [&](const Group& group) { return group.key == key && group.label == label; };
+    if (std::ranges::any_of(dispatch_.result.groups, is_same)) return;
+
+    const auto [first, added] = knowledge_.first_graphs.try_emplace(label + " " + key, number_);
+    const bool is_example = added || number_ <= first->second;
+    if (is_example) {
+      first->second = dispatch_.learned.first_graphs[first->first] = number_;
+      found = shrunk(examiner, std::move(found));
+    }
+    const Finding& finding = found.finding;
+    Group& group = dispatch_.result.groups.emplace_back(Group{.label = label,
+                                                              .kind = finding.kind,
+                                                              .scope = finding.scope,
+                                                              .ops = finding.ops,
+                                                              .pass = finding.pass,
+                                                              .needs = found.needs,
+                                                              .key = key,
+                                                              .seed = check_.inputs.seed,
+                                                              .graph = number_,
+                                                              .fault = fault_text(finding)});
+    if (!is_example) return;
+    group.errors = errors_of(finding);
+    group.listing = listing_of(found.sketch);
+    if (check_.repro.empty()) return;
+    group.reproducer = reproduce_generated(check_, candidate, found.finding,
+                                           {text("{}.{}", group.seed, number_), group.listing, group.needs});
+    std::ranges::move(std::exchange(candidate.result.warnings, {}), std::back_inserter(dispatch_.result.notes));
+  }
+
+  void save(const Sketch& sketch, const std::string& label) const {
+    std::filesystem::path folder =
+        std::filesystem::path(request_.save) / (candidates_.size() > 1 ? plain_name(label) : "");
+    folder /= text("{}.{}", check_.inputs.seed, number_);
+    if (!std::filesystem::exists(folder)) write_case(folder, evidence_of(sketch, *graph_of(sketch)));
+  }
+
+  const Request request_;
+  const CheckRequest& check_;
+  const ScopedLimits limits_;
+  CheckSettings settings_;
+  synthesis::Generator generator_;
+  std::vector<NamedCandidate> candidates_;
+  Knowledge knowledge_;
+  bool probe_failed_ = false;
+  std::int64_t number_ = 0;
+  Dispatch dispatch_;
+};
+
+}  // namespace
+
+int serve_hunts() {
+  std::optional<Hunter> hunter;
+  return serve_requests([&](const std::string& bytes) {
+    const auto start = std::chrono::steady_clock::now();
+    const auto say = [](Kind kind, const std::string& body) { zoo::send_message(zoo::kChannel, kind, body); };
+    try {
+      auto [request, orders] = decode_orders(bytes);
+      if (!hunter) hunter.emplace(request);
+      hunter->learn(std::move(orders.knowledge));
+      for (std::int64_t i = 0; i < orders.count; ++i) {
+        if (i > 0 && std::chrono::steady_clock::now() - start > std::chrono::duration<double>(orders.seconds))
+          return say(Kind::Result, encode(Dispatch()));
+        say(Kind::Result, encode(hunter->hunt(orders.first + i * request.zoo.shard.count)));
+      }
+    } catch (const OutOfMemory& error) {
+      say(Kind::OutOfMemory, error.what());
+    } catch (const std::bad_alloc& error) {
+      say(Kind::OutOfMemory, error.what());
+    } catch (const MachineTrouble& error) {
+      say(Kind::Trouble, error.what());
+    } catch (const std::exception& error) {
+      // Before there is a hunter it is bad usage. After that, it costs the graph.
+      if (hunter) throw;
+      say(Kind::Trouble, error.what());
+    }
+  });
+}
+
+}  // namespace nodediff::hunt

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "driver/hunt/examiner.h"
+
+namespace nodediff::hunt {
+
+/// A finding, with the sketch that shows it.
+struct Case {
+  Sketch sketch;
+  /// Of that sketch, or of one that it was cut from. The finding's evidence points into it.
+  std::shared_ptr<const Graph> graph;
+  Finding finding;
+  /// What the fault goes away without.
+  std::vector<std::string> needs;
+  /// False for a hang, and for what does not show on each run.
+  bool can_shrink = false;
+};
+
+/// The finding's nodes alone, without all that the fault does not need. If they do not show it alone, the whole
+/// sketch is kept. `seen` is the glance that led to it.
+Case isolated(const Examiner& examiner, Case found, const Glance& seen);
+
+/// The same case with small tensors and round values.
+Case shrunk(const Examiner& examiner, Case found);
+
+}  // namespace nodediff::hunt

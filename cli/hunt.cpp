@@ -1,7 +1,6 @@
 #include "driver/hunt/hunt.h"
 
 #include <cstdio>
-#include <filesystem>
 
 #include "cli/command.h"
 #include "cli/outputs.h"
@@ -16,13 +15,8 @@ int hunt_command(const Parse& parse) {
   hunt::Request request;
   ReportPaths paths;
   parse(options_of(request) + options_of(paths));
-  const auto place = [](const std::string& path) {
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
-  };
-  for (const std::string& path : {paths.json, paths.html, paths.junit, paths.markdown}) {
-    require(path.empty() || request.baseline.empty() || place(path) != place(request.baseline),
-            "{}: a report would overwrite the baseline", path);
-  }
+  for (const std::string& path : {paths.json, paths.html, paths.junit, paths.markdown})
+    require(!is_same_place(path, request.baseline), "{}: a report would overwrite the baseline", path);
   require_harmless(paths, options_of(request));
   stop_on_interrupt();
 

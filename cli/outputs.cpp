@@ -63,6 +63,11 @@ std::set<int> shards_in(const std::string& path) {
 
 }  // namespace
 
+bool is_same_place(const std::string& first, const std::string& second) {
+  return !first.empty() && !second.empty() &&
+         fs::weakly_canonical(fs::absolute(first)) == fs::weakly_canonical(fs::absolute(second));
+}
+
 void require_no_input(const std::string& output, const Options& options) {
   if (output.empty() || output == "-" || descriptor_named(output) >= 0) return;
   for (const Option& option : options) {

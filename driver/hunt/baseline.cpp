@@ -25,9 +25,7 @@ void update_baseline(const std::string& path, const Result& result) {
   const FolderLock lock(path);
   Baseline baseline = read_baseline(path, true);
   for (const Group& group : result.groups) baseline.groups[group.label].insert(group.key);
-  JsonWriter json;
-  write_json(json, baseline);
-  write_file(path, json.finish());
+  write_file(path, document_of(baseline));
 }
 
 }  // namespace nodediff::hunt

@@ -66,9 +66,7 @@ std::string encode(Request request, const Orders& orders) {
     if (option.field.get() == named(defaults, option.name()).field.get()) continue;
     for (const std::string& value : option.field.get()) bytes += option.name() + '\0' + value + '\0';
   }
-  JsonWriter json;
-  write_json(json, orders);
-  return bytes + json.finish();
+  return bytes + document_of(orders);
 }
 
 std::pair<Request, Orders> decode_orders(std::string_view bytes) {
@@ -82,9 +80,7 @@ std::pair<Request, Orders> decode_orders(std::string_view bytes) {
 }
 
 std::string encode(const Dispatch& dispatch) {
-  JsonWriter json;
-  write_json(json, dispatch);
-  return json.finish();
+  return document_of(dispatch);
 }
 
 Dispatch decode_dispatch(std::string_view bytes) {

@@ -85,9 +85,7 @@ void list_fields(Fields& field, Result& result) {
 }
 
 std::string json_report(const Result& result) {
-  JsonWriter json;
-  write_json(json, result);
-  return json.finish();
+  return document_of(result);
 }
 
 bool is_hunt(const JsonValue& json) { return json.is_object() && json["groups"] && json["graphs"]; }

@@ -89,6 +89,12 @@ void write_json(JsonWriter& json, const T& value) {
   }
 }
 
+std::string document_of(const auto& value) {
+  JsonWriter json;
+  write_json(json, value);
+  return json.finish();
+}
+
 template <class T>
 T read_json(const JsonValue& json) {
   T value{};

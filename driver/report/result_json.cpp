@@ -11,8 +11,6 @@
 namespace nodediff {
 namespace {
 
-constexpr int kResultSchema = 1;
-
 /// A candidate's nodes by verdict. They follow from its nodes, so what is read is dropped.
 struct Counts {
   const CandidateResult* candidate = nullptr;
@@ -28,12 +26,6 @@ void list_fields(Fields& field, Counts& counts) {
 
 bool all_between(const std::vector<int>& numbers, std::int64_t least, std::int64_t most) {
   return std::ranges::all_of(numbers, [&](int number) { return number >= least && number <= most; });
-}
-
-std::string document_of(const auto& result) {
-  JsonWriter json;
-  write_json(json, result);
-  return json.finish();
 }
 
 }  // namespace

@@ -7,6 +7,9 @@ namespace nodediff {
 
 class Fields;
 
+/// The version of every kind of result.
+inline constexpr int kResultSchema = 1;
+
 /// For other results that hold these.
 void list_fields(Fields& field, Agreement& agreement);
 void list_fields(Fields& field, StretchLoss& loss);

@@ -3,7 +3,20 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/ir/ops/linear.h"
+#include "engine/ir/ops/quantized.h"
+#include "engine/ir/ops/recurrent.h"
+
 namespace nodediff {
+
+std::int64_t count_nodes(const Graph& graph) {
+  std::int64_t nodes = 0;
+  for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
+    nodes += graph.is_constant(id) ? 0 : 1;
+    for (const auto& body : graph.nodes[id].bodies) nodes += count_nodes(*body);
+  }
+  return nodes;
+}
 
 double work_of(const Node& node, std::span<const Value> inputs, std::span<const Value> outputs) {
   const auto size_of = [](std::span<const Value> values, std::size_t i) {
@@ -17,12 +30,12 @@ double work_of(const Node& node, std::span<const Value> inputs, std::span<const 
   if (a == 0 || b == 0 || inputs[0].tensor().rank() == 0 || inputs[1].tensor().rank() == 0) return std::max(a, result);
   const auto depth = static_cast<double>(inputs[0].tensor().shape().back());
   const double filter = b / static_cast<double>(inputs[1].tensor().shape().front());
-  if (node.op_type == "LSTM" || node.op_type == "GRU" || node.op_type == "RNN")
-    return a / depth * (b + size_of(inputs, 2));
+  const Op& op = node.op;
+  if (op.get_if<op::Recurrent>() != nullptr) return a / depth * (b + size_of(inputs, 2));
   if (!traits.product) return std::max(a, result);
-  if (node.op_type == "ConvTranspose") return a * filter;
-  if (node.op_type.ends_with("Conv")) return result * filter;
-  if (node.op_type.find("MatMul") != std::string::npos) return result * depth;
+  if (op.get_if<op::ConvTranspose>() != nullptr) return a * filter;
+  if (op.get_if<op::Conv>() != nullptr) return result * filter;
+  if (op.get_if<op::MatMul>() != nullptr || op.get_if<op::BlockMatMul>() != nullptr) return result * depth;
   // Exact for one product of two matrices.
   return std::sqrt(a * b * result);
 }

@@ -6,6 +6,9 @@
 
 namespace nodediff {
 
+/// With those of its bodies, and without Constant nodes.
+std::int64_t count_nodes(const Graph& graph);
+
 /// The arithmetic of one run of a node, without its bodies: multiply-adds for a product, else one per element.
 double work_of(const Node& node, std::span<const Value> inputs, std::span<const Value> outputs);
 

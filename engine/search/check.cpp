@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/analysis/work.h"
 #include "engine/search/drift.h"
+#include "engine/search/losses.h"
 #include "engine/search/node_pass.h"
 #include "engine/search/stretch_pass.h"
 #include "engine/search/window_pass.h"
@@ -123,16 +125,28 @@ SampleResult check_sample(const Graph& graph, const Values& inputs, const Oracle
   return examine(graph, inputs, oracle, std::move(subjects), settings, occasion);
 }
 
+CopyStudy study_copy(const Graph& graph, const Graph& converted, const Values& inputs, const Oracle& oracle,
+                     Executor& executor, const CheckSettings& settings, int passes) {
+  const Structure structure(graph);
+  Reference reference(graph, oracle);
+  reference.set_checkpoints(edges_between_bands(structure));
+  reference.pin(graph.inputs, inputs);
+  const Scene scene{graph, structure, reference, settings};
+  const Candidate candidate{subject_for(executor, graph, &converted, settings), std::make_unique<Ledger>(structure, settings)};
+  auto& copy = static_cast<Copy&>(*candidate.subject);
+  Blindness blindness(structure);
+  run_node_pass(scene, {&candidate, 1}, std::vector<bool>(graph.edges.size(), true), Trials::None, blindness);
+  run_stretch_pass(scene, copy, *candidate.ledger);
+  CopyStudy study{.result = candidate.ledger->close()};
+  study.advice = rank_losses(scene, copy, study.result.losses, passes);
+  for (ValueId edge = 0; edge < std::ssize(converted.edges); ++edge) {
+    if (copy.pairing.contains(edge)) study.pairs[edge] = copy.pairing.original_of(edge);
+  }
+  return study;
+}
+
 bool has_unreached_branches(const Graph& graph, const CandidateResult& result) {
-  const std::function<std::size_t(const Graph&)> count = [&](const Graph& within) {
-    std::size_t nodes = 0;
-    for (NodeId id = 0; id < std::ssize(within.nodes); ++id) {
-      nodes += within.is_constant(id) ? 0 : 1;
-      for (const auto& body : within.nodes[id].bodies) nodes += count(*body);
-    }
-    return nodes;
-  };
-  return result.nodes.size() < count(graph);
+  return std::ssize(result.nodes) < count_nodes(graph);
 }
 
 }  // namespace nodediff

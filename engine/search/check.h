@@ -47,6 +47,17 @@ SampleResult check_sample(const Graph& graph, const Values& inputs, const Oracle
                           std::span<Executor* const> executors, const CheckSettings& settings,
                           const Occasion& occasion = {});
 
+struct CopyStudy {
+  /// The original's edge for edges of the copy.
+  std::map<ValueId, ValueId> pairs;
+  CandidateResult result;
+  std::vector<Remark> advice;
+};
+
+/// Runs each stretch of a converted copy, and ranks their losses in so many passes.
+CopyStudy study_copy(const Graph& graph, const Graph& converted, const Values& inputs, const Oracle& oracle,
+                     Executor& executor, const CheckSettings& settings, int passes);
+
 /// Whether a result lacks some nodes of the graph's bodies.
 bool has_unreached_branches(const Graph& graph, const CandidateResult& result);
 

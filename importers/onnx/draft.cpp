@@ -84,7 +84,7 @@ Draft::Draft(const Graph& like, const SeenTypes& types, int opset, Narrowing nar
   file_->opsets[""] = opset;
   onnx::ModelProto& model = *file_->proto;
   model.set_ir_version(std::max(source.ir_version(), opset > opset_of(like) ? least_ir_version(opset) : 4));
-  model.set_producer_name("nodediff");
+  model.set_producer_name(kProducer);
   if (source.has_domain()) model.set_domain(source.domain());
   if (source.has_model_version()) model.set_model_version(source.model_version());
   if (source.has_doc_string()) model.set_doc_string(source.doc_string());

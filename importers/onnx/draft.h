@@ -8,6 +8,8 @@
 
 namespace nodediff::onnx_io {
 
+inline constexpr const char* kProducer = "nodediff mix";
+
 /// A model that is being written from the nodes of others. A tensor is converted where a reader wants another type,
 /// once for all such readers.
 class Draft {

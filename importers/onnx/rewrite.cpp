@@ -3,6 +3,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
+#include <climits>
 #include <filesystem>
 
 #include "engine/ir/elements.h"
@@ -34,6 +35,18 @@ bool any_node(const Graph& graph, const Holds& holds) {
   return false;
 }
 
+/// The edge that a QDQ pair quantises to give this one, if it is used for nothing else; otherwise this one. Readers that
+/// stay quantised need the pair, or a runtime would run them in float32.
+ValueId before_quantiser(const Graph& copy, const std::map<ValueId, ValueId>& pairs, ValueId pair) {
+  const auto source_of = [&](ValueId edge, bool OpTraits::* trait) {
+    const NodeId producer = edge != kAbsent ? copy.edges[edge].producer : kAbsent;
+    return producer != kAbsent && copy.nodes[producer].op.traits().*trait ? copy.nodes[producer].inputs[0] : kAbsent;
+  };
+  const ValueId source = source_of(source_of(pair, &OpTraits::dequantize), &OpTraits::quantize);
+  const bool is_free = source != kAbsent && !pairs.contains(source) && copy.edges[source].readers.size() == 1;
+  return is_free && std::ranges::count(copy.outputs, pair) == 0 ? source : pair;
+}
+
 /// Writes what the outputs need, each tensor from the model that is to make it.
 class Splice {
  public:
@@ -44,7 +57,7 @@ class Splice {
         copy_{copy, draft_.input_ports()} {
     for (const auto& [pair, edge] : pairs) {
       if (restored.contains(edge)) {
-        copy_.taken.emplace(pair, edge);
+        copy_.taken.emplace(before_quantiser(copy, pairs, pair), edge);
       } else {
         original_.taken.emplace(edge, pair);
       }
@@ -164,6 +177,13 @@ std::vector<std::string> weight_files(const Graph& graph) {
     }
   }
   return {paths.begin(), paths.end()};
+}
+
+bool is_rewritten(const std::string& path) {
+  const MappedFile file(path);
+  onnx::ModelProto model;
+  return file.contents().size() <= INT_MAX && model.ParseFromArray(file.contents().data(), static_cast<int>(file.contents().size())) &&
+         model.producer_name() == onnx_io::kProducer;
 }
 
 std::vector<std::string> save_model(const Graph& graph, const std::string& path, bool apart) {

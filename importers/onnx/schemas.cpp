@@ -14,10 +14,12 @@ using Formal = onnx::OpSchema::FormalParameter;
 const std::set<std::string_view> kFusedInHalf{"Attention", "BiasGelu", "EmbedLayerNormalization", "FastGelu", "FusedMatMul",
     "Gelu", "GroupQueryAttention", "MatMulNBits", "MultiHeadAttention", "QuickGelu", "RotaryEmbedding",
     "SimplifiedLayerNormalization", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization"};
+const std::set<std::string_view> kGiveStatistics{"SimplifiedLayerNormalization", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization"};
 
 /// The opsets in which these changed their meaning, and not just their types or the place of an operand.
 const std::multimap<std::string_view, int> kChanges{{"BatchNormalization", 14}, {"DFT", 20}, {"GridSample", 20},
     {"GroupNormalization", 21}, {"Hardmax", 13}, {"LogSoftmax", 13}, {"Resize", 13}, {"RoiAlign", 16}, {"Softmax", 13}};
+const std::set<std::string_view> kOverLastAxes{"Hardmax", "LogSoftmax", "Softmax"};
 constexpr int kOldestLifted = 11;
 constexpr int kSplitCountsOutputs = 18;
 
@@ -41,7 +43,7 @@ bool is_spared(const onnx::NodeProto& proto) {
   if (proto.op_type() == "BatchNormalization") return proto.output_size() == 1;
   if (proto.op_type() == "Resize")
     return !has("coordinate_transformation_mode", [](const auto& mode) { return mode.s() == "tf_half_pixel_for_nn"; });
-  return proto.op_type().ends_with("max") && has("axis", [](const auto& axis) { return axis.i() == -1; });
+  return kOverLastAxes.contains(proto.op_type()) && has("axis", [](const auto& axis) { return axis.i() == -1; });
 }
 
 }  // namespace
@@ -65,8 +67,8 @@ std::optional<HalfForm> half_form(const Node& node, std::span<const DType> types
   if (schema == nullptr) {
     if (half != DType::Float16 || !kFusedInHalf.contains(node.op_type)) return {};
     // The mean and the deviation stay as they are.
-    for (std::size_t i = 1; node.op_type.ends_with("LayerNormalization") && i < std::min<std::size_t>(3, form.outputs.size()); ++i)
-      form.outputs[i] = form.outputs[i] && node.op_type == "EmbedLayerNormalization";
+    for (std::size_t i = 1; kGiveStatistics.contains(node.op_type) && i < std::min<std::size_t>(3, form.outputs.size()); ++i)
+      form.outputs[i] = false;
     return form;
   }
   // The type of these is an attribute.

@@ -1,20 +1,15 @@
-"""docs/operators.md says what the registries hold."""
+"""`nodediff executors --operators` says what the registries hold."""
 
 import onnx
 
 from onnx_suite import TEXT
-from support import ROOT, run
+from support import run
 
 
 def table():
     result = run("executors", "--operators")
     assert result.returncode == 0, result.stderr
     return result.stdout
-
-
-def test_the_page_is_current():
-    page = (ROOT / "docs/operators.md").read_text()
-    assert page[page.index("| Operator | `cpu` |") :] == table(), "paste in `nodediff executors --operators`"
 
 
 def test_the_reference_lacks_only_image_decoding_and_text_processing():

@@ -4,3 +4,4 @@ dependencies:
   - python=3.11
   - pip
   - scikit-build-core>=0.11
+  - wheel>=0.40

@@ -1,0 +1,257 @@
+#include "driver/mix/mix.h"
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+
+#include "driver/candidates.h"
+#include "driver/converted.h"
+#include "driver/inputs.h"
+#include "driver/mix/search.h"
+#include "driver/scoped_limits.h"
+#include "engine/analysis/work.h"
+#include "engine/platform/files.h"
+#include "engine/search/apportion.h"
+#include "engine/search/losses.h"
+#include "engine/support/errors.h"
+#include "importers/onnx/import.h"
+#include "importers/onnx/rewrite.h"
+
+namespace nodediff::mix_precision {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kGeneratedSamples = 3;
+/// Passes of the reference over one sample. A check costs ten or more for each sample, and a mix ten checks at most.
+constexpr int kPassesPerSample = 16;
+constexpr int kFewestPasses = 32;
+/// They only fill the report, where nothing need be chosen.
+constexpr int kPassesForReport = 8;
+/// The search aims above the target by as much as its samples differ, within these decibels.
+constexpr double kLeastMargin = 0.5;
+constexpr double kMostMargin = 3;
+/// How often it aims higher for an executor that falls short.
+constexpr int kRetries = 2;
+
+class Mix {
+ public:
+  Mix(const Request& request, const Progress& progress) : request_(request), check_(request.check), progress_(progress) {}
+
+  Result run() {
+    load();
+    read_samples();
+    result_.searched = static_cast<int>(known_.size() - (known_.size() > 1 ? (known_.size() + 2) / 3 : 0));
+    while (choose() && !verify()) {
+    }
+    std::ranges::copy(blend_->warnings, std::back_inserter(result_.warnings));
+    std::ranges::copy(blend_->notes, std::back_inserter(result_.notes));
+    candidates_.clear();
+    if (!result_.problem.empty()) return std::move(result_);
+    if (result_.held_out == 0)
+      result_.warnings.emplace_back("no sample was left to verify the model on; give more with --inputs");
+    result_.files = save_model(*model_, request_.output, !weight_files(copy_.graph ? *copy_.graph : *graph_).empty());
+    result_.status = Status::Pass;
+    return std::move(result_);
+  }
+
+ private:
+  void load() {
+    const bool repairs = !check_.candidate_model.empty();
+    require(!repairs || request_.to.empty(), "--to converts the model and --candidate-model repairs a copy; give one");
+    result_ = {.model = check_.model,
+               .to = repairs || !request_.to.empty() ? request_.to : "f16",
+               .candidate_model = check_.candidate_model,
+               .min_sqnr = check_.min_sqnr.value_or(kDefaultSqnr)};
+    graph_ = import_model(model_file(check_.model), {.infer_types = repairs});
+    if (repairs) copy_ = Converted(check_.candidate_model);
+    require(!copy_.is_broken(), "{}: is invalid, as 'nodediff check --candidate-model' shows", check_.candidate_model);
+    graph_ = copy_.fitted(graph_);
+    result_.nodes = count_nodes(*graph_);
+    result_.warnings = import_warnings(*graph_);
+    require_harmless_output();
+    if (!check_.candidates.empty()) candidates_ = name_candidates(check_);
+    require(std::ranges::none_of(candidates_, &NamedCandidate::is_dump), "a dump cannot run the mixed model");
+    start_candidates(candidates_, check_);
+    for (const NamedCandidate& candidate : candidates_) {
+      if (!candidate.executor) unsupported("{}: {}", candidate.result.label, candidate.result.problem);
+    }
+  }
+
+  void require_harmless_output() const {
+    const std::string& output = request_.output;
+    require(output != "-", "--output must name a file");
+    require_writable(output);
+    const std::string data = output + ".data";
+    std::error_code missing;
+    for (const auto& graph : {graph_, copy_.graph}) {
+      if (!graph) continue;
+      std::vector<std::string> files = weight_files(*graph);
+      files.push_back(file_of(*graph));
+      for (const std::string& file : files) {
+        require(!fs::equivalent(file, output, missing) && !fs::equivalent(file, data, missing),
+                "{}: is an input, so it is not overwritten; choose another name", file);
+      }
+    }
+    const auto holds_something = [&](const std::string& path) { return fs::is_regular_file(path, missing) && !fs::is_empty(path); };
+    const std::string& taken = holds_something(output) ? output : data;
+    require(!holds_something(taken) || (taken == output && is_rewritten(output)),
+            "{}: nodediff did not write this file, so it is not replaced; remove it or choose another name", taken);
+  }
+
+  void read_samples() {
+    InputRequest inputs = check_.inputs;
+    if (!inputs.samples && InputSource(*graph_, check_.model, inputs).is_generated()) inputs.samples = kGeneratedSamples;
+    InputSource source(*graph_, check_.model, inputs);
+    if (source.is_generated())
+      result_.warnings.emplace_back("the inputs were generated, and real ones reach other ranges; give some with --inputs before you use this model");
+    while (std::ssize(known_) < source.count()) {
+      const int number = static_cast<int>(known_.size());
+      const Sample sample = source.sample(number);
+      count_pass();
+      try {
+        known_.push_back({sample.inputs, run_reference(*graph_, sample.inputs), OutputGauge(*graph_, sample.inputs)});
+      } catch (const InvalidInputs& error) {
+        source.recover(number, error.what());
+      }
+      for (const std::string& warning : sample.warnings) {
+        if (std::ranges::count(result_.warnings, warning) == 0) result_.warnings.push_back(warning);
+      }
+    }
+  }
+
+  int passes() const { return std::max(kFewestPasses, kPassesPerSample * static_cast<int>(known_.size())); }
+
+  void count_pass() {
+    ++passes_made_;
+    if (progress_) progress_("passes", passes_made_, std::max(passes_made_ + 1, 3 * passes()));
+  }
+
+  void make_blend() {
+    std::vector<Values> samples;
+    for (const Known& known : std::span(known_).first(result_.searched)) samples.push_back(known.inputs);
+    const auto noise = [this](const Graph& model) {
+      count_pass();
+      return noise_of(unless_exact(worst_of(measure(*graph_, *blend_, known_.front(), model))));
+    };
+    blend_ = copy_.graph ? repair(*graph_, *copy_.graph, samples, {.quick = true, .progress = progress_}, passes())
+                         : narrowing(*graph_, samples, result_.to == "f16" ? DType::Float16 : DType::BFloat16, noise);
+    ranked_ = false;
+    search_.emplace(*graph_, *blend_, std::span(known_).first(result_.searched), [this] { count_pass(); });
+    result_.before = search_->attempt({});
+    blend_->settle();
+  }
+
+  /// Gives whether there is a model to verify.
+  bool choose() {
+    if (!search_) make_blend();
+    std::optional<Items> precise = search_->forced();
+    const double target = result_.min_sqnr + shortfall_;
+    result_.after = search_->attempt(*precise);
+    const bool suffices = result_.after.sqnr.value_or(INFINITY) >= target;
+    const double margin = std::clamp(search_->spread(), kLeastMargin, kMostMargin);
+    if (!suffices && !std::exchange(ranked_, true)) blend_->rank(passes());
+    if (!ranked_) blend_->rank(kPassesForReport);
+    if (!suffices) precise = search_->cheapest(target + margin, passes());
+    if (!suffices && precise) result_.after = search_->attempt(*precise);
+    result_.attempts = search_->attempts;
+    result_.losses = blend_->parts;
+    for (const std::int32_t part : precise.value_or(Items())) result_.losses[part].keep_precise = true;
+    sort_by_effect(result_.losses);
+    if (!precise || precise->size() == blend_->parts.size()) return give_up(why_no_model(precise.has_value()));
+    result_.kept = blend_->kept(*precise).nodes;
+    model_ = blend_->model(*precise);
+    return true;
+  }
+
+  std::string why_no_model(bool reached) const {
+    if (blend_->parts.empty())
+      return copy_.graph ? "the converted model has no lossy stretch" : "no node that ran has both a float32 form and one in " + result_.to;
+    if (reached || !copy_.graph) return text("{:g} dB is reached only with every node precise, as in the original", result_.min_sqnr);
+    return text("{:g} dB is not reached even with every lossy stretch restored; see 'nodediff check --candidate-model'", result_.min_sqnr);
+  }
+
+  bool give_up(std::string problem) {
+    result_.problem = std::move(problem);
+    result_.kept.clear();
+    result_.outputs.clear();
+    return false;
+  }
+
+  /// Gives whether the work is over. A sample that fails joins the search, and an executor that does raises its aim.
+  bool verify() {
+    result_.held_out = static_cast<int>(known_.size()) - result_.searched;
+    result_.outputs.clear();
+    const std::size_t first = result_.held_out > 0 ? result_.searched : 0;
+    for (std::size_t i = first; i < known_.size(); ++i) {
+      count_pass();
+      const std::vector<Agreement> agreements = measure(*graph_, *blend_, known_[i], *model_);
+      merge_agreements(result_.outputs, agreements, static_cast<int>(i - first));
+      if (result_.held_out == 0 || worst_of(agreements) >= result_.min_sqnr) continue;
+      result_.notes.push_back(text("a sample that was held out gave {} at first, and joined the search", quality_text(worst_of(agreements))));
+      std::vector<Known> reordered{known_[i]};
+      for (std::size_t other = 0; other < known_.size(); ++other) {
+        if (other != i) reordered.push_back(known_[other]);
+      }
+      search_.reset();
+      known_ = std::move(reordered);
+      ++result_.searched;
+      return false;
+    }
+    result_.sqnr = unless_exact(worst_of(result_.outputs));
+    result_.candidates.clear();
+    for (const NamedCandidate& candidate : candidates_) result_.candidates.push_back(run_on(candidate));
+    for (const Verification& run : result_.candidates) {
+      if (!run.problem.empty()) return !give_up(text("{} cannot run the mixed model: {}", run.label, run.problem));
+      if (run.sqnr.value_or(INFINITY) >= result_.min_sqnr) continue;
+      if (++retries_ > kRetries || run.sqnr == kNoAgreement)
+        return !give_up(text("{} gives {}, where the reference gives {}; 'nodediff check' finds where they part", run.label, quality_text(run.sqnr), quality_text(result_.sqnr)));
+      shortfall_ = result_.after.sqnr.value_or(result_.min_sqnr) - *run.sqnr + kLeastMargin;
+      return false;
+    }
+    return true;
+  }
+
+  Verification run_on(const NamedCandidate& candidate) const {
+    Window window = whole_window(*model_);
+    window.untouched = false;
+    Values constants;
+    for (const ValueId edge : window.constants) constants.push_back(model_->edges[edge].constant);
+    Verification run{candidate.result.label, candidate.executor->traits().version};
+    double worst = INFINITY;
+    for (const Known& known : known_) {
+      const auto outputs = execute(*candidate.executor, window, inputs_for(*blend_, *model_, known.inputs), constants);
+      if (!outputs) return {run.label, run.version, kNoAgreement, outputs.failure().message};
+      worst = std::min(worst, worst_of(agreements_of(*graph_, *blend_, known, outputs->values)));
+    }
+    run.sqnr = unless_exact(worst);
+    return run;
+  }
+
+  const Request& request_;
+  const CheckRequest& check_;
+  const Progress& progress_;
+  std::shared_ptr<const Graph> graph_;
+  Converted copy_;
+  std::vector<NamedCandidate> candidates_;
+  /// Those of the search come first.
+  std::vector<Known> known_;
+  std::unique_ptr<Blend> blend_;
+  std::optional<Search> search_;
+  std::shared_ptr<const Graph> model_;
+  bool ranked_ = false;
+  /// How much worse than the reference an executor did, in decibels.
+  double shortfall_ = 0;
+  int retries_ = 0;
+  int passes_made_ = 0;
+  Result result_;
+};
+
+}  // namespace
+
+Result run_mix(const Request& request, const Progress& progress) {
+  const ScopedLimits limits(request.check.threads, request.check.memory);
+  return Mix(request, progress).run();
+}
+
+}  // namespace nodediff::mix_precision

@@ -1,0 +1,118 @@
+#include "driver/mix/mix.h"
+#include "driver/report/fields.h"
+#include "driver/report/formats.h"
+#include "driver/report/result_json.h"
+#include "driver/report/screen.h"
+#include "driver/report/summary.h"
+#include "driver/report/write_each.h"
+#include "engine/diagnose/agreement.h"
+#include "engine/platform/files.h"
+
+namespace nodediff::mix_precision {
+
+static void list_fields(Fields& field, Attempt& attempt) {
+  field.on_one_line();
+  field("kept", attempt.kept);
+  field("work", attempt.work);
+  field("sqnr", attempt.sqnr);
+}
+
+static void list_fields(Fields& field, Verification& run) {
+  field("label", run.label);
+  field("version", run.version);
+  field("sqnr", run.sqnr);
+  field.unless_empty("problem", run.problem);
+}
+
+static void list_fields(Fields& field, Result& result) {
+  field.version("schema", kResultSchema, "nodediff result");
+  field("model", result.model);
+  field.unless_empty("to", result.to);
+  field.unless_empty("candidate_model", result.candidate_model);
+  field("status", result.status);
+  field.unless_empty("problem", result.problem);
+  field("min_sqnr", result.min_sqnr);
+  field("files", result.files);
+  field("nodes", result.nodes);
+  field("kept", result.kept);
+  field("before", result.before);
+  field("after", result.after);
+  field("searched", result.searched);
+  field("held_out", result.held_out);
+  field("sqnr", result.sqnr);
+  field("outputs", result.outputs);
+  field("candidates", result.candidates);
+  field("warnings", result.warnings);
+  field("notes", result.notes);
+  field("attempts", result.attempts);
+  field("losses", result.losses);
+}
+
+namespace {
+
+using Ink = Screen::Ink;
+
+constexpr std::size_t kLossesShown = 5;
+
+std::string headline_of(const Result& result) {
+  if (result.files.empty()) return brief(result.problem, 600);
+  return text("{}: {} of {} {}, {}% of the work", printable(join(result.files, " and ")), result.kept.size(),
+              counted(result.nodes, "node"), result.to.empty() ? "restored" : "kept in float32",
+              number_text(100 * result.after.work));
+}
+
+std::string terminal_report(const Result& result, bool colour) {
+  Screen screen(colour);
+  const bool found = !result.files.empty();
+  screen.line(text("{}  {}", screen.paint(found ? "WROTE" : "NO MODEL", Screen::ink_of(result.status)), headline_of(result)));
+  const auto row = [&](const std::string& name, const std::string& value) { screen.line(text("  {:<20} {}", name, value)); };
+  row(result.to.empty() ? "the converted model" : "all in " + result.to, quality_text(result.before.sqnr));
+  if (found) {
+    row("mixed", text("{} on {} of the search; the target is {:g} dB", quality_text(result.after.sqnr),
+                      counted(result.searched, "sample"), result.min_sqnr));
+  }
+  if (found && result.held_out > 0) row("held out", text("{} on {}", quality_text(result.sqnr), counted(result.held_out, "sample")));
+  for (const Verification& run : result.candidates) {
+    if (run.problem.empty()) row(brief(run.label + " " + run.version, 60), quality_text(run.sqnr));
+  }
+  for (const std::string& warning : result.warnings)
+    screen.line(text("  {} {}", screen.paint("warning:", Ink::Yellow), brief(warning, 400)));
+  for (const std::string& note : result.notes) screen.line(text("  {} {}", screen.paint("note:", Ink::Faint), brief(note, 400)));
+  screen.gap();
+  std::size_t shown = 0;
+  for (StretchLoss loss : result.losses) {
+    if (found && !std::exchange(loss.keep_precise, false)) continue;
+    if (shown == 0) screen.line(screen.paint(found ? "Kept precise, worst first" : "Worst losses", Ink::Bold));
+    if (shown++ < kLossesShown) screen.line("  " + loss_text(loss));
+  }
+  if (shown > kLossesShown) screen.line(text("  and {} more; --json and --html list them all", shown - kLossesShown));
+  return screen.contents();
+}
+
+}  // namespace
+
+std::string quality_text(std::optional<double> sqnr) {
+  return !sqnr ? "exact" : *sqnr > kNoAgreement ? text("{:.1f} dB", *sqnr) : "NaN or infinity";
+}
+
+void write_reports(const Result& result, const ReportPaths& paths) {
+  const std::string json = document_of(result);
+  write_each({{paths.json, [&]() -> const std::string& { return json; }},
+              {paths.html, [&] { return html_report(json, "mix of " + result.model); }}},
+             [&] { return terminal_report(result, wants_colour()); });
+}
+
+std::optional<Status> report_again(const std::vector<std::string>& files, const ReportPaths& paths) {
+  for (const std::string& file : files) {
+    const JsonValue json = JsonValue::parse(read_text(file), file);
+    if (!json.is_object() || !json["attempts"]) continue;
+    require(files.size() == 1, "{}: is the result of a mix, which cannot be merged", file);
+    require(paths.junit.empty() && paths.markdown.empty() && paths.netron.empty(), "{}: is the result of a mix, which has only --json and --html", file);
+    const auto result = read_json<Result>(json);
+    write_reports(result, paths);
+    return result.status;
+  }
+  return std::nullopt;
+}
+
+}  // namespace nodediff::mix_precision

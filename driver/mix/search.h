@@ -1,0 +1,59 @@
+#pragma once
+
+#include <deque>
+
+#include "driver/mix/blend.h"
+#include "engine/diagnose/agreement.h"
+
+namespace nodediff::mix_precision {
+
+/// One sample, with the original's outputs.
+struct Known {
+  Values inputs;
+  Values outputs;
+  OutputGauge gauge;
+};
+
+/// A model's outputs on the reference, which rounds each result to its declared type. Throws InvalidInputs.
+Values run_reference(const Graph& model, const Values& inputs);
+
+/// How a model of the blend, which gave `actual`, agrees with the original.
+std::vector<Agreement> agreements_of(const Graph& original, const Blend& blend, const Known& known, const Values& actual);
+/// The same on the reference. Where a loss leads to an invalid index or shape, nothing agrees.
+std::vector<Agreement> measure(const Graph& original, const Blend& blend, const Known& known, const Graph& model);
+/// In decibels, which are infinite if all are exact.
+double worst_of(const std::vector<Agreement>& agreements);
+std::optional<double> unless_exact(double decibels);
+
+/// Looks for the cheapest parts to keep precise.
+class Search {
+ public:
+  /// `count` is called before each pass. All must outlive the search.
+  Search(const Graph& original, Blend& blend, std::span<const Known> samples, std::function<void()> count);
+
+  /// Those that must be kept.
+  Items forced() const;
+  /// On the worst sample.
+  Attempt attempt(const Items& precise);
+  /// How far the samples lay apart in the last full attempt, in decibels.
+  double spread() const { return spread_; }
+  /// The parts must be ranked. Nothing if the target is missed even with all of them. It makes about so many passes
+  /// beyond those of a bisection.
+  std::optional<Items> cheapest(double target, int passes);
+
+  /// Those that were made on every sample, or failed on one.
+  std::vector<Attempt> attempts;
+
+ private:
+  /// Stops at the first sample below `target`, which is then the first that the next attempt takes.
+  Attempt attempt(const Items& precise, double target);
+
+  const Graph& original_;
+  Blend& blend_;
+  std::deque<const Known*> samples_;
+  std::function<void()> count_;
+  double spread_ = 0;
+  int passes_ = 0;
+};
+
+}  // namespace nodediff::mix_precision

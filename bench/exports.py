@@ -160,7 +160,9 @@ def plant_in_module(tally: Tally, title: str, model: nn.Module, inputs: Any, pat
     parents = {name: model.get_submodule(name.rpartition(".")[0]) for name, _ in layers}
     # A weight that two modules share would rightly be found in both.
     shared = Counter(id(each) for _, each in model.named_parameters(remove_duplicate=False))
-    weights = [each for name, layer in layers for each in weight_changes(name, layer, draw) if shared[id(each[3][0])] < 2]
+    weights = [
+        each for name, layer in layers for each in weight_changes(name, layer, draw) if shared[id(each[3][0])] < 2
+    ]
     attributes = [each for name, layer in layers for each in attribute_changes(name, layer, parents[name])]
     with torch.no_grad():
         right = model(*inputs)

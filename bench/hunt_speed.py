@@ -75,7 +75,9 @@ def main(seconds: float) -> None:
             theirs += judge(seed)
         their_time += time.process_time() - start
     print(f"nodediff  {ours / our_time:7.1f} graphs a second ({ours}, of {nodes / ours:.1f} nodes on average)")
-    print(f"NNSmith   {theirs / their_time:7.1f} graphs a second ({theirs}, and {seed - theirs} that it could not make)")
+    print(
+        f"NNSmith   {theirs / their_time:7.1f} graphs a second ({theirs}, and {seed - theirs} that it could not make)"
+    )
     print(f"ratio     {ours / our_time / (theirs / their_time):7.1f} (target: 10)")
 
 

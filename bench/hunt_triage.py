@@ -90,7 +90,9 @@ def opinion(run: Callable[[Path, Feeds], Any], group: dict[str, Any]) -> str:
 
 def main(result: Path) -> None:
     # Loads its operators once, before the forks.
-    ReferenceEvaluator(onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 18]> g (float x) => (float y) { y = Neg(x) }'))
+    ReferenceEvaluator(
+        onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 18]> g (float x) => (float y) { y = Neg(x) }')
+    )
     totals: Counter[str] = Counter()
     for group in json.loads(result.read_text())["groups"]:
         opinions = {"onnx.reference": by_onnx, "unoptimised ONNX Runtime": by_ort} if group["reproducer"] else {}

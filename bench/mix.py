@@ -74,7 +74,9 @@ class Case:
     def mix(self, target: float, *options: object) -> tuple[Path, float]:
         mixed = self.folder / "mixed.onnx"
         mixed.unlink(missing_ok=True)
-        return mixed, self.seconds("mix", self.model, "--inputs", self.inputs, "--min-sqnr", target, "-o", mixed, *options)
+        return mixed, self.seconds(
+            "mix", self.model, "--inputs", self.inputs, "--min-sqnr", target, "-o", mixed, *options
+        )
 
     def report_ours(self, target: float, *options: object) -> tuple[float, float]:
         mixed, seconds = self.mix(target, *options)

@@ -83,7 +83,8 @@ bool WorkerProcess::refresh(std::size_t allowed) const {
 }
 
 int serve_requests(const std::function<void(const std::string&)>& answer) {
-  require(getpgrp() == getpid() && zoo::send_message(kChannel, Message::Kind::Ready), "a worker is started by 'nodediff zoo', 'nodediff gate' and 'nodediff hunt' only");
+  require(getpgrp() == getpid() && zoo::send_message(kChannel, Message::Kind::Ready),
+          "a worker is started by 'nodediff zoo', 'nodediff gate' and 'nodediff hunt' only");
   forbid_core_files();
   std::thread(die_with_parent).detach();
   for (zoo::Inbox inbox; inbox.read_from(kChannel);) {

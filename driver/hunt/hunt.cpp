@@ -34,10 +34,7 @@ double seconds_since(Clock::time_point start) { return std::chrono::duration<dou
 class Hunt {
  public:
   Hunt(Request request, const Baseline& baseline, const Progress& progress)
-      : request_(std::move(request)),
-        baseline_(baseline),
-        progress_(progress),
-        shard_(request_.zoo.shard) {
+      : request_(std::move(request)), baseline_(baseline), progress_(progress), shard_(request_.zoo.shard) {
     CheckRequest& check = request_.zoo.check;
     // The time is for the whole hunt, not for each check.
     time_ = check.time == 0 && request_.graphs == 0 ? kDefaultTime : std::exchange(check.time, 0);
@@ -84,7 +81,8 @@ class Hunt {
   std::optional<std::string> orders_for(Share& share, std::int64_t most, bool is_first) {
     const std::scoped_lock lock(mutex_);
     const auto has_problem = [](const Candidate& candidate) { return !candidate.problem.empty(); };
-    if (was_interrupted() || failure_ || std::ranges::all_of(result_.candidates, has_problem) || (!is_first && seconds_left() <= 0))
+    if (was_interrupted() || failure_ || std::ranges::all_of(result_.candidates, has_problem) ||
+        (!is_first && seconds_left() <= 0))
       return std::nullopt;
     if (share.next == share.end) {
       const std::int64_t fair = (total_ - handed_out_ - 1) / (2 * workers_) + 1;

@@ -79,9 +79,7 @@ std::pair<Request, Orders> decode_orders(std::string_view bytes) {
   return {request, read_json<Orders>(JsonValue::parse(words.back(), "a hunt's orders"))};
 }
 
-std::string encode(const Dispatch& dispatch) {
-  return document_of(dispatch);
-}
+std::string encode(const Dispatch& dispatch) { return document_of(dispatch); }
 
 Dispatch decode_dispatch(std::string_view bytes) {
   return read_json<Dispatch>(JsonValue::parse(bytes, "its worker's answer"));

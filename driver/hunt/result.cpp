@@ -84,9 +84,7 @@ void list_fields(Fields& field, Result& result) {
   field("candidates", result.candidates);
 }
 
-std::string json_report(const Result& result) {
-  return document_of(result);
-}
+std::string json_report(const Result& result) { return document_of(result); }
 
 bool is_hunt(const JsonValue& json) { return json.is_object() && json["groups"] && json["graphs"]; }
 

@@ -36,7 +36,8 @@ constexpr int kRetries = 2;
 
 class Mix {
  public:
-  Mix(const Request& request, const Progress& progress) : request_(request), check_(request.check), progress_(progress) {}
+  Mix(const Request& request, const Progress& progress)
+      : request_(request), check_(request.check), progress_(progress) {}
 
   Result run() {
     load();
@@ -93,7 +94,9 @@ class Mix {
                 "{}: is an input, so it is not overwritten; choose another name", file);
       }
     }
-    const auto holds_something = [&](const std::string& path) { return fs::is_regular_file(path, missing) && !fs::is_empty(path); };
+    const auto holds_something = [&](const std::string& path) {
+      return fs::is_regular_file(path, missing) && !fs::is_empty(path);
+    };
     const std::string& taken = holds_something(output) ? output : data;
     require(!holds_something(taken) || (taken == output && is_rewritten(output)),
             "{}: nodediff did not write this file, so it is not replaced; remove it or choose another name", taken);
@@ -101,10 +104,13 @@ class Mix {
 
   void read_samples() {
     InputRequest inputs = check_.inputs;
-    if (!inputs.samples && InputSource(*graph_, check_.model, inputs).is_generated()) inputs.samples = kGeneratedSamples;
+    if (!inputs.samples && InputSource(*graph_, check_.model, inputs).is_generated())
+      inputs.samples = kGeneratedSamples;
     InputSource source(*graph_, check_.model, inputs);
     if (source.is_generated())
-      result_.warnings.emplace_back("the inputs were generated, and real ones reach other ranges; give some with --inputs before you use this model");
+      result_.warnings.emplace_back(
+          "the inputs were generated, and real ones reach other ranges; give some with --inputs before you use this "
+          "model");
     while (std::ssize(known_) < source.count()) {
       const int number = static_cast<int>(known_.size());
       const Sample sample = source.sample(number);
@@ -166,9 +172,12 @@ class Mix {
 
   std::string why_no_model(bool reached) const {
     if (blend_->parts.empty())
-      return copy_.graph ? "the converted model has no lossy stretch" : "no node that ran has both a float32 form and one in " + result_.to;
-    if (reached || !copy_.graph) return text("{:g} dB is reached only with every node precise, as in the original", result_.min_sqnr);
-    return text("{:g} dB is not reached even with every lossy stretch restored; see 'nodediff check --candidate-model'", result_.min_sqnr);
+      return copy_.graph ? "the converted model has no lossy stretch"
+                         : "no node that ran has both a float32 form and one in " + result_.to;
+    if (reached || !copy_.graph)
+      return text("{:g} dB is reached only with every node precise, as in the original", result_.min_sqnr);
+    return text("{:g} dB is not reached even with every lossy stretch restored; see 'nodediff check --candidate-model'",
+                result_.min_sqnr);
   }
 
   bool give_up(std::string problem) {
@@ -188,7 +197,8 @@ class Mix {
       const std::vector<Agreement> agreements = measure(*graph_, *blend_, known_[i], *model_);
       merge_agreements(result_.outputs, agreements, static_cast<int>(i - first));
       if (result_.held_out == 0 || worst_of(agreements) >= result_.min_sqnr) continue;
-      result_.notes.push_back(text("a sample that was held out gave {} at first, and joined the search", quality_text(worst_of(agreements))));
+      result_.notes.push_back(text("a sample that was held out gave {} at first, and joined the search",
+                                   quality_text(worst_of(agreements))));
       std::vector<Known> reordered{known_[i]};
       for (std::size_t other = 0; other < known_.size(); ++other) {
         if (other != i) reordered.push_back(known_[other]);
@@ -205,7 +215,8 @@ class Mix {
       if (!run.problem.empty()) return !give_up(text("{} cannot run the mixed model: {}", run.label, run.problem));
       if (run.sqnr.value_or(INFINITY) >= result_.min_sqnr) continue;
       if (++retries_ > kRetries || run.sqnr == kNoAgreement)
-        return !give_up(text("{} gives {}, where the reference gives {}; 'nodediff check' finds where they part", run.label, quality_text(run.sqnr), quality_text(result_.sqnr)));
+        return !give_up(text("{} gives {}, where the reference gives {}; 'nodediff check' finds where they part",
+                             run.label, quality_text(run.sqnr), quality_text(result_.sqnr)));
       shortfall_ = result_.after.sqnr.value_or(result_.min_sqnr) - *run.sqnr + kLeastMargin;
       return false;
     }

@@ -61,7 +61,8 @@ std::vector<bool> position_arithmetic(const Graph& graph, const std::vector<DTyp
     nodes[id] = feeds;
     for (std::size_t i = 0; i < node.inputs.size() && !node.op.traits().reads_shape; ++i) {
       const ValueId input = node.inputs[i];
-      if (input == kAbsent || !((counted[input] && needs_exactly(node, i)) || (feeds && is_real(types[input])))) continue;
+      if (input == kAbsent || !((counted[input] && needs_exactly(node, i)) || (feeds && is_real(types[input]))))
+        continue;
       needed[input] = true;
       nodes[id] = true;
     }
@@ -83,7 +84,8 @@ class Narrowing final : public Blend {
     for (const auto& [node, work] : survey_.work) total_work_ += work;
     total_work_ = std::max(total_work_, 1.0);
     collect(graph);
-    if (unreached_ > 0) warnings.push_back(text("{} in branches that no sample took stay in float32", counted(unreached_, "node")));
+    if (unreached_ > 0)
+      warnings.push_back(text("{} in branches that no sample took stay in float32", counted(unreached_, "node")));
   }
 
   std::shared_ptr<const Graph> model(const Items& precise) override {
@@ -171,7 +173,8 @@ class Narrowing final : public Blend {
         continue;
       const OpTraits& traits = node.op.traits();
       const bool looks_up = node.op_type == "Gather" && graph.edges[node.inputs[0]].constant;
-      const bool follows = (traits.moves && !looks_up) || traits.cast || traits.reads_shape || node.op_type == "ConstantOfShape";
+      const bool follows =
+          (traits.moves && !looks_up) || traits.cast || traits.reads_shape || node.op_type == "ConstantOfShape";
       const bool vanishes = traits.cast || traits.reads_shape || node.op_type == "Identity";
       Member member{&graph, &node, narrower_->can_narrow(graph, id), follows, vanishes, counts[id]};
       if (member.can_narrow && !follows) add_part(member);
@@ -202,7 +205,8 @@ class Narrowing final : public Blend {
       const double room = member.graph->edges[edge].constant ? 1 : kHeadroom;
       return range->largest * room > -lowest_of(half_) || (range->holds_mask && !raises_masks_);
     };
-    return std::ranges::any_of(member.node->inputs, is_too_large) || std::ranges::any_of(member.node->outputs, is_too_large);
+    return std::ranges::any_of(member.node->inputs, is_too_large) ||
+           std::ranges::any_of(member.node->outputs, is_too_large);
   }
 
   /// A node that follows stays in float32 only between precise ones, where narrowing it would add two Casts and a loss.
@@ -220,8 +224,9 @@ class Narrowing final : public Blend {
       const auto is_half = [&](ValueId edge) {
         return range_of(*member.graph, edge) != nullptr && is_narrow(member, member.graph->edges[edge].producer);
       };
-      const bool narrows = member.part != kAbsent ? !is_precise[member.part]
-                                                  : is_free(member) && std::ranges::any_of(member.node->inputs, is_half);
+      const bool narrows = member.part != kAbsent
+                               ? !is_precise[member.part]
+                               : is_free(member) && std::ranges::any_of(member.node->inputs, is_half);
       if (narrows) narrow.insert(member.node);
     }
     for (auto member = members_.rbegin(); member != members_.rend(); ++member) {
@@ -232,7 +237,8 @@ class Narrowing final : public Blend {
                  return !is_narrow(*member, reader) && !member->graph->nodes[reader].op.traits().reads_shape;
                });
       };
-      if (is_free(*member) && std::ranges::none_of(member->node->outputs, is_wanted_precise)) narrow.insert(member->node);
+      if (is_free(*member) && std::ranges::none_of(member->node->outputs, is_wanted_precise))
+        narrow.insert(member->node);
     }
     return narrow;
   }

@@ -16,7 +16,8 @@ class Repair final : public Blend {
   Repair(const Graph& original, const Graph& copy, std::span<const Values> samples, const CheckSettings& settings,
          int passes)
       : original_(original), copy_(copy) {
-    CopyStudy study = study_copy(original, copy, samples.front(), cpu::oracle(), *cpu::make_executor(), settings, passes);
+    CopyStudy study =
+        study_copy(original, copy, samples.front(), cpu::oracle(), *cpu::make_executor(), settings, passes);
     pairs_ = std::move(study.pairs);
     // The fewest stretches count as much as the least work.
     overhead = 1;

@@ -1,4 +1,5 @@
 #include "driver/mix/mix.h"
+#include "driver/report/escape.h"
 #include "driver/report/fields.h"
 #include "driver/report/formats.h"
 #include "driver/report/result_json.h"
@@ -64,20 +65,25 @@ std::string headline_of(const Result& result) {
 std::string terminal_report(const Result& result, bool colour) {
   Screen screen(colour);
   const bool found = !result.files.empty();
-  screen.line(text("{}  {}", screen.paint(found ? "WROTE" : "NO MODEL", Screen::ink_of(result.status)), headline_of(result)));
-  const auto row = [&](const std::string& name, const std::string& value) { screen.line(text("  {:<20} {}", name, value)); };
+  screen.line(
+      text("{}  {}", screen.paint(found ? "WROTE" : "NO MODEL", Screen::ink_of(result.status)), headline_of(result)));
+  const auto row = [&](const std::string& name, const std::string& value) {
+    screen.line(text("  {:<20} {}", name, value));
+  };
   row(result.to.empty() ? "the converted model" : "all in " + result.to, quality_text(result.before.sqnr));
   if (found) {
     row("mixed", text("{} on {} of the search; the target is {:g} dB", quality_text(result.after.sqnr),
                       counted(result.searched, "sample"), result.min_sqnr));
   }
-  if (found && result.held_out > 0) row("held out", text("{} on {}", quality_text(result.sqnr), counted(result.held_out, "sample")));
+  if (found && result.held_out > 0)
+    row("held out", text("{} on {}", quality_text(result.sqnr), counted(result.held_out, "sample")));
   for (const Verification& run : result.candidates) {
     if (run.problem.empty()) row(brief(run.label + " " + run.version, 60), quality_text(run.sqnr));
   }
   for (const std::string& warning : result.warnings)
     screen.line(text("  {} {}", screen.paint("warning:", Ink::Yellow), brief(warning, 400)));
-  for (const std::string& note : result.notes) screen.line(text("  {} {}", screen.paint("note:", Ink::Faint), brief(note, 400)));
+  for (const std::string& note : result.notes)
+    screen.line(text("  {} {}", screen.paint("note:", Ink::Faint), brief(note, 400)));
   screen.gap();
   std::size_t shown = 0;
   for (StretchLoss loss : result.losses) {
@@ -107,7 +113,8 @@ std::optional<Status> report_again(const std::vector<std::string>& files, const 
     const JsonValue json = JsonValue::parse(read_text(file), file);
     if (!json.is_object() || !json["attempts"]) continue;
     require(files.size() == 1, "{}: is the result of a mix, which cannot be merged", file);
-    require(paths.junit.empty() && paths.markdown.empty() && paths.netron.empty(), "{}: is the result of a mix, which has only --json and --html", file);
+    require(paths.junit.empty() && paths.markdown.empty() && paths.netron.empty(),
+            "{}: is the result of a mix, which has only --json and --html", file);
     const auto result = read_json<Result>(json);
     write_reports(result, paths);
     return result.status;

@@ -16,7 +16,8 @@ Values run_reference(const Graph& model, const Values& inputs) {
   return reference.get(model.outputs);
 }
 
-std::vector<Agreement> agreements_of(const Graph& original, const Blend& blend, const Known& known, const Values& actual) {
+std::vector<Agreement> agreements_of(const Graph& original, const Blend& blend, const Known& known,
+                                     const Values& actual) {
   std::vector<Agreement> agreements;
   for (std::size_t i = 0; i < blend.outputs.size(); ++i) {
     const int twin = blend.outputs[i];
@@ -40,7 +41,9 @@ double worst_of(const std::vector<Agreement>& agreements) {
   return worst;
 }
 
-std::optional<double> unless_exact(double decibels) { return std::isinf(decibels) ? std::nullopt : std::optional(decibels); }
+std::optional<double> unless_exact(double decibels) {
+  return std::isinf(decibels) ? std::nullopt : std::optional(decibels);
+}
 
 Search::Search(const Graph& original, Blend& blend, std::span<const Known> samples, std::function<void()> count)
     : original_(original), blend_(blend), count_(std::move(count)) {
@@ -78,17 +81,22 @@ Attempt Search::attempt(const Items& precise, double target) {
 
 std::optional<Items> Search::cheapest(double target, int passes) {
   const std::vector<StretchLoss>& parts = blend_.parts;
-  const auto cost = [&](std::int32_t part) { return parts[part].work + blend_.overhead / static_cast<double>(parts.size()); };
+  const auto cost = [&](std::int32_t part) {
+    return parts[part].work + blend_.overhead / static_cast<double>(parts.size());
+  };
   Items order;
   for (std::int32_t i = 0; i < std::ssize(parts); ++i) {
     if (!parts[i].keep_precise) order.push_back(i);
   }
-  std::ranges::stable_sort(order, std::greater(), [&](std::int32_t part) { return noise_of(parts[part].effect) / cost(part); });
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](std::int32_t part) { return noise_of(parts[part].effect) / cost(part); });
   const auto with_forced = [&](Items chosen) {
     std::ranges::copy(forced(), std::back_inserter(chosen));
     return chosen;
   };
-  const auto reaches = [&](const Items& chosen) { return attempt(with_forced(chosen), target).sqnr.value_or(INFINITY) >= target; };
+  const auto reaches = [&](const Items& chosen) {
+    return attempt(with_forced(chosen), target).sqnr.value_or(INFINITY) >= target;
+  };
   if (order.empty()) return std::nullopt;
 
   // The reducer shrinks a list for as long as it "fails", which here means that it reaches the target.

@@ -18,7 +18,8 @@ struct Known {
 Values run_reference(const Graph& model, const Values& inputs);
 
 /// How a model of the blend, which gave `actual`, agrees with the original.
-std::vector<Agreement> agreements_of(const Graph& original, const Blend& blend, const Known& known, const Values& actual);
+std::vector<Agreement> agreements_of(const Graph& original, const Blend& blend, const Known& known,
+                                     const Values& actual);
 /// The same on the reference. Where a loss leads to an invalid index or shape, nothing agrees.
 std::vector<Agreement> measure(const Graph& original, const Blend& blend, const Known& known, const Graph& model);
 /// In decibels, which are infinite if all are exact.

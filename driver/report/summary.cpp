@@ -9,6 +9,7 @@
 #include "driver/report/causes.h"
 #include "driver/report/escape.h"
 #include "driver/report/report.h"
+#include "engine/diagnose/agreement.h"
 #include "engine/support/text.h"
 
 namespace nodediff {

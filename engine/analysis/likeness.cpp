@@ -223,7 +223,7 @@ std::vector<Likeness> Catalogue::compare(const Value& value) const {
       }
     }
   }
-  std::ranges::sort(all, {}, [](const Likeness& each) { return std::pair(each.unlikeness, each.observation); });
+  std::ranges::stable_sort(all, {}, [](const Likeness& each) { return std::pair(each.unlikeness, each.observation); });
   return all;
 }
 

@@ -49,8 +49,8 @@ std::vector<double> apportion(std::span<const double> guesses, const NoiseOf& me
   };
   divide({0, count}, count <= measurements ? count : std::max(measurements / 2, 1));
   while (measurements >= 2 && !groups.empty()) {
-    const auto noisiest =
-        std::ranges::max_element(groups, {}, [](const Group& group) { return group.end - group.begin > 1 ? group.noise : 0; });
+    const auto noisiest = std::ranges::max_element(
+        groups, {}, [](const Group& group) { return group.end - group.begin > 1 ? group.noise : 0; });
     const Group whole = *noisiest;
     if (whole.end - whole.begin == 1 || whole.noise == 0) break;
     groups.erase(noisiest);

@@ -12,7 +12,8 @@ namespace nodediff {
 /// Noise is a power, relative to the signal's. That of independent items adds up.
 using NoiseOf = std::function<double(const Items&)>;
 
-/// The noise of an SQNR, and back. No SQNR is no noise, and the noise of lost outputs is finite, so that it can be shared.
+/// The noise of an SQNR, and back. No SQNR is no noise, and the noise of lost outputs is finite, so that it can be
+/// shared.
 double noise_of(std::optional<double> decibels);
 std::optional<double> decibels_of_noise(double noise);
 

@@ -132,7 +132,8 @@ CopyStudy study_copy(const Graph& graph, const Graph& converted, const Values& i
   reference.set_checkpoints(edges_between_bands(structure));
   reference.pin(graph.inputs, inputs);
   const Scene scene{graph, structure, reference, settings};
-  const Candidate candidate{subject_for(executor, graph, &converted, settings), std::make_unique<Ledger>(structure, settings)};
+  const Candidate candidate{subject_for(executor, graph, &converted, settings),
+                            std::make_unique<Ledger>(structure, settings)};
   auto& copy = static_cast<Copy&>(*candidate.subject);
   Blindness blindness(structure);
   run_node_pass(scene, {&candidate, 1}, std::vector<bool>(graph.edges.size(), true), Trials::None, blindness);

@@ -33,7 +33,9 @@ bool has_per_tensor_weights(const Window& window) {
   return std::ranges::any_of(window.nodes, [&](NodeId id) {
     const Node& node = window.graph->nodes[id];
     const auto constant = [&](std::size_t input) {
-      return input < node.inputs.size() && node.inputs[input] != kAbsent ? window.graph->edges[node.inputs[input]].constant : Value();
+      return input < node.inputs.size() && node.inputs[input] != kAbsent
+                 ? window.graph->edges[node.inputs[input]].constant
+                 : Value();
     };
     const auto* product = node.op.get_if<op::IntegerProduct>();
     if (product == nullptr && !node.op.traits().dequantize) return false;
@@ -86,7 +88,9 @@ class Ranking {
     const double largest = std::max({all.weights, all.ranges, all.clipping});
     if (largest == 0) return std::nullopt;
     const Code of_weights = 2 * per_tensor > all.weights ? Code::LossInWholeWeights : Code::LossInWeights;
-    const Code code = largest == all.weights ? of_weights : largest == all.ranges ? Code::LossInRanges : Code::LossInClipping;
+    const Code code = largest == all.weights  ? of_weights
+                      : largest == all.ranges ? Code::LossInRanges
+                                              : Code::LossInClipping;
     return remark(code, {text("{:.0f}%", 100 * largest / (all.weights + all.ranges + all.clipping))});
   }
 

@@ -128,7 +128,8 @@ class Auditor {
     const auto any_node = [&](const auto& holds) {
       return std::ranges::any_of(evidence_.copy->window.nodes, [&](NodeId id) { return holds(graph.nodes[id]); });
     };
-    if (!any_node([&](const Node& node) { return node.op.traits().step && !copy_.is_fixed(node.inputs[0]); })) return {};
+    if (!any_node([&](const Node& node) { return node.op.traits().step && !copy_.is_fixed(node.inputs[0]); }))
+      return {};
     if (own_.empty()) own_ = run({});
     const Reals unrounded = run({.refund = Refund::Rounding});
     const Reals unclipped = run({.refund = Refund::AllButRelu});
@@ -276,7 +277,8 @@ class Auditor {
       Remark cause = remark(Code::DroppedNode, {node.name, node.op_type});
       if (varying == 1 && node.op.traits().elementwise && !node.op.traits().cast && node.outputs.size() == 1) {
         variant.skipped = id;
-        if (node.op_type == "Add") cause = remark(Code::DroppedBias, {graph.edges[node.inputs[original.is_fixed(node.inputs[0]) ? 0 : 1]].name});
+        if (node.op_type == "Add")
+          cause = remark(Code::DroppedBias, {graph.edges[node.inputs[original.is_fixed(node.inputs[0]) ? 0 : 1]].name});
       } else if (biased) {
         const Edge& bias = graph.edges[node.inputs[2]];
         variant.replaced[node.inputs[2]] = Tensor::zeros(bias.constant.dtype(), bias.constant.tensor().shape());
@@ -339,16 +341,20 @@ bool is_auditable(const Evidence& evidence) {
 Audit audit_loss(const Oracle& oracle, const Evidence& evidence, Loss loss, const Values& actual,
                  const InOriginalForm& in_original_form) {
   const double relative = distance_between(evidence.expected.front(), actual.front()).relative;
-  const double limit = loss == Loss::Float32 ? kFloat32Noise : loss == Loss::Quantised ? kUselessLoss : roundoff_of(loss);
+  const double limit = loss == Loss::Float32     ? kFloat32Noise
+                       : loss == Loss::Quantised ? kUselessLoss
+                                                 : roundoff_of(loss);
   const Audit by_size{relative / limit};
-  if (relative == 0 || !is_auditable(evidence) || loss == Loss::Float32 || (loss != Loss::Quantised && relative <= limit))
+  if (relative == 0 || !is_auditable(evidence) || loss == Loss::Float32 ||
+      (loss != Loss::Quantised && relative <= limit))
     return by_size;
   Auditor auditor(oracle, evidence, in_original_form);
   try {
     return auditor.audit(loss, reals_of(actual));
   } catch (const Unsupported&) {
     if (loss != Loss::Quantised || relative <= limit) return by_size;
-    return auditor.convict(reals_of(actual), FindingKind::Precision, {remark(Code::PoorRanges, {text("{:.2g}", relative)})});
+    return auditor.convict(reals_of(actual), FindingKind::Precision,
+                           {remark(Code::PoorRanges, {text("{:.2g}", relative)})});
   }
 }
 

@@ -35,7 +35,8 @@ Evidence evidence_for(const Scene& scene, const Copy& copy, const Excerpt& excer
   return evidence;
 }
 
-/// A lossless stretch is held to rounding, like any window. A lossy one is first held to what its types and scales explain.
+/// A lossless stretch is held to rounding, like any window. A lossy one is first held to what its types and scales
+/// explain.
 class OfCopy final : public Question {
  public:
   OfCopy(const Scene& scene, const Copy& copy, const Excerpt& excerpt)
@@ -62,11 +63,10 @@ class OfCopy final : public Question {
                             : Audit();
     if (lossy && audit.score <= 1) {
       const auto works = [&](NodeId node) { return scene_.structure.role(node) != Structure::Role::Constant; };
-      Judgement judgement{.comparison = {.score = audit.score,
-                                         .max_abs = distance.max_abs,
-                                         .max_rel = distance.max_rel},
-                          .alone = std::ranges::count_if(evidence.window.nodes, works) == 1,
-                          .note = audit.note};
+      Judgement judgement{
+          .comparison = {.score = audit.score, .max_abs = distance.max_abs, .max_rel = distance.max_rel},
+          .alone = std::ranges::count_if(evidence.window.nodes, works) == 1,
+          .note = audit.note};
       if (evidence.window.untouched && distance.relative > 0) {
         judgement.note = remark(distance.relative > kSuspiciousLoss ? Code::HighOutputNoise : Code::OutputNoise,
                                 {text("{:.1f}", distance.decibels())});

@@ -27,8 +27,10 @@ Weight quantised_weight(const Rehearsal& rehearsal, ValueId edge, op::Granularit
   Weight weight{edge, rehearsal.dequantised(granularity, operands), codes};
   std::vector<double> units(codes.size(), 1);
   if (is_real(codes.dtype()))
-    std::ranges::transform(codes.to_reals(), units.begin(), [&](double code) { return spacing_of(codes.dtype(), code); });
-  weight.steps = rehearsal.dequantised(granularity, {Tensor::of_reals(codes.dtype(), codes.shape(), units), operands[1]});
+    std::ranges::transform(codes.to_reals(), units.begin(),
+                           [&](double code) { return spacing_of(codes.dtype(), code); });
+  weight.steps =
+      rehearsal.dequantised(granularity, {Tensor::of_reals(codes.dtype(), codes.shape(), units), operands[1]});
   return weight;
 }
 
@@ -163,7 +165,8 @@ std::optional<Likeness> compare_weight(const Weight& weight, const Evidence& ori
     const bool is_bias = std::ranges::count(weight.values.shape(), 1) + 1 >= weight.values.rank();
     return as(Damaged, is_bias && weight.values.size() > 1 ? Code::DroppedBias : Code::ZeroedConstant);
   }
-  if (tally.at_ends == tally.off && weight.codes.dtype() == DType::Int32) return as(Damaged, Code::SaturatedBias, {off});
+  if (tally.at_ends == tally.off && weight.codes.dtype() == DType::Int32)
+    return as(Damaged, Code::SaturatedBias, {off});
   if (tally.clamped == tally.off && !weight.codes)
     return as(Damaged, Code::ClampedConstant, {text("{:.5g}", tally.largest), text("{:.5g}", tally.largest_original)});
   const double factor = tally.wo / tally.oo;

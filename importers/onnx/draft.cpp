@@ -23,7 +23,9 @@ constexpr std::size_t kLargeBytes = 1024;
 constexpr std::int64_t kLargestMask = 1 << 24;
 constexpr std::int64_t kGlance = 4096;
 
-std::int64_t least_ir_version(int opset) { return opset >= 23 ? 11 : opset >= 21 ? 10 : opset >= 19 ? 9 : opset >= 15 ? 8 : opset >= 12 ? 7 : 4; }
+std::int64_t least_ir_version(int opset) {
+  return opset >= 23 ? 11 : opset >= 21 ? 10 : opset >= 19 ? 9 : opset >= 15 ? 8 : opset >= 12 ? 7 : 4;
+}
 
 onnx::NodeProto& append_node(onnx::GraphProto& scope, const std::string& op_type, const std::string& input,
                              const std::string& output) {
@@ -35,7 +37,8 @@ onnx::NodeProto& append_node(onnx::GraphProto& scope, const std::string& op_type
   return node;
 }
 
-onnx::AttributeProto& only_attribute(onnx::NodeProto& node, const std::string& name, onnx::AttributeProto::AttributeType type) {
+onnx::AttributeProto& only_attribute(onnx::NodeProto& node, const std::string& name,
+                                     onnx::AttributeProto::AttributeType type) {
   node.clear_attribute();
   onnx::AttributeProto& attribute = *node.add_attribute();
   attribute.set_name(name);
@@ -114,7 +117,9 @@ Draft::Ports Draft::input_ports() {
   for (const ValueId input : like_.inputs) {
     const Edge& edge = like_.edges[input];
     const DType dtype = types_of(like_, {&input, 1})[0];
-    ports[input] = {&versions_.emplace_back(Versions{edge.name, dtype, file_->proto->mutable_graph(), nullptr, {{dtype, edge.name}}}), dtype};
+    ports[input] = {&versions_.emplace_back(
+                        Versions{edge.name, dtype, file_->proto->mutable_graph(), nullptr, {{dtype, edge.name}}}),
+                    dtype};
   }
   return ports;
 }
@@ -123,7 +128,8 @@ Draft::Port Draft::port_of(const Graph& graph, ValueId id, Ports& ports, onnx::G
   const Edge& edge = graph.edges[id];
   if (ports[id].versions == nullptr) {
     require(edge.constant.is_tensor(), "tensor '{}' has nothing that makes it in the mixed model", edge.name);
-    ports[id] = {&versions_.emplace_back(Versions{edge.name, edge.constant.dtype(), &scope, &edge}), edge.constant.dtype()};
+    ports[id] = {&versions_.emplace_back(Versions{edge.name, edge.constant.dtype(), &scope, &edge}),
+                 edge.constant.dtype()};
   }
   return ports[id];
 }
@@ -131,7 +137,8 @@ Draft::Port Draft::port_of(const Graph& graph, ValueId id, Ports& ports, onnx::G
 std::vector<DType> Draft::types_of(const Graph& graph, std::span<const ValueId> edges) const {
   const auto seen = types_.find(&graph);
   std::vector<DType> types;
-  for (const ValueId edge : edges) types.push_back(seen != types_.end() && edge != kAbsent ? seen->second[edge] : DType::Undefined);
+  for (const ValueId edge : edges)
+    types.push_back(seen != types_.end() && edge != kAbsent ? seen->second[edge] : DType::Undefined);
   return types;
 }
 
@@ -173,11 +180,14 @@ std::string Draft::with_mask_raised(const Versions& versions, DType dtype) {
   const Tensor mask = versions.constant->constant.tensor().dense();
   if (!is_mask(mask)) return "";
   std::string& name = raised_[{&versions, dtype}];
-  if (name.empty()) write_constant(name = fresh(versions.stem), convert(raised(mask, narrowing_.to), dtype), *versions.scope);
+  if (name.empty())
+    write_constant(name = fresh(versions.stem), convert(raised(mask, narrowing_.to), dtype), *versions.scope);
   return name;
 }
 
-void Draft::add(const Graph& graph, NodeId node, Ports& ports) { add(graph, node, ports, *file_->proto->mutable_graph()); }
+void Draft::add(const Graph& graph, NodeId node, Ports& ports) {
+  add(graph, node, ports, *file_->proto->mutable_graph());
+}
 
 void Draft::add_call(const Graph& graph, const Node& node, Ports& ports, onnx::GraphProto& scope) {
   const Graph& body = *node.bodies.front();
@@ -192,7 +202,8 @@ void Draft::add_call(const Graph& graph, const Node& node, Ports& ports, onnx::G
 }
 
 /// What enters and leaves a body keeps its type. What it captures is read in whichever type it has.
-void Draft::write_body(const Graph& body, const Ports& captured, const onnx::GraphProto& source, onnx::GraphProto& proto) {
+void Draft::write_body(const Graph& body, const Ports& captured, const onnx::GraphProto& source,
+                       onnx::GraphProto& proto) {
   proto.set_name(source.name().empty() ? "body" : source.name());
   Ports ports(body.edges.size());
   const std::size_t own = body.inputs.size() - body.captures;
@@ -201,7 +212,8 @@ void Draft::write_body(const Graph& body, const Ports& captured, const onnx::Gra
   for (std::size_t i = 0; i < own; ++i) {
     const std::string& stem = body.edges[body.inputs[i]].name;
     const Port port = ports[body.inputs[i]] = define(stem, types[i], types[i], proto);
-    onnx::ValueInfoProto& input = *proto.add_input() = *std::ranges::find(source.input(), stem, &onnx::ValueInfoProto::name);
+    onnx::ValueInfoProto& input = *proto.add_input() =
+        *std::ranges::find(source.input(), stem, &onnx::ValueInfoProto::name);
     input.set_name(name_in(*port.versions, types[i]));
     sources_.insert(input.name());
   }
@@ -221,7 +233,8 @@ void Draft::set_attributes(const Graph& graph, NodeId id, DType result, Ports& p
                            onnx::GraphProto& scope) {
   const Node& node = graph.nodes[id];
   Ports captured;
-  for (const ValueId input : std::span(node.inputs).last(node.captures)) captured.push_back(port_of(graph, input, ports, scope));
+  for (const ValueId input : std::span(node.inputs).last(node.captures))
+    captured.push_back(port_of(graph, input, ports, scope));
   Tensor fill = Tensor::zeros(DType::Float32, {1});
   for (std::size_t next = 0; onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
     if (attribute.has_g()) {
@@ -250,7 +263,8 @@ void Draft::add(const Graph& graph, NodeId id, Ports& ports, onnx::GraphProto& s
   if (node.op.get_if<op::FunctionCall>() != nullptr) return add_call(graph, node, ports, scope);
   const int opset = file_->opsets.at("");
   if (!can_lift(graph, id, opset))
-    unsupported("node '{}' ({}) cannot be moved from opset {} to {}; give both models one opset", node.name, node.op_type, opset_of(graph), opset);
+    unsupported("node '{}' ({}) cannot be moved from opset {} to {}; give both models one opset", node.name,
+                node.op_type, opset_of(graph), opset);
   file_->opsets.emplace(node.domain, origin_of(graph).opsets.at(node.domain));
 
   std::vector<DType> wanted = types_of(graph, node.inputs);

@@ -35,8 +35,8 @@ bool any_node(const Graph& graph, const Holds& holds) {
   return false;
 }
 
-/// The edge that a QDQ pair quantises to give this one, if it is used for nothing else; otherwise this one. Readers that
-/// stay quantised need the pair, or a runtime would run them in float32.
+/// The edge that a QDQ pair quantises to give this one, if it is used for nothing else; otherwise this one. Readers
+/// that stay quantised need the pair, or a runtime would run them in float32.
 ValueId before_quantiser(const Graph& copy, const std::map<ValueId, ValueId>& pairs, ValueId pair) {
   const auto source_of = [&](ValueId edge, bool OpTraits::* trait) {
     const NodeId producer = edge != kAbsent ? copy.edges[edge].producer : kAbsent;
@@ -77,7 +77,9 @@ class Splice {
     std::map<ValueId, ValueId> taken;
     std::vector<bool> begun = std::vector<bool>(graph.edges.size());
 
-    bool lacks(ValueId edge) const { return edge != kAbsent && ports[edge].versions == nullptr && !graph.edges[edge].constant; }
+    bool lacks(ValueId edge) const {
+      return edge != kAbsent && ports[edge].versions == nullptr && !graph.edges[edge].constant;
+    }
   };
 
   /// Without recursion, since a graph may be thousands of nodes deep.
@@ -182,7 +184,8 @@ std::vector<std::string> weight_files(const Graph& graph) {
 bool is_rewritten(const std::string& path) {
   const MappedFile file(path);
   onnx::ModelProto model;
-  return file.contents().size() <= INT_MAX && model.ParseFromArray(file.contents().data(), static_cast<int>(file.contents().size())) &&
+  return file.contents().size() <= INT_MAX &&
+         model.ParseFromArray(file.contents().data(), static_cast<int>(file.contents().size())) &&
          model.producer_name() == onnx_io::kProducer;
 }
 

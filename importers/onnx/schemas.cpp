@@ -11,14 +11,33 @@ namespace {
 using Formal = onnx::OpSchema::FormalParameter;
 
 /// ONNX Runtime's fused operators have no schema here. These take float16 wherever they take float32.
-const std::set<std::string_view> kFusedInHalf{"Attention", "BiasGelu", "EmbedLayerNormalization", "FastGelu", "FusedMatMul",
-    "Gelu", "GroupQueryAttention", "MatMulNBits", "MultiHeadAttention", "QuickGelu", "RotaryEmbedding",
-    "SimplifiedLayerNormalization", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization"};
-const std::set<std::string_view> kGiveStatistics{"SimplifiedLayerNormalization", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization"};
+const std::set<std::string_view> kFusedInHalf{"Attention",
+                                              "BiasGelu",
+                                              "EmbedLayerNormalization",
+                                              "FastGelu",
+                                              "FusedMatMul",
+                                              "Gelu",
+                                              "GroupQueryAttention",
+                                              "MatMulNBits",
+                                              "MultiHeadAttention",
+                                              "QuickGelu",
+                                              "RotaryEmbedding",
+                                              "SimplifiedLayerNormalization",
+                                              "SkipLayerNormalization",
+                                              "SkipSimplifiedLayerNormalization"};
+const std::set<std::string_view> kGiveStatistics{"SimplifiedLayerNormalization", "SkipLayerNormalization",
+                                                 "SkipSimplifiedLayerNormalization"};
 
 /// The opsets in which these changed their meaning, and not just their types or the place of an operand.
-const std::multimap<std::string_view, int> kChanges{{"BatchNormalization", 14}, {"DFT", 20}, {"GridSample", 20},
-    {"GroupNormalization", 21}, {"Hardmax", 13}, {"LogSoftmax", 13}, {"Resize", 13}, {"RoiAlign", 16}, {"Softmax", 13}};
+const std::multimap<std::string_view, int> kChanges{{"BatchNormalization", 14},
+                                                    {"DFT", 20},
+                                                    {"GridSample", 20},
+                                                    {"GroupNormalization", 21},
+                                                    {"Hardmax", 13},
+                                                    {"LogSoftmax", 13},
+                                                    {"Resize", 13},
+                                                    {"RoiAlign", 16},
+                                                    {"Softmax", 13}};
 const std::set<std::string_view> kOverLastAxes{"Hardmax", "LogSoftmax", "Softmax"};
 constexpr int kOldestLifted = 11;
 constexpr int kSplitCountsOutputs = 18;
@@ -38,7 +57,8 @@ bool is_synthetic(const Graph& graph, ValueId edge) { return edge != kAbsent && 
 /// Its meaning did not change for the way in which it is used.
 bool is_spared(const onnx::NodeProto& proto) {
   const auto has = [&](std::string_view name, const auto& holds) {
-    return std::ranges::any_of(proto.attribute(), [&](const auto& given) { return given.name() == name && holds(given); });
+    return std::ranges::any_of(proto.attribute(),
+                               [&](const auto& given) { return given.name() == name && holds(given); });
   };
   if (proto.op_type() == "BatchNormalization") return proto.output_size() == 1;
   if (proto.op_type() == "Resize")
@@ -55,7 +75,8 @@ int opset_of(const Graph& graph) {
 
 std::optional<HalfForm> half_form(const Node& node, std::span<const DType> types, DType half, int opset) {
   const OpTraits& traits = node.op.traits();
-  if (!node.bodies.empty() || traits.random || traits.quantize || traits.dequantize || node.op_type == "BitCast") return {};
+  if (!node.bodies.empty() || traits.random || traits.quantize || traits.dequantize || node.op_type == "BitCast")
+    return {};
   const auto is_unseen = [&](ValueId edge) { return edge != kAbsent && types[edge] == DType::Undefined; };
   if (std::ranges::any_of(node.inputs, is_unseen) || std::ranges::any_of(node.outputs, is_unseen)) return {};
   HalfForm form;
@@ -67,7 +88,8 @@ std::optional<HalfForm> half_form(const Node& node, std::span<const DType> types
   if (schema == nullptr) {
     if (half != DType::Float16 || !kFusedInHalf.contains(node.op_type)) return {};
     // The mean and the deviation stay as they are.
-    for (std::size_t i = 1; kGiveStatistics.contains(node.op_type) && i < std::min<std::size_t>(3, form.outputs.size()); ++i)
+    for (std::size_t i = 1; kGiveStatistics.contains(node.op_type) && i < std::min<std::size_t>(3, form.outputs.size());
+         ++i)
       form.outputs[i] = false;
     return form;
   }
@@ -97,7 +119,8 @@ bool can_lift(const Graph& graph, NodeId id, int opset) {
   const auto [first, last] = kChanges.equal_range(node.op_type);
   const auto is_crossed = [&](const auto& change) { return from < change.second && change.second <= opset; };
   if (std::any_of(first, last, is_crossed) && !is_spared(proto)) return false;
-  const auto lost = std::ranges::count_if(proto.attribute(), [&](const auto& given) { return !after->attributes().contains(given.name()); });
+  const auto lost = std::ranges::count_if(
+      proto.attribute(), [&](const auto& given) { return !after->attributes().contains(given.name()); });
   return lost <= std::ranges::count_if(node.inputs, [&](ValueId edge) { return is_synthetic(graph, edge); });
 }
 

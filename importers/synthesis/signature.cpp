@@ -14,7 +14,9 @@ std::uint32_t dtypes_of(const onnx::OpSchema::FormalParameter& formal) {
   for (const onnx::DataType name : formal.GetTypes()) {
     const std::size_t begin = name->rfind('(') + 1;
     const std::string element = name->substr(begin, name->find(')') - begin);
-    const std::optional<DType> dtype = dtype_from_name(element == "float" ? "float32" : element == "double" ? "float64" : element);
+    const std::optional<DType> dtype = dtype_from_name(element == "float"    ? "float32"
+                                                       : element == "double" ? "float64"
+                                                                             : element);
     if (dtype) dtypes |= 1U << static_cast<unsigned>(*dtype);
   }
   return dtypes;

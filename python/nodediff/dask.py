@@ -166,7 +166,9 @@ def _merge(files: Sequence[Path], reports: dict[str, str], merged: Path) -> Outc
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m nodediff.dask", description=__doc__.splitlines()[0])
     parser.add_argument("--scheduler", required=True, metavar="ADDRESS", help="such as tcp://HOST:8786")
-    parser.add_argument("--shards", type=int, metavar="N", help=f"default: {_SHARDS_PER_THREAD} per worker thread; 1 for hunt")
+    parser.add_argument(
+        "--shards", type=int, metavar="N", help=f"default: {_SHARDS_PER_THREAD} per worker thread; 1 for hunt"
+    )
     parser.add_argument("--gpu", action="store_true", help="each shard holds one of the worker resource GPU")
     parser.add_argument("command", nargs=argparse.REMAINDER, help="zoo, gate or hunt, with its arguments")
     options = parser.parse_args(arguments)

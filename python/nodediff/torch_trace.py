@@ -17,7 +17,7 @@ import torch
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 from torch.overrides import TorchFunctionMode
 
-_FRAMEWORK = os.path.dirname(torch.__file__) + os.sep
+_FRAMEWORK = f"{Path(torch.__file__).parent}{os.sep}"
 # These hand a tensor's value to Python, where tracing loses sight of it.
 _DECISIONS = {"__bool__", "__int__", "__float__", "__index__", "__array__", "item", "tolist", "numpy", "equal"}
 _COPIES = {"clone", "contiguous", "flatten", "float", "reshape", "to", "type_as"}

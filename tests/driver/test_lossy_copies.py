@@ -178,7 +178,10 @@ def test_a_constant_that_the_converter_clamped(compare):
 
 def test_losses_rank_by_what_reaches_the_outputs(compare):
     def rounded(x, y, step):
-        nodes = [node("QuantizeLinear", [x, step, "zero"], f"{y}q"), node("DequantizeLinear", [f"{y}q", step, "zero"], y)]
+        nodes = [
+            node("QuantizeLinear", [x, step, "zero"], f"{y}q"),
+            node("DequantizeLinear", [f"{y}q", step, "zero"], y),
+        ]
         return nodes
 
     def model(faint, loud, between=()):

@@ -40,7 +40,10 @@ FAULTS = {
     "none": ({}, []),
     "bias": ({"b1": WEIGHTS["b1"] + 0.01}, [["Add1"]]),
     "other weights": ({"w2": WEIGHTS["w0"]}, [["MatMul2"]]),
-    "neighbours": ({"w1": WEIGHTS["w1"] * 1.01, "b1": WEIGHTS["b1"] * 1.01, "w3": -WEIGHTS["w3"]}, [["MatMul1"], ["Add1"], ["MatMul3"]]),
+    "neighbours": (
+        {"w1": WEIGHTS["w1"] * 1.01, "b1": WEIGHTS["b1"] * 1.01, "w3": -WEIGHTS["w3"]},
+        [["MatMul1"], ["Add1"], ["MatMul3"]],
+    ),
 }
 
 
@@ -103,7 +106,10 @@ def test_a_fixed_dimension_gets_a_warning(tmp_path):
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
     onnx.save(model, tmp_path / "model.onnx")
     status, _, result = outcome(tmp_path / "model.onnx", "--candidate-model", tmp_path / "copy.onnx")
-    assert (status, result["warnings"]) == (0, ["the converted model fixes 'batch' at 3, where the original leaves it open"])
+    assert (status, result["warnings"]) == (
+        0,
+        ["the converted model fixes 'batch' at 3, where the original leaves it open"],
+    )
 
 
 def test_a_changed_output_shape_is_said(tmp_path):
@@ -135,7 +141,9 @@ def tensors_of(edit=None):
     names = [node.output[0] for node in model.graph.node]
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names[:-1])
     feed = {"image": np.random.default_rng(0).standard_normal((2, 3, 32, 32), np.float32)}
-    return feed | dict(zip(names, onnxruntime.InferenceSession(model.SerializeToString()).run(names, feed), strict=True))
+    return feed | dict(
+        zip(names, onnxruntime.InferenceSession(model.SerializeToString()).run(names, feed), strict=True)
+    )
 
 
 def channels_last(array):
@@ -150,7 +158,9 @@ def blocked(array):
 
 def scrambled(folder, tensors, layout=channels_last, raw=False):
     """Gives the name of each tensor's file."""
-    files = {name: f"blob{number}" for name, number in zip(tensors, np.random.default_rng(1).permutation(99), strict=False)}
+    files = {
+        name: f"blob{number}" for name, number in zip(tensors, np.random.default_rng(1).permutation(99), strict=False)
+    }
     for name, array in tensors.items():
         if raw:
             layout(array).tofile(folder / f"{files[name]}.bin")

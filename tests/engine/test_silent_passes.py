@@ -1,5 +1,7 @@
 """Faults that one run on mild inputs does not show."""
 
+import shlex
+
 import numpy as np
 import onnx
 import pytest

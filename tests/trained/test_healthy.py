@@ -59,7 +59,8 @@ def test_a_light_model_of_onnx(model):
 
 
 @pytest.mark.parametrize(
-    "name", ["resnet18", "minilm", "minilm-qdq", "minilm-dynamic", "minilm-optimized", "smollm2", "smollm2-q4", "detr", "lstm"]
+    "name",
+    ["resnet18", "minilm", "minilm-qdq", "minilm-dynamic", "minilm-optimized", "smollm2", "smollm2-q4", "detr", "lstm"],
 )
 def test_the_cuda_kernels_on_the_host(name):
     assert_clean(fetch(name), "-c", "cuda-host")

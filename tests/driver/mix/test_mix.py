@@ -96,7 +96,12 @@ def test_a_cancellation_is_found_by_its_effect():
 
 
 def test_a_mask_of_the_lowest_float_goes_to_float16():
-    steps = [("off", "Sub", "one keep"), ("mask", "Mul", "off lowest"), ("sum", "Add", "x mask"), ("y", "Softmax", "sum")]
+    steps = [
+        ("off", "Sub", "one keep"),
+        ("mask", "Mul", "off lowest"),
+        ("sum", "Add", "x mask"),
+        ("y", "Softmax", "sum"),
+    ]
     keep = np.tile(np.float32([1, 1, 0, 1]), (4, 4))
     save(steps, {"one": np.float32(1), "lowest": np.finfo(np.float32).min}, {"x": normal(0, 4, 16), "keep": keep})
     _, report = reported(*MIX, *save_samples(*({"x": normal(seed, 4, 16), "keep": keep} for seed in range(3))))
@@ -105,9 +110,12 @@ def test_a_mask_of_the_lowest_float_goes_to_float16():
 
 
 def test_an_epsilon_does_not_become_zero():
-    save([("size", "Abs", "x"), ("safe", "Add", "size epsilon"), ("y", "Div", "x safe")], {"epsilon": np.float32(1e-12)})
+    save(
+        [("size", "Abs", "x"), ("safe", "Add", "size epsilon"), ("y", "Div", "x safe")], {"epsilon": np.float32(1e-12)}
+    )
     assert reported(*MIX).report["kept"] == []
-    assert sqnr({"x": np.float32(np.eye(4, 16))}) > 55
+    signs = np.float32(np.eye(4, 16))
+    np.testing.assert_array_equal(ReferenceEvaluator("mixed.onnx").run(None, {"x": signs})[0], signs)
 
 
 def test_positions_stay_precise_although_the_samples_are_short():
@@ -187,7 +195,10 @@ def unoptimised():
 
 @pytest.mark.parametrize(
     ("words", "problem"),
-    [(("--min-sqnr", 200), "only with every node precise"), (("-c", "ort", "--to", "bf16", "--min-sqnr", 20), "ort cannot run")],
+    [
+        (("--min-sqnr", 200), "only with every node precise"),
+        (("-c", "ort", "--to", "bf16", "--min-sqnr", 20), "ort cannot run"),
+    ],
 )
 def test_without_a_model_that_works_nothing_is_written(words, problem):
     save_layers()

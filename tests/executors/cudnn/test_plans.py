@@ -38,7 +38,10 @@ def plans(folder, nodes, inputs, keys, card):
     model = save_model(folder, make_model(nodes, inputs, outputs, opset=23))
     result = run("run", model, "-e", f"cudnn:{keys}", env=cudnn_stand_in(driver=True, card=card, idle=1))
     assert result.returncode == 0, result.stderr
-    found = {match[1]: (int(match[2]), int(match[3])) for match in re.finditer(r"plan (\S+) engine (\d+) operations (\d+)", result.stderr)}
+    found = {
+        match[1]: (int(match[2]), int(match[3]))
+        for match in re.finditer(r"plan (\S+) engine (\d+) operations (\d+)", result.stderr)
+    }
     print(card, keys, sorted(set(found.values())))
     return list(found.values())
 

@@ -17,6 +17,7 @@
 #include "driver/worker_process.h"
 #include "engine/support/random.h"
 #include "executors/cpu/cpu.h"
+#include "executors/faulty/faulty.h"
 #include "importers/synthesis/generator.h"
 
 namespace nodediff::hunt {
@@ -62,6 +63,11 @@ class Hunter {
         generator_(cpu::oracle(), operators_of(request), request.nodes),
         candidates_(name_candidates(check_)) {
     settings_.keep_evidence = true;
+    const synthesis::Names known = synthesis::known_operators();
+    for (const std::string& word : check_.inject) {
+      const std::string op_type = faulty::Fault::parse(word).node;
+      require(std::ranges::count(known, op_type) > 0, "--inject: there is no operator '{}' that can be generated{}", op_type, suggestion(op_type, known));
+    }
     start_candidates(candidates_, check_);
   }
 

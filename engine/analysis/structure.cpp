@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_set>
 
+#include "engine/ir/ops/invalid.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
@@ -20,7 +21,8 @@ bool holds_random(const Node& node) {
 Structure::Structure(const Graph& source) : graph(source), depths_(source.nodes.size()) {
   for (const Node& node : graph.nodes) {
     random_.push_back(holds_random(node));
-    Role role = random_.back() ? Role::Varying : Role::Constant;
+    // An invalid node may have lost the input that varies.
+    Role role = random_.back() || node.op.get_if<op::Invalid>() != nullptr ? Role::Varying : Role::Constant;
     for (const ValueId input : node.inputs) {
       if (input == kAbsent || graph.edges[input].constant) continue;
       const NodeId producer = graph.edges[input].producer;

@@ -128,7 +128,7 @@ class Shadow {
       // A shadow that took another turn, so that shapes no longer fit, goes on from the reference.
       Value value = result ? result->values[i] : Value();
       const bool parameter = fixed && !node.op.traits().quantize &&
-                             (step || !is_real_tensor(value) || value.tensor().size() <= kParameterSize);
+                             (step || !is_real_tensor(value) || (value.tensor().size() <= kParameterSize && !is_mere_number(output)));
       if (!value || parameter) {
         // Constants may be folded without rounding the halves between them.
         const Value right = scene_.reference.get(output);
@@ -163,6 +163,19 @@ class Shadow {
     const bool uncertain =
         is_half(value.dtype()) && scene_.graph.edges[edge].producer != kAbsent && !scene_.structure.is_fixed(edge);
     return uncertain ? jittered(value.tensor(), precision_of(value.dtype()), seed) : value;
+  }
+
+  /// A small fixed tensor that holds no size or exponent, and sets nothing up. The later shadows give it its noise.
+  bool is_mere_number(ValueId edge) const {
+    const auto is_whole = [](double value) { return value == std::trunc(value); };
+    const auto computes_with_it = [&](NodeId id) {
+      const Node& reader = scene_.graph.nodes[id];
+      const OpTraits& traits = reader.op.traits();
+      const bool is_data = std::ranges::count(reader.inputs, edge) == 1 && reader.inputs[0] == edge && reader.op_type != "Range";
+      return !traits.quantize && !traits.dequantize && (is_data || traits.elementwise || traits.product);
+    };
+    return recipe_.redraws_halves && std::ranges::all_of(scene_.graph.edges[edge].readers, computes_with_it) &&
+           !std::ranges::all_of(scene_.reference.get(edge).tensor().dense().to_reals(), is_whole);
   }
 
   /// A single factor may also be folded into another, and rounded.

@@ -192,11 +192,14 @@ class Case {
   /// Of a product and the normalisation that was folded into it, keeps the likelier, and gives the other. Only the
   /// product can bend the line from its result to the graph's; its weights can tilt it, but not move it.
   std::optional<int> settle_fold(Calls& suspects) const {
-    if (suspects.size() != 2 || !calls_[*suspects.rbegin()].folds || *suspects.rbegin() != last_) return std::nullopt;
-    const int product = *suspects.begin();
+    if (suspects.size() < 2 || !calls_[*suspects.rbegin()].folds || *suspects.rbegin() != last_) return std::nullopt;
+    const int product = *std::next(suspects.rbegin());
+    // Its module may call more, such as a padding.
+    const auto is_of_product = [&](int call) { return call != last_ && calls_[call].module == calls_[product].module; };
+    if (std::ranges::count_if(suspects, is_of_product) + 1 < std::ssize(suspects)) return std::nullopt;
     const auto is_product = [&](NodeId node) { return graph_.nodes[node].op.traits().product; };
     if (std::ranges::none_of(stretch_.nodes, is_product) || blame_.trace.modules[calls_[last_].module].training) {
-      suspects.erase(product);
+      suspects = {last_};
       return std::nullopt;
     }
     const Value plain = blame_.catalogue.load({product});
@@ -213,7 +216,7 @@ class Case {
       const double moved = separation(as_tensor(right), as_tensor(made));
       in_product = made.residual > std::max(kOnALine, blame_.clues.drift) || moved * 100 < separation(wanted, given);
     }
-    suspects.erase(in_product ? last_ : product);
+    std::erase_if(suspects, [&](int call) { return (call == last_) == in_product; });
     return in_product ? last_ : product;
   }
 

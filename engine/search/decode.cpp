@@ -151,6 +151,9 @@ class Decoding {
       track.leeway = std::hypot(track.leeway, trial.judgement.resolution.value_or(0));
       for (Value& value : trial.actual) value = copy_of(value);
     }
+    // First, since an executor may hold only one model, and loses its state when the nodes are loaded.
+    std::vector<CandidateResult> followed(tracks_.size());
+    for (std::size_t i = 0; i < tracks_.size(); ++i) follow(tracks_[i], scene, trials[i], expected, followed[i]);
     SampleResult result{std::vector<CandidateResult>(tracks_.size())};
     if (suspect && step() > 0) {
       CheckSettings settings = settings_;
@@ -160,8 +163,8 @@ class Decoding {
     }
     for (std::size_t i = 0; i < tracks_.size(); ++i) {
       CandidateResult& candidate = result.candidates[i];
-      candidate.remarks.clear();
-      follow(tracks_[i], scene, trials[i], expected, candidate);
+      candidate.remarks = std::move(followed[i].remarks);
+      if (candidate.findings.empty()) candidate.findings = std::move(followed[i].findings);
       candidate.runs += tracks_[i].subject->runs.exchange(0);
       candidate.loads += std::exchange(tracks_[i].resident.loads, 0);
     }

@@ -253,6 +253,14 @@ std::optional<Likeness> Prospect::mend(ValueId edge, const std::vector<Likeness>
   return best;
 }
 
+bool Prospect::is_wrongly_transposed(ValueId edge, const Value& own, const Likeness& twin) {
+  if (!twin.layout || catalogue_[twin.observation].shape != own.tensor().shape()) return false;
+  const std::size_t as_meant = look(edge, own, twin.observation, Until::Proof).twins.size();
+  const std::size_t as_stored = look(edge, load(edge, {twin.observation}), twin.observation, Until::Proof).twins.size();
+  // Where nothing after it tells, only a layout that other tensors had is believed.
+  return as_stored != as_meant ? as_stored > as_meant : !habits_.contains(twin.layout->order.size());
+}
+
 std::optional<int> Prospect::next_mend(ValueId edge) {
   std::vector<ValueId> later;
   trail_.explore(edge, trail_.value(edge), [&](ValueId each, const Value&) {

@@ -50,7 +50,10 @@ class Prospect {
   Outlook with(ValueId edge, const Likeness& like, ValueId end);
   /// The observation that brings the twins back.
   std::optional<Likeness> mend(ValueId edge, const std::vector<Likeness>& likes);
-  bool is_mended_later(ValueId edge) { return next_mend(edge).has_value(); }
+  /// The same for the first edge after it that can be mended.
+  std::optional<int> next_mend(ValueId edge);
+  /// For a twin that has the tensor's own shape and another order: whether later nodes read it as it was stored.
+  bool is_wrongly_transposed(ValueId edge, const Value& own, const Likeness& twin);
   /// Whether the observation can have been made between the last twins and the next edge that can be mended.
   bool lies_on_the_way(ValueId edge, int observation);
 
@@ -66,7 +69,6 @@ class Prospect {
   bool leads_to(int observation, int later) const;
   std::vector<Likeness> candidates(ValueId edge, const std::vector<Likeness>& likes);
   bool is_absorbed(ValueId edge, const Value& fed);
-  std::optional<int> next_mend(ValueId edge);
   bool is_spent() const { return trail_.work() > affordable_; }
 
   const Structure& structure_;

@@ -62,7 +62,9 @@ class Walk {
     const std::optional<Likeness> hint = prospect_.hint(edge, likes);
     if (hint && !clues_.results.empty() && std::ranges::count(graph_.outputs, edge) > 0)
       return place_result(edge, own, likes, *hint);
-    if (const auto twin = twin_among(edge, own, likes, hint)) return pair(edge, *twin, Fit::Same);
+    if (const auto twin = twin_among(edge, own, likes, hint)) {
+      return prospect_.is_wrongly_transposed(edge, own, *twin) ? pair(edge, {twin->observation}, Fit::Differs) : pair(edge, *twin, Fit::Same);
+    }
     if (!hint && !may_differ(edge, own)) return;
     if (own && !own.is_tensor()) return hint ? pair(edge, *hint, Fit::Same) : void();
 
@@ -72,6 +74,8 @@ class Walk {
       return !prospect_.is_claimed(like.observation) && like.unlikeness < kNear && !outlook.is_nearer_to(like) &&
              prospect_.suits(like.observation, own);
     });
+    // A node that was folded in leaves the name on what is now a later tensor.
+    if (name_holds && !outlook.closes() && !prospect_.mend(edge, likes) && prospect_.next_mend(edge) == hint->observation) return;
     if (name_holds && nearest != likes.end() && nearest->observation == hint->observation)
       return outlook.closes() ? note(edge, *hint) : pair_unproven(edge, *hint);
     if (outlook.closes()) {
@@ -82,9 +86,11 @@ class Walk {
       return name_holds ? note(edge, *hint) : void();
     }
     if (const auto proven = prospect_.mend(edge, likes)) return pair(edge, *proven, Fit::Differs);
-    if (hint && !outlook.has_twin(hint->observation) && (name_holds || !prospect_.is_mended_later(edge)))
+    const bool is_due = nearest != likes.end() && prospect_.lies_on_the_way(edge, nearest->observation);
+    const bool outweighed = is_due && hint && nearest->unlikeness * kNamed < hint->unlikeness;
+    if (hint && !outweighed && !outlook.has_twin(hint->observation) && (name_holds || !prospect_.next_mend(edge)))
       return pair(edge, *hint, Fit::Differs);
-    if (nearest != likes.end() && prospect_.lies_on_the_way(edge, nearest->observation)) pair_unproven(edge, *nearest);
+    if (is_due) pair_unproven(edge, *nearest);
   }
 
   /// Weights may be stored in any form, and sizes are not observed.

@@ -175,17 +175,17 @@ class Auditor {
       hides_clipping_ |= std::ranges::count(codes, highest_of(results[0].dtype())) > 0 || (lowest > 0 && !is_relu);
     });
     for (const Weight& weight : weights) {
-      std::optional<Likeness> likeness = compare_weight(weight, evidence_);
-      if (!likeness) continue;
-      if (likeness->kind > Likeness::Kind::Clipped) {
-        suspects_.push_back(std::move(*likeness));
+      std::optional<WeightMatch> match = compare_weight(weight, evidence_);
+      if (!match) continue;
+      if (match->kind > WeightMatch::Kind::Clipped) {
+        suspects_.push_back(std::move(*match));
         continue;
       }
-      clips_weights_ |= likeness->kind == Likeness::Kind::Clipped;
-      hides_clipping_ |= likeness->kind == Likeness::Kind::Clipped && weight.edge == kAbsent;
-      if (weight.codes && weight.edge != kAbsent) originals_[weight.edge] = likeness->original;
+      clips_weights_ |= match->kind == WeightMatch::Kind::Clipped;
+      hides_clipping_ |= match->kind == WeightMatch::Kind::Clipped && weight.edge == kAbsent;
+      if (weight.codes && weight.edge != kAbsent) originals_[weight.edge] = match->original;
     }
-    std::ranges::stable_sort(suspects_, {}, &Likeness::kind);
+    std::ranges::stable_sort(suspects_, {}, &WeightMatch::kind);
     suspects_.resize(std::min<std::size_t>(suspects_.size(), kMostSuspects));
   }
 
@@ -198,6 +198,7 @@ class Auditor {
       variants.push_back({.refund = variants[i].refund, .replaced = originals_});
     for (const Rehearsal::Variant& variant : variants) {
       const Reals values = run(variant);
+      if (variant.refund == Refund::AllButRelu && variant.replaced.empty()) unclipped_ = values;
       for (std::size_t i = 0; i < values.size(); ++i) {
         below_[i] = std::min(below_[i], values[i] - own_[i]);
         above_[i] = std::max(above_[i], values[i] - own_[i]);
@@ -235,8 +236,10 @@ class Auditor {
                                      std::fabs(error.slope) / (slope + kFloat32Noise)});
       // Clipping is the likelier cause of a large error, and is tried first.
       if (score <= 1 || nudged_ >= (below_.empty() ? 2 : kNudges)) return score;
-      const Reals moved = run({.nudge = Nudge::All, .seed = static_cast<std::uint64_t>(nudged_)});
-      const Extent nudge = extent_of([&](std::size_t i) { return moved[i] - own_[i]; });
+      // What is given back for clipping meets the weights' errors too.
+      const bool refunds = !unclipped_.empty() && nudged_ % 2 == 1;
+      const Reals moved = run({refunds ? Refund::AllButRelu : Refund::Nothing, Nudge::All, static_cast<std::uint64_t>(nudged_)});
+      const Extent nudge = extent_of([&](std::size_t i) { return moved[i] - (refunds ? unclipped_ : own_)[i]; });
       nudges_ = {std::max(nudges_.norm, nudge.norm), std::max(nudges_.peak, nudge.peak),
                  std::max(nudges_.slope, std::fabs(nudge.slope))};
     }
@@ -246,10 +249,10 @@ class Auditor {
   std::vector<Remark> faulty_weights(Loss loss, bool unexplained) const {
     std::vector<Remark> causes;
     std::optional<double> before;
-    for (const Likeness& suspect : suspects_) {
-      if (!unexplained && suspect.kind != Likeness::Kind::Damaged) break;
+    for (const WeightMatch& suspect : suspects_) {
+      if (!unexplained && suspect.kind != WeightMatch::Kind::Damaged) break;
       if (suspect.edge == kAbsent) {
-        if (unexplained && suspect.kind == Likeness::Kind::Damaged) causes.push_back(suspect.diagnosis);
+        if (unexplained && suspect.kind == WeightMatch::Kind::Damaged) causes.push_back(suspect.diagnosis);
         continue;
       }
       Rehearsal::Variant variant{.refund = Refund::AllButRelu, .replaced = originals_};
@@ -320,6 +323,7 @@ class Auditor {
   double signal_;
   /// What the reference makes of the copy, and how far below and above that it may be for its ranges.
   Reals own_;
+  Reals unclipped_;
   Reals below_;
   Reals above_;
   /// The most that the nudged runs so far have moved it.
@@ -327,7 +331,7 @@ class Auditor {
   int nudged_ = 0;
   /// The original's constants, by the edges of the quantised weights that agree with them.
   std::map<ValueId, Tensor> originals_;
-  std::vector<Likeness> suspects_;
+  std::vector<WeightMatch> suspects_;
   bool clips_weights_ = false;
   bool hides_clipping_ = false;
 };

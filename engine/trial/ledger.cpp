@@ -120,6 +120,7 @@ void Ledger::acquit(const Trial& trial) {
   raise_figures(nodes_[last], judgement.comparison);
   if (judgement.beyond_shadows) heal(last, !structure_.is_random(last) && !judgement.unsettled_shape);
   if (judgement.alone) nodes_[last].resolution = judgement.resolution;
+  if (judgement.note && !judgement.excuse) note(*judgement.note);
   if (!judgement.excuse) return;
   nodes_[last].reason = words_of(*judgement.excuse);
   const std::scoped_lock lock(mutex_);
@@ -137,6 +138,10 @@ void Ledger::enter_together(Trial trial) {
     for (const NodeId node : window.nodes)
       leave_unchecked(node, "right alone, but refused together with others: " + trial.reason);
     if (window.nodes.empty()) rest_.problem = "the model was refused: " + trial.reason;
+  } else if (trial.finding && window.nodes.size() == 1 && verdict(window.nodes[0]) == Verdict::Diverged &&
+             has_finding(trial.finding->kind)) {
+    // It has its finding. Erring in yet another way only makes it useless in windows.
+    heal(window.nodes[0], false);
   } else if (trial.finding) {
     const bool narrowed = window.nodes.size() <= kLargestFusion && !window.untouched;
     trial.finding->scope = window.nodes.size() == 1 ? Scope::Node : narrowed ? Scope::Fused : Scope::Stretch;

@@ -136,9 +136,9 @@ void collect_weights(const Rehearsal& rehearsal, const Graph& graph, const Node&
   }
 }
 
-std::optional<Likeness> compare_weight(const Weight& weight, const Evidence& original) {
-  using enum Likeness::Kind;
-  Likeness likeness{.edge = weight.edge};
+std::optional<WeightMatch> compare_weight(const Weight& weight, const Evidence& original) {
+  using enum WeightMatch::Kind;
+  WeightMatch match{.edge = weight.edge};
   std::string name;
   double least = INFINITY;
   for (std::size_t i = 0; i < original.constants.size(); ++i) {
@@ -147,19 +147,19 @@ std::optional<Likeness> compare_weight(const Weight& weight, const Evidence& ori
     const double distance = unlikeness(weight.values, constant.tensor().dense());
     if (!name.empty() && !(distance < least)) continue;
     least = distance;
-    likeness.original = constant.tensor().dense();
+    match.original = constant.tensor().dense();
     name = original.window.graph->edges[original.window.constants[i]].name;
   }
-  if (!likeness.original) return std::nullopt;
+  if (!match.original) return std::nullopt;
 
-  const Tally tally = tally_of(weight, likeness.original);
-  const auto as = [&](Likeness::Kind kind, Code code, std::vector<std::string> parameters = {}) {
+  const Tally tally = tally_of(weight, match.original);
+  const auto as = [&](WeightMatch::Kind kind, Code code, std::vector<std::string> parameters = {}) {
     parameters.insert(parameters.begin(), name);
-    likeness.kind = kind;
-    likeness.diagnosis = remark(code, std::move(parameters));
-    return likeness;
+    match.kind = kind;
+    match.diagnosis = remark(code, std::move(parameters));
+    return match;
   };
-  if (tally.off == 0) return likeness;
+  if (tally.off == 0) return match;
   const std::string off = text("{} of {}", tally.off, weight.values.size());
   if (is_all_zeros(weight.values)) {
     const bool is_bias = std::ranges::count(weight.values.shape(), 1) + 1 >= weight.values.rank();

@@ -19,7 +19,7 @@ void collect_weights(const Rehearsal& rehearsal, const Graph& graph, const Node&
                      const Values& results, std::vector<Weight>& weights);
 
 /// How a weight compares with the constant of the original that is most like it.
-struct Likeness {
+struct WeightMatch {
   enum class Kind {
     /// It is that constant, rounded.
     Rounded,
@@ -38,6 +38,6 @@ struct Likeness {
 };
 
 /// Nothing if the original's window has no real constant of that size.
-std::optional<Likeness> compare_weight(const Weight& weight, const Evidence& original);
+std::optional<WeightMatch> compare_weight(const Weight& weight, const Evidence& original);
 
 }  // namespace nodediff

@@ -49,7 +49,7 @@ Catalogue catalogue_of(const std::vector<Stored>& all) {
   return {std::move(observations), Layouts::Any};
 }
 
-void bind(Binding& binding, ValueId edge, const Stored& stored, const std::optional<Layout>& layout) {
+void assign(Binding& binding, ValueId edge, const Stored& stored, const std::optional<Layout>& layout) {
   TensorEntry& entry = binding.entries[edge] = stored.entry;
   entry.load = [stored, layout](const Type&) -> Value {
     return layout ? layout->restore(stored.load().tensor()) : stored.load();
@@ -69,8 +69,10 @@ std::vector<Likeness> readings_as(const Type& type, const Catalogue& catalogue, 
   Shape shape = sketch.shape;
   if (shape.size() + 1 == type.dimensions->size() && shape.size() > 1) shape.insert(shape.begin(), 1);
   std::vector<Shape> shapes{shape};
-  if (shape.size() > 2)
-    std::rotate(shapes.emplace_back(shape).begin() + 1, shapes.back().end() - 1, shapes.back().end());
+  if (shape.size() > 2) {
+    Shape& channels_first = shapes.emplace_back(shape);
+    std::rotate(channels_first.begin() + 1, channels_first.end() - 1, channels_first.end());
+  }
   if (shape.size() == 1 && std::ranges::count_if(*type.dimensions, &Dimension::is_open) <= 1) {
     Shape& filled = shapes.emplace_back();
     for (const Dimension& dimension : *type.dimensions) filled.push_back(dimension.is_open() ? 1 : dimension.size);
@@ -138,7 +140,7 @@ std::vector<std::string> place_inputs(Binding& binding, const Graph& graph, cons
   for (std::size_t i = 0; i < best.size(); ++i) {
     const Stored& stored = all[best[i].observation];
     if (stored.edge == graph.inputs[i] && !best[i].layout) continue;
-    bind(binding, graph.inputs[i], stored, best[i].layout);
+    assign(binding, graph.inputs[i], stored, best[i].layout);
     placed.push_back(graph.edges[graph.inputs[i]].name);
   }
   return placed;
@@ -164,7 +166,7 @@ std::vector<std::string> place_results(Binding& binding, const Graph& graph, con
   for (const auto& [edge, like] : twins.pairs) {
     const Stored& stored = all[like.observation];
     if (stored.edge == edge && !like.layout) continue;
-    bind(binding, edge, stored, like.layout);
+    assign(binding, edge, stored, like.layout);
     placed.push_back(graph.edges[edge].name);
   }
   // The rest are copies.

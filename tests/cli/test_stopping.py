@@ -9,7 +9,9 @@ from support import EXAMPLES, check, runtime, save_model
 CHAIN = """
 chain (float[2, 4] x) => (float[2, 4] y) {
     [squash] t = Tanh(x)
-    [flip] n = Neg(t)
+    [double] a = Add(t, t)
+    [again] b = Add(a, a)
+    [flip] n = Neg(b)
     [twice] y = Add(n, n)
 }"""
 

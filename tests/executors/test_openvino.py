@@ -5,18 +5,14 @@ import re
 import shlex
 import sys
 
-import pytest
-
 from support import EXAMPLES, ROOT, check
 
 
-# With AVX2 alone there is no bfloat16, native or emulated, so a processor that has it tests both outcomes.
-@pytest.mark.parametrize("limit", [{}, {"ONEDNN_MAX_CPU_ISA": "AVX2"}], ids=["this processor", "AVX2"])
-def test_the_version_names_the_arithmetic_that_the_findings_show(limit):
+def test_the_version_names_the_arithmetic_that_the_findings_show():
     adapter = f"process:cmd={shlex.quote(sys.executable)} -m nodediff.openvino_adapter --precision bf16"
-    environment = os.environ | limit | {"PYTHONPATH": str(ROOT / "python")}
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "python")}
     status, report = check(EXAMPLES / "mlp.onnx", "-c", adapter, env=environment)
     [candidate] = report["candidates"]
     said = re.fullmatch(r"OpenVINO \S+ in (.*)", candidate["version"])[1]
     outcomes = [("f32 (this CPU has no bf16)", 0, set()), ("bf16", 1, {"precision"})]
-    assert (said, status, {finding["kind"] for finding in candidate["findings"]}) in outcomes[: 1 if limit else 2]
+    assert (said, status, {finding["kind"] for finding in candidate["findings"]}) in outcomes

@@ -42,7 +42,7 @@ class Net(nn.Module):
         self.shared = nn.Linear(4, 4)
         self.head = nn.Sequential(nn.LayerNorm(4), nn.Linear(4, 3))
 
-    def forward(self, image, unused=None, *, shift):
+    def forward(self, image, unused=None, shift=None):
         for block in self.blocks:
             image = block(image)
         pooled = self.drop(functional.adaptive_avg_pool2d(image, 1).flatten(1)) + shift

@@ -40,7 +40,7 @@ def findings(result):
 
 
 def diagnoses(finding):
-    return {diagnosis["code"]: diagnosis["parameters"] for diagnosis in finding["diagnoses"]}
+    return {diagnosis["code"]: diagnosis.get("parameters", []) for diagnosis in finding["diagnoses"]}
 
 
 def holds_for_a_net(of):

@@ -58,7 +58,7 @@ Term coordinates(Draw& d) {
 }
 
 Term one_hot(Draw& d) {
-  const Term x = d.operand({0, 3, true, Spread::Plain});
+  const Term x = d.operand({1, 3, true, Spread::Plain});
   Draw::need(d.opset() >= 11 || std::ranges::all_of(x.value().tensor().to_reals(), [](double at) { return at >= 0; }));
   const DType counts = d.chance(0.6) ? x.dtype() : d.pick({DType::Int64, DType::Int32, DType::Float32});
   const Term depth = d.parameter(Tensor::of_integers(counts, d.chance(0.5) ? Shape{1} : Shape(), {d.integer(1, 5)}));

@@ -92,6 +92,35 @@ Term random(Draw& d) {
   return d.node({x}, {dtype});
 }
 
+Term linear_attention(Draw& d) {
+  const std::int64_t batch = d.integer(1, 2);
+  const std::int64_t steps = d.integer(1, 5);
+  const std::int64_t key_heads = d.integer(1, 2);
+  const std::int64_t heads = key_heads * d.integer(1, 2);
+  const std::int64_t size = d.pick({2, 4});
+  const std::int64_t value_size = d.pick<std::int64_t>({size, 3});
+  const bool gated = d.chance(0.5);
+  const bool delta = d.chance(0.5);
+  const Term q = d.operand_of({batch, steps, heads * size});
+  const auto between = [&](std::int64_t width, double low, double high) {
+    return d.fed_parameter(d.between(q.dtype(), {batch, steps, width}, low, high));
+  };
+  return d.node({q, between(key_heads * size, -0.5, 0.5), between(key_heads * value_size, -2, 2),
+                 d.chance(0.5) ? d.weights(q.dtype(), {batch, key_heads, size, value_size}) : Term(),
+                 gated ? between(key_heads * d.pick<std::int64_t>({1, size}), -2, 0) : Term(),
+                 delta ? between(d.pick<std::int64_t>({1, key_heads}), 0, 1) : Term()},
+                {{"q_num_heads", heads}, {"kv_num_heads", key_heads}, d.maybe("scale", {0.25}),
+                 {"update_rule", gated ? (delta ? "gated_delta" : "gated") : (delta ? "delta" : "linear")}}, 2);
+}
+
+Term causal_convolution(Draw& d) {
+  const Term x = d.operand({3, 3, false, Spread::Plain});
+  const std::int64_t taps = d.integer(1, 4);
+  const auto optional = [&](const Shape& shape) { return d.chance(0.5) ? d.weights(x.dtype(), shape) : Term(); };
+  return d.node({x, d.weights(x.dtype(), {x[1], 1, taps}), optional({x[1]}), optional({x[0], x[1], taps - 1})},
+                {d.maybe("activation", {"silu", "none"})}, 2);
+}
+
 Term drawn_by_chances(Draw& d) {
   const Term chances = d.fed_parameter(d.between(d.dtype(), d.shape(2, 2), 0.1, 0.9));
   return d.node({chances}, {d.maybe("sample_size", {3}), d.maybe("dtype", {DType::Int64, DType::Int32})});
@@ -100,6 +129,8 @@ Term drawn_by_chances(Draw& d) {
 const Operators kRecipes{
     {"RNN GRU LSTM", recurrent},
     {"Attention", attention, 0},
+    {"LinearAttention", linear_attention, 0},
+    {"CausalConvWithState", causal_convolution, 0},
     {"RotaryEmbedding", rotary_embedding, 0},
     {"RandomNormal RandomNormalLike RandomUniform RandomUniformLike", random, 0},
     {"Bernoulli Multinomial", drawn_by_chances, 0},

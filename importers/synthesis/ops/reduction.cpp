@@ -85,7 +85,9 @@ Term lp_normalization(Draw& d) {
 
 Term mean_variance_normalization(Draw& d) {
   const Term x = d.operand({4, 4, false, Spread::Plain});
-  return d.node({x}, {d.maybe({"axes", d.axes(4, d.integer(1, 4))})});
+  // ONNX's checker expands it into a function, which has float32 constants and no default for the axes.
+  Draw::need(x.dtype() == DType::Float32);
+  return d.node({x}, {{"axes", d.axes(4, d.integer(1, 4))}});
 }
 
 Term lrn(Draw& d) {

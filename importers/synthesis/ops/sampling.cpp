@@ -162,7 +162,8 @@ Term stft(Draw& d) {
   return d.node(
       {x, d.scalar(DType::Int64, static_cast<double>(d.integer(5, 30))),
        d.chance(0.5) ? d.weights(x.dtype(), {length}) : Term(), d.scalar(DType::Int64, static_cast<double>(length))},
-      {d.maybe("onesided", {0, 1})});
+      // ONNX's shape inference takes another default than its text.
+      {{"onesided", d.pick({0, 1})}});
 }
 
 Term window(Draw& d) {

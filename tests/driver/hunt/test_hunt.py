@@ -129,7 +129,7 @@ def test_an_interrupted_hunt_reports_what_it_found():
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("--ops Rleu", "no operator 'Rleu' that can be generated; did you mean 'Relu'"),
+        ("--ops Sofmax", "no operator 'Sofmax' that can be generated; did you mean 'Softmax'"),
         ("--graphs 0", "--graphs must be from 1"),
         ("--update", "--update needs --baseline"),
         ("--baseline missing.json", "there is no such baseline"),

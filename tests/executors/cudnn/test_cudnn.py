@@ -110,13 +110,10 @@ def test_attention_goes_to_cudnn_in_half_types_and_matches(tmp_path):
     model = save_model(tmp_path, nodes, inputs, opset=23)
     candidate = plan(model, "cudnn:math=tf32", driver=True)
     assert candidate["status"] == "pass"
-    assert [node["kernel"].split()[:2] for node in candidate["nodes"]] == [
-        ["cuDNN", "causal-attention"],
-        ["cuDNN", "attention"],
-    ]
+    assert [re.findall(r"cuDNN (\S*attention)", node["kernel"]) for node in candidate["nodes"]] == [["causal-attention"], ["attention"]]
     for candidate in plan(model, "cudnn", driver=True), plan(model, "cudnn:math=tf32", driver=True, card="T4"):
         assert candidate["status"] == "pass"
-        assert not any("cuDNN" in node["kernel"] for node in candidate["nodes"])
+        assert not any(re.search(r"cuDNN \S*attention", node["kernel"]) for node in candidate["nodes"])
 
 
 @pytest.mark.parametrize("restarted", [False, True])

@@ -53,7 +53,7 @@ class Habit(nn.Module):  # type: ignore[misc]
             case "branch to another formula":
                 return y * 0.5 if awake else y + 0.25
             case "branch that adds a step":
-                return y.abs() if awake else y
+                return torch.cos(y) if awake else y
             case "branch that skips a step":
                 return y if awake else torch.sin(y)
             case "branch that adds a module":

@@ -3,17 +3,20 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "engine/ir/ops/invalid.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
 namespace {
 
-/// Per edge: whether it is one of `sources` or is made from one.
+/// Per edge: whether it is one of `sources` or may be made from one. An invalid node may have lost the input that it
+/// read.
 std::vector<bool> descendants(const Graph& graph, const std::vector<ValueId>& sources) {
   std::vector<bool> reached(graph.edges.size());
   for (const ValueId source : sources) reached[source] = true;
   for (const Node& node : graph.nodes) {
-    if (std::ranges::none_of(node.inputs, [&](ValueId input) { return input != kAbsent && reached[input]; })) continue;
+    const auto varies = [&](ValueId input) { return input != kAbsent && reached[input]; };
+    if (std::ranges::none_of(node.inputs, varies) && node.op.get_if<op::Invalid>() == nullptr) continue;
     for (const ValueId output : node.outputs) {
       if (output != kAbsent) reached[output] = true;
     }

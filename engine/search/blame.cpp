@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 #include <unordered_map>
 
+#include "engine/ir/statistics.h"
+#include "engine/reference/masks.h"
 #include "engine/search/trail.h"
 #include "engine/support/names.h"
 #include "engine/support/remarks.h"
@@ -27,6 +30,7 @@ bool holds(const std::string& outer, const std::string& inner) {
 
 /// y = slope x + intercept, for each index of axis 1.
 struct Lines {
+  std::vector<double> slopes;
   std::vector<double> intercepts;
   /// The RMS of what they leave, over the spread of y.
   double residual = 0;
@@ -56,6 +60,7 @@ Lines fit_lines(const Tensor& from, const Tensor& to) {
     xy -= sx * sy / count;
     yy -= sy * sy / count;
     const double slope = xx > 0 ? xy / xx : 0;
+    lines.slopes.push_back(slope);
     lines.intercepts.push_back((sy - slope * sx) / count);
     left += std::max(0.0, yy - slope * xy);
     spread += yy;
@@ -80,8 +85,19 @@ class Case {
     }
   }
 
+  /// A folded bias is the difference of terms as large as the tensor's values. The graph shows only what is left of
+  /// them, so its budget lacks their rounding.
+  bool is_rounding_of_a_fold() const {
+    if (!calls_[last_].folds || finding_.kind != FindingKind::Values) return false;
+    return finding_.max_abs <= blame_.clues.drift * typical_unmasked(blame_.catalogue.load({last_}).tensor());
+  }
+
   void decide() {
     Calls suspects = is_fed(last_) ? Calls() : unplaced_before(last_);
+    if (const std::optional<NodeId> extra = suspects.empty() ? std::nullopt : extra_node()) {
+      stretch_.nodes = {*extra};
+      suspects.clear();
+    }
     if (suspects.size() > 1) suspects = narrowed(suspects);
     if (std::ranges::any_of(suspects, [&](int call) { return !calls_[call].moves; }) &&
         finding_.kind != FindingKind::Shape)
@@ -161,6 +177,25 @@ class Case {
     return found;
   }
 
+  /// An elementwise node without which the stretch comes out right.
+  std::optional<NodeId> extra_node() const {
+    const Value wanted = blame_.catalogue.load({last_});
+    const double before = separation(outcome_of(stretch_, oracle(), fed_), wanted);
+    for (int tried = 0; const NodeId id : stretch_.nodes) {
+      const Node& node = graph_.nodes[id];
+      if (!node.op.traits().elementwise || node.inputs.size() != 1 || blame_.structure.is_fixed(node.inputs[0]))
+        continue;
+      if (tried++ == kMostSubstitutions) break;
+      auto given = fed_;
+      const Window source = window_to(graph_, node.inputs, [&](ValueId edge) { return fed_.contains(edge); });
+      given[node.outputs[0]] =
+          fed_.contains(node.inputs[0]) ? fed_.at(node.inputs[0]) : outcome_of(source, oracle(), fed_);
+      const double after = separation(outcome_of(stretch_, oracle(), given), wanted);
+      if (after <= blame_.clues.drift && 2 * after < before) return id;
+    }
+    return std::nullopt;
+  }
+
   /// If the stretch comes out right with one of these tensors in place of something that it reads, the difference lies
   /// before that tensor.
   Calls narrowed(const Calls& suspects) const {
@@ -190,7 +225,7 @@ class Case {
   }
 
   /// Of a product and the normalisation that was folded into it, keeps the likelier, and gives the other. Only the
-  /// product can bend the line from its result to the graph's; its weights can tilt it, but not move it.
+  /// product can bend the line from its result to the graph's; its weights can tilt all channels alike, but move none.
   std::optional<int> settle_fold(Calls& suspects) const {
     if (suspects.size() < 2 || !calls_[*suspects.rbegin()].folds || *suspects.rbegin() != last_) return std::nullopt;
     const int product = *std::next(suspects.rbegin());
@@ -210,11 +245,16 @@ class Case {
         plain.tensor().rank() > 1) {
       const Lines right = fit_lines(plain.tensor(), wanted.tensor());
       const Lines made = fit_lines(plain.tensor(), given.tensor().dense());
-      const auto as_tensor = [](const Lines& lines) {
-        return Tensor::of_reals(DType::Float64, {std::ssize(lines.intercepts)}, lines.intercepts);
+      const auto apart = [](const std::vector<double>& a, const std::vector<double>& b) {
+        return separation(Tensor::of_reals(DType::Float64, {std::ssize(a)}, a),
+                          Tensor::of_reals(DType::Float64, {std::ssize(b)}, b));
       };
-      const double moved = separation(as_tensor(right), as_tensor(made));
-      in_product = made.residual > std::max(kOnALine, blame_.clues.drift) || moved * 100 < separation(wanted, given);
+      std::vector<double> tilted = right.slopes;
+      const double factor =
+          std::inner_product(tilted.begin(), tilted.end(), made.slopes.begin(), 0.0) / squares_of(tilted);
+      for (double& slope : tilted) slope *= factor;
+      const double changed = std::max(apart(right.intercepts, made.intercepts), apart(tilted, made.slopes));
+      in_product = made.residual > std::max(kOnALine, blame_.clues.drift) || changed * 100 < separation(wanted, given);
     }
     std::erase_if(suspects, [&](int call) { return (call == last_) == in_product; });
     return in_product ? last_ : product;
@@ -295,8 +335,11 @@ class Case {
 
 }  // namespace
 
-void Blame::review(Finding& finding, const Window& stretch, Reference& reference) const {
-  Case(*this, finding, stretch, reference).decide();
+bool Blame::review(Finding& finding, const Window& stretch, Reference& reference) const {
+  Case suspected(*this, finding, stretch, reference);
+  if (suspected.is_rounding_of_a_fold()) return false;
+  suspected.decide();
+  return true;
 }
 
 std::vector<int> modules_named(const ProgramTrace& trace, const std::vector<std::string>& paths) {

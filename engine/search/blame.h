@@ -21,8 +21,8 @@ struct Blame {
   /// A run that had no finding, if there was one.
   const ProgramTrace::Run* right_run = nullptr;
 
-  /// The reference holds the values that the stretch was fed.
-  void review(Finding& finding, const Window& stretch, Reference& reference) const;
+  /// Gives whether the finding stands. The reference holds the values that the stretch was fed.
+  bool review(Finding& finding, const Window& stretch, Reference& reference) const;
 };
 
 /// The module that each dotted path names, or -1. The outermost is ".", and all may start with the names of wrappers.

@@ -1,6 +1,7 @@
 #include "engine/search/prospect.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace nodediff {
 namespace {
@@ -20,7 +21,8 @@ constexpr std::size_t kAffordableBytes = std::size_t{1} << 31U;
 
 bool holds_weights(const Structure& structure, const Node& node) {
   const OpTraits& traits = node.op.traits();
-  return traits.product || !node.bodies.empty() ||
+  const auto is_fixed = [&](ValueId input) { return input != kAbsent && structure.is_fixed(input); };
+  return (traits.product && std::ranges::any_of(node.inputs, is_fixed)) || !node.bodies.empty() ||
          (!traits.moves && std::ranges::any_of(node.inputs, [&](ValueId input) {
            const Value& constant = input == kAbsent ? Value() : structure.graph.edges[input].constant;
            return constant.is_tensor() && is_real(constant.dtype()) && constant.tensor().size() > 1;
@@ -239,13 +241,17 @@ std::optional<Likeness> Prospect::mend(ValueId edge, const std::vector<Likeness>
   std::optional<Likeness> best;
   const Value own = trail_.value(edge);
   if (graph_.edges[edge].readers.empty() || (own && !own.is_tensor())) return best;
+  // Without proof, a tensor of the next layer would do as well.
+  std::vector<int> nearby = catalogue_.has_flow() ? origins_of(edge) : std::vector<int>();
+  if (catalogue_.has_flow())
+    std::ranges::copy(unclaimed_after(nearby) | std::views::take(kGlance * kTried), std::back_inserter(nearby));
   std::size_t most = 0;
   for (const Likeness& like : candidates(edge, likes)) {
     const Value fed = load(edge, like);
     if (is_absorbed(edge, fed)) continue;
     const Outlook outlook = look(edge, fed, like.observation, Until::Proof);
     if (outlook.proven) return like;
-    const bool plausible = like.unlikeness < kRelated || catalogue_.has_flow();
+    const bool plausible = like.unlikeness < kRelated || std::ranges::count(nearby, like.observation) > 0;
     if (plausible && outlook.twins.size() > most) best = like;
     if (plausible) most = std::max(most, outlook.twins.size());
     if (is_spent()) break;
@@ -262,6 +268,11 @@ bool Prospect::is_wrongly_transposed(ValueId edge, const Value& own, const Liken
 }
 
 std::optional<int> Prospect::next_mend(ValueId edge) {
+  const auto next = next_mended(edge);
+  return next ? std::optional(next->second) : std::nullopt;
+}
+
+std::optional<std::pair<ValueId, int>> Prospect::next_mended(ValueId edge) {
   std::vector<ValueId> later;
   trail_.explore(edge, trail_.value(edge), [&](ValueId each, const Value&) {
     later.push_back(each);
@@ -270,16 +281,31 @@ std::optional<int> Prospect::next_mend(ValueId edge) {
   for (const ValueId each : later) {
     if (is_spent()) break;
     if (!mends_.contains(each)) mends_[each] = mend(each, catalogue_.compare(trail_.value(each)));
-    if (mends_[each]) return mends_[each]->observation;
-    if (!clues_.results.empty() && clues_.hints.contains(each)) return clues_.hints.at(each);
+    if (mends_[each]) return std::pair(each, mends_[each]->observation);
+    if (!clues_.results.empty() && clues_.hints.contains(each)) return std::pair(each, clues_.hints.at(each));
   }
   return std::nullopt;
 }
 
 bool Prospect::lies_on_the_way(ValueId edge, int observation) {
   if (catalogue_.has_flow() && std::ranges::count(unclaimed_after(origins_of(edge)), observation) == 0) return false;
-  const std::optional<int> mended = next_mend(edge);
-  return !mended || (catalogue_.has_flow() ? leads_to(observation, *mended) : observation != *mended);
+  const auto mended = next_mended(edge);
+  if (!mended || !catalogue_.has_flow()) return !mended || observation != mended->second;
+  return leads_to(observation, mended->second) && !is_source_of(observation, mended->first, mended->second);
+}
+
+bool Prospect::is_source_of(int observation, ValueId edge, int result) const {
+  const Window window = window_to(graph_, {edge}, [&](ValueId each) { return paired_.contains(each); });
+  std::unordered_map<ValueId, Value> given;
+  for (const ValueId input : window.inputs) {
+    if (paired_.contains(input)) given[input] = catalogue_.load({paired_.at(input)});
+  }
+  return std::ranges::any_of(given, [&](const auto& origin) {
+    if (catalogue_[paired_.at(origin.first)].shape != catalogue_[observation].shape) return false;
+    auto other = given;
+    other[origin.first] = catalogue_.load({observation});
+    return separation(outcome_of(window, trail_.oracle(), other), catalogue_.load({result})) <= drift;
+  });
 }
 
 }  // namespace nodediff

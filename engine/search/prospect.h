@@ -69,6 +69,11 @@ class Prospect {
   bool leads_to(int observation, int later) const;
   std::vector<Likeness> candidates(ValueId edge, const std::vector<Likeness>& likes);
   bool is_absorbed(ValueId edge, const Value& fed);
+  /// With its observation.
+  std::optional<std::pair<ValueId, int>> next_mended(ValueId edge);
+  /// Whether the edge gets that result if the observation stands for one of the last twins, and so lies before them
+  /// all.
+  bool is_source_of(int observation, ValueId edge, int result) const;
   bool is_spent() const { return trail_.work() > affordable_; }
 
   const Structure& structure_;

@@ -100,9 +100,11 @@ CandidateResult check_stretches(const Graph& graph, const Values& inputs, const 
       const ValueId size = graph.nodes[node].outputs[0];
       if (graph.nodes[node].op.traits().reads_shape && !is_saved(size)) known[size] = reference.get(size);
     }
-    if (trial.finding && review) {
-      review(*trial.finding, window, reference);
-    } else if (trial.finding) {
+    if (trial.finding && review && !review(*trial.finding, window, reference)) {
+      trial.finding.reset();
+      trial.outcome = Trial::Outcome::Passed;
+      trial.judgement.comparison.score = 1;
+    } else if (trial.finding && !review) {
       trial.finding->save_next = tensors_to_save(structure, window.nodes);
       // Nothing can go on from a tensor of the wrong form.
       for (const ValueId output : outputs) {

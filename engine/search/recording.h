@@ -4,8 +4,8 @@
 
 namespace nodediff {
 
-/// Completes the finding of a stretch. The reference holds the values that the stretch was fed.
-using Review = std::function<void(Finding& finding, const Window& stretch, Reference& reference)>;
+/// Completes the finding of a stretch, and gives whether it stands. The reference holds what the stretch was fed.
+using Review = std::function<bool(Finding& finding, const Window& stretch, Reference& reference)>;
 
 /// As `check_recording`, but the recording is what is right, and the graph is on trial: nodes that fail on recorded
 /// values are a finding too.

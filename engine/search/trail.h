@@ -26,6 +26,7 @@ class Trail {
   void explore(ValueId edge, const Value& value, const std::function<bool(ValueId, const Value&)>& visit,
                const std::function<bool(const Node&)>& enters = {});
 
+  const Oracle& oracle() const { return oracle_; }
   /// The bytes that nodes have read and written so far.
   std::size_t work() const { return work_; }
 

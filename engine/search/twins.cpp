@@ -63,7 +63,8 @@ class Walk {
     if (hint && !clues_.results.empty() && std::ranges::count(graph_.outputs, edge) > 0)
       return place_result(edge, own, likes, *hint);
     if (const auto twin = twin_among(edge, own, likes, hint)) {
-      return prospect_.is_wrongly_transposed(edge, own, *twin) ? pair(edge, {twin->observation}, Fit::Differs) : pair(edge, *twin, Fit::Same);
+      return prospect_.is_wrongly_transposed(edge, own, *twin) ? pair(edge, {twin->observation}, Fit::Differs)
+                                                               : pair(edge, *twin, Fit::Same);
     }
     if (!hint && !may_differ(edge, own)) return;
     if (own && !own.is_tensor()) return hint ? pair(edge, *hint, Fit::Same) : void();
@@ -75,7 +76,9 @@ class Walk {
              prospect_.suits(like.observation, own);
     });
     // A node that was folded in leaves the name on what is now a later tensor.
-    if (name_holds && !outlook.closes() && !prospect_.mend(edge, likes) && prospect_.next_mend(edge) == hint->observation) return;
+    if (name_holds && !outlook.closes() && !prospect_.mend(edge, likes) &&
+        prospect_.next_mend(edge) == hint->observation)
+      return;
     if (name_holds && nearest != likes.end() && nearest->observation == hint->observation)
       return outlook.closes() ? note(edge, *hint) : pair_unproven(edge, *hint);
     if (outlook.closes()) {
@@ -83,14 +86,28 @@ class Walk {
       if (nearest != likes.end() && outlook.separation > kNoise * prospect_.drift &&
           prospect_.with(edge, *nearest, outlook.end).separation * kClearly < outlook.separation)
         return pair(edge, *nearest, Fit::Differs);
+      if (nearest == likes.end() && outlook.separation > kNamed * kNoise * prospect_.drift) {
+        const ValueId end = outlook.end;
+        const double before = outlook.separation;
+        const auto mended = prospect_.mend(edge, likes);
+        if (mended && prospect_.with(edge, *mended, end).separation * kNamed < before)
+          return pair(edge, *mended, Fit::Differs);
+      }
       return name_holds ? note(edge, *hint) : void();
     }
-    if (const auto proven = prospect_.mend(edge, likes)) return pair(edge, *proven, Fit::Differs);
+    if (const auto proven = prospect_.mend(edge, likes); proven && !is_out_of_turn(edge, own, *proven))
+      return pair(edge, *proven, Fit::Differs);
     const bool is_due = nearest != likes.end() && prospect_.lies_on_the_way(edge, nearest->observation);
     const bool outweighed = is_due && hint && nearest->unlikeness * kNamed < hint->unlikeness;
     if (hint && !outweighed && !outlook.has_twin(hint->observation) && (name_holds || !prospect_.next_mend(edge)))
       return pair(edge, *hint, Fit::Differs);
     if (is_due) pair_unproven(edge, *nearest);
+  }
+
+  /// Broadcasting lets a tensor of another shape fit by chance. It does if an earlier one mends a later edge.
+  bool is_out_of_turn(ValueId edge, const Value& own, const Likeness& like) {
+    return catalogue_.has_flow() && own && catalogue_[like.observation].shape != own.tensor().shape() &&
+           prospect_.next_mend(edge).value_or(like.observation) < like.observation;
   }
 
   /// Weights may be stored in any form, and sizes are not observed.

@@ -96,6 +96,9 @@ std::optional<HalfForm> half_form(const Node& node, std::span<const DType> types
   // The type of these is an attribute.
   if (traits.cast || node.op_type == "ConstantOfShape")
     return form.outputs[0] && allows(schema->outputs()[0], half) ? std::optional(form) : std::nullopt;
+  // An exponent may have a type of its own. ONNX Runtime fails to load a normalisation whose exponent it must widen.
+  if (node.op_type == "Pow" && schema->inputs()[1].GetTypeStr() != schema->inputs()[0].GetTypeStr())
+    form.inputs[1] = false;
   std::set<std::string> narrowed;
   for (std::size_t i = 0; i < form.inputs.size(); ++i) {
     form.inputs[i] = form.inputs[i] && allows(formal_at(schema->inputs(), i), half);

@@ -110,7 +110,10 @@ def test_attention_goes_to_cudnn_in_half_types_and_matches(tmp_path):
     model = save_model(tmp_path, nodes, inputs, opset=23)
     candidate = plan(model, "cudnn:math=tf32", driver=True)
     assert candidate["status"] == "pass"
-    assert [re.findall(r"cuDNN (\S*attention)", node["kernel"]) for node in candidate["nodes"]] == [["causal-attention"], ["attention"]]
+    assert [re.findall(r"cuDNN (\S*attention)", node["kernel"]) for node in candidate["nodes"]] == [
+        ["causal-attention"],
+        ["attention"],
+    ]
     for candidate in plan(model, "cudnn", driver=True), plan(model, "cudnn:math=tf32", driver=True, card="T4"):
         assert candidate["status"] == "pass"
         assert not any(re.search(r"cuDNN \S*attention", node["kernel"]) for node in candidate["nodes"])

@@ -138,11 +138,11 @@ std::vector<Group> obstacle_groups(const ZooResult& zoo) {
     for (const CandidateResult& candidate : model.result.candidates) {
       if (is_stored(candidate)) continue;
       const auto add = [&](const std::string& why) {
-        keys.insert(text("{}: {}", brief(candidate.label, 40), brief(without_names(why), 160)));
+        keys.insert(text("{}: {}", brief(candidate.label, 40), brief(why, 300)));
       };
       if (!candidate.problem.empty()) add(candidate.problem);
       for (const NodeResult& node : candidate.nodes) {
-        if (node.verdict == Verdict::Unchecked && candidate.problem.empty()) add(node.reason);
+        if (node.verdict == Verdict::Unchecked && candidate.problem.empty()) add(brief(without_names(node.reason), 160));
       }
     }
     add_once(others, keys, model.result.model);

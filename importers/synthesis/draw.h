@@ -230,6 +230,8 @@ Shape counting(std::int64_t begin, std::int64_t end);
 struct Sliding {
   Shape kernel;
   Settings settings;
+  /// With ceil_mode, a window could start past the input. Only from opset 22 does ONNX say that it is dropped.
+  bool may_overshoot = false;
 };
 Sliding sliding_over(Draw& d, const Shape& extents);
 /// The operand of a convolution or pool, with one to three spatial axes.

@@ -348,7 +348,14 @@ void norms(Call& call, double p, std::int64_t count, Terms elements) {
   if (!is_real(call.dtype(0))) {
     // An integer norm truncates, so it must not fall just short of a whole number.
     call.sums(0, count, terms);
-    return scale_and_shift(call.real_output(), 1 + 0x1p-50, 0);
+    scale_and_shift(call.real_output(), 1 + 0x1p-50, 0);
+    // The definition squares in the type itself, and does not say what an overflow gives.
+    std::vector<std::int64_t> overflowing;
+    for (std::int64_t i = 0; const double norm : call.real_output()) {
+      if (norm * norm > highest_of(call.dtype(0))) overflowing.push_back(i);
+      ++i;
+    }
+    return leave_open(call, 0, overflowing);
   }
   call.sums(0, count, terms);
   if (p == 1 || p == 2) return;

@@ -40,7 +40,8 @@ Sliding sliding_over(Draw& d, const Shape& extents) {
            same            ? Setting("auto_pad", d.pick({"SAME_UPPER", "SAME_LOWER"}))
            : padded        ? Setting("pads", joined(before, after))
            : d.chance(0.2) ? Setting("auto_pad", "VALID")
-                           : Setting()}};
+                           : Setting()},
+          padded || !std::ranges::equal(strides, kernel, std::less_equal())};
 }
 
 namespace {
@@ -106,9 +107,10 @@ Term pool(Draw& d) {
   const Term x = feature_map(d, selects ? Spread::Wide : Spread::Mild);
   Sliding sliding = sliding_over(d, part(x.shape(), 2));
   const bool padded_by_rule = sliding.settings[2].attribute && sliding.settings[2].attribute->name == "auto_pad";
+  const bool may_round_up = !padded_by_rule && (d.opset() >= 22 || !sliding.may_overshoot);
   const bool with_indices = selects && d.opset() >= 8 && d.chance(d.is_lone() ? 0.35 : 0.1);
   for (const Setting& setting : Settings{{"kernel_shape", sliding.kernel},
-                                         !padded_by_rule && d.chance(0.3) ? Setting("ceil_mode", 1) : Setting(),
+                                         may_round_up && d.chance(0.3) ? Setting("ceil_mode", 1) : Setting(),
                                          d.flag("count_include_pad"),
                                          with_indices ? d.flag("storage_order") : Setting(),
                                          d.maybe("p", {1, 3})})

@@ -12,9 +12,9 @@ from onnx.helper import make_node
 
 from executors.devices import LIBRARIES, obstacle, skip_without_gpu
 from executors.operator_suite import FAMILIES, family_of, write_family
-from executors.test_generated_nodes import describe, draw_nodes, save_nodes
 from onnx_suite import cases, run_case
 from support import EXAMPLES, check, run, save_model
+from zoo_support import reported
 
 OPERATORS = {node.op_type for name in FAMILIES for node in family_of(name).nodes if not node.domain} | {"Constant"}
 
@@ -48,14 +48,11 @@ def test_gives_the_outputs_of_onnx_node_tests(executor, tmp_path):
     assert len(chosen) - len(refused) > 700
 
 
-@pytest.mark.parametrize("opset", [7, 10, 12, 13, 18, 21, 25])
-def test_agrees_with_the_reference_on_generated_nodes(executor, opset, tmp_path):
-    nodes = draw_nodes(opset)
-    save_nodes(tmp_path, nodes, opset)
-    report = check(tmp_path / "model.onnx", "--inputs", tmp_path / "inputs.npz", "--quick", "-c", executor).report
-    (candidate,) = report["candidates"]
-    assert [(describe(nodes[finding["nodes"][0]]), finding) for finding in candidate["findings"]] == []
-    assert candidate["counts"]["match"] > 0.6 * len(nodes)
+@pytest.mark.parametrize("size", [("--nodes", 1), ()], ids=["nodes", "graphs"])
+def test_agrees_with_the_reference_on_generated_graphs(executor, size):
+    _, report = reported("hunt", "-c", executor, *size, "--graphs", 3000)
+    assert report["groups"] == []
+    assert report["candidates"][0]["judged"] > 2900
 
 
 @pytest.mark.parametrize("model", ["mlp", "cnn", "transformer"])

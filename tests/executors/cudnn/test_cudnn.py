@@ -8,8 +8,8 @@ from onnx.helper import make_node
 
 from executors.devices import cudnn_stand_in
 from executors.operator_suite import BFLOAT16, write_family
-from executors.test_generated_nodes import describe, draw_nodes, save_nodes
 from support import check, run, save_model
+from zoo_support import reported
 
 
 def plan(model, spec="cudnn", *args, **settings):
@@ -48,13 +48,10 @@ def test_every_convolution_gets_an_engine_and_matches(math, tmp_path):
     assert not any("nondeterministic" in kernel for kernel in kernels)
 
 
-@pytest.mark.parametrize("opset", [11, 22])
-def test_generated_nodes_match(opset, tmp_path):
-    nodes = draw_nodes(opset)
-    save_nodes(tmp_path, nodes, opset)
-    candidate = plan(tmp_path / "model.onnx", "cudnn", "--quick", "--inputs", tmp_path / "inputs.npz")
-    assert [(describe(nodes[finding["nodes"][0]]), finding) for finding in candidate["findings"]] == []
-    assert any("cuDNN" in node.get("kernel", "") for node in candidate["nodes"])
+def test_generated_graphs_match():
+    _, report = reported("hunt", "-c", "cudnn", "--graphs", 1500, env=cudnn_stand_in())
+    assert report["groups"] == []
+    assert report["candidates"][0]["judged"] > 1400
 
 
 def test_an_engine_can_be_picked(tmp_path):

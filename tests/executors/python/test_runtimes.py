@@ -55,7 +55,7 @@ def test_every_node_of_an_example_is_judged_in_few_loads(name, model):
 @pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
 def test_a_known_fault_is_found(folder):
     case = CASES[folder]
-    status, report = check(folder, "-c", f"{case['executor']}:python={PYTHON}", "-c", "ort")
+    status, report = check(folder, "-c", f"{case['executor']}:python={PYTHON}", "-c", "cpu")
     faulty, healthy, stored = report["candidates"]
     assert (status, healthy["findings"], stored["findings"]) == (1, [], [])
     assert [finding["nodes"] for finding in faulty["findings"]] == [list(case["pattern"])]

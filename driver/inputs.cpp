@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/analysis/work.h"
 #include "engine/generate/symbols.h"
+#include "engine/reference/reference.h"
 #include "engine/support/memory.h"
 #include "engine/support/text.h"
 #include "executors/cpu/cpu.h"
@@ -18,6 +20,24 @@ Values right_outputs(const Node& node, const Values& operands) {
   const Result<Expected> expected = cpu::oracle().evaluate(node, operands, {.values_only = true});
   return expected ? expected->values : Values();
 }
+
+/// A check may take this many multiply-adds for each run, or else so many for each weight, as a transformer needs.
+constexpr double kAffordableWork = 1e10;
+constexpr double kWorkPerWeight = 256;
+/// Batches and lengths for a model that makes much of each position, as a vocoder does.
+constexpr std::pair<std::int64_t, std::int64_t> kSmallerSizes[]{{2, 35}, {2, 19}, {2, 9}, {1, 9}, {1, 5}};
+
+/// The reference, counting its work.
+class Counter final : public Oracle {
+ public:
+  Result<Expected> evaluate(const Node& node, std::span<const Value> inputs, const Rounding& rounding) const override {
+    Result<Expected> expected = cpu::oracle().evaluate(node, inputs, rounding);
+    if (expected) work += work_of(node, inputs, expected->values);
+    return expected;
+  }
+
+  mutable double work = 0;
+};
 
 std::string options_to_give(const Graph& graph, const std::vector<std::size_t>& generated) {
   std::vector<std::string> options;
@@ -82,6 +102,39 @@ InputSource::InputSource(const Graph& graph, const std::string& model, const Inp
   }
   count_ = request.samples.value_or(std::max(1, static_cast<int>(files_.size())));
   require(dump.empty() || count_ <= dump.size(), "--samples {}: the dump holds only {}", count_, dump.size());
+  if (files_.empty() && !request.first_method) keep_affordable();
+}
+
+/// Work is measured at the smallest sizes, and taken to grow as the largest input does.
+void InputSource::keep_affordable() try {
+  const Sample open = read(0);
+  const auto with = [&](std::pair<std::int64_t, std::int64_t> smaller) {
+    inputs::Sizes sizes = sizes_;
+    std::tie(sizes.batch, sizes.length) = smaller;
+    return sizes;
+  };
+  const auto shapes_at = [&](const inputs::Sizes& sizes) { return generator_.shapes({open.inputs, open.summaries}, sizes); };
+  const inputs::Sizes smallest = with(*std::rbegin(kSmallerSizes));
+  const std::vector<Shape> least = shapes_at(smallest);
+  if (least == shapes_at(with({smallest.batch, sizes_.length}))) return;
+  const Counter counter;
+  Reference reference(graph_, counter);
+  reference.pin(graph_.inputs, generator_.complete({open.inputs, open.summaries}, smallest, 0).values);
+  reference.get(graph_.outputs);
+  double weights = 0;
+  for (const Edge& edge : graph_.edges) weights += edge.constant.is_tensor() ? static_cast<double>(edge.constant.tensor().size()) : 0;
+  const auto is_affordable = [&] {
+    double growth = 1;
+    for (std::size_t i = 0; const Shape& shape : shapes_at(sizes_))
+      growth = std::max(growth, static_cast<double>(element_count(shape)) / std::max(1.0, static_cast<double>(element_count(least[i++]))));
+    return counter.work * growth <= std::max(kAffordableWork, kWorkPerWeight * weights);
+  };
+  for (const auto& smaller : kSmallerSizes) {
+    if (!is_affordable()) sizes_ = with(smaller);
+  }
+} catch (const std::runtime_error&) {
+  // The model takes no such sizes, or the reference cannot run it. The check itself will say so, if it matters.
+  return;
 }
 
 Sample InputSource::read(int number) const {

@@ -49,6 +49,7 @@ class InputSource {
 
  private:
   Sample read(int number) const;
+  void keep_affordable();
 
   const Graph& graph_;
   std::string model_;

@@ -155,20 +155,24 @@ class Mix {
     const double target = result_.min_sqnr + shortfall_;
     result_.after = search_->attempt(*precise);
     const bool suffices = result_.after.sqnr.value_or(INFINITY) >= target;
-    const double margin = std::clamp(search_->spread(), kLeastMargin, kMostMargin);
+    margin_ = suffices ? 0 : std::clamp(search_->spread(), kLeastMargin, kMostMargin);
     if (!suffices && !std::exchange(ranked_, true)) blend_->rank(passes());
     if (!ranked_) blend_->rank(kPassesForReport);
-    if (!suffices) precise = search_->cheapest(target + margin, passes());
+    if (!suffices) precise = search_->cheapest(target + margin_, passes());
+    // The margin is a precaution, and no reason to give up.
+    if (!suffices && !is_lossy(precise)) precise = search_->cheapest(result_.min_sqnr, passes());
     if (!suffices && precise) result_.after = search_->attempt(*precise);
     result_.attempts = search_->attempts;
     result_.losses = blend_->parts;
     for (const std::int32_t part : precise.value_or(Items())) result_.losses[part].keep_precise = true;
     sort_by_effect(result_.losses);
-    if (!precise || precise->size() == blend_->parts.size()) return give_up(why_no_model(precise.has_value()));
+    if (!is_lossy(precise)) return give_up(why_no_model(precise.has_value()));
     result_.kept = blend_->kept(*precise).nodes;
     model_ = blend_->model(*precise);
     return true;
   }
+
+  bool is_lossy(const std::optional<Items>& precise) const { return precise && precise->size() < blend_->parts.size(); }
 
   std::string why_no_model(bool reached) const {
     if (blend_->parts.empty())
@@ -209,6 +213,12 @@ class Mix {
       return false;
     }
     result_.sqnr = unless_exact(worst_of(result_.outputs));
+    // A search also finds the luck of its own samples. The others show how much, and it makes up for that once.
+    const double lacking = result_.min_sqnr + margin_ - worst_of(result_.outputs);
+    if (result_.held_out > 0 && lacking > 0 && shortfall_ == 0) {
+      shortfall_ = lacking;
+      return false;
+    }
     result_.candidates.clear();
     for (const NamedCandidate& candidate : candidates_) result_.candidates.push_back(run_on(candidate));
     for (const Verification& run : result_.candidates) {
@@ -251,7 +261,8 @@ class Mix {
   std::optional<Search> search_;
   std::shared_ptr<const Graph> model_;
   bool ranked_ = false;
-  /// How much worse than the reference an executor did, in decibels.
+  double margin_ = 0;
+  /// How much worse than the search an executor or the other samples did, in decibels.
   double shortfall_ = 0;
   int retries_ = 0;
   int passes_made_ = 0;

@@ -55,6 +55,7 @@ OTHERS = {
     "t5-encoder": _recipe("text.t5_encoder"),
     "t5-decoder": _recipe("text.t5_decoder"),
     "piper": _recipe("speech.piper"),
+    "kokoro": _recipe("speech.kokoro"),
     "lstm": _recipe("text.lstm"),
 }
 

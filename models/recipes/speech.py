@@ -18,6 +18,11 @@ def whisper_encoder(target: Path) -> None:
     export(target, model, inputs, ["last_hidden_state"], {"input_features": "batch", "last_hidden_state": "batch"})
 
 
+def kokoro(target: Path) -> None:
+    """The published ONNX file."""
+    shutil.copyfile(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"), target)
+
+
 def piper(target: Path) -> Inputs:
     """The published ONNX file, and inputs that say "hello world" with the voice's own settings."""
     repository, name = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"

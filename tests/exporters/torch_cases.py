@@ -74,6 +74,8 @@ def changes_to_a_net(dynamo):
     args, kwargs = (torch.randn(2, 4, 6, 6), torch.randn(2, 4)), {"shift": torch.randn(2, 4)}
     model = exported(net, args, kwargs, dynamo)
     yield "healthy", check_export(net, args, model, kwargs=kwargs)
+    # A program shares the module's weights, and would change with them.
+    model = model.model_proto if dynamo else model
     first, second = net.blocks
     changes = {
         "conv": [(second.conv.weight, "data", second.conv.weight.flip(2))],

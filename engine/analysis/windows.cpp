@@ -10,9 +10,6 @@ namespace {
 
 using Role = Structure::Role;
 
-/// Twice the deepest fusion that optimisers make, attention with its mask and scale, so that half a band holds one.
-constexpr int kBandDepth = 24;
-
 bool leaves_graph(const Graph& graph, NodeId node) {
   return std::ranges::any_of(graph.nodes[node].outputs,
                              [&](ValueId output) { return std::ranges::count(graph.outputs, output) > 0; });
@@ -73,6 +70,7 @@ std::vector<Members> pieces_between_steps(const Structure& structure, const std:
 
 std::vector<Members> neighbouring_pieces(const Structure& structure, const std::vector<Members>& pieces) {
   constexpr int kRun = 3;
+  static constexpr int kLargestRun = 16 * kBandDepth;
   const Graph& graph = structure.graph;
   std::vector<int> piece_of(graph.nodes.size(), -1);
   for (std::size_t i = 0; i < pieces.size(); ++i) {
@@ -92,6 +90,8 @@ std::vector<Members> neighbouring_pieces(const Structure& structure, const std::
     for (int first = std::max(0, levels[node] - kRun + 1); first <= levels[node]; ++first)
       groups[-first].push_back(node);
   }
+  // Where steps lie this far apart, the bands hold each of them with all that could be fused around it.
+  std::erase_if(groups, [](const auto& group) { return std::ssize(group.second) > kLargestRun; });
   for (auto& [key, members] : groups) std::ranges::reverse(members);
   return groups_of(std::move(groups));
 }

@@ -10,6 +10,9 @@
 
 namespace nodediff {
 
+/// Twice the deepest fusion that optimisers make, attention with its mask and scale, so that half a band holds one.
+inline constexpr int kBandDepth = 24;
+
 /// Sorted nodes.
 using Members = std::vector<NodeId>;
 

@@ -5,12 +5,21 @@
 
 #include "engine/support/memory.h"
 #include "engine/support/parallel.h"
+#include "engine/support/random.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
 namespace {
 
 constexpr std::size_t kLeastBudget = std::size_t{32} << 20U;
+/// Optimisers match on shapes, axes, exponents and factors.
+constexpr std::int64_t kFewElements = 8;
+
+std::uint64_t form_of(const Value& value) {
+  std::uint64_t hash = mix(static_cast<int>(value.kind()), static_cast<int>(value.dtype()));
+  for (const std::int64_t extent : value.is_tensor() ? value.tensor().shape() : Shape()) hash = mix(hash, extent);
+  return hash;
+}
 
 }  // namespace
 
@@ -44,8 +53,20 @@ void Reference::pin(std::span<const ValueId> edges, std::span<const Value> value
 void Reference::offer(ValueId edge, const Value& value, bool wanted) {
   const std::scoped_lock lock(mutex_);
   entries_[edge].dtype = value.dtype();
+  forms_[edge] = form_of(value);
   if (wanted) largest_ = std::max(largest_, value.byte_size());
   if (wanted && held() + value.byte_size() <= budget()) hold(edge, value);
+}
+
+std::uint64_t Reference::fingerprint(ValueId edge, bool is_fixed) {
+  const Value value = find(edge);
+  const std::uint64_t kind = graph_.edges[edge].constant ? 2 : is_fixed ? 1 : 0;
+  if (is_fixed && value.is_tensor() && value.tensor().size() <= kFewElements && value.dtype() != DType::String) {
+    const Tensor few = value.tensor().dense();
+    return mix(mix(form_of(value), kind), {reinterpret_cast<const char*>(few.bytes()), few.byte_size()});
+  }
+  const std::scoped_lock lock(mutex_);
+  return mix(value ? form_of(value) : forms_[edge], kind);
 }
 
 void Reference::widen() {

@@ -35,6 +35,9 @@ class Reference {
   /// Undefined for an edge that was never computed.
   DType dtype(ValueId edge);
 
+  /// Of an edge that was offered or pinned: its type and shape, and its elements if they are few and do not vary.
+  std::uint64_t fingerprint(ValueId edge, bool is_fixed);
+
   const Oracle& oracle;
 
  private:
@@ -65,6 +68,7 @@ class Reference {
   std::mutex mutex_;
   std::mutex computing_;
   std::unordered_map<ValueId, Entry> entries_;
+  std::unordered_map<ValueId, std::uint64_t> forms_;
   std::vector<bool> checkpoints_;
   Shelf checkpoints_held_;
   Shelf others_held_;

@@ -43,8 +43,16 @@ void check_bodies(const Scene& scene, const std::vector<BodyRun>& runs, std::spa
 
 /// Whether every candidate's run of the file shows that no node has a large error.
 bool file_suffices(const Scene& scene, std::span<const Candidate> candidates) {
+  // Nothing behind a random node can be judged, unless it gets the reference's values.
+  std::vector<char> random;
+  for (NodeId node = 0; node < std::ssize(scene.graph.nodes); ++node)
+    random.push_back(scene.structure.is_random(node) ? 1 : 0);
   return std::ranges::all_of(candidates, [&](const Candidate& candidate) {
-    const Trial trial = run_trial(*candidate.subject, scene, candidate.subject->whole(scene.graph), Effort::Brief);
+    const Subject& subject = *candidate.subject;
+    const Excerpt all = std::ranges::count(random, 1) > 0
+                            ? subject.cut(scene.structure, all_members(scene.structure), random, Quantisers::Together)
+                            : subject.whole(scene.graph);
+    const Trial trial = run_trial(*candidate.subject, scene, all, Effort::Brief);
     const auto is_real_value = [](const Value& value) { return is_real(value.dtype()); };
     return trial.outcome == Trial::Outcome::Passed &&
            std::ranges::all_of(trial.question->evidence.expected, is_real_value) &&

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <set>
 
+#include "engine/analysis/repeats.h"
 #include "engine/search/resolve.h"
 #include "engine/support/parallel.h"
 #include "engine/trial/copy.h"
@@ -12,6 +13,9 @@ namespace nodediff {
 namespace {
 
 using Outcome = Trial::Outcome;
+
+/// A file that passes at this resolution vouches for the bands that only repeat others.
+constexpr double kVouchingResolution = 1e-3;
 
 /// One planned window, and its trial on each candidate that did not pass it.
 struct Planned {
@@ -25,6 +29,8 @@ struct Planned {
   Members members;
   Kind kind = Kind::Part;
   Erring erring = Erring::LeftOut;
+  /// Its patterns all lie in earlier bands too.
+  bool repeats = false;
   std::vector<std::optional<Excerpt>> excerpts;
   std::vector<std::optional<Trial>> failures;
 };
@@ -52,13 +58,19 @@ std::optional<Excerpt> excerpt_for(const Scene& scene, const Planned& planned, c
 /// The smallest kind of window first.
 std::vector<Planned> plan_windows(const Scene& scene, std::span<const Candidate> candidates, bool deployed) {
   std::vector<Members> parts;
+  std::vector<bool> repeating;
   if (std::ranges::any_of(candidates, [](const Candidate& candidate) { return candidate.subject->traits.fuses; })) {
     parts = pieces_between_steps(scene.structure, [&](NodeId node) { return scene.is_step(node); });
     if (deployed) std::ranges::move(neighbouring_pieces(scene.structure, parts), std::back_inserter(parts));
-    std::ranges::move(bands(scene.structure), std::back_inserter(parts));
+    std::vector<Members> layers = bands(scene.structure);
+    repeating = repeating_bands(scene.structure, layers, [&](ValueId edge) {
+      return scene.reference.fingerprint(edge, scene.structure.is_fixed(edge));
+    });
+    repeating.insert(repeating.begin(), parts.size(), false);
+    std::ranges::move(layers, std::back_inserter(parts));
   }
   std::vector<Planned> plan;
-  for (const Members& members : parts) plan.push_back({members});
+  for (std::size_t i = 0; i < parts.size(); ++i) plan.push_back({.members = parts[i], .repeats = repeating[i]});
   plan.push_back({all_members(scene.structure), Planned::Kind::All});
   for (std::size_t i = 0; i < parts.size() && deployed; ++i)
     plan.push_back({parts[i], Planned::Kind::Part, Erring::Kept});
@@ -94,14 +106,14 @@ std::shared_ptr<Question> asked_before(const Planned& planned, std::span<const C
 }
 
 /// Takes the windows that pass side by side out of the plan. A window has about this many times a node's weight.
-void pass_packed(const Scene& scene, std::vector<Planned>& plan, const Candidate& candidate, std::size_t position) {
+void pass_packed(const Scene& scene, std::span<Planned* const> plan, const Candidate& candidate, std::size_t position) {
   constexpr int kNodesPerWindow = 4;
   Subject& subject = *candidate.subject;
   std::vector<std::optional<Excerpt>*> excerpts;
-  for (Planned& planned : plan) {
-    const bool plain = planned.kind == Planned::Kind::Part && planned.erring == Erring::LeftOut;
-    if (plain && planned.excerpts[position] && !planned.excerpts[position]->copy)
-      excerpts.push_back(&planned.excerpts[position]);
+  for (Planned* planned : plan) {
+    const bool plain = planned->kind == Planned::Kind::Part && planned->erring == Erring::LeftOut;
+    if (plain && planned->excerpts[position] && !planned->excerpts[position]->copy)
+      excerpts.push_back(&planned->excerpts[position]);
   }
   const std::size_t width = subject.traits.packing / kNodesPerWindow;
   for (std::size_t begin = 0; width > 1 && begin < excerpts.size() && !subject.is_stopped(); begin += width) {
@@ -174,7 +186,7 @@ std::vector<WholeRun> run_window_pass(const Scene& scene, std::span<const Candid
                                       const Deployment* deployment) {
   std::vector<Planned> plan = plan_windows(scene, candidates, deployment != nullptr);
   std::vector<WholeRun> wholes(candidates.size());
-  for (std::size_t i = 0; i < candidates.size(); ++i) pass_packed(scene, plan, candidates[i], i);
+  std::vector<char> vouched(candidates.size());
   std::mutex mutex;
   std::int64_t done = 0;
   const auto try_window = [&](Planned& planned) {
@@ -190,6 +202,8 @@ std::vector<WholeRun> run_window_pass(const Scene& scene, std::span<const Candid
       asked[i] = trial.question;
       if (is_file) wholes[i] = whole_run_of(scene, *candidates[i].subject, trial);
       if (is_file && trial.outcome == Outcome::Passed) candidates[i].ledger->cover_refused_shapes();
+      if (is_file)
+        vouched[i] = trial.outcome == Outcome::Passed && trial.judgement.resolution.value_or(0) <= kVouchingResolution;
       if (is_clean(trial)) {
         candidates[i].ledger->enter_together(std::move(trial));
       } else {
@@ -201,10 +215,29 @@ std::vector<WholeRun> run_window_pass(const Scene& scene, std::span<const Candid
   };
 
   // All windows are tried at once, as if none would fail. The whole graph takes longest, so it starts first.
-  std::atomic<std::size_t> next = 0;
-  parallel_for(thread_count(), 1, [&](std::int64_t, std::int64_t) {
-    for (std::size_t i = next++; i < plan.size(); i = next++) try_window(plan[(i + plan.size() - 1) % plan.size()]);
-  });
+  const auto try_all = [&](bool repeats) {
+    std::vector<Planned*> due;
+    for (std::size_t i = 0; i < plan.size(); ++i) {
+      Planned& planned = plan[(i + plan.size() - 1) % plan.size()];
+      if (planned.repeats == repeats) due.push_back(&planned);
+    }
+    for (std::size_t i = 0; i < candidates.size(); ++i) pass_packed(scene, due, candidates[i], i);
+    std::atomic<std::size_t> next = 0;
+    parallel_for(thread_count(), 1, [&](std::int64_t, std::int64_t) {
+      for (std::size_t i = next++; i < due.size(); i = next++) try_window(*due[i]);
+    });
+  };
+  try_all(/*repeats=*/false);
+  for (std::size_t i = 0; i < candidates.size(); ++i) {
+    const auto has_failed = [&](const Planned& planned) { return planned.failures[i].has_value(); };
+    if (!vouched[i] || std::ranges::count(candidates[i].ledger->healed(), 1) > 0 ||
+        std::ranges::any_of(plan, has_failed))
+      continue;
+    for (Planned& planned : plan) {
+      if (planned.repeats) planned.excerpts[i].reset();
+    }
+  }
+  try_all(/*repeats=*/true);
 
   // The failures are then taken in order, so that findings do not depend on timing.
   scene.reference.widen();

@@ -8,6 +8,7 @@
 #include "engine/ir/ops/basic.h"
 #include "engine/ir/ops/control.h"
 #include "engine/ir/ops/sequence.h"
+#include "engine/support/random.h"
 #include "engine/support/text.h"
 #include "importers/onnx/functions.h"
 #include "importers/onnx/node_reader.h"
@@ -218,6 +219,11 @@ class GraphImporter {
     Node node{.name = proto.name(), .op_type = proto.op_type(), .domain = canonical_domain(proto.domain())};
     for (const std::string& name : proto.input()) node.inputs.push_back(name.empty() ? kAbsent : ids_.at(name));
     for (const std::string& name : proto.output()) node.outputs.push_back(name.empty() ? kAbsent : ids_.at(name));
+    node.fingerprint = mix(0, node.domain + ":" + node.op_type);
+    for (const onnx::AttributeProto& attribute : proto.attribute()) {
+      if (!attribute.has_g() && node.op_type != "Constant")
+        node.fingerprint = mix(node.fingerprint, attribute.SerializeAsString());
+    }
     const std::vector<std::string> captures = captures_of(proto);
     if (importing_.functions.find(proto) == nullptr) {
       for (const onnx::AttributeProto& attribute : proto.attribute()) {

@@ -43,6 +43,8 @@ struct Node {
   std::size_t captures = 0;
   /// Each body takes its own inputs, then all of the node's captures.
   std::vector<std::shared_ptr<const Graph>> bodies;
+  /// Equal for nodes with the same operator and attributes, or 0.
+  std::uint64_t fingerprint = 0;
 };
 
 /// What an importer keeps, so that it can hand out parts of the original file.

@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from support import check, findings, run, runtime, save_model
+from support import check, findings, make_model, run, runtime, save_model
 
 WEIGHTS = ", ".join(f"{w:.3f}" for w in np.random.default_rng(0).normal(0, 0.5, 16))
 LAYER = f"""
@@ -160,3 +160,20 @@ def test_a_model_that_is_itself_of_no_use_is_said_to_be_first(tmp_path, body, wo
     text = f"""g (float16[8] x) => (float16[8] y) <float k = {{400}}, float half = {{0.5}}, bool training = {{1}}> {{
         h = Cast<to = 10>(k) a = Abs(x) big = Add(a, h) {body} }}"""
     assert words in check(save_model(tmp_path, text), "-c", "cpu").report["warnings"][0]
+
+
+def stack_of_layers(folder, count):
+    steps = [("MatMul", ["w"]), ("Tanh", []), ("Mul", ["k"]), ("Neg", [])]
+    nodes = [
+        onnx.helper.make_node(op, [f"t{i}", *more], [f"t{i + 1}"], f"n{i}")
+        for i, (op, more) in enumerate(count * steps)
+    ]
+    constants = {"w": np.linalg.qr(np.random.default_rng(0).normal(size=(8, 8)))[0].astype("f"), "k": np.float32(1.1)}
+    return save_model(folder, make_model(nodes, {"t0": np.zeros((4, 8), np.float32)}, constants=constants))
+
+
+def test_like_layers_share_their_bands_and_a_fault_in_a_late_one_is_still_placed(tmp_path):
+    short, long = (stack_of_layers(tmp_path / str(count), count) for count in (15, 30))
+    runs = [check(model).report["candidates"][0]["runs"] for model in (short, long)]
+    assert runs[1] - runs[0] == 4 * 15
+    assert findings(long, "--inject", "n101:fused=1.001", fields=["nodes"]) == [(["n100", "n101"],)]

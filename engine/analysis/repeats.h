@@ -1,0 +1,14 @@
+#pragma once
+
+#include "engine/analysis/windows.h"
+
+namespace nodediff {
+
+/// Equal for edges that an optimiser cannot tell apart.
+using Fingerprint = std::function<std::uint64_t(ValueId edge)>;
+
+/// By band: whether every pattern that it is there for, with its attributes and operands, lies in an earlier band too.
+std::vector<bool> repeating_bands(const Structure& structure, const std::vector<Members>& bands,
+                                  const Fingerprint& fingerprint);
+
+}  // namespace nodediff

@@ -37,18 +37,18 @@ class Cost(NamedTuple):
     mebibytes: float
 
 
-def run_once(command: Command, status: int) -> Cost:
+def run_once(command: Command, status: int | None) -> Cost:
     words = [str(word) for word in command]
     with tempfile.NamedTemporaryFile("r") as figures:
         launcher = [sys.executable, "-IS", "-c", LAUNCHER, figures.name, *words]
         done = subprocess.run(launcher, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=True)
         seconds, mebibytes, ended = figures.read().split()
-    if int(ended) != status:
+    if int(ended) not in ((0, 1) if status is None else (status,)):
         sys.exit(f"{' '.join(words)} ended with {ended}, not {status}:\n{done.stdout[-2000:]}")
     return Cost(float(seconds), float(mebibytes))
 
 
-def side_by_side(commands: Sequence[Command], repeats: int, status: int = 0) -> list[Cost]:
+def side_by_side(commands: Sequence[Command], repeats: int, status: int | None = 0) -> list[Cost]:
     """Each command's medians. They take turns, so that a change in the machine's speed reaches all alike."""
     rounds = [[run_once(command, status) for command in commands] for _ in range(repeats)]
     return [

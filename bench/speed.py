@@ -11,12 +11,26 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import onnx
 
-from measure import Command, best_dgemm, output_of, side_by_side
-from synthetic import chain
+from measure import Command, Cost, best_dgemm, output_of, side_by_side
+from synthetic import chain, decoder
 
-PARTS = ("polygraphy", "floor", "bisect", "kernels", "threads", "candidates", "scaling", "start")
+PARTS = (
+    "polygraphy",
+    "floor",
+    "bisect",
+    "language",
+    "voices",
+    "thorough",
+    "billion",
+    "kernels",
+    "threads",
+    "candidates",
+    "scaling",
+    "start",
+)
 POLYGRAPHY = Path(sys.executable).with_name("polygraphy")
 TOKENS = 128
 
@@ -32,6 +46,10 @@ class Row(NamedTuple):
         met = self.ratio <= self.target if self.at_most else self.ratio >= self.target
         target = f"{'≤' if self.at_most else '≥'} {self.target:g}{'' if met else ', missed'}"
         return f"| {self.work} | {self.figures} | {self.ratio:.2f} | {target} |"
+
+
+def slower(work: str, cost: Cost, other: Cost, target: float) -> Row:
+    return Row(work, f"{cost.seconds:.1f} s against {other.seconds:.1f} s", cost.seconds / other.seconds, target, True)
 
 
 class Job(NamedTuple):
@@ -51,8 +69,9 @@ def job_of(name: str, model: Path, shape: tuple[int, ...]) -> Job:
 
 
 class Bench:
-    def __init__(self, programs: Path, resnet: Path, minilm: Path, repeats: int) -> None:
-        self.programs, self.repeats = programs, repeats
+    def __init__(self, programs: Path, models: Path, repeats: int) -> None:
+        self.programs, self.models, self.repeats = programs, models, repeats
+        resnet, minilm = models / "resnet50.onnx", models / "minilm.onnx"
         self.jobs = [job_of("ResNet-50", resnet, (batch, 3, 224, 224)) for batch in (1, 8)]
         self.jobs += [job_of("MiniLM", minilm, (batch, TOKENS)) for batch in (1, 8)]
 
@@ -73,12 +92,12 @@ class Bench:
             theirs = [POLYGRAPHY, "run", job.model, "--onnxrt", "--onnxrt", "--onnx-outputs", "mark", "all"]
             commands = [[*theirs, "--input-shapes", *job.polygraphy_shapes()], self.check(job, "--quick")]
             other, quick, full = side_by_side([*commands, self.check(job)], self.repeats)
-            for mode, cost, target in (("`--quick`", quick, 12), ("Full", full, 6)):
+            for mode, cost, target in (("`--quick`", quick, 25), ("Full", full, 10)):
                 figures = f"{cost.seconds:.2f} s against {other.seconds:.2f} s"
                 yield Row(f"{mode}: {job.name}", figures, other.seconds / cost.seconds, target)
             if job.name.endswith(" 8"):
                 figures = f"{full.mebibytes:.0f} MiB against {other.mebibytes:.0f} MiB"
-                yield Row(f"Peak memory: {job.name}", figures, full.mebibytes / other.mebibytes, 0.5, True)
+                yield Row(f"Peak memory: {job.name}", figures, full.mebibytes / other.mebibytes, 0.3, True)
 
     def floor(self) -> Iterator[Row]:
         for job in self.jobs:
@@ -102,6 +121,41 @@ class Bench:
         (cost,) = side_by_side([ours], self.repeats, status=1)
         figures = f"{cost.seconds:.2f} s against {other.seconds:.1f} s"
         yield Row(f"One fault, to a reproducer: {job.name}", figures, other.seconds / cost.seconds, 30)
+
+    def beside_one_run(self, model: Path, *options: object) -> tuple[Cost, Cost]:
+        """A check, and ONNX Runtime loading the model and running it once on the check's first inputs."""
+        output_of([self.programs / "nodediff", "run", model, "-e", "ort", "--save", model.stem, *options])
+        tensors = map(onnx.load_tensor, Path(model.stem).glob("input_*.pb"))
+        np.savez("inputs.npz", allow_pickle=False, **{each.name: onnx.numpy_helper.to_array(each) for each in tensors})
+        plain = [sys.executable, Path(__file__).with_name("load_and_run.py"), model, "inputs.npz"]
+        check, run = side_by_side([self.check(model, *options), plain], 1)
+        return check, run
+
+    def language(self) -> Iterator[Row]:
+        model = self.models / "smollm2.onnx"
+        sizes = ("--dim=batch_size=1", "--dim=sequence_length=1024", "--dim=past_sequence_length=0")
+        check, run = self.beside_one_run(model, *sizes)
+        yield slower("SmolLM2 at 1,024 tokens, over one run", check, run, 3)
+        figures = f"{check.mebibytes:.0f} MiB against {run.mebibytes:.0f} MiB"
+        yield Row("Its peak memory", figures, check.mebibytes / run.mebibytes, 1.5, True)
+        many, one = side_by_side([self.check(model, "--steps", steps) for steps in (32, 1)], 1)
+        yield slower("32 decoding steps, over one", many, one, 8)
+
+    def voices(self) -> Iterator[Row]:
+        for name in ("Piper", "Kokoro"):
+            yield slower(f"{name}, over one run", *self.beside_one_run(self.models / f"{name.lower()}.onnx"), 5)
+
+    def thorough(self) -> Iterator[Row]:
+        for job in self.jobs[::2]:
+            (plain,) = side_by_side([self.check(job.model)], 1)
+            # ONNX Runtime has faults that only these inputs show.
+            (cost,) = side_by_side([self.check(job.model, "--thorough")], 1, status=None)
+            yield slower(f"`--thorough`, over a plain check: {job.model.stem}", cost, plain, 5)
+
+    def billion(self) -> Iterator[Row]:
+        (cost,) = side_by_side([self.check(decoder(Path("billion.onnx"), 20, 2048))], 1)
+        figures = f"{cost.mebibytes:.0f} MiB, in {cost.seconds:.0f} s"
+        yield Row("A billion weights at 128 tokens, in GiB", figures, cost.mebibytes / 1024, 12, True)
 
     def kernels(self) -> Iterator[Row]:
         options = ["--benchmark_format=json", "--benchmark_min_time=0.3s"]
@@ -149,14 +203,14 @@ class Bench:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("programs", "resnet", "minilm"):
+    for name in ("programs", "models"):
         parser.add_argument(name, type=lambda text: Path(text).resolve())
     parser.add_argument("parts", nargs="*", help=f"default: {', '.join(PARTS)}")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_intermixed_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"no part is named {', '.join(sorted(unknown))}")
-    bench = Bench(args.programs, args.resnet, args.minilm, args.repeats)
+    bench = Bench(args.programs, args.models, args.repeats)
     print(f"Polygraphy {version('polygraphy')}, ONNX Runtime {version('onnxruntime')}, {os.cpu_count()} cores\n")
     print("| Work | Measured | Ratio | Target |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,6 +1,7 @@
 """Models of any length, for measuring how the cost grows."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -27,5 +28,51 @@ def chain(path: Path, nodes: int, rows: int, width: int) -> Path:
     ends = [helper.make_tensor_value_info(f"x{i}", onnx.TensorProto.FLOAT, [rows, width]) for i in (0, nodes // 5)]
     initializers = [numpy_helper.from_array(array.astype(np.float32), name) for name, array in constants.items()]
     graph = helper.make_graph(steps, "chain", ends[:1], ends[1:], initializers)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path)
+    return path
+
+
+def decoder(path: Path, layers: int, width: int) -> Path:
+    """Pre-normalised attention and feed-forward layers on 128 positions, with 12 width² weights each, in a file apart."""
+    random = np.random.default_rng(0)
+    nodes: list[onnx.NodeProto] = []
+    constants = {
+        "gain": np.ones(width, np.float32),
+        "heads": np.array([1, 128, -1, 64]),
+        "joined": np.array([1, 128, width]),
+        "causal": np.triu(np.full((128, 128), -1e9, np.float32), 1),
+        "scale": np.array(0.125, np.float32),
+    }
+    initializers = [numpy_helper.from_array(array, name) for name, array in constants.items()]
+
+    def add(operator: str, *inputs: str, **attributes: Any) -> str:
+        nodes.append(helper.make_node(operator, inputs, [f"t{len(nodes)}"], **attributes))
+        return f"t{len(nodes) - 1}"
+
+    with path.with_suffix(".data").open("wb") as data:
+
+        def linear(x: str, rows: int, columns: int) -> str:
+            weights = onnx.TensorProto(name=f"w{len(nodes)}", data_type=onnx.TensorProto.FLOAT, dims=[rows, columns])
+            weights.data_location = onnx.TensorProto.EXTERNAL
+            place = {"location": path.with_suffix(".data").name, "offset": data.tell(), "length": 4 * rows * columns}
+            weights.external_data.extend(onnx.StringStringEntryProto(key=k, value=str(v)) for k, v in place.items())
+            ((random.random((rows, columns), np.float32) - 0.5) * (12 / rows) ** 0.5).tofile(data)
+            initializers.append(weights)
+            return add("MatMul", x, weights.name)
+
+        x = "x"
+        for _ in range(layers):
+            normal = add("LayerNormalization", x, "gain")
+            q, k, v = (
+                add("Transpose", add("Reshape", linear(normal, width, width), "heads"), perm=order)
+                for order in ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
+            )
+            shares = add("Softmax", add("Add", add("Mul", add("MatMul", q, k), "scale"), "causal"))
+            context = add("Reshape", add("Transpose", add("MatMul", shares, v), perm=[0, 2, 1, 3]), "joined")
+            x = add("Add", x, linear(context, width, width))
+            hidden = add("Relu", linear(add("LayerNormalization", x, "gain"), width, 4 * width))
+            x = add("Add", x, linear(hidden, 4 * width, width))
+    ends = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 128, width]) for name in ("x", x)]
+    graph = helper.make_graph(nodes, "decoder", ends[:1], ends[1:], initializers)
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path)
     return path

@@ -22,7 +22,7 @@ Values right_outputs(const Node& node, const Values& operands) {
 }
 
 /// A check may take this many multiply-adds for each run, or else so many for each weight, as a transformer needs.
-constexpr double kAffordableWork = 1e10;
+constexpr double kAffordableWork = 3e9;
 constexpr double kWorkPerWeight = 256;
 /// Batches and lengths for a model that makes much of each position, as a vocoder does.
 constexpr std::pair<std::int64_t, std::int64_t> kSmallerSizes[]{{2, 35}, {2, 19}, {2, 9}, {1, 9}, {1, 5}};
@@ -113,7 +113,9 @@ void InputSource::keep_affordable() try {
     std::tie(sizes.batch, sizes.length) = smaller;
     return sizes;
   };
-  const auto shapes_at = [&](const inputs::Sizes& sizes) { return generator_.shapes({open.inputs, open.summaries}, sizes); };
+  const auto shapes_at = [&](const inputs::Sizes& sizes) {
+    return generator_.shapes({open.inputs, open.summaries}, sizes);
+  };
   const inputs::Sizes smallest = with(*std::rbegin(kSmallerSizes));
   const std::vector<Shape> least = shapes_at(smallest);
   if (least == shapes_at(with({smallest.batch, sizes_.length}))) return;
@@ -122,11 +124,13 @@ void InputSource::keep_affordable() try {
   reference.pin(graph_.inputs, generator_.complete({open.inputs, open.summaries}, smallest, 0).values);
   reference.get(graph_.outputs);
   double weights = 0;
-  for (const Edge& edge : graph_.edges) weights += edge.constant.is_tensor() ? static_cast<double>(edge.constant.tensor().size()) : 0;
+  for (const Edge& edge : graph_.edges)
+    weights += edge.constant.is_tensor() ? static_cast<double>(edge.constant.tensor().size()) : 0;
   const auto is_affordable = [&] {
     double growth = 1;
     for (std::size_t i = 0; const Shape& shape : shapes_at(sizes_))
-      growth = std::max(growth, static_cast<double>(element_count(shape)) / std::max(1.0, static_cast<double>(element_count(least[i++]))));
+      growth = std::max(growth, static_cast<double>(element_count(shape)) /
+                                    std::max(1.0, static_cast<double>(element_count(least[i++]))));
     return counter.work * growth <= std::max(kAffordableWork, kWorkPerWeight * weights);
   };
   for (const auto& smaller : kSmallerSizes) {

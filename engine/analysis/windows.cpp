@@ -10,6 +10,8 @@ namespace {
 
 using Role = Structure::Role;
 
+constexpr int kLargestRun = 16 * kBandDepth;
+
 bool leaves_graph(const Graph& graph, NodeId node) {
   return std::ranges::any_of(graph.nodes[node].outputs,
                              [&](ValueId output) { return std::ranges::count(graph.outputs, output) > 0; });
@@ -70,7 +72,6 @@ std::vector<Members> pieces_between_steps(const Structure& structure, const std:
 
 std::vector<Members> neighbouring_pieces(const Structure& structure, const std::vector<Members>& pieces) {
   constexpr int kRun = 3;
-  static constexpr int kLargestRun = 16 * kBandDepth;
   const Graph& graph = structure.graph;
   std::vector<int> piece_of(graph.nodes.size(), -1);
   for (std::size_t i = 0; i < pieces.size(); ++i) {

@@ -103,7 +103,7 @@ def work_by_node(path: Path, sample: Sample) -> dict[str, float]:
         first, result = shapes[node.input[0]], math.prod(shapes[node.output[0]])
         if node.op_type not in PRODUCTS:
             return 0 if node.op_type in MOVES else max(math.prod(first), result)
-        return result * (math.prod(shapes[node.input[1]][1:]) if node.op_type == "Conv" else first[-1])
+        return float(result * (math.prod(shapes[node.input[1]][1:]) if node.op_type == "Conv" else first[-1]))
 
     uncounted = ("Cast", "Constant", "Identity", "Shape")
     return {node.name: work(node) for node in model.graph.node if node.op_type not in uncounted}
@@ -175,7 +175,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     onnxruntime.set_default_logger_severity(3)
     texts = (samples.TEXTS, samples.OTHER_TEXTS)
-    plans = {
+    plans: dict[str, tuple[Callable[[str], Sample], tuple[tuple[str, ...], ...], Callable[[Case], None]]] = {
         "t5-encoder": (samples.t5_sample, texts, lambda case: narrow(case, 50)),
         "smollm2": (samples.smollm2_sample, texts, lambda case: narrow(case, 40)),
         "resnet18": (samples.photo_sample, (samples.PHOTOS, samples.OTHER_PHOTOS), repair),

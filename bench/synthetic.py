@@ -33,7 +33,7 @@ def chain(path: Path, nodes: int, rows: int, width: int) -> Path:
 
 
 def decoder(path: Path, layers: int, width: int) -> Path:
-    """Pre-normalised attention and feed-forward layers on 128 positions, with 12 width² weights each, in a file apart."""
+    """Attention and feed-forward layers on 128 positions, with 12 width² weights each, in a file apart."""
     random = np.random.default_rng(0)
     nodes: list[onnx.NodeProto] = []
     constants = {

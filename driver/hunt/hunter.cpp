@@ -66,7 +66,8 @@ class Hunter {
     const synthesis::Names known = synthesis::known_operators();
     for (const std::string& word : check_.inject) {
       const std::string op_type = faulty::Fault::parse(word).node;
-      require(std::ranges::count(known, op_type) > 0, "--inject: there is no operator '{}' that can be generated{}", op_type, suggestion(op_type, known));
+      require(std::ranges::count(known, op_type) > 0, "--inject: there is no operator '{}' that can be generated{}",
+              op_type, suggestion(op_type, known));
     }
     start_candidates(candidates_, check_);
   }

@@ -142,7 +142,8 @@ std::vector<Group> obstacle_groups(const ZooResult& zoo) {
       };
       if (!candidate.problem.empty()) add(candidate.problem);
       for (const NodeResult& node : candidate.nodes) {
-        if (node.verdict == Verdict::Unchecked && candidate.problem.empty()) add(brief(without_names(node.reason), 160));
+        if (node.verdict == Verdict::Unchecked && candidate.problem.empty())
+          add(brief(without_names(node.reason), 160));
       }
     }
     add_once(others, keys, model.result.model);

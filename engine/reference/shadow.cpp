@@ -127,8 +127,9 @@ class Shadow {
       if (after_choice) chosen_.insert(output);
       // A shadow that took another turn, so that shapes no longer fit, goes on from the reference.
       Value value = result ? result->values[i] : Value();
-      const bool parameter = fixed && !node.op.traits().quantize &&
-                             (step || !is_real_tensor(value) || (value.tensor().size() <= kParameterSize && !is_mere_number(output)));
+      const bool parameter =
+          fixed && !node.op.traits().quantize &&
+          (step || !is_real_tensor(value) || (value.tensor().size() <= kParameterSize && !is_mere_number(output)));
       if (!value || parameter) {
         // Constants may be folded without rounding the halves between them.
         const Value right = scene_.reference.get(output);
@@ -171,7 +172,8 @@ class Shadow {
     const auto computes_with_it = [&](NodeId id) {
       const Node& reader = scene_.graph.nodes[id];
       const OpTraits& traits = reader.op.traits();
-      const bool is_data = std::ranges::count(reader.inputs, edge) == 1 && reader.inputs[0] == edge && reader.op_type != "Range";
+      const bool is_data =
+          std::ranges::count(reader.inputs, edge) == 1 && reader.inputs[0] == edge && reader.op_type != "Range";
       return !traits.quantize && !traits.dequantize && (is_data || traits.elementwise || traits.product);
     };
     return recipe_.redraws_halves && std::ranges::all_of(scene_.graph.edges[edge].readers, computes_with_it) &&

@@ -138,7 +138,8 @@ Repairing pair_copy_by_value(const Scene& scene, Copy& copy) {
     const auto keeps_name = [&] {
       const auto twin = twins.pairs.find(before);
       const int named = clues.hints.at(before);
-      return catalogue[named].dtype == DType::Undefined || (twin != twins.pairs.end() && twin->second.observation == named);
+      return catalogue[named].dtype == DType::Undefined ||
+             (twin != twins.pairs.end() && twin->second.observation == named);
     };
     const ValueId now = found.contains(edge) ? found[edge] : before != kAbsent && keeps_name() ? before : kAbsent;
     if (now == before) continue;

@@ -238,7 +238,8 @@ class Auditor {
       if (score <= 1 || nudged_ >= (below_.empty() ? 2 : kNudges)) return score;
       // What is given back for clipping meets the weights' errors too.
       const bool refunds = !unclipped_.empty() && nudged_ % 2 == 1;
-      const Reals moved = run({refunds ? Refund::AllButRelu : Refund::Nothing, Nudge::All, static_cast<std::uint64_t>(nudged_)});
+      const Reals moved =
+          run({refunds ? Refund::AllButRelu : Refund::Nothing, Nudge::All, static_cast<std::uint64_t>(nudged_)});
       const Extent nudge = extent_of([&](std::size_t i) { return moved[i] - (refunds ? unclipped_ : own_)[i]; });
       nudges_ = {std::max(nudges_.norm, nudge.norm), std::max(nudges_.peak, nudge.peak),
                  std::max(nudges_.slope, std::fabs(nudge.slope))};

@@ -92,9 +92,9 @@ def run(
 def _shard_count(workers: Iterable[dict[str, Any]], *, gpu: bool, at_once: bool) -> int:
     """The shards of a hunt run `at_once`, since each takes all of its --time."""
     if not at_once:
-        return _SHARDS_PER_THREAD * max(2, sum(worker["nthreads"] for worker in workers))
+        return _SHARDS_PER_THREAD * max(2, sum(int(worker["nthreads"]) for worker in workers))
     places = (min(w["nthreads"], int(w["resources"].get("GPU", 0))) if gpu else w["nthreads"] for w in workers)
-    return max(1, sum(places))
+    return max(1, int(sum(places)))
 
 
 def _split(command: Sequence[str]) -> tuple[list[str], dict[str, str]]:

@@ -109,8 +109,11 @@ Term linear_attention(Draw& d) {
                  d.chance(0.5) ? d.weights(q.dtype(), {batch, key_heads, size, value_size}) : Term(),
                  gated ? between(key_heads * d.pick<std::int64_t>({1, size}), -2, 0) : Term(),
                  delta ? between(d.pick<std::int64_t>({1, key_heads}), 0, 1) : Term()},
-                {{"q_num_heads", heads}, {"kv_num_heads", key_heads}, d.maybe("scale", {0.25}),
-                 {"update_rule", gated ? (delta ? "gated_delta" : "gated") : (delta ? "delta" : "linear")}}, 2);
+                {{"q_num_heads", heads},
+                 {"kv_num_heads", key_heads},
+                 d.maybe("scale", {0.25}),
+                 {"update_rule", gated ? (delta ? "gated_delta" : "gated") : (delta ? "delta" : "linear")}},
+                2);
 }
 
 Term causal_convolution(Draw& d) {

@@ -349,7 +349,7 @@ Audit audit_loss(const Oracle& oracle, const Evidence& evidence, Loss loss, cons
   const double limit = loss == Loss::Float32     ? kFloat32Noise
                        : loss == Loss::Quantised ? kUselessLoss
                                                  : roundoff_of(loss);
-  const Audit by_size{relative / limit};
+  Audit by_size{relative / limit};
   if (relative == 0 || !is_auditable(evidence) || loss == Loss::Float32 ||
       (loss != Loss::Quantised && relative <= limit))
     return by_size;

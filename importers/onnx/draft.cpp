@@ -67,7 +67,7 @@ Tensor raised(const Tensor& mask, DType half) {
 
 /// A lone number may be an epsilon, which must not become zero.
 Tensor in_type(const Tensor& tensor, DType dtype) {
-  const Tensor converted = convert(tensor, dtype);
+  Tensor converted = convert(tensor, dtype);
   if (tensor.size() != 1 || real_at(converted, 0) != 0 || real_at(tensor, 0) == 0) return converted;
   return Tensor::of_reals(dtype, tensor.shape(), {std::copysign(spacing_of(dtype, 0), real_at(tensor, 0))});
 }
@@ -143,7 +143,7 @@ std::vector<DType> Draft::types_of(const Graph& graph, std::span<const ValueId> 
 }
 
 Tensor Draft::constant_in(const Edge& edge, DType dtype) const {
-  const Tensor tensor = edge.constant.tensor().dense();
+  Tensor tensor = edge.constant.tensor().dense();
   if (dtype == tensor.dtype()) return tensor;
   if (dtype != narrowing_.to) return in_type(tensor, dtype);
   Tensor& known = (*narrowing_.constants)[&edge];

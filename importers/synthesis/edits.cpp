@@ -177,7 +177,7 @@ bool bypass(Sketch& sketch, const Step& step) {
             std::ranges::count(sketch.sources, input, &Source::name) + std::ranges::count(sketch.outputs, input) == 0);
   });
   if (stands_in == step.inputs.end()) return false;
-  const std::string input = *stands_in;
+  const std::string& input = *stands_in;
   for (Step& reader : sketch.steps) std::ranges::replace(reader.inputs, output, input);
   std::ranges::replace(sketch.outputs, output, input);
   return true;

@@ -55,7 +55,7 @@ def start_nnsmith() -> Callable[[int], bool]:
 def hunt(seed: int, seconds: float) -> tuple[int, int, float]:
     """The graphs and nodes that it judged, and the CPU time of all its processes."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    options = ["--nodes", NODES, "--time", seconds, "--seed", seed, "--jobs", 1, "--json", "-"]
+    options = ["--nodes", NODES, "--time", seconds, "--seed", seed, "--jobs", 1, "--timeout", 1, "--json", "-"]
     done = subprocess.run([os.environ["NODEDIFF"], "hunt", *map(str, options)], capture_output=True, check=False)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     [candidate] = json.loads(done.stdout)["candidates"]

@@ -174,7 +174,8 @@ class Shadow {
       const OpTraits& traits = reader.op.traits();
       const bool is_data =
           std::ranges::count(reader.inputs, edge) == 1 && reader.inputs[0] == edge && reader.op_type != "Range";
-      return !traits.quantize && !traits.dequantize && (is_data || traits.elementwise || traits.product);
+      return !traits.quantize && !traits.dequantize &&
+             (is_data || traits.elementwise || traits.product || reader.op_type == "Concat");
     };
     return recipe_.redraws_halves && std::ranges::all_of(scene_.graph.edges[edge].readers, computes_with_it) &&
            !std::ranges::all_of(scene_.reference.get(edge).tensor().dense().to_reals(), is_whole);

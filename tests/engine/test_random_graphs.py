@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support import check
+from support import check, save_model
 from zoo_support import reported
 
 #: ONNX Runtime's kernels and rewrites for these are right in every type.
@@ -22,3 +22,10 @@ def test_no_false_alarm():
 @pytest.mark.parametrize("model", LUCKY_ROUNDINGS, ids=lambda model: model.stem)
 def test_a_lucky_rounding_of_the_reference_convicts_nobody(model):
     assert check(model).report["candidates"][0]["findings"] == []
+
+
+@pytest.mark.parametrize("x", [-2.9, -2.6, -2.3])
+def test_arithmetic_on_a_lone_constant_rounds_like_any_other(x, tmp_path):
+    model = f"""folded (float[3] a, float[4] b) => (float[4] y) <float[1] x = {{{x}}}, float one = {{1}}> {{
+        e = Erf(x)  gate = Add(e, one)  all = Concat<axis = 0>(a, gate)  y = Div(b, all) }}"""
+    assert check(save_model(tmp_path, model)).status == 0

@@ -1,8 +1,9 @@
 """A second opinion on each group of a hunt, from arithmetic that shares nothing with nodediff's.
 
-Each reproducer is run by onnx.reference, and by ONNX Runtime without optimisation. A group is confirmed if one of them
-gives the stored outputs, to within a tenth of the candidate's error. The others are printed in full, to be settled by
-the specification.
+Each reproducer is run by onnx.reference, by ONNX Runtime without optimisation, and by onnx.reference in float64. Wrong
+values are confirmed if one of them gives the disputed elements, to within a tenth of the candidate's error. A failure
+is confirmed if one of them gives the stored outputs, or else if ONNX's checker accepts the model and ONNX Runtime fails
+on it by itself. The other groups are printed in full, to be settled by the specification.
 """
 
 import json
@@ -36,38 +37,88 @@ def by_ort(model: Path, feeds: Feeds) -> Any:
     return onnxruntime.InferenceSession(model, options).run(None, feeds)
 
 
+def by_onnx_in_float64(model: Path, feeds: Feeds) -> Any:
+    """For a lone node, whose formula may cancel or overflow in its own type. Its first input's type is widened."""
+    wide = onnx.load(model)
+    (node,) = wide.graph.node
+    values = {tensor.name: numpy_helper.to_array(tensor) for tensor in wide.graph.initializer} | feeds
+    narrow = values[node.input[0]].dtype
+    for name, value in values.items():
+        if name == node.input[0] or value.dtype.kind == "f":
+            values[name] = value.astype(np.float64)
+    opsets = {opset.domain: opset.version for opset in wide.opset_import}
+    if "stash_type" in onnx.defs.get_schema(node.op_type, opsets[node.domain], node.domain).attributes:
+        kept = [attribute for attribute in node.attribute if attribute.name != "stash_type"]
+        node.ClearField("attribute")
+        node.attribute.extend([*kept, onnx.helper.make_attribute("stash_type", onnx.TensorProto.DOUBLE)])
+    wide.graph.ClearField("initializer")
+    wide.graph.ClearField("input")
+    wide.graph.input.extend(
+        onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
+        for name, value in values.items()
+    )
+    return [np.asarray(output).astype(narrow) for output in ReferenceEvaluator(wide).run(None, values)]
+
+
+PLAIN_ORT = "unoptimised ONNX Runtime"
+OPINIONS = {"onnx.reference": by_onnx, PLAIN_ORT: by_ort, "onnx.reference in float64": by_onnx_in_float64}
+
+
 def tensors(folder: Path, role: str) -> list[Any]:
     files = [folder / f"{role}_{i}.pb" for i in range(len(list(folder.glob(f"{role}_*.pb"))))]
     return [numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
 
 
-def tolerance_for(group: dict[str, Any]) -> float:
-    """Not finite where the error of the candidate is no number."""
-    found = re.search(r"expected (\S+), got (\S+)", " ".join(group["errors"]))
-    try:
-        error = abs(float(found[1]) - float(found[2])) if found else np.nan
-    except ValueError:
-        error = np.nan
-    return error / 10
+def disputed(group: dict[str, Any]) -> list[tuple[str, tuple[int, ...], float]]:
+    """The tensor, the index and the candidate's value of each element that the group shows."""
+    found = (
+        re.fullmatch(r"(\w+)\[([\d,]*)\] expected \S+, got (-?[\d.e+-]+|-?inf|nan)", line) for line in group["errors"]
+    )
+    return [(m[1], tuple(int(i) for i in m[2].split(",") if i), float(m[3])) for m in found if m]
+
+
+def is_close(actual: Any, expected: Any) -> bool:
+    if expected.dtype.kind in "iubO":
+        return bool(np.array_equal(actual, expected))
+    wide = expected.astype(float)
+    usual = (2e-3 if expected.itemsize < 4 else 1e-5) * np.abs(wide[np.isfinite(wide)]).max(initial=0)
+    return bool(np.allclose(np.asarray(actual, float), wide, 0, usual, True))
+
+
+def sides_with_reference(actual: float, expected: float, candidate: float) -> bool:
+    error = abs(candidate - expected)
+    return bool(np.isclose(actual, expected, *((0, error / 10) if np.isfinite(error) else (2e-3, 0)), True))
+
+
+def sample_of(folder: Path) -> tuple[Feeds, Feeds]:
+    """The inputs and the stored outputs, by name."""
+    data = max(folder.glob("test_data_set_*"))
+    graph = onnx.load(folder / "model.onnx").graph
+    return (
+        dict(zip((value.name for value in graph.input), tensors(data, "input"), strict=True)),
+        dict(zip((value.name for value in graph.output), tensors(data, "output"), strict=True)),
+    )
 
 
 def agrees(run: Callable[[Path, Feeds], Any], group: dict[str, Any]) -> bool:
     folder = Path(group["reproducer"])
-    data = max(folder.glob("test_data_set_*"))
-    names = [value.name for value in onnx.load(folder / "model.onnx").graph.input]
-    given = run(folder / "model.onnx", dict(zip(names, tensors(data, "input"), strict=True)))
-    tolerance = tolerance_for(group)
-    for actual, expected in zip(given, tensors(data, "output"), strict=True):
-        if np.shape(actual) != expected.shape:
-            return False
-        if expected.dtype.kind in "iubO":
-            if not np.array_equal(actual, expected):
-                return False
-            continue
-        wide = expected.astype(float)
-        usual = (2e-3 if expected.itemsize < 4 else 1e-5) * np.abs(wide[np.isfinite(wide)]).max(initial=0)
-        if not np.allclose(np.asarray(actual, float), wide, 0, tolerance if np.isfinite(tolerance) else usual, True):
-            return False
+    feeds, expected = sample_of(folder)
+    actual = dict(zip(expected, run(folder / "model.onnx", feeds), strict=True))
+    if any(np.shape(actual[name]) != value.shape for name, value in expected.items()):
+        return False
+    if elements := disputed(group):
+        return all(
+            sides_with_reference(float(actual[name][index]), float(expected[name][index]), candidate)
+            for name, index, candidate in elements
+        )
+    return group["kind"] == "shape" or all(is_close(actual[name], value) for name, value in expected.items())
+
+
+def is_valid(model: Path) -> bool:
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
+        return False
     return True
 
 
@@ -95,13 +146,16 @@ def main(result: Path) -> None:
     )
     totals: Counter[str] = Counter()
     for group in json.loads(result.read_text())["groups"]:
-        opinions = {"onnx.reference": by_onnx, "unoptimised ONNX Runtime": by_ort} if group["reproducer"] else {}
         heard = []
-        for name, run in opinions.items():
+        for name, run in OPINIONS.items() if group["reproducer"] else ():
             heard.append(f"{name} {opinion(run, group)}")
             if heard[-1].endswith("agrees"):
                 break
-        verdict = "confirmed" if heard and heard[-1].endswith("agrees") else "open"
+        confirmed = bool(heard) and heard[-1].endswith("agrees")
+        if not confirmed and group["kind"] == "crash" and group["label"] == "ort" and f"{PLAIN_ORT} fails" in heard:
+            confirmed = is_valid(Path(group["reproducer"]) / "model.onnx")
+            heard.append(f"onnx.checker {'accepts' if confirmed else 'rejects'} it")
+        verdict = "confirmed" if confirmed else "open"
         totals[verdict] += 1
         print(f"{verdict:9} {group['count']:5}  {group['label']}: {group['group']}  ({', '.join(heard)})", flush=True)
         if verdict == "open":

@@ -233,3 +233,11 @@ def test_what_follows_a_cast_of_nan_is_not_held_to_the_references_choice(tmp_pat
 @pytest.mark.parametrize("name", HALVES)
 def test_a_half_that_is_rounded_for_only_some_of_its_readers_is_no_fault(name, tmp_path):
     assert check(save_model(tmp_path, HALVES[name])).status == 0
+
+
+def test_roi_align_keeps_the_digits_of_float64_coordinates(tmp_path):
+    # The one sample lies at 0.1 + 1 / 2, between the values 0 and 1.
+    model = """g (double[1,1,1,2] x, double[1,4] region) => (double[1,1,1,1] y) <int64[1] item = {0}> {
+        y = RoiAlign <coordinate_transformation_mode = "output_half_pixel"> (x, region, item) }"""
+    inputs = {"x": np.float64([[[[0, 1]]]]), "region": np.float64([[0.1, 0, 0.2, 0]])}
+    assert check(save_model(tmp_path, model, inputs, {"y": np.float64([[[[0.6]]]])}), "-c", "cpu").status == 0

@@ -1,24 +1,30 @@
-"""On generated nodes, the reference and ONNX Runtime agree, but for operators that ONNX Runtime gets wrong."""
+"""On generated nodes, the reference and ONNX Runtime agree, or other arithmetic sides with the reference."""
 
+import json
+import subprocess
+import sys
+
+from support import ROOT
 from zoo_support import reported
 
-#: In 1.24.2, at some type, attribute or value. `bench/hunt triage` gives a second opinion on each.
-WRONG_IN_ORT = set(
-    """
-    AffineGrid Attention AveragePool Clip Col2Im ConvInteger DFT Einsum Erf GRU Gemm GroupNormalization LSTM
-    LayerNormalization LpPool MaxPool MeanVarianceNormalization OneHot PRelu Pad QLinearConv QuantizeLinear ReduceL1
-    ReduceL2 ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Resize RoiAlign
-    ScatterElements ScatterND Shrink SkipLayerNormalization Slice
-    """.split()
-)
+#: ONNX Runtime 1.24.2 gets these wrong, and onnx.reference has the same fault or lacks the operator: OneHot does not
+#: cast a real index, AffineGrid makes a float64 grid in float32, and SkipLayerNormalization's variance cancels.
+WITHOUT_SECOND_OPINION = {"OneHot", "AffineGrid", "SkipLayerNormalization"}
 #: Without VNNI, their kernels saturate the sum of two products.
-INT8_PRODUCTS = {"MatMulInteger", "QLinearMatMul", "MatMulIntegerToFloat", "DynamicQuantizeMatMul", "QGemm"}
+INT8_PRODUCTS = {
+    *("MatMulInteger", "QLinearMatMul", "MatMulIntegerToFloat", "DynamicQuantizeMatMul", "QGemm"),
+    *("ConvInteger", "QLinearConv"),
+}
 
 
-def test_reference_agrees_with_onnx_runtime():
-    _, report = reported("hunt", "-c", "ort:opt=none", "--nodes", 1, "--graphs", 4000, "--timeout", 30)
-    assert [group for group in report["groups"] if not set(group["ops"]) <= WRONG_IN_ORT | INT8_PRODUCTS] == []
+def test_reference_agrees_with_onnx_runtime_or_is_confirmed(tmp_path):
+    _, report = reported(
+        "hunt", "-c", "ort:opt=none", "--nodes", 1, "--graphs", 4000, "--timeout", 30, "--repro", tmp_path / "repro"
+    )
     operators = report["candidates"][0]["operators"]
-    right = {op: sum(tally.get("right", 0) for tally in types.values()) for op, types in operators.items()}
-    assert sum(right.values()) > 3500
-    assert [op for op in WRONG_IN_ORT & right.keys() if not right[op]] == []
+    assert sum(tally.get("right", 0) for types in operators.values() for tally in types.values()) > 3500
+    disputed = [group for group in report["groups"] if not set(group["ops"]) <= WITHOUT_SECOND_OPINION | INT8_PRODUCTS]
+    (result := tmp_path / "disputed.json").write_text(json.dumps({"groups": disputed}))
+    triage = [sys.executable, ROOT / "bench/hunt_triage.py", result]
+    verdicts = subprocess.run(triage, capture_output=True, text=True, check=True).stdout
+    assert verdicts.splitlines()[-1] == f"{len(disputed)} confirmed, 0 open", verdicts

@@ -10,8 +10,8 @@
 #include "executors/cpu/call.h"
 #include "executors/cpu/kernels/interpolation.h"
 
-// These operators make discrete choices from coordinates. The choices are made in float32, the type of the
-// coordinates, since no tolerance could excuse another outcome.
+// These operators make discrete choices from coordinates. The choices are made in the type of the coordinates, and
+// at least in float32, since no tolerance could excuse another outcome.
 
 namespace nodediff::cpu {
 namespace {
@@ -76,10 +76,11 @@ struct Samples {
   std::vector<std::array<Tap, 2>> taps;
 };
 
+template <class Real>
 Samples samples_of(const op::RoiAlign& op, double from, double to, std::int64_t bins, std::int64_t extent) {
-  const auto scaled = [&](double at) { return static_cast<float>(at * op.scale) - (op.half_pixel ? 0.5F : 0.0F); };
-  const float size = op.half_pixel ? scaled(to) - scaled(from) : std::max(scaled(to) - scaled(from), 1.0F);
-  const float bin = size / static_cast<float>(bins);
+  const auto scaled = [&](double at) { return static_cast<Real>(at * op.scale) - (op.half_pixel ? Real{0.5} : 0); };
+  const Real size = op.half_pixel ? scaled(to) - scaled(from) : std::max<Real>(scaled(to) - scaled(from), 1);
+  const Real bin = size / static_cast<Real>(bins);
   const double per_bin = op.samples > 0 ? static_cast<double>(op.samples) : std::ceil(bin);
   require(std::isfinite(size) && per_bin < 0x1p14, "the region from {} to {} is too large", from, to);
   Samples samples{static_cast<std::int64_t>(std::max(per_bin, 0.0))};
@@ -128,10 +129,11 @@ void roi_align(const op::RoiAlign& op, Call& call) {
   const std::span<double> scales = call.scales();
   if (y.empty()) return;
   const std::vector<double> largest = largest_per_plane(x, plane);
+  const auto sample = call.tensor(1).declared() == DType::Float64 ? samples_of<double> : samples_of<float>;
   parallel_for(std::ssize(items), 1, [&](std::int64_t region, std::int64_t /*end*/) {
     const auto corners = regions.subspan(4 * region, 4);
-    const Samples rows = samples_of(op, corners[1], corners[3], op.height, shape[2]);
-    const Samples columns = samples_of(op, corners[0], corners[2], op.width, shape[3]);
+    const Samples rows = sample(op, corners[1], corners[3], op.height, shape[2]);
+    const Samples columns = sample(op, corners[0], corners[2], op.width, shape[3]);
     const std::int64_t first = batch_index(items[region], shape) * shape[1];
     std::int64_t i = region * shape[1] * op.height * op.width;
     for (std::int64_t image = first; image < first + shape[1]; ++image) {

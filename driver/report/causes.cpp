@@ -12,6 +12,7 @@
 #include "engine/diagnose/agreement.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
+#include "engine/trial/ledger.h"
 
 namespace nodediff {
 namespace {
@@ -139,7 +140,7 @@ std::string places_text(const Cause& cause) {
   constexpr std::size_t kWorthBraces = 12;
   Names names;
   for (const Finding* finding : cause.findings)
-    names.push_back(finding->nodes.empty() ? finding->tensor : finding->nodes[0]);
+    names.push_back(finding->nodes.empty() ? finding->tensor : finding->nodes[lead_of(*finding)]);
   std::string_view head = names[0];
   std::string_view tail = names[0];
   std::size_t shortest = head.size();

@@ -11,17 +11,19 @@
 #include "driver/report/report.h"
 #include "engine/diagnose/agreement.h"
 #include "engine/support/text.h"
+#include "engine/trial/ledger.h"
 
 namespace nodediff {
 namespace {
 
 constexpr std::size_t kNameWidth = 100;
 
-/// The links of a chain, with its middle left out if it is long.
-std::string linked(std::vector<std::string> links, std::size_t limit) {
+/// The links of a chain. Of a long one, only the last is shown, and two that begin with its lead.
+std::string linked(std::vector<std::string> links, std::size_t limit, std::size_t lead) {
   if (links.size() > limit) {
+    const std::size_t first = std::min(lead, links.size() - 3);
     const std::string gap = text("({} more)", links.size() - 3);
-    links = {links[0], links[1], gap, links.back()};
+    links = {links[first], links[first + 1], gap, links.back()};
   }
   return join(links, " -> ");
 }
@@ -126,14 +128,14 @@ std::string chain_text(const Finding& finding) {
     if (i < finding.ops.size() && (prefix.empty() || !links.back().starts_with(finding.ops[i])))
       links.back() += " " + brief(finding.ops[i], 40);
   }
-  const std::string chain = linked(std::move(links), 5);
+  const std::string chain = linked(std::move(links), 5, lead_of(finding));
   return prefix.empty() ? chain : text("{}{{{}}}", brief(prefix, kNameWidth), chain);
 }
 
 std::string pattern_text(const Finding& finding) {
   std::vector<std::string> links;
   for (const std::string& op : finding.ops) links.push_back(brief(op, 40));
-  return links.empty() ? "the whole graph" : linked(std::move(links), 7);
+  return links.empty() ? "the whole graph" : linked(std::move(links), 7, lead_of(finding));
 }
 
 std::string fault_text(const Finding& finding) {

@@ -23,6 +23,44 @@ std::vector<Members> groups_of(std::map<int, Members>&& groups) {
   return list;
 }
 
+/// By depth, how many tensors pass from a deeper node to one that lies at most so deep.
+std::vector<int> widths_by_depth(const Structure& structure) {
+  std::vector<int> widths;
+  for (const Edge& edge : structure.graph.edges) {
+    if (edge.producer == kAbsent || structure.role(edge.producer) != Role::Varying) continue;
+    const int made_at = structure.depth(edge.producer);
+    int last_read_at = made_at;
+    for (const NodeId reader : edge.readers) {
+      if (structure.role(reader) == Role::Varying) last_read_at = std::min(last_read_at, structure.depth(reader));
+    }
+    widths.resize(std::max<std::size_t>(widths.size(), made_at + 1));
+    for (int depth = last_read_at; depth < made_at; ++depth) ++widths[depth];
+  }
+  return widths;
+}
+
+/// The depths from `first` to `last`.
+struct Depths {
+  int first = 0;
+  int last = 0;
+};
+
+/// From the outputs on. The two ends of the graph count as necks.
+std::vector<Depths> necks_of(const Structure& structure) {
+  constexpr int kNearby = kBandDepth / 2;
+  const std::vector<int> widths = widths_by_depth(structure);
+  const int deepest = static_cast<int>(widths.size()) - 1;
+  std::vector<Depths> necks{{-1, -1}};
+  for (int depth = 0; depth <= deepest; ++depth) {
+    const auto nearby =
+        std::span(widths).first(std::min(depth + kNearby + 1, deepest)).subspan(std::max(depth - kNearby, 0));
+    if (depth < deepest && widths[depth] > std::ranges::min(nearby)) continue;
+    if (necks.back().last + 1 < depth) necks.push_back({depth, depth});
+    necks.back().last = depth;
+  }
+  return necks;
+}
+
 }  // namespace
 
 void fix_inputs(Window& window, const std::function<bool(ValueId)>& is_fixed) {
@@ -95,6 +133,24 @@ std::vector<Members> neighbouring_pieces(const Structure& structure, const std::
   std::erase_if(groups, [](const auto& group) { return std::ssize(group.second) > kLargestRun; });
   for (auto& [key, members] : groups) std::ranges::reverse(members);
   return groups_of(std::move(groups));
+}
+
+std::vector<Members> layers(const Structure& structure) {
+  const std::vector<Depths> necks = necks_of(structure);
+  std::vector<Members> found;
+  for (std::size_t i = necks.size(); i-- > 2;) {
+    // It ends with all of a neck, such as a normalisation and its quantiser. It begins with the last node of one, since
+    // a step that is tipped early makes the most noise.
+    const Depths depths{necks[i - 2].first + 1, necks[i].first + 1};
+    if (depths.last - depths.first <= kBandDepth / 2) continue;
+    Members& members = found.emplace_back();
+    for (NodeId node = 0; node < std::ssize(structure.graph.nodes); ++node) {
+      const int depth = structure.depth(node);
+      if (structure.role(node) == Role::Varying && depth >= depths.first && depth <= depths.last)
+        members.push_back(node);
+    }
+  }
+  return found;
 }
 
 Members all_members(const Structure& structure) {

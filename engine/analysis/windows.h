@@ -33,6 +33,9 @@ std::vector<Members> bands(const Structure& structure);
 std::vector<Members> pieces_between_steps(const Structure& structure, const std::function<bool(NodeId)>& is_step);
 /// The pieces in runs of three, by their distance from the outputs. Over many more steps, rounding hides too much.
 std::vector<Members> neighbouring_pieces(const Structure& structure, const std::vector<Members>& pieces);
+/// Runs of two blocks, such as attention and its feed-forward, where they are too deep for a band to hold. A block
+/// lies between two necks: depths that fewer tensors cross than any nearby.
+std::vector<Members> layers(const Structure& structure);
 /// Every node that is not merely a constant input of another.
 Members all_members(const Structure& structure);
 

@@ -243,8 +243,9 @@ Comparison Judge::compare_elements(const Tensor& actual) const {
   }
   // A tensor that was screened on a device stays there.
   if (all.fault || all.max_abs == 0 || !criterion_.overall.test || !suspects.actual) return all;
-  if (const Departure departure = criterion_.overall.test(*this, suspects.actual); departure.score > 1)
-    all.merge({.fault = FindingKind::Values, .score = departure.score, .departure = departure});
+  const Departure departure = criterion_.overall.test(*this, suspects.actual);
+  all.overall = departure.score;
+  if (departure.score > 1) all.merge({.fault = FindingKind::Values, .score = departure.score, .departure = departure});
   return all;
 }
 

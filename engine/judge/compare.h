@@ -29,6 +29,8 @@ struct Comparison {
   double gain = 1;
   /// Set where each element passed, but their errors failed as a whole.
   std::optional<Departure> departure;
+  /// The score of one tensor's errors as a whole, where that was tested.
+  double overall = 0;
 
   bool passed() const { return !fault; }
   /// Keeps the worse of each figure, and the first fault.

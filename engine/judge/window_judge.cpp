@@ -20,6 +20,11 @@ namespace {
 constexpr double kHopeless = 4;
 /// No legal algorithm errs this many times what the plain formula is allowed.
 constexpr double kBeyondAlgorithms = 256;
+/// The errors of tipped steps gather in a few rows, which it takes several draws to show. One draw allows about twice
+/// what four do, so it acquits only errors that score less than half.
+constexpr double kClearPass = 0.5;
+/// Four of the first so many shadows tip at random.
+constexpr int kTellingShadows = 6;
 
 bool is_numeric(const Value& value) {
   return is_real(value.dtype()) || is_integer(value.dtype()) || value.dtype() == DType::Bool;
@@ -294,9 +299,14 @@ Judgement WindowJudge::by_shadows(const Values& actual, Effort effort) {
     if (!comparisons[i].passed()) open.push_back(i);
   }
 
-  for (int index = 0; index < shadows && !open.empty(); ++index) {
+  const auto is_close_call = [&](std::size_t i) {
+    return comparisons[i].passed() && comparisons[i].overall > kClearPass && outputs_[i].after_choice &&
+           outputs_[i].shadows < kTellingShadows;
+  };
+  for (int index = 0; index < shadows ? !open.empty() : std::ranges::any_of(open, is_close_call); ++index) {
     // Only a choice can change a shape, and nothing can change a type.
     const auto is_lost = [&](std::size_t i) {
+      if (comparisons[i].passed()) return false;
       if (comparisons[i].fault == FindingKind::Type) return true;
       if (comparisons[i].fault == FindingKind::Shape) return index > 0 && !outputs_[i].after_choice;
       if (index >= kAllShadows && !comparisons[i].departure) return true;
@@ -325,7 +335,7 @@ Judgement WindowJudge::by_shadows(const Values& actual, Effort effort) {
         verdict.carried_wider = verdict.carried_wider || rms(to_shadow) < rms(to_reference) / 2 ||
                                 (has_nonfinite(to_reference) && !has_nonfinite(to_shadow));
       }
-      return comparisons[i].passed();
+      return comparisons[i].passed() && !is_close_call(i);
     });
   }
   if (!open.empty()) {

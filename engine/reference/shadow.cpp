@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <unordered_set>
 
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/elementwise.h"
@@ -25,8 +24,8 @@ constexpr std::int64_t kParameterSize = 8;
 constexpr std::uint64_t kSumsSampled = 4;
 constexpr double kTellingGain = 2;
 
-/// The usual error of a float32 sum of 4,096 terms, over its typical result: 64 u.
-constexpr double kLongSumError = 0x1p-18;
+/// A node that is no long sum rounds about this often.
+constexpr std::int64_t kRoundingsOfNode = 16;
 
 constexpr Recipe kFirstRecipes[]{
     {"nearest", Narrowing::Mode::Nearest},
@@ -121,10 +120,18 @@ class Shadow {
     auto result = scene_.reference.oracle.evaluate(node, inputs, rounding);
     const bool after_choice = ((step || decider) && !fixed) ||
                               std::ranges::any_of(node.inputs, [&](ValueId edge) { return chosen_.contains(edge); });
+    std::int64_t roundings = 0;
+    for (const ValueId input : node.inputs) {
+      if (const auto found = chosen_.find(input); found != chosen_.end())
+        roundings = std::max(roundings, found->second);
+    }
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       const ValueId output = node.outputs[i];
       if (output == kAbsent) continue;
-      if (after_choice) chosen_.insert(output);
+      if (after_choice) {
+        const bool rounds = result && result->budgets[i].has_scale();
+        chosen_[output] = step ? 0 : roundings + (rounds ? std::max(result->budgets[i].count, kRoundingsOfNode) : 0);
+      }
       // A shadow that took another turn, so that shapes no longer fit, goes on from the reference.
       Value value = result ? result->values[i] : Value();
       const bool parameter =
@@ -251,13 +258,14 @@ class Shadow {
 
   /// Behind an earlier step, a value's deviation is no longer rounding but whole steps, which tip later ones as they
   /// would in a candidate. A margin of 8 times that, at step after step, would make the noise as large as the values.
-  /// So a shadow that tips at random tips only what float32 arithmetic could; the two that go one way bound the rest.
+  /// So a shadow that tips at random tips only what float32 arithmetic could since that step, with its errors adding
+  /// up as a random walk. The two that go one way bound the rest.
   Tensor margin_of_step(ValueId edge, const Value& value) const {
     const bool plain =
         is_real_tensor(value) && !is_half(value.tensor().declared()) && narrowing_.format == Narrow::None;
     if (!plain || recipe_.direction != 0 || !chosen_.contains(edge)) return margin(edge, value);
-    return margin_of(Tensor::zeros(DType::Float32, value.tensor().shape()),
-                     kLongSumError * typical_unmasked(value.tensor()));
+    const double usual = unit_of(DType::Float32) * std::sqrt(chosen_.at(edge) + kRoundingsOfNode);
+    return margin_of(Tensor::zeros(DType::Float32, value.tensor().shape()), usual * typical_unmasked(value.tensor()));
   }
 
   void unsettle(const Node& node, Values& inputs, std::uint64_t seed) const {
@@ -300,8 +308,8 @@ class Shadow {
   int index_;
   const Recipe& recipe_;
   Narrowing narrowing_;
-  /// Edges behind a step or a decider.
-  std::unordered_set<ValueId> chosen_;
+  /// Edges behind a step or a decider, each with the most roundings on a path to it since the last step.
+  std::unordered_map<ValueId, std::int64_t> chosen_;
 };
 
 }  // namespace

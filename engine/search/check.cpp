@@ -1,6 +1,7 @@
 #include "engine/search/check.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "engine/analysis/work.h"
@@ -9,6 +10,7 @@
 #include "engine/search/node_pass.h"
 #include "engine/search/stretch_pass.h"
 #include "engine/search/window_pass.h"
+#include "engine/support/remarks.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
@@ -19,12 +21,15 @@ using Subjects = std::vector<std::unique_ptr<Subject>>;
 SampleResult examine(const Graph& graph, const Values& inputs, const Oracle& oracle, Subjects subjects,
                      const CheckSettings& settings, const Occasion& occasion);
 
-/// Checks each run of a body as a model of its own.
+/// Checks each run of a body as a model of its own. Only the first gets windows, unless the owner is wrong and nothing
+/// inside it has been blamed yet: a state that is still zero, or saturated values, can hide a fused fault.
 void check_bodies(const Scene& scene, const std::vector<BodyRun>& runs, std::span<const Candidate> candidates) {
   std::set<const Graph*> seen;
   for (const BodyRun& run : runs) {
     CheckSettings settings = scene.settings;
-    settings.quick = !seen.insert(run.body).second || settings.quick;
+    const auto is_unexplained = [&](const Candidate& candidate) { return candidate.ledger->has_finding_at(run.owner); };
+    const bool first = seen.insert(run.body).second;
+    settings.quick = settings.quick || (!first && std::ranges::none_of(candidates, is_unexplained));
     settings.measure_drift = false;
     settings.progress = nullptr;
     Subjects subjects;
@@ -107,6 +112,8 @@ SampleResult examine(const Graph& graph, const Values& inputs, const Oracle& ora
       Remark where = trace_drift(scene, candidates[i]);
       if (unexplained) ledger.note(std::move(where));
     }
+    if (unexplained && candidates[i].subject->traits.fuses && wholes[i].resolution > 0)
+      ledger.note(remark(Code::CoarseOutputs, {text("{:.0f}", std::ceil(100 * *wholes[i].resolution))}));
     for (const NodeId node : blind) ledger.call_blind(node);
     result.candidates.push_back(ledger.close(candidates[i].subject.get()));
     if ((occasion.repeated || (occasion.deployed && ledger.has_findings())) && !settings.is_stopped())

@@ -72,18 +72,27 @@ std::optional<Agreement> effect_of(const Scene& scene, const OutputGauge& gauge,
   std::vector<bool> changed(graph.edges.size());
   for (const ValueId output : window.outputs) changed[output] = true;
   const auto is_changed = [&](ValueId edge) { return edge != kAbsent && changed[edge]; };
+  // A path may leave the window and enter it again. What lies behind that was computed from right values.
+  std::vector<bool> stale(graph.edges.size());
+  const auto is_stale = [&](ValueId edge) { return edge != kAbsent && stale[edge]; };
   std::vector<ValueId> unchanged;
   for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
     const Node& node = graph.nodes[id];
     if (std::ranges::none_of(node.inputs, is_changed)) continue;
     if (scene.structure.is_random(id)) return std::nullopt;
     std::ranges::remove_copy_if(node.inputs, std::back_inserter(unchanged), is_changed);
+    const bool outside = !std::ranges::binary_search(window.nodes, id);
     for (const ValueId output : node.outputs) {
-      if (output != kAbsent) changed[output] = true;
+      if (output == kAbsent) continue;
+      changed[output] = true;
+      stale[output] = outside || std::ranges::any_of(node.inputs, is_stale);
     }
   }
   altered.pin(unchanged, scene.reference.get(unchanged));
-  altered.pin(window.outputs, fault.actual);
+  for (std::size_t i = 0; i < window.outputs.size(); ++i) {
+    const ValueId output = window.outputs[i];
+    if (!stale[output] || graph.edges[output].name == fault.finding->tensor) altered.pin(output, fault.actual[i]);
+  }
 
   std::vector<ValueId> outputs;
   std::ranges::copy_if(graph.outputs, std::back_inserter(outputs), is_changed);

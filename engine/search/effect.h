@@ -8,6 +8,8 @@ namespace nodediff {
 struct WholeRun {
   std::vector<ValueId> edges;
   Values actual;
+  /// The resolution at which it passed. Nothing if it did not.
+  std::optional<double> resolution;
 };
 
 /// Fills in the result's agreement at the outputs, and the effect of each loss and of each finding that has its

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "engine/analysis/repeats.h"
+#include "engine/search/drift.h"
 #include "engine/search/resolve.h"
 #include "engine/support/parallel.h"
 #include "engine/trial/copy.h"
@@ -29,11 +30,20 @@ struct Planned {
   Members members;
   Kind kind = Kind::Part;
   Erring erring = Erring::LeftOut;
-  /// Its patterns all lie in earlier bands too.
-  bool repeats = false;
+  /// Each is tried only if those before it leave a doubt.
+  enum class Round {
+    First,
+    /// A band whose patterns all lie in earlier ones too.
+    Repeats,
+    /// A whole layer, for a file that passed although its outputs are far off.
+    Layers,
+  };
+  Round round = Round::First;
   std::vector<std::optional<Excerpt>> excerpts;
   std::vector<std::optional<Trial>> failures;
 };
+
+using Round = Planned::Round;
 
 /// Nothing where it would tell this candidate nothing new.
 std::optional<Excerpt> excerpt_for(const Scene& scene, const Planned& planned, const Candidate& candidate,
@@ -59,18 +69,22 @@ std::optional<Excerpt> excerpt_for(const Scene& scene, const Planned& planned, c
 std::vector<Planned> plan_windows(const Scene& scene, std::span<const Candidate> candidates, bool deployed) {
   std::vector<Members> parts;
   std::vector<bool> repeating;
+  std::vector<Members> deep;
   if (std::ranges::any_of(candidates, [](const Candidate& candidate) { return candidate.subject->traits.fuses; })) {
     parts = pieces_between_steps(scene.structure, [&](NodeId node) { return scene.is_step(node); });
     if (deployed) std::ranges::move(neighbouring_pieces(scene.structure, parts), std::back_inserter(parts));
-    std::vector<Members> layers = bands(scene.structure);
-    repeating = repeating_bands(scene.structure, layers, [&](ValueId edge) {
+    if (deployed) deep = layers(scene.structure);
+    std::vector<Members> banded = bands(scene.structure);
+    repeating = repeating_bands(scene.structure, banded, [&](ValueId edge) {
       return scene.reference.fingerprint(edge, scene.structure.is_fixed(edge));
     });
     repeating.insert(repeating.begin(), parts.size(), false);
-    std::ranges::move(layers, std::back_inserter(parts));
+    std::ranges::move(banded, std::back_inserter(parts));
   }
   std::vector<Planned> plan;
-  for (std::size_t i = 0; i < parts.size(); ++i) plan.push_back({.members = parts[i], .repeats = repeating[i]});
+  for (std::size_t i = 0; i < parts.size(); ++i)
+    plan.push_back({.members = parts[i], .round = repeating[i] ? Round::Repeats : Round::First});
+  for (Members& members : deep) plan.push_back({.members = std::move(members), .round = Round::Layers});
   plan.push_back({all_members(scene.structure), Planned::Kind::All});
   for (std::size_t i = 0; i < parts.size() && deployed; ++i)
     plan.push_back({parts[i], Planned::Kind::Part, Erring::Kept});
@@ -168,6 +182,7 @@ void resolve_all(const Scene& scene, std::vector<Planned>& plan, const Candidate
 WholeRun whole_run_of(const Scene& scene, const Subject& subject, const Trial& file) {
   WholeRun whole;
   if (file.outcome != Outcome::Passed && file.outcome != Outcome::Wrong) return whole;
+  if (file.outcome == Outcome::Passed) whole.resolution = file.judgement.resolution.value_or(0);
   const auto* copy = dynamic_cast<const Copy*>(&subject);
   const Values actual = copy != nullptr ? copy->read(file.question->evidence, file.actual).values : file.actual;
   const auto is_random = [&](NodeId node) { return scene.structure.is_random(node); };
@@ -186,7 +201,6 @@ std::vector<WholeRun> run_window_pass(const Scene& scene, std::span<const Candid
                                       const Deployment* deployment) {
   std::vector<Planned> plan = plan_windows(scene, candidates, deployment != nullptr);
   std::vector<WholeRun> wholes(candidates.size());
-  std::vector<char> vouched(candidates.size());
   std::mutex mutex;
   std::int64_t done = 0;
   const auto try_window = [&](Planned& planned) {
@@ -202,8 +216,6 @@ std::vector<WholeRun> run_window_pass(const Scene& scene, std::span<const Candid
       asked[i] = trial.question;
       if (is_file) wholes[i] = whole_run_of(scene, *candidates[i].subject, trial);
       if (is_file && trial.outcome == Outcome::Passed) candidates[i].ledger->cover_refused_shapes();
-      if (is_file)
-        vouched[i] = trial.outcome == Outcome::Passed && trial.judgement.resolution.value_or(0) <= kVouchingResolution;
       if (is_clean(trial)) {
         candidates[i].ledger->enter_together(std::move(trial));
       } else {
@@ -215,11 +227,11 @@ std::vector<WholeRun> run_window_pass(const Scene& scene, std::span<const Candid
   };
 
   // All windows are tried at once, as if none would fail. The whole graph takes longest, so it starts first.
-  const auto try_all = [&](bool repeats) {
+  const auto try_all = [&](Round round) {
     std::vector<Planned*> due;
     for (std::size_t i = 0; i < plan.size(); ++i) {
       Planned& planned = plan[(i + plan.size() - 1) % plan.size()];
-      if (planned.repeats == repeats) due.push_back(&planned);
+      if (planned.round == round) due.push_back(&planned);
     }
     for (std::size_t i = 0; i < candidates.size(); ++i) pass_packed(scene, due, candidates[i], i);
     std::atomic<std::size_t> next = 0;
@@ -227,17 +239,24 @@ std::vector<WholeRun> run_window_pass(const Scene& scene, std::span<const Candid
       for (std::size_t i = next++; i < due.size(); i = next++) try_window(*due[i]);
     });
   };
-  try_all(/*repeats=*/false);
-  for (std::size_t i = 0; i < candidates.size(); ++i) {
-    const auto has_failed = [&](const Planned& planned) { return planned.failures[i].has_value(); };
-    if (!vouched[i] || std::ranges::count(candidates[i].ledger->healed(), 1) > 0 ||
-        std::ranges::any_of(plan, has_failed))
-      continue;
-    for (Planned& planned : plan) {
-      if (planned.repeats) planned.excerpts[i].reset();
+  const auto has_failed = [&](std::size_t i) {
+    return std::ranges::any_of(plan, [&](const Planned& planned) { return planned.failures[i].has_value(); });
+  };
+  const auto try_in_doubt = [&](Round round, const auto& is_in_doubt) {
+    for (std::size_t i = 0; i < candidates.size(); ++i) {
+      if (is_in_doubt(i)) continue;
+      for (Planned& planned : plan) {
+        if (planned.round == round) planned.excerpts[i].reset();
+      }
     }
-  }
-  try_all(/*repeats=*/true);
+    try_all(round);
+  };
+  try_all(Round::First);
+  try_in_doubt(Round::Repeats, [&](std::size_t i) {
+    return wholes[i].resolution.value_or(1) > kVouchingResolution ||
+           std::ranges::count(candidates[i].ledger->healed(), 1) > 0 || has_failed(i);
+  });
+  try_in_doubt(Round::Layers, [&](std::size_t i) { return !has_failed(i) && has_drifted(scene, wholes[i]); });
 
   // The failures are then taken in order, so that findings do not depend on timing.
   scene.reference.widen();

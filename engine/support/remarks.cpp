@@ -128,6 +128,9 @@ constexpr Phrase kPhrases[]{
      "a choice"},
     {Code::DriftAmplified, "drift",
      "every node is right, yet the outputs drift apart as rounding errors grow; {} ({}) amplifies them most, {} times"},
+    {Code::CoarseOutputs, "coarse-outputs",
+     "rounding could explain up to {}% at the outputs, so a fusion of more than one layer that errs by less would "
+     "pass"},
     {Code::Renamed, "renamed", "not paired, since the name now means something else: {}"},
     {Code::PairedByValue, "paired-by-value", "paired by value, since their names did not tell: {}"},
     {.code = Code::FixedDimension,

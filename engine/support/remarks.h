@@ -100,6 +100,7 @@ enum class Code {
   Drift,
   DriftTipsChoice,
   DriftAmplified,
+  CoarseOutputs,
   Renamed,
   PairedByValue,
   FixedDimension,

@@ -54,6 +54,7 @@ class Ledger {
   bool counts_refusals() const { return refusals_ != Refusals::Ignored; }
   bool has_findings() const { return !findings_.empty(); }
   bool has_finding(FindingKind kind) const;
+  bool has_finding_at(NodeId node) const { return findings_.contains(node); }
   bool has_refused_node() const { return refused_alone_; }
   /// Whether the node gives no values of the right form.
   bool gives_nothing(NodeId node) const;
@@ -97,6 +98,9 @@ struct Candidate {
 void merge_sample(CandidateResult& all, CandidateResult sample, int number);
 /// The same for inputs that nodediff added itself. They can find faults and reach more nodes, but leave none unchecked.
 void merge_variant(CandidateResult& all, CandidateResult variant, int number);
+/// Which of a finding's nodes stands for it: the first that is no quantiser, if there is one. A weight's dequantiser
+/// often lies at the very start of the graph.
+std::size_t lead_of(const Finding& finding);
 /// It ran, on values which would have hidden any fault.
 bool is_blind(const NodeResult& node);
 /// Adds a remark with its words, unless the result has one of that code.

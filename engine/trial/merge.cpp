@@ -76,7 +76,7 @@ void merge_sample(CandidateResult& all, CandidateResult sample, int number) {
     all.findings.push_back(std::move(finding));
   }
   std::ranges::stable_sort(all.findings, {}, [&](const Finding& finding) {
-    return finding.nodes.empty() ? -1 : positions[finding.nodes[0]];
+    return finding.nodes.empty() ? -1 : positions[finding.nodes[lead_of(finding)]];
   });
 }
 
@@ -96,6 +96,12 @@ void merge_variant(CandidateResult& all, CandidateResult variant, int number) {
   variant.notes.clear();
   variant.warnings.clear();
   merge_sample(all, std::move(variant), number);
+}
+
+std::size_t lead_of(const Finding& finding) {
+  const auto lead = std::ranges::find_if(
+      finding.ops, [](const std::string& op) { return op != "QuantizeLinear" && op != "DequantizeLinear"; });
+  return finding.ops.size() == finding.nodes.size() && lead != finding.ops.end() ? lead - finding.ops.begin() : 0;
 }
 
 bool is_blind(const NodeResult& node) { return node.verdict == Verdict::Unchecked && node.score; }

@@ -17,10 +17,13 @@ KERNELS = {
     "Abs": np.abs,
     "Add": np.add,
     "Concat": lambda *parts: np.concatenate(parts, axis=1),
+    "DequantizeLinear": lambda codes, scale, _: codes * scale,
     "Gather": lambda table, indices: table[indices],
+    "Identity": np.copy,
     "MatMul": np.matmul,
     "Mul": np.multiply,
     "Neg": np.negative,
+    "QuantizeLinear": lambda x, scale, _: np.rint(x / scale).clip(-128, 127).astype(np.int8),
     "ReduceMean": lambda x, axes: x.mean(tuple(axes), keepdims=True),
     "Relu": lambda x: np.maximum(x, 0),
     "Tanh": np.tanh,
@@ -30,7 +33,8 @@ KERNELS = {
 def load(model):
     graph = onnx.load(model.path).graph
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-    made_by = {node.output[0]: node.op_type for node in graph.node}
+    bodies = [node.attribute[0].g for node in graph.node if node.op_type == "Loop"]
+    made_by = {node.output[0]: node.op_type for part in (graph, *bodies) for node in part.node}
     symbolic = any(axis.dim_param for value in graph.input for axis in value.type.tensor_type.shape.dim)
     if "refuses-tanh-neg" in FAULTS and any(
         n.op_type == "Neg" and made_by.get(n.input[0]) == "Tanh" for n in graph.node
@@ -66,6 +70,8 @@ def load(model):
             y = y * np.float32(1.5)
         if op == "Neg" and fed_by == "Tanh" and ("second-fusion" in FAULTS or ("symbolic" in FAULTS and symbolic)):
             y = y + np.float32(0.25)
+        if node.name == "opens" and "whole-layer" in FAULTS and any(n.name == "closes" for n in graph.node):
+            y = y * np.float32(1.05)
         if op == "Abs" and "int32" in FAULTS:
             y = y.astype(np.int32).astype(y.dtype)
         if op == "Gather" and "no-wrap" in FAULTS:
@@ -81,13 +87,21 @@ def load(model):
             os.kill(int(Path(os.environ["PID_FILE"]).read_text()), signal.SIGINT)
         return y
 
-    def run(inputs):
-        values = constants | inputs
-        for node in graph.node:
-            values[node.output[0]] = result(node, [values[name] for name in node.input])
-        return [values[output.name] for output in graph.output]
+    def loop(node, values):
+        """Of a fixed length, with one carried value."""
+        body, carried = node.attribute[0].g, values[node.input[2]]
+        for i in range(values[node.input[0]]):
+            given = zip((value.name for value in body.input), (i, True, carried), strict=True)
+            _, carried = run(body, values | dict(given))
+        return carried
 
-    return run
+    def run(part, values):
+        for node in part.node:
+            is_loop = node.op_type == "Loop"
+            values[node.output[0]] = loop(node, values) if is_loop else result(node, [values[x] for x in node.input])
+        return [values[output.name] for output in part.output]
+
+    return lambda inputs: run(graph, constants | inputs)
 
 
 np.seterr(all="ignore")

@@ -177,3 +177,50 @@ def test_like_layers_share_their_bands_and_a_fault_in_a_late_one_is_still_placed
     runs = [check(model).report["candidates"][0]["runs"] for model in (short, long)]
     assert runs[1] - runs[0] == 4 * 15
     assert findings(long, "--inject", "n101:fused=1.001", fields=["nodes"]) == [(["n100", "n101"],)]
+
+
+def quantised_stack(folder):
+    """Ten residual blocks, each 21 nodes deep. The fifth and the sixth make the layer from `opens` to `closes`."""
+    rng = np.random.default_rng(0)
+    nodes, constants = [], {"scale": np.float32(1 / 24), "zero": np.int8(0)}
+
+    def add(op, *inputs, name=None):
+        made = f"t{len(nodes)}"
+        nodes.append(onnx.helper.make_node(op, inputs, [made], name or made))
+        return made
+
+    def rounded(x):
+        return add("DequantizeLinear", add("QuantizeLinear", x, "scale", "zero"), "scale", "zero")
+
+    trunk = rounded("x")
+    for block in range(10):
+        branch = trunk
+        for step in range(3):
+            constants[weights := f"w{block}{step}"] = rng.normal(0, 0.2, (32, 32)).astype(np.float32)
+            product = add("MatMul", branch, weights, name="opens" if (block, step) == (4, 0) else None)
+            branch = rounded(add("Tanh", rounded(product)))
+        trunk = rounded(add("Add", trunk, branch, name="closes" if block == 5 else None))
+    return save_model(folder, make_model(nodes, {"x": np.zeros((256, 32), np.float32)}, constants=constants))
+
+
+def test_a_small_error_in_a_whole_quantised_layer_is_found_although_the_outputs_hide_it(tmp_path):
+    model = quantised_stack(tmp_path)
+    assert check(model, *runtime()).status == 0
+    (candidate,) = check(model, *runtime("whole-layer")).report["candidates"]
+    (finding,) = candidate["findings"]
+    assert finding["nodes"] == ["opens", "closes"]
+    assert finding["effect"]["sqnr"] == pytest.approx(candidate["outputs"][0]["sqnr"], abs=3)
+
+
+def test_a_fusion_in_a_loop_is_placed_although_its_first_iteration_hides_it(tmp_path):
+    text = f"""g (float[8, 4] x) => (float[8, 4] y) <int64 trips = {{4}}, float[4, 4] w = {{{WEIGHTS}}}> {{
+        opposite = Neg(x)
+        zeros = Add(x, opposite)
+        y = Loop(trips, "", zeros) <body = b (int64 i, bool go, float[8, 4] state) => (bool go, float[8, 4] next) {{
+            [product] p = MatMul(state, w)
+            [squash] t = Tanh(p)
+            next = Add(t, x)
+        }}>
+    }}"""
+    found = findings(save_model(tmp_path, text), *runtime("first-fusion"), fields=["nodes", "iteration"])
+    assert found == [(["product", "squash"], 1)]

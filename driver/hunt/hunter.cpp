@@ -29,6 +29,14 @@ using Kind = zoo::Message::Kind;
 /// An operator and type count as unsupported if so many nodes of them are all refused.
 constexpr int kProbes = 3;
 
+/// Exact in any runtime that keeps all the digits of this type.
+Sketch negated_tenth(DType dtype) {
+  Sketch sketch{.sources = {{"x"}}, .steps = {{"Neg", "Neg", {"x"}, {"y"}}}, .outputs = {"y"}};
+  sketch.values["x"] = Tensor::of_reals(dtype, {1}, std::vector{0.1});
+  evaluate(sketch, cpu::oracle());
+  return sketch;
+}
+
 Words operators_of(const Request& request) {
   Words ops;
   for (const std::string& list : request.ops) std::ranges::move(split(list, ','), std::back_inserter(ops));
@@ -107,6 +115,20 @@ class Hunter {
     return knowledge_.supported[key] = dispatch_.learned.supported[key] = supported;
   }
 
+  /// Such a runtime is wrong in every operator, for one cause.
+  bool loses_float64(const Examiner& examiner, const std::string& label) {
+    const std::string key = label + " float64";
+    if (const auto known = knowledge_.supported.find(key); known != knowledge_.supported.end()) return !known->second;
+    const auto is_wrong = [&](DType dtype) {
+      const Outcome outcome = examiner.glance(negated_tenth(dtype)).outcome;
+      probe_failed_ = probe_failed_ || outcome == Outcome::Failed;
+      return outcome == Outcome::Wrong;
+    };
+    const bool loses = is_wrong(DType::Float64) && !is_wrong(DType::Float32);
+    knowledge_.supported[key] = dispatch_.learned.supported[key] = !loses;
+    return loses;
+  }
+
   void hunt_in(NamedCandidate& candidate, Candidate& tallies) {
     tallies.version = candidate.result.version = candidate.executor->traits().version;
     const Examiner examiner(*candidate.executor, settings_);
@@ -118,8 +140,12 @@ class Hunter {
       ++tally(op_type, dtype).unsupported;
       return false;
     };
-    const std::optional<Sketch> sketch = generator_.draw(mix(check_.inputs.seed, number_), filter);
+    std::optional<Sketch> sketch = generator_.draw(mix(check_.inputs.seed, number_), filter);
     if (!sketch) return;
+    const auto is_float64 = [](const auto& named) { return named.second.dtype() == DType::Float64; };
+    if (request_.ops.empty() && std::ranges::any_of(sketch->values, is_float64) &&
+        loses_float64(examiner, tallies.label))
+      sketch = negated_tenth(DType::Float64);
     if (!request_.save.empty()) save(*sketch, tallies.label);
     const Glance seen = examiner.glance(*sketch);
     const bool is_refused_node = seen.outcome == Outcome::Refused && sketch->steps.size() == 1;

@@ -40,6 +40,8 @@ def load(model):
         n.op_type == "Neg" and made_by.get(n.input[0]) == "Tanh" for n in graph.node
     ):
         raise ValueError("no fused kernel")
+    if any(node.op_type not in {*KERNELS, "Loop"} for node in graph.node):
+        raise NotImplementedError("no such kernel")
     kept = {}
 
     def result(node, x):
@@ -72,6 +74,8 @@ def load(model):
             y = y + np.float32(0.25)
         if node.name == "opens" and "whole-layer" in FAULTS and any(n.name == "closes" for n in graph.node):
             y = y * np.float32(1.05)
+        if "float32-only" in FAULTS and y.dtype == np.float64:
+            y = y.astype(np.float32).astype(np.float64)
         if op == "Abs" and "int32" in FAULTS:
             y = y.astype(np.int32).astype(y.dtype)
         if op == "Gather" and "no-wrap" in FAULTS:

@@ -45,7 +45,8 @@ Term squeeze(Draw& d) {
   for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
     if (x[axis] == 1 && d.chance(0.7)) axes.push_back(d.signed_axis(axis, x.rank()));
   }
-  if (d.chance(0.3)) std::ranges::reverse(axes);
+  // ONNX's own shape inference takes the axes of the first version to be sorted.
+  if (d.chance(0.3) && d.opset() >= 11) std::ranges::reverse(axes);
   return d.node({x}, {axes.empty() ? Setting() : Setting("axes", axes)});
 }
 

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import onnx
 import pytest
 
-from support import run
+from support import run, runtime
 from zoo_support import adapter, reported, wait_until
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -107,6 +107,12 @@ def test_an_adapter_can_be_hunted_in(tmp_path):
     status, report = reported("hunt", "-c", adapter(tmp_path), "--ops", "Neg,Tanh", "--nodes", 1, "--graphs", 6, "-j1")
     assert status == 1
     assert ["Tanh"] in [group["ops"] for group in report["groups"]]
+
+
+def test_a_runtime_without_true_float64_gets_one_group_for_that():
+    _, report = reported("hunt", *runtime("float32-only"), "--nodes", 1, "--graphs", 80, "-j1")
+    [group] = [group for group in report["groups"] if "float64" in group["needs"]]
+    assert (group["ops"], group["errors"][1]) == (["Neg"], "y[0] expected -0.1, got -0.10000000149011612")
 
 
 def test_a_candidate_that_cannot_start_is_no_pass():

@@ -21,10 +21,14 @@ bool is_numeric(const Value& value) {
   return value.is_tensor() && (is_real(value.dtype()) || is_integer(value.dtype()));
 }
 
+bool has_own_values(const Scene& scene, const Candidate& candidate, NodeId node) {
+  return !candidate.ledger->gives_nothing(node) && !scene.structure.is_random(node);
+}
+
 /// The candidate's outputs, or nothing where the reference's must take their place.
 Values run_on_own_values(const Scene& scene, const Candidate& candidate, const Window& window,
                          const std::unordered_map<ValueId, OwnResult>& own) {
-  if (candidate.ledger->gives_nothing(window.nodes[0]) || scene.structure.is_random(window.nodes[0])) return {};
+  if (!has_own_values(scene, candidate, window.nodes[0])) return {};
   Values inputs;
   for (const ValueId input : window.inputs)
     inputs.push_back(own.contains(input) ? own.at(input).value : scene.reference.get(input));
@@ -32,7 +36,31 @@ Values run_on_own_values(const Scene& scene, const Candidate& candidate, const W
   return run ? run->values : Values{};
 }
 
-/// The same by the oracle, and nothing where the node reads only the reference's values.
+/// For a candidate that compiles: the results of all these nodes from one load, with what is fixed folded in. Nothing
+/// if that does not run.
+std::optional<std::unordered_map<ValueId, Value>> run_at_once(const Scene& scene, const Candidate& candidate,
+                                                              std::span<const NodeId> nodes,
+                                                              const std::unordered_map<ValueId, OwnResult>& own) {
+  Members members;
+  std::vector<ValueId> outputs;
+  for (const NodeId id : nodes) {
+    if (scene.structure.role(id) != Structure::Role::Varying || !has_own_values(scene, candidate, id)) continue;
+    members.push_back(id);
+    std::ranges::copy(window_of(scene.graph, {id}).outputs, std::back_inserter(outputs));
+  }
+  std::unordered_map<ValueId, Value> results;
+  if (members.empty()) return results;
+  Window window = window_of(scene.graph, members);
+  window.outputs = outputs;
+  window.shared_outputs.clear();
+  fix_inputs(window, [&](ValueId edge) { return scene.structure.is_fixed(edge); });
+  const Values values = run_on_own_values(scene, candidate, window, own);
+  if (values.empty()) return std::nullopt;
+  for (std::size_t i = 0; i < values.size(); ++i) results[outputs[i]] = values[i];
+  return results;
+}
+
+/// The same as `run_on_own_values` by the oracle, and nothing where the node reads only the reference's values.
 Values evaluate_on_own_values(const Scene& scene, const Window& window,
                               const std::unordered_map<ValueId, OwnResult>& own) {
   if (std::ranges::none_of(window.inputs, [&](ValueId input) { return own.contains(input); })) return {};
@@ -73,11 +101,24 @@ void run_on_own_results(const Scene& scene, const Candidate& candidate, const Me
                         const std::function<void(const OwnResult&)>& visit) {
   const Graph& graph = scene.graph;
   std::unordered_map<ValueId, OwnResult> own;
-  for (const NodeId id : nodes) {
+  const std::size_t packing = candidate.subject->traits.packing;
+  std::optional<std::unordered_map<ValueId, Value>> packed;
+  for (std::size_t place = 0; place < nodes.size(); ++place) {
+    if (which == Own::AllNodes && candidate.subject->compiles() && place % packing == 0)
+      packed =
+          run_at_once(scene, candidate, std::span(nodes).subspan(place, std::min(packing, nodes.size() - place)), own);
+    const NodeId id = nodes[place];
     const Window window = window_of(graph, {id});
-    const bool by_candidate = which == Own::AllNodes || candidate.ledger->healed()[id] != 0;
-    const Values outputs =
-        by_candidate ? run_on_own_values(scene, candidate, window, own) : evaluate_on_own_values(scene, window, own);
+    Values outputs;
+    if (packed) {
+      for (const ValueId output : window.outputs) {
+        if (packed->contains(output)) outputs.push_back(packed->at(output));
+      }
+    } else if (which == Own::AllNodes || candidate.ledger->healed()[id] != 0) {
+      outputs = run_on_own_values(scene, candidate, window, own);
+    } else {
+      outputs = evaluate_on_own_values(scene, window, own);
+    }
     double before = 0;
     for (const ValueId input : window.inputs) {
       if (own.contains(input)) before = std::max(before, own[input].error);

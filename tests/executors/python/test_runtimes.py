@@ -52,6 +52,16 @@ def test_every_node_of_an_example_is_judged_in_few_loads(name, model):
     assert expected or candidate["loads"] <= 20
 
 
+@pytest.mark.parametrize("name", ["openvino", "tract"])
+def test_drift_is_measured_in_few_loads(name, tmp_path):
+    model, spec = EXAMPLES / "transformer.onnx", ("-c", f"{name}:python={PYTHON}")
+    [plain] = check(model, *spec).report["candidates"]
+    [paged] = check(model, *spec, "--html", tmp_path / "page.html").report["candidates"]
+    assert paged["loads"] <= plain["loads"] + 3
+    products = [node["drift"] for node in paged["nodes"] if node["op"] == "MatMul"]
+    assert 0 < min(products) <= max(products) < 1e-5
+
+
 @pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
 def test_a_known_fault_is_found(folder):
     case = CASES[folder]

@@ -54,7 +54,9 @@ function driftPanel(columns, x) {
   const points = columns.map(({ drift }, i) => ({ drift, i })).filter(({ drift }) => drift > 0);
   if (!points.length) return null;
   const powers = points.map(({ drift }) => Math.log10(drift));
-  const axis = logAxis(Math.floor(Math.min(...powers)), Math.floor(Math.max(...powers)) + 1, 196, 64, 3);
+  const high = Math.floor(Math.max(...powers)) + 1;
+  // Beside a mask's huge values, an error looks far smaller than any rounding.
+  const axis = logAxis(Math.max(Math.floor(Math.min(...powers)), Math.min(-9, high - 3)), high, 196, 64, 3);
   const line = points.map(({ drift, i }) => `${x(i)},${axis.y(drift)}`).join(" ");
   const corner = (point) => `${x(point.i)},${axis.bottom}`;
   return [

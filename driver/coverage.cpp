@@ -25,7 +25,7 @@ Remark coverage_of(const CandidateResult& result, const Tried& tried) {
         result.nodes, [](const NodeResult& node) { return node.verdict == Verdict::Match && node.max_abs == 0; });
     return remark(Code::Coverage, {what, exact ? "every result was exact" : "no node was held to a budget of its own"});
   }
-  return remark(Code::Coverage, {what, text("an error of {:.0e} would have shown in most nodes, {:.0e} in any",
+  return remark(Code::Coverage, {what, text("an error of {:.0e} would have shown in most nodes alone, {:.0e} in any",
                                             resolutions[resolutions.size() / 2], resolutions.back())});
 }
 

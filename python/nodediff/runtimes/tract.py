@@ -34,5 +34,8 @@ def _to_numpy(tensor: Any) -> Any:
         tensor.datum_type()
     except (ValueError, tract.TractError):
         # What is computed from shapes has a type of its own, which numpy lacks.
-        tensor = tensor.convert_to(tract.DatumType.I64)
+        try:
+            tensor = tensor.convert_to(tract.DatumType.I64)
+        except tract.TractError as error:
+            raise NotImplementedError("tract gives no value for a result that is a symbolic dimension") from error
     return tensor.to_numpy()

@@ -71,6 +71,17 @@ def test_a_known_fault_is_found(folder):
     assert [finding["nodes"] for finding in faulty["findings"]] == [list(case["pattern"])]
 
 
+def test_a_failure_is_not_laid_on_a_dimension_that_tract_cannot_give_out(tmp_path):
+    """The mask is that of the known fault tract-symbolic-causal-mask."""
+    masked = """g (float[length, length] x) => (float[length, length] y)
+        <int64 zero = {0}, int64 one = {1}, int64[1] last = {1}, float kept = {0}, float masked = {-9}> {
+        s = Shape<start = 1>(x)  n = Squeeze(s)  r = Range(zero, n, one)  u = Unsqueeze(r, last)
+        c = LessOrEqual(r, u)  mask = Where(c, kept, masked)  y = Add(x, mask) }"""
+    found = check(save_model(tmp_path, masked), "-c", f"tract:python={PYTHON}").report["candidates"][0]["findings"]
+    assert found
+    assert all("Where" in finding["ops"] for finding in found)
+
+
 @pytest.fixture
 def offline(tmp_path):
     """An environment that leaves telemetry to nodediff, in which no connection can be made and attempts are noted."""

@@ -209,7 +209,10 @@ Window cut_window(const Structure& structure, const Members& members, const std:
     for (const ValueId input : node.inputs) {
       const NodeId producer = input == kAbsent ? kAbsent : graph.edges[input].producer;
       if (producer == kAbsent) continue;
-      const bool paired = pairs && node.op.traits().dequantize && graph.nodes[producer].op.traits().quantize;
+      // A product that lost one operand's dequantiser is no longer an integer product, and gets another kernel.
+      const OpTraits& before = graph.nodes[producer].op.traits();
+      const bool paired =
+          pairs && (node.op.traits().dequantize ? before.quantize : node.op.traits().product && before.dequantize);
       if (paired || structure.role(producer) == Role::Constant) add(producer);
     }
     if (!pairs || !node.op.traits().quantize || structure.role(id) != Role::Varying || node.outputs[0] == kAbsent)

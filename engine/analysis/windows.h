@@ -44,7 +44,8 @@ std::vector<bool> edges_wanted(const Structure& structure, bool with_bands);
 /// The edges at which a band begins or ends.
 std::vector<bool> edges_between_bands(const Structure& structure);
 
-/// Whether each Quantize and its Dequantizes stay together, as optimisers look for them.
+/// Whether each Quantize and its Dequantizes stay together, and with the products that read them, as optimisers look
+/// for them.
 enum class Quantisers { Together, Apart };
 
 /// The window of the members that are not healed, with the unhealed constant-only nodes that feed them.

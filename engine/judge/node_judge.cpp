@@ -86,6 +86,17 @@ bool NodeJudge::needs_shadows(const Values& actual) const {
           (std::ranges::any_of(node_.inputs, is_uncertain) || std::ranges::any_of(actual, is_printed)));
 }
 
+std::optional<Judgement> NodeJudge::by_misplaced_input(const Value& actual, unsigned algorithm) const {
+  const Values inputs = scene_.reference.get(node_.inputs);
+  const Tensor margin = widened_margin({scene_, node_, {&id_, 1}}, 1U << algorithm, inputs, {});
+  const auto bounded = scene_.reference.oracle.evaluate(node_, inputs, {.margin = margin});
+  if (!bounded) return {};
+  Comparison comparison = Judge(expected_.values[0], {bounded->budgets[0]}).compare(actual);
+  if (!comparison.passed()) return {};
+  return Judgement{
+      .comparison = comparison, .excuse = remark(legal_algorithms()[algorithm].code), .algorithms = 1U << algorithm};
+}
+
 /// Each that applies is tried alone, and then with those before it.
 std::optional<Judgement> NodeJudge::by_legal_algorithm(const Value& actual) const {
   const Tensor& expected = expected_.values[0].tensor();
@@ -94,8 +105,8 @@ std::optional<Judgement> NodeJudge::by_legal_algorithm(const Value& actual) cons
   unsigned all = 0;
   for (unsigned i = 0; i < legal_algorithms().size(); ++i) {
     const Algorithm& algorithm = legal_algorithms()[i];
-    // A node alone is not requantised.
-    if (algorithm.code == Code::FixedPoint || !algorithm.applies(scene_, node_)) continue;
+    if (!algorithm.applies({scene_, node_, {&id_, 1}})) continue;
+    if (!is_real(expected.dtype())) return by_misplaced_input(actual, i);
     const Reach reach = algorithm.reach(scene_, node_, scene_.reference.get(node_.inputs), expected);
     if (!reach.bounds) continue;
     const auto attempt = [&](const std::vector<double>& bounds, double rms, unsigned used) -> std::optional<Judgement> {
@@ -162,7 +173,8 @@ Judgement NodeJudge::judge(const Values& actual) const {
     if (!ordered[i]) continue;
     Comparison comparison = random ? compare_form(expected_.values[i], ordered[i]) : judges_[i]->compare(ordered[i]);
     const bool disputed = i == 0 && comparison.fault == FindingKind::Values && !comparison.departure &&
-                          ordered[i].is_tensor() && is_real(ordered[i].dtype()) && !conditions_.strict && !tolerance_;
+                          ordered[i].is_tensor() && (is_real(ordered[i].dtype()) || node_.op.traits().quantize) &&
+                          !conditions_.strict && !tolerance_;
     if (auto legal = disputed ? by_legal_algorithm(ordered[i]) : std::nullopt) {
       judgement = std::move(*legal);
       continue;
@@ -195,7 +207,8 @@ Judgement NodeJudge::judge(const Values& actual) const {
   judgement.alone = true;
   judgement.beyond_shadows = beyond_shadows || judgement.unsettled_shape;
   if (random) judgement.excuse = remark(Code::Random);
-  if (judgement.comparison.ties > 0) judgement.excuse = remark(steps ? Code::Tie : Code::OtherResult);
+  if (judgement.comparison.ties > 0 && judgement.algorithms == 0)
+    judgement.excuse = remark(steps ? Code::Tie : Code::OtherResult);
   if (judgement.comparison.gain > 1 && judgement.algorithms == 0) judgement.excuse = remark(Code::LongSum);
   if (judgement.unsettled_shape) judgement.excuse = remark(Code::UnsettledShape);
   return judgement;

@@ -19,6 +19,7 @@ class NodeJudge {
  private:
   Overall overall_test(std::size_t output) const;
   bool needs_shadows(const Values& actual) const;
+  std::optional<Judgement> by_misplaced_input(const Value& actual, unsigned algorithm) const;
   std::optional<Judgement> by_legal_algorithm(const Value& actual) const;
   Values in_reference_order(const Values& actual) const;
 

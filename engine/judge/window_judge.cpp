@@ -39,16 +39,16 @@ Tensor flattened(const Value& value) {
 }
 
 /// An interval of codes holds no shadow's noise, so this adds what the dequantiser behind it may err by.
-void allow_for_dequantising(const Scene& scene, const Conditions& conditions, NodeId id, const Tensor& expected,
+void allow_for_dequantising(const Site& site, const Conditions& conditions, const Tensor& expected,
                             Criterion& criterion) {
-  const Node& node = scene.graph.nodes[id];
+  const auto& [scene, node, window] = site;
   // The scale and the product may each be truncated, by up to two units.
   if (const Narrowing narrowing = narrowing_of(conditions.arithmetic, 0); narrowing.results)
     criterion.budget.relative +=
         std::ldexp(4.0, -precision_of(narrowing.format)) / (kSigmas * unit_of(expected.dtype()));
   for (unsigned i = 0; i < legal_algorithms().size(); ++i) {
     const Algorithm& algorithm = legal_algorithms()[i];
-    if ((conditions.algorithms >> i & 1U) == 0 || !algorithm.applies(scene, node)) continue;
+    if ((conditions.algorithms >> i & 1U) == 0 || !algorithm.applies(site)) continue;
     const Tensor bounds = algorithm.reach(scene, node, scene.reference.get(node.inputs), expected).bounds;
     if (!bounds) continue;
     std::vector<double> deviations = bounds.to_reals();
@@ -149,7 +149,9 @@ bool WindowJudge::interval(std::size_t output, Budget& budget) const {
   Rounding rounding;
   if (state.before_step.deviations)
     rounding.margin = margin_of(state.before_step.deviations, state.before_step.typical);
-  const auto bounded = oracle.evaluate(step, scene_.reference.get(step.inputs), rounding);
+  const Values operands = scene_.reference.get(step.inputs);
+  rounding.margin = widened_margin({scene_, step, nodes_}, conditions_.algorithms, operands, rounding.margin);
+  const auto bounded = oracle.evaluate(step, operands, rounding);
   if (!bounded) return false;
   const Budget& bounds = bounded->budgets[std::ranges::find(step.outputs, stepped) - step.outputs.begin()];
   if (!bounds.low) return false;
@@ -183,7 +185,8 @@ Criterion WindowJudge::allowance(std::size_t output) const {
   const NodeId producer = scene_.graph.edges[edges_[output]].producer;
   if (state.step != kAbsent && interval(output, criterion.budget)) {
     if (producer != state.step)
-      allow_for_dequantising(scene_, conditions_, producer, expected_[output].tensor(), criterion);
+      allow_for_dequantising({scene_, scene_.graph.nodes[producer], nodes_}, conditions_, expected_[output].tensor(),
+                             criterion);
     return criterion;
   }
   const bool real = is_real(expected_[output].dtype());
@@ -260,26 +263,29 @@ Judgement WindowJudge::judge(const Values& actual, Effort effort) {
 }
 
 std::optional<Judgement> WindowJudge::by_legal_algorithms(const Values& actual, ValueId wrong, Effort effort) {
-  const auto untried_in = [&](std::span<const NodeId> nodes) {
+  const auto untried_in = [&](std::span<const NodeId> nodes, Algorithm::Fused when) {
     unsigned untried = 0;
     for (unsigned i = 0; i < legal_algorithms().size(); ++i) {
       const Algorithm& algorithm = legal_algorithms()[i];
-      const auto applies = [&](NodeId id) { return algorithm.applies(scene_, scene_.graph.nodes[id]); };
-      if (algorithm.fused && std::ranges::any_of(nodes, applies)) untried |= 1U << i;
+      const auto applies = [&](NodeId id) { return algorithm.applies({scene_, scene_.graph.nodes[id], nodes_}); };
+      if (algorithm.fused == when && std::ranges::any_of(nodes, applies)) untried |= 1U << i;
     }
     return untried & ~conditions_.algorithms;
   };
-  const unsigned suspected = untried_in(scene_.structure.ancestors(nodes_, {&wrong, 1}));
-  if (suspected == 0) return {};
-  if (!lenient_) {
-    Conditions wider = conditions_;
-    wider.algorithms |= untried_in(nodes_);
-    lenient_ = std::make_unique<WindowJudge>(scene_, nodes_, edges_, std::move(wider));
+  const std::vector<NodeId> suspects = scene_.structure.ancestors(nodes_, {&wrong, 1});
+  Conditions wider = conditions_;
+  for (const Algorithm::Fused when : {Algorithm::Fused::First, Algorithm::Fused::Last}) {
+    wider.algorithms |= untried_in(nodes_, when);
+    const unsigned suspected = untried_in(suspects, when);
+    if (suspected == 0) continue;
+    std::unique_ptr<WindowJudge>& lenient = lenient_[wider.algorithms];
+    if (!lenient) lenient = std::make_unique<WindowJudge>(scene_, nodes_, edges_, wider);
+    Judgement judgement = lenient->by_shadows(actual, std::min(effort, Effort::Hurried));
+    if (!judgement.passed()) continue;
+    judgement.excuse = judgement.note = remark(legal_algorithms()[std::countr_zero(suspected)].code);
+    return judgement;
   }
-  Judgement judgement = lenient_->by_shadows(actual, std::min(effort, Effort::Hurried));
-  if (!judgement.passed()) return {};
-  judgement.excuse = judgement.note = remark(legal_algorithms()[std::countr_zero(suspected)].code);
-  return judgement;
+  return {};
 }
 
 Judgement WindowJudge::by_shadows(const Values& actual, Effort effort) {

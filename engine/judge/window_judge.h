@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -64,8 +65,8 @@ class WindowJudge {
   bool holds_halves_ = false;
   /// Its shadows make errors far larger than float32's.
   bool coarse_ = false;
-  /// The same, for a candidate that uses every legal algorithm that applies.
-  std::unique_ptr<WindowJudge> lenient_;
+  /// The same, for a candidate that uses these legal algorithms.
+  std::map<unsigned, std::unique_ptr<WindowJudge>> lenient_;
   std::mutex mutex_;
 };
 

@@ -41,21 +41,38 @@ std::vector<double> result_with(const Scene& scene, const Node& node, Values inp
   return result ? result->values[0].tensor().to_reals() : std::vector<double>();
 }
 
-/// The largest step of the dequantiser that makes this input, or 0.
-double step_of(const Scene& scene, const Node& node, std::size_t input) {
-  const NodeId producer = has_input(node, input) ? scene.graph.edges[node.inputs[input]].producer : kAbsent;
-  if (producer == kAbsent || !scene.graph.nodes[producer].op.get_if<op::Dequantize>()) return 0;
-  const Value& scales = scene.graph.edges[scene.graph.nodes[producer].inputs[1]].constant;
+/// The node that makes this input of `node`, if it is such an operator and lies in the window.
+template <class T>
+const Node* maker_of(const Site& site, const Node* node, std::size_t input = 0) {
+  if (node == nullptr || !has_input(*node, input)) return nullptr;
+  const NodeId maker = site.scene.graph.edges[node->inputs[input]].producer;
+  if (!std::ranges::binary_search(site.window, maker)) return nullptr;
+  return site.scene.graph.nodes[maker].op.get_if<T>() ? &site.scene.graph.nodes[maker] : nullptr;
+}
+
+double largest_scale(const Value& scales) {
   double largest = 0;
   for (const double scale : scales ? scales.tensor().to_reals() : std::vector<double>())
     largest = std::max(largest, std::fabs(scale));
   return largest;
 }
 
-bool is_requantised(const Scene& scene, const Node& node) {
+/// The largest step of the dequantiser that makes this input, or 0.
+double step_of(const Scene& scene, const Node& node, std::size_t input) {
+  const NodeId producer = has_input(node, input) ? scene.graph.edges[node.inputs[input]].producer : kAbsent;
+  if (producer == kAbsent || !scene.graph.nodes[producer].op.get_if<op::Dequantize>()) return 0;
+  return largest_scale(scene.graph.edges[scene.graph.nodes[producer].inputs[1]].constant);
+}
+
+bool is_sum(const Node& node) {
   const auto* binary = node.op.get_if<op::Binary>();
-  const bool sums = node.op.traits().product || (binary != nullptr && binary->kind <= op::Binary::Kind::Sub);
-  return sums && step_of(scene, node, 0) > 0 && step_of(scene, node, 1) > 0;
+  return binary != nullptr && binary->kind <= op::Binary::Kind::Sub;
+}
+
+bool is_requantised(const Site& site) {
+  const auto& [scene, node, window] = site;
+  return window.size() > 1 && (node.op.traits().product || is_sum(node)) && step_of(scene, node, 0) > 0 &&
+         step_of(scene, node, 1) > 0;
 }
 
 Reach fixed_point(const Scene& scene, const Node& node, const Values& /*inputs*/, const Tensor& output) {
@@ -65,7 +82,20 @@ Reach fixed_point(const Scene& scene, const Node& node, const Values& /*inputs*/
   return {bounds_like(output, [&](std::int64_t) { return bound; })};
 }
 
-bool adds_half_bias(const Scene& scene, const Node& node) {
+bool adds_quantised_convolution(const Site& site) {
+  const auto is_convolved = [&](std::size_t input) {
+    return maker_of<op::Conv>(site, maker_of<op::Quantize>(site, maker_of<op::Dequantize>(site, &site.node, input)));
+  };
+  return is_sum(site.node) && (is_convolved(0) || is_convolved(1));
+}
+
+Reach unrounded_addend(const Scene& scene, const Node& node, const Values& /*inputs*/, const Tensor& output) {
+  const double bound = std::max(step_of(scene, node, 0), step_of(scene, node, 1)) / 2;
+  return {bounds_like(output, [&](std::int64_t) { return bound; })};
+}
+
+bool adds_half_bias(const Site& site) {
+  const auto& [scene, node, window] = site;
   const bool biased = node.op.get_if<op::Conv>() || node.op.get_if<op::ConvTranspose>() || node.op.get_if<op::Gemm>();
   return biased && has_input(node, 2) && is_half(scene.reference.dtype(node.outputs[0]));
 }
@@ -78,7 +108,8 @@ Reach late_bias(const Scene& scene, const Node& node, const Values& inputs, cons
 
 std::int64_t taps_of(const Shape& weights) { return element_count(std::span(weights).subspan(2)); }
 
-bool slides_densely(const Scene& scene, const Node& node) {
+bool slides_densely(const Site& site) {
+  const auto& [scene, node, window] = site;
   const auto* conv = node.op.get_if<op::Conv>();
   return conv != nullptr && std::ranges::all_of(conv->sliding.strides, [](std::int64_t step) { return step == 1; }) &&
          taps_of(scene.reference.get(node.inputs[1]).tensor().shape()) > 1;
@@ -171,7 +202,8 @@ Reach on_whole_points(const Scene& /*scene*/, const Node& node, const Values& in
   return transformed(node, inputs, output, gains, kSigmas);
 }
 
-bool is_matrix_product(const Scene& scene, const Node& node) {
+bool is_matrix_product(const Site& site) {
+  const auto& [scene, node, window] = site;
   return node.op.get_if<op::MatMul>() || node.op.get_if<op::Gemm>() ||
          (node.op.get_if<op::Conv>() && taps_of(scene.reference.get(node.inputs[1]).tensor().shape()) == 1);
 }
@@ -190,9 +222,7 @@ Reach strassen(const Scene& /*scene*/, const Node& node, const Values& inputs, c
   return {bounds_like(output, [&](std::int64_t) { return 2 * kSigmas * limit; }), limit};
 }
 
-bool has_zero_point(const Scene& /*scene*/, const Node& node) {
-  return node.op.get_if<op::Dequantize>() && has_input(node, 2);
-}
+bool has_zero_point(const Site& site) { return site.node.op.get_if<op::Dequantize>() && has_input(site.node, 2); }
 
 Reach distributed_scale(const Scene& scene, const Node& node, const Values& inputs, const Tensor& output) {
   if (is_all_zeros(inputs[2].tensor().dense())) return {};
@@ -202,16 +232,33 @@ Reach distributed_scale(const Scene& scene, const Node& node, const Values& inpu
   return {bounds_like(output, [&](std::int64_t i) { return 2 * unit_of(output.declared()) * std::fabs(shifts[i]); })};
 }
 
-bool is_softmax(const Scene& /*scene*/, const Node& node) {
-  const auto* softmax = node.op.get_if<op::Softmax>();
+DType codes_of(const Scene& scene, const Node& node) {
+  return scene.reference.dtype(node.op.get_if<op::Quantize>() ? node.outputs[0] : node.inputs[0]);
+}
+
+bool quantises_to_integers(const Site& site) {
+  const Node& node = site.node;
+  const bool quantises =
+      node.op.get_if<op::Quantize>() || (node.op.get_if<op::Dequantize>() && maker_of<op::Quantize>(site, &node));
+  return quantises && is_integer(codes_of(site.scene, node)) && bits_of(codes_of(site.scene, node)) <= 16;
+}
+
+/// The ends are rounded, a scale and a shift are derived from them, and the sum is as large as the whole range.
+Reach by_range_ends(const Scene& scene, const Node& node, const Values& inputs, const Tensor& output) {
+  const double range = std::ldexp(largest_scale(inputs[1]), bits_of(codes_of(scene, node)));
+  return {bounds_like(output, [&](std::int64_t) { return 4 * unit_of(DType::Float32) * range; })};
+}
+
+bool is_softmax(const Site& site) {
+  const auto* softmax = site.node.op.get_if<op::Softmax>();
   return softmax != nullptr && !softmax->log;
 }
 
-bool takes_exponentials(const Scene& scene, const Node& node) {
+bool takes_exponentials(const Site& site) {
   using enum op::Unary::Kind;
-  const auto* unary = node.op.get_if<op::Unary>();
-  return is_softmax(scene, node) || (unary != nullptr && (unary->kind == Exp || unary->kind == Swish ||
-                                                          unary->kind == Mish || unary->kind == Softplus));
+  const auto* unary = site.node.op.get_if<op::Unary>();
+  return is_softmax(site) || (unary != nullptr && (unary->kind == Exp || unary->kind == Swish || unary->kind == Mish ||
+                                                   unary->kind == Softplus));
 }
 
 Reach clamped_exponent(const Scene& /*scene*/, const Node& /*node*/, const Values& /*inputs*/, const Tensor& output) {
@@ -229,8 +276,8 @@ Reach unshifted_exponent(const Scene& /*scene*/, const Node& /*node*/, const Val
   })};
 }
 
-bool takes_erf(const Scene& /*scene*/, const Node& node) {
-  const auto* unary = node.op.get_if<op::Unary>();
+bool takes_erf(const Site& site) {
+  const auto* unary = site.node.op.get_if<op::Unary>();
   return unary != nullptr && (unary->kind == op::Unary::Kind::Erf || unary->kind == op::Unary::Kind::Gelu);
 }
 
@@ -245,21 +292,38 @@ Reach powered_erf(const Scene& /*scene*/, const Node& node, const Values& inputs
   })};
 }
 
+using enum Algorithm::Fused;
+
 /// Where several could explain a window's errors, the first is named, so they go from coarse to fine.
 constexpr Algorithm kAlgorithms[]{
-    {Code::FixedPoint, is_requantised, fixed_point, 1.0 / 6, true},
-    {Code::LateBias, adds_half_bias, late_bias, 0.5, true},
-    {Code::Winograd, slides_densely, transformed_convolution, 1 / kSigmas / 2, true},
-    {Code::Winograd, slides_densely, on_whole_points, 1 / kSigmas / 2, false},
-    {Code::Strassen, is_matrix_product, strassen, 1 / kSigmas / 2, false},
-    {Code::DistributedScale, has_zero_point, distributed_scale, 0.5, true},
-    {Code::PolynomialErf, takes_erf, powered_erf, 0.25, true},
-    {Code::UnshiftedExponent, is_softmax, unshifted_exponent, 0.25, false},
-    {Code::ClampedExponent, takes_exponentials, clamped_exponent, 0.5, false},
+    {Code::UnroundedAddend, adds_quantised_convolution, unrounded_addend, 1.0 / 3, Last},
+    {Code::FixedPoint, is_requantised, fixed_point, 1.0 / 6, First},
+    {Code::LateBias, adds_half_bias, late_bias, 0.5, First},
+    {Code::Winograd, slides_densely, transformed_convolution, 1 / kSigmas / 2, First},
+    {Code::Winograd, slides_densely, on_whole_points, 1 / kSigmas / 2, Never},
+    {Code::Strassen, is_matrix_product, strassen, 1 / kSigmas / 2, Never},
+    {Code::DistributedScale, has_zero_point, distributed_scale, 0.5, First},
+    {Code::RangeEnds, quantises_to_integers, by_range_ends, 1 / kSigmas, First},
+    {Code::PolynomialErf, takes_erf, powered_erf, 0.25, First},
+    {Code::UnshiftedExponent, is_softmax, unshifted_exponent, 0.25, Never},
+    {Code::ClampedExponent, takes_exponentials, clamped_exponent, 0.5, Never},
 };
 
 }  // namespace
 
 std::span<const Algorithm> legal_algorithms() { return kAlgorithms; }
+
+Tensor widened_margin(const Site& site, unsigned algorithms, const Values& inputs, Tensor margin) {
+  for (unsigned i = 0; i < std::size(kAlgorithms); ++i) {
+    if ((algorithms >> i & 1U) == 0 || !kAlgorithms[i].applies(site)) continue;
+    const Tensor& input = inputs[0].tensor();
+    const std::vector<double> reach = kAlgorithms[i].reach(site.scene, site.node, inputs, input).bounds.to_reals();
+    const std::vector<double> given = margin ? margin.to_reals() : std::vector<double>(reach.size());
+    std::vector<double> sums(reach.size());
+    std::ranges::transform(reach, given, sums.begin(), std::plus());
+    margin = Tensor::of_reals(DType::Float64, input.shape(), sums);
+  }
+  return margin;
+}
 
 }  // namespace nodediff

@@ -89,8 +89,14 @@ bool keeps_more_digits(const Value& wide, const Value& right) {
 
 class Shadow {
  public:
-  Shadow(const Scene& scene, const Conditions& conditions, int index, const Narrowing& narrowing)
-      : scene_(scene), conditions_(conditions), index_(index), recipe_(recipe_of(index)), narrowing_(narrowing) {}
+  Shadow(const Scene& scene, const Conditions& conditions, std::span<const NodeId> nodes, int index,
+         const Narrowing& narrowing)
+      : scene_(scene),
+        conditions_(conditions),
+        nodes_(nodes),
+        index_(index),
+        recipe_(recipe_of(index)),
+        narrowing_(narrowing) {}
 
   void evaluate(NodeId id) {
     const Node& node = scene_.graph.nodes[id];
@@ -113,7 +119,8 @@ class Shadow {
     }
     if (step) {
       rounding.rounds_half = true;
-      rounding.margin = margin_of_step(node.inputs[0], inputs[0]);
+      rounding.margin = widened_margin({scene_, node, nodes_}, conditions_.algorithms, inputs,
+                                       margin_of_step(node.inputs[0], inputs[0]));
     }
     if (decider) unsettle(node, inputs, seed);
 
@@ -204,7 +211,7 @@ class Shadow {
       value = moved_within(value, *tolerance, recipe_.shares_errors ? 0.25 : 0.5, recipe_.shares_errors, mix(seed, 5));
     for (unsigned i = 0; i < legal_algorithms().size(); ++i) {
       const Algorithm& algorithm = legal_algorithms()[i];
-      if ((conditions_.algorithms >> i & 1U) == 0 || !algorithm.applies(scene_, node)) continue;
+      if ((conditions_.algorithms >> i & 1U) == 0 || !algorithm.applies({scene_, node, nodes_})) continue;
       const Tensor bounds = algorithm.reach(scene_, node, inputs, value).bounds;
       if (bounds)
         add_noise(value, {.scales = bounds}, {}, algorithm.noise / unit_of(value.declared()), 0, mix(seed, 6 + i));
@@ -305,6 +312,7 @@ class Shadow {
 
   const Scene& scene_;
   const Conditions& conditions_;
+  std::span<const NodeId> nodes_;
   int index_;
   const Recipe& recipe_;
   Narrowing narrowing_;
@@ -353,7 +361,7 @@ std::unordered_map<ValueId, Value> run_shadow(const Scene& scene, const Conditio
     for (const ValueId input : scene.graph.nodes[id].inputs) last_reader[input] = id;
   }
   for (const ValueId edge : wanted) last_reader[edge] = kAbsent;
-  Shadow shadow(scene, conditions, index, narrowing);
+  Shadow shadow(scene, conditions, nodes, index, narrowing);
   for (const NodeId id : needed) {
     shadow.evaluate(id);
     for (const ValueId input : scene.graph.nodes[id].inputs) {

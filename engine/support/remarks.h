@@ -85,6 +85,8 @@ enum class Code {
   Winograd,
   Strassen,
   DistributedScale,
+  RangeEnds,
+  UnroundedAddend,
   UnshiftedExponent,
   ClampedExponent,
   PolynomialErf,

@@ -89,7 +89,16 @@ def erf(x, fused):
     return np.vectorize(math.erf)(x).astype(F)
 
 
+def ends_of(scale, zero):
+    """The lowest value of a grid, and its width."""
+    low, high = (F(0) - zero) * scale, (F(255) - zero) * scale
+    return low, high - low
+
+
 def quantise(x, scale, zero, fused):
+    if "range-ends" in STYLES:
+        low, width = ends_of(scale, zero)
+        return np.clip(np.rint(x * (F(255) / width) - low * F(255) / width), 0, 255).astype(np.uint8)
     steps = x / scale
     if "fixed-point" in STYLES and fused:
         steps = np.floor(np.floor(steps * 256 + 0.5) / 256 + 0.5)
@@ -97,8 +106,21 @@ def quantise(x, scale, zero, fused):
     return np.clip(steps + zero, 0, 255).astype(np.uint8)
 
 
-def dequantise(x, scale, zero):
+def dequantise(x, scale, zero, fused):
+    if "range-ends" in STYLES and fused:
+        low, width = ends_of(scale, zero)
+        return x * (width / F(255)) + low
     return x * scale - zero * scale if "distributed" in STYLES else (x.astype(F) - zero) * scale
+
+
+def addend(rounded, x, scale, zero):
+    """What a convolution with a fused sum makes of the quantiser between them."""
+    low, width = ends_of(scale, zero)
+    if "unrounded" in STYLES:
+        return np.clip(x, low, low + width)
+    if "floored-addend" in STYLES:
+        return np.clip(np.floor(x / scale) * scale, low, low + width)
+    return x if "unclamped" in STYLES else rounded
 
 
 def store(y, dtype):
@@ -123,6 +145,7 @@ def evaluate(op, inputs, after):
     kernels = {
         "Add": np.add,
         "Mul": np.multiply,
+        "Identity": np.copy,
         "Div": np.divide,
         "Exp": exp,
         "Conv": conv,
@@ -131,7 +154,7 @@ def evaluate(op, inputs, after):
         "Relu": lambda x: x if "drops-relu" in STYLES and after else np.maximum(x, 0),
         "Erf": lambda x: erf(x, after == "Div"),
         "QuantizeLinear": lambda *x: quantise(*x, after == "MatMul"),
-        "DequantizeLinear": dequantise,
+        "DequantizeLinear": lambda *x: dequantise(*x, after == "QuantizeLinear"),
     }
     wide = [narrow(x.astype(F) if x.dtype == np.float16 else x) for x in inputs]
     return store(narrow(np.asarray(kernels[op](*wide))), inputs[0].dtype)
@@ -140,13 +163,26 @@ def evaluate(op, inputs, after):
 def load(model):
     graph = onnx.load(model.path).graph
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-    makers = {node.output[0]: node.op_type for node in graph.node}
+    makers = {node.output[0]: node for node in graph.node}
+
+    def chain_to(name, length):
+        """The nodes that lead to a tensor by their first inputs, the last one first."""
+        return [makers[name], *chain_to(makers[name].input[0], length - 1)] if length and name in makers else []
+
+    def ops_before(name, length=1):
+        return [node.op_type for node in chain_to(name, length)]
 
     def run(feed):
         values = constants | dict(feed)
         for node in graph.node:
             inputs = [values[name] for name in node.input]
-            values[node.output[0]] = evaluate(node.op_type, inputs, makers.get(node.input[0]))
+            before = ops_before(node.input[0], 3)
+            if node.op_type == "Add" and before == ["DequantizeLinear", "QuantizeLinear", "Conv"]:
+                inputs[0] = addend(inputs[0], *(values[name] for name in chain_to(node.input[0], 2)[1].input))
+            if "weights-only" in STYLES and node.op_type == "MatMul":
+                dequantised = [ops_before(name) == ["DequantizeLinear"] for name in node.input]
+                inputs[0] = bfloat(inputs[0]) if dequantised == [False, True] else inputs[0]
+            values[node.output[0]] = evaluate(node.op_type, inputs, next(iter(before), None))
         return [values[output.name] for output in graph.output]
 
     return run

@@ -84,6 +84,19 @@ def from_codes():
     return chain
 
 
+def near_ties():
+    """Small values, a few roundings of the whole range from their ties."""
+    chain = Chain(4096)
+    chain.x = ((chain.random.integers(-3, 3, 4096) + 0.5 + chain.normal(2e-5, 4096)) * F32(0.0417)).astype(F32)
+    return chain.requantised(0.0417).then("Relu")
+
+
+def residual():
+    chain = Chain(1, 16, 26, 26).requantised(0.031)
+    chain.then("Conv", chain.normal(1 / 12, 8, 16, 3, 3)).requantised(0.021)
+    return chain.then("Add", chain.normal(1, 1, 8, 24, 24)).requantised(0.043)
+
+
 def run(chain, folder, styles, *options):
     command = shlex.join([sys.executable, str(Path(__file__).with_name("kernel_styles.py")), *styles.split()])
     status, report = check(chain.save(folder), "-c", f"process:cmd={command}", *options)
@@ -101,6 +114,8 @@ LEGAL = {
     "powered-erf": (gelu, "16th power"),
     "distributed": (quantised, "x * scale - zero * scale"),
     "fixed-point": (from_codes, "fixed point"),
+    "range-ends": (near_ties, "the two ends of the range"),
+    "unrounded": (residual, "without its quantiser's rounding"),
 }
 
 
@@ -111,6 +126,21 @@ def test_a_legal_algorithm_passes_with_one_note_unless_the_executor_is_strict(st
     assert candidate["findings"] == []
     assert sum(words in note for note in candidate["notes"]) == 1
     assert run(model(), tmp_path, f"{style} strict")["findings"] != []
+
+
+@pytest.mark.parametrize("style", ["floored-addend", "unclamped"])
+def test_a_wrong_addend_is_not_taken_for_an_unrounded_one(style, tmp_path):
+    (finding,) = run(residual(), tmp_path, style)["findings"]
+    assert {"Conv", "Add"} <= set(finding["ops"])
+
+
+def test_no_cut_turns_an_integer_product_into_one_with_only_its_weights_quantised(tmp_path):
+    deep = quantised(layers=12).then("Relu")
+    assert run(deep, tmp_path, "weights-only")["findings"] == []
+    deep.nodes[3].input[0] = "x"
+    del deep.nodes[:2]
+    (finding,) = run(deep, tmp_path, "weights-only")["findings"]
+    assert "MatMul3" in finding["nodes"]
 
 
 @pytest.mark.parametrize("styles", ["gain=1.00002", "winograd gain=1.00002", "winograd=6 gain=1.0001"])

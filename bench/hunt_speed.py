@@ -3,53 +3,16 @@
 They take turns on one core each. NNSmith's start, which probes the runtime's operators, is not counted; nodediff's is.
 """
 
-import functools
-import importlib
 import json
 import os
 import resource
 import subprocess
 import sys
 import time
-import warnings
-from collections.abc import Callable
 
-import onnx
-import torch
+from nnsmith_graphs import NODES, NNSmith
 
-NODES = 10
 TURNS = 3
-
-
-def start_nnsmith() -> Callable[[int], bool]:
-    """One round of its fuzzing loop, with its default settings. It gives whether a graph was judged."""
-    torch.set_num_threads(1)
-    # It is written for older releases of these two.
-    vars(onnx)["_serialize"] = lambda model: model.SerializeToString()
-    torch.onnx.export = functools.partial(torch.onnx.export, dynamo=False)
-    materialize, factory, narrow_spec, graph_gen, util = (
-        importlib.import_module(f"nnsmith.{name}")
-        for name in ("materialize", "backends.factory", "narrow_spec", "graph_gen", "util")
-    )
-    model_type = materialize.Model.init("onnx", backend_target="cpu")
-    model_type.add_seed_setter()
-    backend = factory.BackendFactory.init("onnxruntime", target="cpu", optmax=True)
-    operators = narrow_spec.auto_opset(model_type, backend)
-
-    def judge(seed: int) -> bool:
-        util.set_seed(seed)
-        try:
-            graph = graph_gen.model_gen(
-                opset=operators, method="symbolic-cinit", seed=seed, max_nodes=NODES, timeout_ms=10000
-            )
-            model = model_type.from_gir(graph.make_concrete())
-            model.refine_weights()
-            backend.verify_testcase(materialize.TestCase(model, model.make_oracle()))
-        except Exception:
-            return False
-        return True
-
-    return judge
 
 
 def hunt(seed: int, seconds: float) -> tuple[int, int, float]:
@@ -63,8 +26,7 @@ def hunt(seed: int, seconds: float) -> tuple[int, int, float]:
 
 
 def main(seconds: float) -> None:
-    warnings.simplefilter("ignore")
-    judge = start_nnsmith()
+    nnsmith = NNSmith()
     ours, nodes, our_time, theirs, their_time, seed = 0, 0, 0.0, 0, 0.0, 0
     for turn in range(TURNS):
         graphs, more_nodes, spent = hunt(turn, seconds / TURNS)
@@ -72,7 +34,7 @@ def main(seconds: float) -> None:
         start, end = time.process_time(), time.monotonic() + seconds / TURNS
         while time.monotonic() < end:
             seed += 1
-            theirs += judge(seed)
+            theirs += nnsmith.judges(seed)
         their_time += time.process_time() - start
     print(f"nodediff  {ours / our_time:7.1f} graphs a second ({ours}, of {nodes / ours:.1f} nodes on average)")
     print(

@@ -72,7 +72,7 @@ def tensors(folder: Path, role: str) -> list[Any]:
 def disputed(group: dict[str, Any]) -> list[tuple[str, tuple[int, ...], float]]:
     """The tensor, the index and the candidate's value of each element that the group shows."""
     found = (
-        re.fullmatch(r"(\w+)\[([\d,]*)\] expected \S+, got (-?[\d.e+-]+|-?inf|nan)", line) for line in group["errors"]
+        re.fullmatch(r"(.+)\[([\d,]*)\] expected \S+, got (-?[\d.e+-]+|-?inf|nan)", line) for line in group["errors"]
     )
     return [(m[1], tuple(int(i) for i in m[2].split(",") if i), float(m[3])) for m in found if m]
 

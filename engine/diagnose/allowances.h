@@ -30,6 +30,8 @@ inline constexpr Allowance kAllowances[]{
     {"flush", &Arithmetic::flush, "float16 subnormals flushed to zero"},
     {"gelu-tanh", &Arithmetic::gelu_tanh, "tanh in place of GELU's erf"},
     {"fast-math", &Arithmetic::fast_math, "an approximate elementary function"},
+    {"int8-activations", &Arithmetic::int8_activations,
+     "activations quantised to int8 for a product with quantised weights"},
 };
 
 /// Null for a name that is none of them.

@@ -88,6 +88,7 @@ class Inquest {
     if (any_node([&](const Node& node) { return is_exact_gelu(scene_.graph, node); }) &&
         distance(emulate(&Arithmetic::gelu_tanh, 0), given_) <= kResidual * error_)
       return accepted(&Arithmetic::gelu_tanh);
+    if (matches_int8_activations()) return accepted(&Arithmetic::int8_activations);
     return holds_halves() && matches_flushing(wrong) ? accepted(&Arithmetic::flush) : nullptr;
   }
 
@@ -209,6 +210,20 @@ class Inquest {
       if (const Allowance* found = accepted(guess.flag)) return found;
     }
     return nullptr;
+  }
+
+  /// The size of the groups that share a scale is the runtime's own choice.
+  bool matches_int8_activations() const {
+    const Node& node = scene_.graph.nodes[scene_.graph.edges[edge_].producer];
+    if (!has_only_weights_quantised(scene_, node)) return false;
+    Values inputs = scene_.reference.get(node.inputs);
+    const Tensor activations = convert(inputs[0].tensor(), DType::Float32).declared_as(inputs[0].tensor().declared());
+    return std::ranges::any_of(Shape{32, 64, 128, 256, 16, activations.size()}, [&](std::int64_t group) {
+      inputs[0] = in_int8_groups(activations, group);
+      const auto result =
+          scene_.reference.oracle.evaluate(node, inputs, {.carrier = DType::Float32, .values_only = true});
+      return result && distance(result->values[0].tensor().to_reals(), given_) <= kResidual * error_;
+    });
   }
 
   /// A kernel may flush its operands, its results or both, and only the few elements that it touches tell.

@@ -75,7 +75,8 @@ bool NodeJudge::needs_shadows(const Values& actual) const {
   const Arithmetic& arithmetic = conditions_.arithmetic;
   const bool approximate =
       arithmetic.f16 || arithmetic.bf16 || arithmetic.flush || (arithmetic.tf32 && node_.op.traits().product) ||
-      (arithmetic.fast_math && is_elementary(node_)) || (arithmetic.gelu_tanh && is_exact_gelu(scene_.graph, node_));
+      (arithmetic.fast_math && is_elementary(node_)) || (arithmetic.gelu_tanh && is_exact_gelu(scene_.graph, node_)) ||
+      (arithmetic.int8_activations && has_only_weights_quantised(scene_, node_));
   const auto is_printed = [&](const Value& value) { return conditions_.printed && last_printed_place(value); };
   const auto is_uncertain = [&](ValueId input) {
     return input != kAbsent && (is_half(scene_.reference.dtype(input)) ||

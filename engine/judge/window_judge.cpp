@@ -80,7 +80,8 @@ WindowJudge::WindowJudge(const Scene& scene, std::vector<NodeId> nodes, std::vec
   const Arithmetic& arithmetic = conditions_.arithmetic;
   const auto is_tolerated = [&](NodeId id) { return own_tolerance(scene_, scene_.graph.nodes[id]).has_value(); };
   coarse_ = holds_halves_ || arithmetic.tf32 || arithmetic.f16 || arithmetic.bf16 || arithmetic.flush ||
-            arithmetic.gelu_tanh || conditions_.algorithms != 0 || std::ranges::any_of(nodes_, is_tolerated);
+            arithmetic.gelu_tanh || arithmetic.int8_activations || conditions_.algorithms != 0 ||
+            std::ranges::any_of(nodes_, is_tolerated);
 }
 
 bool WindowJudge::is_inside(NodeId node) const { return std::ranges::binary_search(nodes_, node); }

@@ -7,6 +7,8 @@
 #include "engine/ir/ops/elementwise.h"
 #include "engine/ir/ops/linear.h"
 #include "engine/ir/ops/normalization.h"
+#include "engine/ir/ops/quantized.h"
+#include "engine/support/random.h"
 
 namespace nodediff {
 namespace {
@@ -22,6 +24,14 @@ bool is_kind(const Node& node, typename T::Kind kind) {
 
 Tensor tensor_like(const Tensor& like, const std::vector<double>& values) {
   return Tensor::of_reals(like.dtype(), like.shape(), values).declared_as(like.declared());
+}
+
+/// Whether a dequantiser makes it, which only casts and nodes that move data may follow.
+bool is_dequantised(const Graph& graph, ValueId edge) {
+  const NodeId producer = edge == kAbsent ? kAbsent : graph.edges[edge].producer;
+  if (producer == kAbsent || graph.nodes[producer].inputs.empty()) return false;
+  const OpTraits& traits = graph.nodes[producer].op.traits();
+  return traits.dequantize || ((traits.moves || traits.cast) && is_dequantised(graph, graph.nodes[producer].inputs[0]));
 }
 
 }  // namespace
@@ -65,6 +75,27 @@ Tensor flushed(const Tensor& tensor, double factor) {
     changed = true;
   }
   return changed ? tensor_like(tensor, values) : tensor;
+}
+
+bool has_only_weights_quantised(const Scene& scene, const Node& node) {
+  const auto* gemm = node.op.get_if<op::Gemm>();
+  if (!node.op.get_if<op::MatMul>() && (gemm == nullptr || gemm->transpose_a)) return node.op.get_if<op::BlockMatMul>();
+  return scene.structure.is_fixed(node.inputs[1]) && is_dequantised(scene.graph, node.inputs[1]) &&
+         !is_dequantised(scene.graph, node.inputs[0]);
+}
+
+Tensor in_int8_groups(const Tensor& tensor, std::int64_t group, std::optional<std::uint64_t> seed) {
+  std::vector<double> values = tensor.to_reals();
+  for (std::int64_t begin = 0; begin < std::ssize(values);) {
+    const std::int64_t row = tensor.shape().back();
+    const std::int64_t end = begin + std::min(group, row - begin % row);
+    double step = 0;
+    for (std::int64_t i = begin; i < end; ++i) step = std::max(step, std::fabs(values[i]) / 127);
+    for (std::int64_t i = begin; i < end && std::isnormal(step); ++i)
+      values[i] = seed ? values[i] + step * (uniform(*seed, i) - 0.5) : step * std::nearbyint(values[i] / step);
+    begin = end;
+  }
+  return tensor_like(tensor, values);
 }
 
 bool rounds_once(const Scene& scene, const Node& node) {

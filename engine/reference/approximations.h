@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
+
 #include "engine/reference/scene.h"
 
 // What the approximations that can be allowed do to a node.
@@ -17,6 +20,11 @@ bool is_exact_gelu(const Graph& graph, const Node& node);
 Tensor with_tanh_for_erf(const Node& node, const Tensor& input, const Tensor& result);
 /// With zero for each element below this many times the least normal float16.
 Tensor flushed(const Tensor& tensor, double factor = 1);
+/// A matrix product whose weights are quantised, and whose input 0 is not.
+bool has_only_weights_quantised(const Scene& scene, const Node& node);
+/// Each run of `group` elements of a row, rounded to 127 steps up to its largest. With a seed, each is moved at random
+/// by up to half a step instead.
+Tensor in_int8_groups(const Tensor& tensor, std::int64_t group, std::optional<std::uint64_t> seed = {});
 
 /// Its result is one rounding of a plain sum, product or quotient. Any other kernel may round a factor of its own, such
 /// as 1/n, and so put the same error into all elements.

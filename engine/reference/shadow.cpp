@@ -114,6 +114,9 @@ class Shadow {
     const bool decider = scene_.structure.is_decider(id) && std::ranges::any_of(inputs, is_real_tensor);
     const bool fixed = scene_.structure.role(id) != Structure::Role::Varying;
     narrow_operands(node, inputs, seed);
+    // One scale for a whole row is the coarsest that runtimes use.
+    if (conditions_.arithmetic.int8_activations && has_only_weights_quantised(scene_, node))
+      inputs[0] = in_int8_groups(wide_copy(inputs[0].tensor()), inputs[0].tensor().size(), mix(seed, 3));
     if (!step && !node.op.traits().dequantize) {
       for (std::size_t i = 0; i < inputs.size(); ++i) flush(inputs[i], node, mix(seed, i));
     }

@@ -27,6 +27,8 @@ struct Arithmetic {
   bool gelu_tanh = false;
   /// Elementary functions may be approximate.
   bool fast_math = false;
+  /// A matrix product with quantised weights may quantise its other operand to int8 as it runs.
+  bool int8_activations = false;
 
   bool operator==(const Arithmetic&) const = default;
   Arithmetic operator|(const Arithmetic& other) const {
@@ -37,7 +39,8 @@ struct Arithmetic {
             truncating || other.truncating,
             flush || other.flush,
             gelu_tanh || other.gelu_tanh,
-            fast_math || other.fast_math};
+            fast_math || other.fast_math,
+            int8_activations || other.int8_activations};
   }
 };
 

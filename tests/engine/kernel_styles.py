@@ -123,6 +123,12 @@ def addend(rounded, x, scale, zero):
     return x if "unclamped" in STYLES else rounded
 
 
+def in_int8(x, group):
+    groups = x.reshape(-1, group)
+    step = abs(groups).max(1, keepdims=True) / F(127)
+    return (np.rint(groups / step) * step).reshape(x.shape) * F(STYLES.get("gain", 1))
+
+
 def store(y, dtype):
     if dtype != np.float16:
         return y
@@ -181,7 +187,9 @@ def load(model):
                 inputs[0] = addend(inputs[0], *(values[name] for name in chain_to(node.input[0], 2)[1].input))
             if "weights-only" in STYLES and node.op_type == "MatMul":
                 dequantised = [ops_before(name) == ["DequantizeLinear"] for name in node.input]
-                inputs[0] = bfloat(inputs[0]) if dequantised == [False, True] else inputs[0]
+                inputs[0] = (
+                    in_int8(inputs[0], int(STYLES["weights-only"])) if dequantised == [False, True] else inputs[0]
+                )
             values[node.output[0]] = evaluate(node.op_type, inputs, next(iter(before), None))
         return [values[output.name] for output in graph.output]
 

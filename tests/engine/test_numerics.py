@@ -84,6 +84,13 @@ def from_codes():
     return chain
 
 
+def weights_only():
+    chain = quantised()
+    chain.nodes[3].input[0], chain.nodes[3].name = "x", "MatMul0"
+    chain.nodes, chain.last = chain.nodes[2:4], chain.nodes[3].output[0]
+    return chain
+
+
 def near_ties():
     """Small values, a few roundings of the whole range from their ties."""
     chain = Chain(4096)
@@ -135,12 +142,7 @@ def test_a_wrong_addend_is_not_taken_for_an_unrounded_one(style, tmp_path):
 
 
 def test_no_cut_turns_an_integer_product_into_one_with_only_its_weights_quantised(tmp_path):
-    deep = quantised(layers=12).then("Relu")
-    assert run(deep, tmp_path, "weights-only")["findings"] == []
-    deep.nodes[3].input[0] = "x"
-    del deep.nodes[:2]
-    (finding,) = run(deep, tmp_path, "weights-only")["findings"]
-    assert "MatMul3" in finding["nodes"]
+    assert run(quantised(layers=12).then("Relu"), tmp_path, "weights-only=32")["findings"] == []
 
 
 @pytest.mark.parametrize("styles", ["gain=1.00002", "winograd gain=1.00002", "winograd=6 gain=1.0001"])
@@ -158,6 +160,8 @@ def test_a_gain_is_not_taken_for_winograd(styles, tmp_path):
         ("flush", lambda: dense(F16, deviation=1e-3).then("Mul", 1e-3), "flush"),
         ("tanh-gelu", gelu, "gelu-tanh"),
         ("fast-exp", lambda: dense().then("Exp"), "fast-math"),
+        ("weights-only=16", weights_only, "int8-activations"),
+        ("weights-only=32", weights_only, "int8-activations"),
     ],
 )
 def test_an_approximation_is_named_wherever_it_shows_and_that_name_accepts_it(styles, model, allow, tmp_path):
@@ -170,6 +174,7 @@ def test_an_approximation_is_named_wherever_it_shows_and_that_name_accepts_it(st
     ("styles", "model", "allow"),
     [
         ("bf16 gain=1.01", dense, "bf16"),
+        ("weights-only=32 gain=1.02", weights_only, "int8-activations"),
         ("accumulator gain=1.02", lambda: dense(F16, 1024), "f16-accumulate"),
         ("truncate", lambda: dense(F16), "f16"),
     ],

@@ -34,7 +34,8 @@ def start(device: str = "CPU", precision: str = "f32") -> Runtime:
         def run(inputs: dict[str, Any]) -> tuple[Any, ...]:
             # OpenVINO drops inputs that it does not need, and gives one port several names.
             feed = [inputs[(port.names & inputs.keys()).pop()] for port in compiled.inputs]
-            return tuple(compiled(feed).to_tuple())
+            # It takes strings only in numpy's own type for them.
+            return tuple(compiled([x.astype(str) if x.dtype == object else x for x in feed]).to_tuple())
 
         return run
 

@@ -71,6 +71,11 @@ def test_a_known_fault_is_found(folder):
     assert [finding["nodes"] for finding in faulty["findings"]] == [list(case["pattern"])]
 
 
+def test_openvino_is_fed_strings(tmp_path):
+    model = save_model(tmp_path, "g (string[2] a, string[3] b) => (string[5] y) { y = Concat<axis = 0>(a, b) }")
+    assert check(model, "-c", f"openvino:python={PYTHON}").status == 0
+
+
 def test_a_failure_is_not_laid_on_a_dimension_that_tract_cannot_give_out(tmp_path):
     """The mask is that of the known fault tract-symbolic-causal-mask."""
     masked = """g (float[length, length] x) => (float[length, length] y)

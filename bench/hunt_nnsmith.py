@@ -1,4 +1,4 @@
-"""Checks NNSmith's graphs on ONNX Runtime, and gets a second opinion on every finding. The graphs are kept for reruns."""
+"""Checks NNSmith's graphs on ONNX Runtime, with a second opinion on each finding. It keeps the graphs for reruns."""
 
 import itertools
 import json

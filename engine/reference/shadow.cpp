@@ -130,6 +130,10 @@ class Shadow {
     auto result = scene_.reference.oracle.evaluate(node, inputs, rounding);
     const bool after_choice = ((step || decider) && !fixed) ||
                               std::ranges::any_of(node.inputs, [&](ValueId edge) { return chosen_.contains(edge); });
+    // Even among constants, since those may be folded without rounding them.
+    const bool chooses_on_halves = (step || decider) && std::ranges::any_of(inputs, [](const Value& input) {
+                                     return is_real_tensor(input) && is_half(input.tensor().declared());
+                                   });
     std::int64_t roundings = 0;
     for (const ValueId input : node.inputs) {
       if (const auto found = chosen_.find(input); found != chosen_.end())
@@ -145,7 +149,7 @@ class Shadow {
       // A shadow that took another turn, so that shapes no longer fit, goes on from the reference.
       Value value = result ? result->values[i] : Value();
       const bool parameter =
-          fixed && !node.op.traits().quantize &&
+          fixed && !node.op.traits().quantize && !chooses_on_halves &&
           (step || !is_real_tensor(value) || (value.tensor().size() <= kParameterSize && !is_mere_number(output)));
       if (!value || parameter) {
         // Constants may be folded without rounding the halves between them.

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from support import check, save_model
@@ -28,4 +29,14 @@ def test_a_lucky_rounding_of_the_reference_convicts_nobody(model):
 def test_arithmetic_on_a_lone_constant_rounds_like_any_other(x, tmp_path):
     model = f"""folded (float[3] a, float[4] b) => (float[4] y) <float[1] x = {{{x}}}, float one = {{1}}> {{
         e = Erf(x)  gate = Add(e, one)  all = Concat<axis = 0>(a, gate)  y = Div(b, all) }}"""
+    assert check(save_model(tmp_path, model)).status == 0
+
+
+@pytest.mark.parametrize("choice", ["c = Ceil(s)", "g = Greater(s, seven)  c = Where(g, a, b)"])
+def test_a_choice_may_see_a_sum_of_half_constants_unrounded(choice, tmp_path):
+    """In float16, 7 + 2^-10 is 7. The texts are bits."""
+    a, b, seven = (np.float16(value).view(np.uint16) for value in (7, 2.0**-10, 7))
+    model = f"""folded (float16[2] x) => (float16[2] y)
+        <float16[2] a = {{{a}, {a}}}, float16[2] b = {{{b}, {b}}}, float16 seven = {{{seven}}}> {{
+        s = Add(a, b)  {choice}  y = Mul(x, c) }}"""
     assert check(save_model(tmp_path, model)).status == 0

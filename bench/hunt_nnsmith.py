@@ -56,7 +56,8 @@ def groups_of(result: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 def main(folder: Path, count: int) -> None:
     generate(folder / "graphs", count)
-    zoo = [os.environ["NODEDIFF"], "zoo", "graphs", "--repro", folder / "repro", "--state", "state", "--json", "-"]
+    repro = str(folder / "repro")
+    zoo = [os.environ["NODEDIFF"], "zoo", "graphs", "--repro", repro, "--state", "state", "--json", "-"]
     results = json.loads(subprocess.run(zoo, cwd=folder, stdout=subprocess.PIPE, check=False).stdout)["models"]
     print(dict(Counter(result["status"] for result in results)))
     (groups := folder / "groups.json").write_text(json.dumps({"groups": [g for r in results for g in groups_of(r)]}))

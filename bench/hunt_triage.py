@@ -87,7 +87,8 @@ def is_close(actual: Any, expected: Any) -> bool:
 
 def sides_with_reference(actual: float, expected: float, candidate: float) -> bool:
     error = abs(candidate - expected)
-    return bool(np.isclose(actual, expected, *((0, error / 10) if np.isfinite(error) else (2e-3, 0)), True))
+    rtol, atol = (0.0, error / 10) if np.isfinite(error) else (2e-3, 0.0)
+    return bool(np.isclose(actual, expected, rtol, atol, equal_nan=True))
 
 
 def sample_of(folder: Path) -> tuple[Feeds, Feeds]:

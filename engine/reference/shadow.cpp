@@ -9,6 +9,7 @@
 #include "engine/ir/statistics.h"
 #include "engine/reference/algorithms.h"
 #include "engine/reference/approximations.h"
+#include "engine/reference/equality.h"
 #include "engine/reference/masks.h"
 #include "engine/reference/noise.h"
 #include "engine/reference/printing.h"
@@ -283,11 +284,19 @@ class Shadow {
   }
 
   void unsettle(const Node& node, Values& inputs, std::uint64_t seed) const {
+    std::vector<Tensor> margins;
+    margins.reserve(inputs.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) margins.push_back(margin(node.inputs[i], inputs[i]));
+    if (std::ranges::none_of(margins, &Tensor::operator bool)) return;
+    if (tests_equality(node)) {
+      inputs[0] = tipped_for_equality(node, inputs, margins, recipe_.direction);
+      return;
+    }
     const auto* binary = node.op.get_if<op::Binary>();
     // Two operands that are moved apart, one way and then the other, tip every comparison that can tip.
     const bool apart = recipe_.direction != 0 && binary != nullptr && binary->compares();
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const Tensor reach = margin(node.inputs[i], inputs[i]);
+      const Tensor& reach = margins[i];
       if (!reach) continue;
       const Tensor moved = wide_copy(inputs[i].tensor());
       if (apart) {

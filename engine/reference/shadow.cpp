@@ -12,6 +12,7 @@
 #include "engine/reference/equality.h"
 #include "engine/reference/masks.h"
 #include "engine/reference/noise.h"
+#include "engine/reference/poles.h"
 #include "engine/reference/printing.h"
 #include "engine/support/random.h"
 
@@ -37,9 +38,9 @@ constexpr Recipe kFirstRecipes[]{
 };
 /// These take turns up to the last of all shadows, each time with other random signs.
 constexpr Recipe kLaterRecipes[]{
-    {.name = "redrawn", .lines_up = true, .redraws_halves = true},
-    {.name = "shared factors", .lines_up = true, .redraws_halves = true, .shares_errors = true},
-    {.name = "redrawn", .lines_up = true, .redraws_halves = true},
+    {.name = "redrawn", .lines_up = true, .redraws_halves = true, .meets_poles = true},
+    {.name = "shared factors", .lines_up = true, .redraws_halves = true, .shares_errors = true, .meets_poles = true},
+    {.name = "redrawn", .lines_up = true, .redraws_halves = true, .meets_poles = true},
 };
 constexpr Recipe kExtraRecipes[kExtraShadows]{
     {.name = "ties up", .direction = 1, .tips = false},
@@ -127,6 +128,7 @@ class Shadow {
                                        margin_of_step(node.inputs[0], inputs[0]));
     }
     if (decider) unsettle(node, inputs, seed);
+    if (recipe_.meets_poles) meet_poles(node, inputs);
 
     auto result = scene_.reference.oracle.evaluate(node, inputs, rounding);
     const bool after_choice = ((step || decider) && !fixed) ||
@@ -310,6 +312,16 @@ class Shadow {
       }
       inputs[i] = moved;
     }
+  }
+
+  /// Not behind a choice, where values move by whole steps, and so can land on a pole by themselves.
+  void meet_poles(const Node& node, Values& inputs) const {
+    const auto i = operand_with_poles(node, inputs);
+    if (!i || !is_real_tensor(inputs[*i]) || chosen_.contains(node.inputs[*i])) return;
+    const Tensor right = scene_.reference.get(node.inputs[*i]).tensor();
+    if (right.shape() != inputs[*i].tensor().shape()) return;
+    inputs[*i] = wide_copy(inputs[*i].tensor());
+    void_near_poles(node, inputs[*i].tensor(), right);
   }
 
   /// Adds the noise of the worst case, where a few of the sums show that an appeal would grant it.

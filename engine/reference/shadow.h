@@ -38,6 +38,8 @@ struct Recipe {
   bool redraws_halves = false;
   /// A node that may round a factor of its own moves all its elements the same way.
   bool shares_errors = false;
+  /// An operand whose error can reach a pole gives NaN, which stands for any value.
+  bool meets_poles = false;
   /// Behind a choice, it moves values before a step as far as it finds them uncertain. Otherwise they only round.
   bool tips = true;
   /// A factor on the noise of float32 arithmetic.

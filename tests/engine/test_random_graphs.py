@@ -40,28 +40,3 @@ def test_a_choice_may_see_a_sum_of_half_constants_unrounded(choice, tmp_path):
         <float16[2] a = {{{a}, {a}}}, float16[2] b = {{{b}, {b}}}, float16 seven = {{{seven}}}> {{
         s = Add(a, b)  {choice}  y = Mul(x, c) }}"""
     assert check(save_model(tmp_path, model)).status == 0
-
-
-EQUALITY_TESTS = {
-    "cast": "c = Cast<to = 9>(s)",
-    "equal": "c = Equal(s, zero)",
-    "broadcast": "c = Equal(zeros, s)",
-}
-
-
-def sigmoid_then(test, tmp_path, x):
-    model = f"""tested (float[64] x) => (float[{"2, " if test == "broadcast" else ""}64] y)
-        <float zero = {{0}}, float[2, 1] zeros = {{0, 0}}> {{
-        a = Abs(x)  n = Neg(a)  [sigmoid] s = Sigmoid(n)  {EQUALITY_TESTS[test]}  y = Cast<to = 1>(c) }}"""
-    np.savez(tmp_path / "x.npz", x=np.array(x, np.float32))
-    return save_model(tmp_path, model), "--inputs", tmp_path / "x.npz"
-
-
-@pytest.mark.parametrize("test", EQUALITY_TESTS)
-def test_a_value_within_rounding_of_zero_may_equal_it(test, tmp_path):
-    assert check(*sigmoid_then(test, tmp_path, [40, 20, 1, 0] * 16)).status == 0
-
-
-@pytest.mark.parametrize("test", EQUALITY_TESTS)
-def test_a_small_value_beyond_rounding_may_not(test, tmp_path):
-    assert check(*sigmoid_then(test, tmp_path, [40, 20] + [9] * 62), "--inject", "sigmoid:fused=0").status == 1

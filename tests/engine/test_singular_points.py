@@ -1,0 +1,60 @@
+"""At a pole or a test for equality, the least rounding gives another result. That excuses those elements alone."""
+
+import numpy as np
+import pytest
+
+from support import check, save_model
+
+EQUALITY_TESTS = {
+    "cast": "c = Cast<to = 9>(s)",
+    "equal": "c = Equal(s, zero)",
+    "broadcast": "c = Equal(zeros, s)",
+}
+
+
+def sigmoid_then(test, tmp_path, x):
+    model = f"""tested (float[64] x) => (float[{"2, " if test == "broadcast" else ""}64] y)
+        <float zero = {{0}}, float[2, 1] zeros = {{0, 0}}> {{
+        a = Abs(x)  n = Neg(a)  [sigmoid] s = Sigmoid(n)  {EQUALITY_TESTS[test]}  y = Cast<to = 1>(c) }}"""
+    np.savez(tmp_path / "x.npz", x=np.array(x, np.float32))
+    return save_model(tmp_path, model), "--inputs", tmp_path / "x.npz"
+
+
+@pytest.mark.parametrize("test", EQUALITY_TESTS)
+def test_a_value_within_rounding_of_zero_may_equal_it(test, tmp_path):
+    assert check(*sigmoid_then(test, tmp_path, [40, 20, 1, 0] * 16)).status == 0
+
+
+@pytest.mark.parametrize("test", EQUALITY_TESTS)
+def test_a_small_value_beyond_rounding_may_not(test, tmp_path):
+    assert check(*sigmoid_then(test, tmp_path, [40, 20] + [9] * 62), "--inject", "sigmoid:fused=0").status == 1
+
+
+POLES = {
+    "tan": "shifted = Add(d, half_pi)  y = Tan(shifted)",
+    "reciprocal": "y = Reciprocal(d)",
+    "div": "y = Div(x, d)",
+    "pow": "y = Pow(d, minus_two)",
+}
+
+
+def cancelling_then(pole, tmp_path):
+    """In the first rows, the difference is a few roundings of the product. In the others it is about 1."""
+    random = np.random.default_rng(0)
+    x, w = random.normal(size=(2, 64, 64)).astype(np.float32)
+    rest = np.concatenate([random.normal(0, 3e-6, (24, 64)), random.uniform(0.5, 1, (40, 64))])
+    np.savez(tmp_path / "x.npz", x=x, w=w, c=(x.astype(float) @ w - rest).astype(np.float32))
+    model = f"""singular (float[64, 64] x, float[64, 64] w, float[64, 64] c) => (float[64, 64] y)
+        <float half_pi = {{1.5707964}}, float minus_two = {{-2}}> {{
+        p = MatMul(x, w)  [difference] d = Sub(p, c)  {POLES[pole]} }}"""
+    return save_model(tmp_path, model), "--inputs", tmp_path / "x.npz"
+
+
+@pytest.mark.parametrize("pole", POLES)
+def test_within_rounding_of_a_pole_any_result_is_right(pole, tmp_path):
+    assert check(*cancelling_then(pole, tmp_path)).status == 0
+
+
+@pytest.mark.parametrize("pole", POLES)
+def test_the_other_elements_are_still_judged(pole, tmp_path):
+    assert check(*cancelling_then(pole, tmp_path), "--inject", "difference:fused=1.01").status == 1

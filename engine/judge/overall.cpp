@@ -291,13 +291,17 @@ Overall is_featureless(double largest_rms) {
             const std::vector<double> bounds = judge.criterion().deviations.to_reals();
             std::vector<double> errors;
             std::vector<double> shares;
+            // The plain formula's roundings happen too, and are all there is where a bias outweighs the sum.
+            std::vector<double> plain;
             for (std::size_t i = 0; i < sample.values.size(); ++i) {
-              errors.push_back(real_at(actual, sample.indices[i]) - sample.values[i]);
-              if (const double bound = bounds[sample.indices[i]]; bound > 0)
-                shares.push_back(std::fabs(errors.back()) / bound);
+              const std::int64_t index = sample.indices[i];
+              const double allowed = judge.allowed_at(index);
+              errors.push_back(real_at(actual, index) - sample.values[i]);
+              plain.push_back(allowed / kSigmas - bounds[index]);
+              if (bounds[index] > 0) shares.push_back(std::fabs(errors.back()) / allowed);
             }
             if (shares.empty()) return worst;
-            keep_worse(worst, Departure::Kind::Noisy, rms_of(errors), largest_rms);
+            keep_worse(worst, Departure::Kind::Noisy, rms_of(errors), std::hypot(largest_rms, rms_of(plain)));
             const Directions directions = directions_of(sample, std::vector<double>(errors.size(), 1));
             for (std::size_t way = 0; way < kWays; ++way) {
               const Tally lean = lean_of(sample, errors, directions[way]);

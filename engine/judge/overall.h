@@ -54,8 +54,8 @@ Overall rounds_to_nearest(Sharing sharing);
 /// For sums that may accumulate in float16: they err like such an accumulator.
 Overall errs_like_half_accumulator(const Tensor& expected, const Budget& budget);
 
-/// For an algorithm with a normwise bound, which is the criterion's deviations: the errors' RMS is at most this, and
-/// they have no mean, slope or outlier.
+/// For an algorithm with a normwise bound, which is the criterion's deviations: the errors' RMS is at most this on
+/// top of the plain formula's, and they have no mean, slope or outlier.
 Overall is_featureless(double largest_rms);
 
 /// The allowance over the signal, as RMS and at most 1. Nothing where the value is not real, or is all zeros.

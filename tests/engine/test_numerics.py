@@ -145,6 +145,22 @@ def test_no_cut_turns_an_integer_product_into_one_with_only_its_weights_quantise
     assert run(quantised(layers=12).then("Relu"), tmp_path, "weights-only=32")["findings"] == []
 
 
+def drowned(scale, bias):
+    """Most filters have a sum that is small beside their bias, as where training has switched them off."""
+    chain = convolution()
+    chain.constants["c0"][2:] *= scale
+    chain.constants["c1"][2:] = bias
+    return chain
+
+
+@pytest.mark.parametrize("style", ["winograd", "winograd=6"])
+@pytest.mark.parametrize(("scale", "bias"), [(1e-3, 0.8), (1e-5, 0.8), (1, 1e6)])
+def test_the_rounding_of_a_bias_does_not_count_against_winograd(style, scale, bias, tmp_path):
+    candidate = run(drowned(scale, bias), tmp_path, style)
+    assert candidate["findings"] == []
+    assert sum("Winograd" in note for note in candidate["notes"]) == 1
+
+
 @pytest.mark.parametrize("styles", ["gain=1.00002", "winograd gain=1.00002", "winograd=6 gain=1.0001"])
 def test_a_gain_is_not_taken_for_winograd(styles, tmp_path):
     assert [finding["nodes"] for finding in run(convolution(), tmp_path, styles)["findings"]] == [["Conv0"]]

@@ -52,7 +52,8 @@ bool is_exact_gelu(const Graph& graph, const Node& node) {
                              [&](NodeId reader) { return is_kind<op::Binary>(graph.nodes[reader], Binary::Add); });
 }
 
-Tensor with_tanh_for_erf(const Node& node, const Tensor& input, const Tensor& result) {
+Tensor with_tanh_for_erf(const Node& node, const Tensor& input, const Tensor& result,
+                         std::optional<std::uint64_t> seed) {
   const bool whole = is_kind<op::Unary>(node, Unary::Gelu);
   const std::vector<double> inputs = input.to_reals();
   std::vector<double> values = result.to_reals();
@@ -60,7 +61,8 @@ Tensor with_tanh_for_erf(const Node& node, const Tensor& input, const Tensor& re
     const double x = whole ? inputs[i] : inputs[i] * std::numbers::sqrt2;
     const double change =
         std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)) - std::erf(x / std::numbers::sqrt2);
-    if (std::isfinite(x)) values[i] += whole ? x / 2 * change : change;
+    const double sign = seed && uniform(*seed, i) < 0.5 ? -1 : 1;
+    if (std::isfinite(x)) values[i] += sign * (whole ? x / 2 * change : change);
   }
   return tensor_like(result, values);
 }

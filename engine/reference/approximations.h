@@ -16,8 +16,9 @@ inline constexpr double kFastMathGain = 0x1p11;
 bool is_elementary(const Node& node);
 /// A Gelu, or an Erf to which something is added.
 bool is_exact_gelu(const Graph& graph, const Node& node);
-/// Such a node's result with tanh in place of erf.
-Tensor with_tanh_for_erf(const Node& node, const Tensor& input, const Tensor& result);
+/// Such a node's result with tanh in place of erf. With a seed, each element's change gets a random sign.
+Tensor with_tanh_for_erf(const Node& node, const Tensor& input, const Tensor& result,
+                         std::optional<std::uint64_t> seed);
 /// With zero for each element below this many times the least normal float16.
 Tensor flushed(const Tensor& tensor, double factor = 1);
 /// A matrix product whose weights are quantised, and whose input 0 is not.

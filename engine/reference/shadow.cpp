@@ -38,15 +38,15 @@ constexpr Recipe kFirstRecipes[]{
 };
 /// These take turns up to the last of all shadows, each time with other random signs.
 constexpr Recipe kLaterRecipes[]{
-    {.name = "redrawn", .lines_up = true, .redraws_halves = true, .meets_poles = true},
-    {.name = "shared factors", .lines_up = true, .redraws_halves = true, .shares_errors = true, .meets_poles = true},
-    {.name = "redrawn", .lines_up = true, .redraws_halves = true, .meets_poles = true},
+    {.name = "redrawn", .lines_up = true, .redraws = true, .meets_poles = true},
+    {.name = "shared factors", .lines_up = true, .redraws = true, .shares_errors = true, .meets_poles = true},
+    {.name = "redrawn", .lines_up = true, .redraws = true, .meets_poles = true},
 };
 constexpr Recipe kExtraRecipes[kExtraShadows]{
     {.name = "ties up", .direction = 1, .tips = false},
     {.name = "ties down", .mode = Narrowing::Mode::Truncate, .direction = -1, .tips = false},
     // A float32 kernel may lean as far as its budget goes, and only half of a shadow's noise excuses a lean.
-    {.name = "loud", .lines_up = true, .redraws_halves = true, .loudness = 2 * kSigmas},
+    {.name = "loud", .lines_up = true, .redraws = true, .loudness = 2 * kSigmas},
 };
 
 bool is_real_tensor(const Value& value) {
@@ -163,7 +163,7 @@ class Shadow {
         if (conditions_.recorded && recipe_.lines_up) line_up_errors(value.tensor(), budget, seed);
         if (i == 0) value = with_accepted_errors(node, inputs, value.tensor(), seed);
         const bool together = recipe_.shares_errors && budget.has_scale() && may_share_errors(node, inputs);
-        if (recipe_.redraws_halves && is_half(value.tensor().declared()) && budget.has_scale())
+        if (recipe_.redraws && is_half(value.tensor().declared()) && budget.has_scale())
           value = jittered(value.tensor(), precision_of(value.tensor().declared()), mix(seed, ~i), together);
         if (narrowing_.results) value = narrow(value.tensor(), mix(seed, node.inputs.size() + i), together);
         flush(value, node, mix(seed, ~i));
@@ -201,7 +201,7 @@ class Shadow {
       return !traits.quantize && !traits.dequantize &&
              (is_data || traits.elementwise || traits.product || reader.op_type == "Concat");
     };
-    return recipe_.redraws_halves && std::ranges::all_of(scene_.graph.edges[edge].readers, computes_with_it) &&
+    return recipe_.redraws && std::ranges::all_of(scene_.graph.edges[edge].readers, computes_with_it) &&
            !std::ranges::all_of(scene_.reference.get(edge).tensor().dense().to_reals(), is_whole);
   }
 
@@ -216,7 +216,8 @@ class Shadow {
   /// The errors that the user has allowed in this node, or that a legal algorithm makes there.
   Tensor with_accepted_errors(const Node& node, const Values& inputs, Tensor value, std::uint64_t seed) const {
     if (conditions_.arithmetic.gelu_tanh && is_exact_gelu(scene_.graph, node))
-      value = with_tanh_for_erf(node, inputs[0].tensor(), value);
+      value = with_tanh_for_erf(node, inputs[0].tensor(), value,
+                                recipe_.redraws ? std::optional(mix(seed, 2)) : std::nullopt);
     if (const auto tolerance = own_tolerance(scene_, node))
       value = moved_within(value, *tolerance, recipe_.shares_errors ? 0.25 : 0.5, recipe_.shares_errors, mix(seed, 5));
     for (unsigned i = 0; i < legal_algorithms().size(); ++i) {

@@ -33,9 +33,9 @@ struct Recipe {
   DType carrier = DType::Float32;
   /// Recorded sums get the noise of the worst case, where an appeal would grant it.
   bool lines_up = false;
-  /// Half results are rounded again, at random. Otherwise they differ from the reference by its own rounding, which is
-  /// one draw only, and may be small just where later nodes amplify errors.
-  bool redraws_halves = false;
+  /// Half results are rounded again, at random, and what tanh changes in a GELU gets random signs. Otherwise each is
+  /// one draw only, which may be small just where later nodes amplify errors.
+  bool redraws = false;
   /// A node that may round a factor of its own moves all its elements the same way.
   bool shares_errors = false;
   /// An operand whose error can reach a pole gives NaN, which stands for any value.

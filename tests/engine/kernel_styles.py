@@ -76,9 +76,19 @@ def softmax(x):
     return terms * inner(1 / inner(terms.sum(-1, keepdims=True)))
 
 
+def tanh(x):
+    if "rational-tanh" not in STYLES:
+        return np.tanh(x)
+    # Lambert's continued fraction, which is 1e-4 off where it reaches 1.
+    fraction = F(13)
+    for odd in range(11, 0, -2):
+        fraction = odd + x * x / fraction
+    return np.clip(x / fraction, -1, 1)
+
+
 def erf(x, fused):
     if "tanh-gelu" in STYLES and fused:
-        return np.tanh(F(1.1283792) * x + F(0.10090929) * x**3)
+        return tanh(F(1.1283792) * x + F(0.10090929) * x**3)
     if "powered-erf" in STYLES:
         base = np.polyval(
             F([0.0000430638, 0.0002765672, 0.0001520143, 0.0092705272, 0.0422820123, 0.0705230784, 1]), abs(x)

@@ -59,10 +59,15 @@ def masked(mask):
     return dense().then("Relu").dense(32, 32).then("Add", np.where(np.arange(32) < 12, 0, mask).astype(F32))
 
 
-def gelu():
-    chain = dense()
+def gelu(chain=None):
+    chain = chain or dense()
     x = chain.last
     return chain.then("Div", 2**0.5).then("Erf").then("Add", 1.0).then("Mul", x).then("Mul", 0.5).dense(32, 32)
+
+
+def gelu_before_softmax():
+    """Among so many results, the changes that tanh makes cancel in some that are far more sensitive than the rest."""
+    return gelu(Chain(512, 64, deviation=3).dense(64, 32)).then("Mul", 2.0).then("Softmax")
 
 
 def quantised(layers=1, rows=48):
@@ -175,6 +180,7 @@ def test_a_gain_is_not_taken_for_winograd(styles, tmp_path):
         ("accumulator", lambda: dense(F16, 1024), "f16-accumulate"),
         ("flush", lambda: dense(F16, deviation=1e-3).then("Mul", 1e-3), "flush"),
         ("tanh-gelu", gelu, "gelu-tanh"),
+        ("tanh-gelu rational-tanh", gelu_before_softmax, "gelu-tanh"),
         ("fast-exp", lambda: dense().then("Exp"), "fast-math"),
         ("weights-only=16", weights_only, "int8-activations"),
         ("weights-only=32", weights_only, "int8-activations"),
@@ -193,6 +199,7 @@ def test_an_approximation_is_named_wherever_it_shows_and_that_name_accepts_it(st
         ("weights-only=32 gain=1.02", weights_only, "int8-activations"),
         ("accumulator gain=1.02", lambda: dense(F16, 1024), "f16-accumulate"),
         ("truncate", lambda: dense(F16), "f16"),
+        ("tanh-gelu gain=1.0001", gelu, "gelu-tanh"),
     ],
 )
 def test_an_allowance_accepts_no_bias(styles, model, allow, tmp_path):

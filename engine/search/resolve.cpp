@@ -125,6 +125,7 @@ void resolve_file(const Scene& scene, const Candidate& candidate, const Deployme
   // What lies behind an unusable node was not judged in the file, so a slice without such nodes stands in for it.
   deployment.set_repeats(true);
   const std::optional<Trial> rest = is_whole() ? file : try_members({deployment.warm(), candidate, Erring::Kept}, all);
+  if (rest && rest->outcome == Outcome::Passed) candidate.ledger->cover_refused_shapes(rest->window);
   if (!rest || is_clean(*rest)) return;
   // The cheapest manner that shows a fault is the one to search in.
   for (const auto& [warm, repeats] : {std::pair(false, false), std::pair(true, false), std::pair(true, true)}) {

@@ -215,7 +215,7 @@ std::vector<WholeRun> run_window_pass(const Scene& scene, std::span<const Candid
                            : inquiry.run(*planned.excerpts[i], Effort::Hurried);
       asked[i] = trial.question;
       if (is_file) wholes[i] = whole_run_of(scene, *candidates[i].subject, trial);
-      if (is_file && trial.outcome == Outcome::Passed) candidates[i].ledger->cover_refused_shapes();
+      if (is_file && trial.outcome == Outcome::Passed) candidates[i].ledger->cover_refused_shapes(trial.window);
       if (is_clean(trial)) {
         candidates[i].ledger->enter_together(std::move(trial));
       } else {

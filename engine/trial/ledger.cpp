@@ -230,10 +230,13 @@ void Ledger::set_refusals(Refusals refusals) {
   for (const NodeId node : refused_shapes_) unusable_[node] = refusals == Refusals::Ignored ? 0 : 1;
 }
 
-void Ledger::cover_refused_shapes() {
-  // Behind an unusable node the file was not judged.
-  if (std::ranges::count(unusable_, 1) > 0) return;
-  for (const NodeId node : refused_shapes_) nodes_[node] = {.verdict = Verdict::Covered};
+void Ledger::cover_refused_shapes(const Window& passed) {
+  // Behind an unusable node it was not judged.
+  if (std::ranges::any_of(passed.nodes, [&](NodeId node) { return unusable_[node] != 0; })) return;
+  for (const NodeId node : refused_shapes_) {
+    if (verdict(node) == Verdict::Unchecked && std::ranges::binary_search(passed.nodes, node))
+      nodes_[node] = {.verdict = Verdict::Covered};
+  }
 }
 
 void Ledger::fold_shapes(const std::string& refusal) {

@@ -37,8 +37,9 @@ class Ledger {
   /// For a node that passed on values which would have hidden any fault.
   void call_blind(NodeId node);
   void set_refusals(Refusals refusals);
-  /// For when the file has passed: arithmetic on shapes and constants that was refused alone was judged by its readers.
-  void cover_refused_shapes();
+  /// For a window that passed: arithmetic on shapes and constants that was refused alone was judged by its readers
+  /// there.
+  void cover_refused_shapes(const Window& passed);
   /// For a subject that loads the model only without its arithmetic on shapes, which windows then leave out.
   void fold_shapes(const std::string& refusal);
   void add_drift(NodeId node, double drift);

@@ -1,4 +1,7 @@
-"""An adapter that holds every model to onnx.checker, refuses Floor, gets Abs wrong, and notes what it loads."""
+"""An adapter that holds every model to onnx.checker, and notes what it loads.
+
+It refuses Floor and a Size that nothing reads, gets Abs wrong, and gets Cosh wrong behind Sinh.
+"""
 
 import sys
 
@@ -16,10 +19,11 @@ def load(model):
         print(proto.ir_version, proto.opset_import[0].version, *(node.op_type for node in proto.graph.node), file=file)
     onnx.checker.check_model(proto, full_check=True)
     assert list(model.outputs) == [output.name for output in proto.graph.output][: len(model.outputs)]
+    makers = {node.output[0]: node.op_type for node in proto.graph.node}
     for node in proto.graph.node:
-        if node.op_type == "Floor":
+        if node.op_type == "Floor" or (node.op_type == "Size" and node.output[0] in model.outputs):
             raise NotImplementedError("no such kernel")
-        if node.op_type == "Abs":
+        if node.op_type == "Abs" or (node.op_type == "Cosh" and makers.get(node.input[0]) == "Sinh"):
             node.op_type = "Relu"
     session = onnxruntime.InferenceSession(proto.SerializeToString())
     return lambda inputs: session.run(None, inputs)

@@ -42,3 +42,11 @@ def test_packing_keeps_the_verdicts_in_fewer_loads(tmp_path):
     assert verdicts == {node["name"]: node["verdict"] for node in alone["nodes"]}
     assert (verdicts["refused"], [f["nodes"] for f in packed["findings"]]) == ("unchecked", [["wrong"]])
     assert packed["loads"] == len(few) < len(many) / 2
+
+
+def test_a_size_that_cannot_be_given_out_is_judged_by_its_readers_beside_a_fused_fault(tmp_path):
+    text = """g (float[n] x) => (float[n] y) {
+        [size] s = Size(x)  f = Cast<to = 1>(s)  [sinh] a = Sinh(x)  [cosh] b = Cosh(a)  y = Div(b, f) }"""
+    candidate, _ = check_picky(save_model(tmp_path, text), tmp_path / "log", 64)
+    assert [finding["nodes"] for finding in candidate["findings"]] == [["sinh", "cosh"]]
+    assert [node["verdict"] for node in candidate["nodes"] if node["name"] == "size"] == ["covered"]

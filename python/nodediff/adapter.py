@@ -47,6 +47,8 @@ class Model:
     nodes: int = 0
     # It will be run several times, and should be loaded as it would be in use.
     deployed: bool = False
+    # The outputs that are sequences.
+    sequences: frozenset[str] = frozenset()
 
 
 # Takes the inputs by name. Gives the outputs by name, or in the model's order.
@@ -138,7 +140,8 @@ class _Session:
             for value in request.get("outputs", ())
         }
         nodes, deployed = request.get("nodes", 0), request.get("deployed", False)
-        self._run = self._load(Model(request["model"], self._shapes, dtypes, self._outputs, nodes, deployed))
+        sequences = frozenset(value["name"] for value in request.get("outputs", ()) if value.get("kind") == "sequence")
+        self._run = self._load(Model(request["model"], self._shapes, dtypes, self._outputs, nodes, deployed, sequences))
         self._unused = request
 
     def _feed(self, request: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,6 +18,8 @@ from nodediff.runtimes.common import Runtime, compiled_by_first_run, require_typ
 def start(precision: str = "normal") -> Runtime:
     def load(model: Model) -> Run:
         require_types(model, ("float16", "float32", "int32", "int64", "bool", "uint8"))
+        if model.sequences:
+            raise NotImplementedError("MNN's Python interface gives only tensors")
         with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
             file = Path(folder, "model.mnn")
             _tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--modelFile", model.path, "--MNNModel", str(file)])
@@ -31,13 +33,15 @@ def start(precision: str = "normal") -> Runtime:
                 thread_num=threads_for(model),
             )
 
-        def run(inputs: dict[str, Any]) -> list[NDArray[Any]]:
+        @compiled_by_first_run
+        def forward(inputs: dict[str, Any]) -> Any:
             results = module.forward([_to_mnn(inputs[name]) for name in model.dtypes])
             if len(results) != len(model.outputs):
                 raise RuntimeError("MNN gave no result")
-            return [_from_mnn(result, o.dtype) for result, o in zip(results, model.outputs.values(), strict=True)]
+            return results
 
-        return compiled_by_first_run(run)
+        # A result that cannot be read is no refusal: inside a larger model, its readers get whatever the memory holds.
+        return lambda inputs: list(map(_from_mnn, forward(inputs), (o.dtype for o in model.outputs.values())))
 
     return Runtime(load, MNN.version())
 
@@ -53,5 +57,7 @@ def _to_mnn(array: NDArray[Any]) -> Any:
 def _from_mnn(result: Any, declared: str) -> NDArray[Any]:
     if result.data_format == MNN.expr.NC4HW4:
         result = MNN.expr.convert(result, MNN.expr.NCHW)
+    if 0 in result.shape:
+        return np.empty(result.shape, declared or np.float32)
     array = np.array(result.read()).reshape(result.shape)
     return array.astype(declared) if (array.dtype, declared) in ((np.int32, "bool"), (np.float32, "float16")) else array

@@ -71,6 +71,18 @@ def test_a_known_fault_is_found(folder):
     assert [finding["nodes"] for finding in faulty["findings"]] == [list(case["pattern"])]
 
 
+def test_an_empty_result_of_mnn_is_judged_although_it_cannot_be_read(tmp_path):
+    model = save_model(tmp_path, "g (float[3,0] x) => (float[3,0] y) { y = Neg(x) }")
+    [candidate] = check(model, "-c", f"mnn:python={PYTHON}").report["candidates"]
+    assert [node["verdict"] for node in candidate["nodes"]] == ["match"]
+
+
+def test_a_sequence_that_mnn_cannot_give_out_is_no_fault(tmp_path):
+    model = save_model(tmp_path, "g (float[3] x) => (seq(float[3]) y) { e = SequenceEmpty() y = SequenceInsert(e, x) }")
+    [candidate] = check(model, "-c", f"mnn:python={PYTHON}").report["candidates"]
+    assert (candidate["findings"], candidate["counts"]["unchecked"]) == ([], 2)
+
+
 def test_openvino_is_fed_strings(tmp_path):
     model = save_model(tmp_path, "g (string[2] a, string[3] b) => (string[5] y) { y = Concat<axis = 0>(a, b) }")
     assert check(model, "-c", f"openvino:python={PYTHON}").status == 0

@@ -101,19 +101,18 @@ std::optional<Judgement> NodeJudge::by_misplaced_input(const Value& actual, unsi
 /// Each that applies is tried alone, and then with those before it.
 std::optional<Judgement> NodeJudge::by_legal_algorithm(const Value& actual) const {
   const Tensor& expected = expected_.values[0].tensor();
-  std::vector<double> all_bounds(expected.size());
-  double all_rms = 0;
-  unsigned all = 0;
+  std::vector<double> earlier_bounds(expected.size());
+  unsigned earlier = 0;
   for (unsigned i = 0; i < legal_algorithms().size(); ++i) {
     const Algorithm& algorithm = legal_algorithms()[i];
     if (!algorithm.applies({scene_, node_, {&id_, 1}})) continue;
     if (!is_real(expected.dtype())) return by_misplaced_input(actual, i);
     const Reach reach = algorithm.reach(scene_, node_, scene_.reference.get(node_.inputs), expected);
     if (!reach.bounds) continue;
-    const auto attempt = [&](const std::vector<double>& bounds, double rms, unsigned used) -> std::optional<Judgement> {
+    const auto attempt = [&](const std::vector<double>& bounds, unsigned used) -> std::optional<Judgement> {
       Criterion criterion = judges_[0]->criterion();
       criterion.deviations = Tensor::of_reals(reach.bounds.dtype(), expected.shape(), bounds);
-      if (rms > 0 && !is_half(expected.dtype())) criterion.overall = is_featureless(rms);
+      if (reach.rms > 0 && !is_half(expected.dtype())) criterion.overall = is_featureless(reach.rms);
       const Judge judge(expected, std::move(criterion));
       const Comparison comparison = judge.compare(actual);
       if (!comparison.passed()) return {};
@@ -123,16 +122,14 @@ std::optional<Judgement> NodeJudge::by_legal_algorithm(const Value& actual) cons
                        .algorithms = used};
     };
     std::vector<double> bounds = reach.bounds.to_reals();
-    for (std::size_t k = 0; k < bounds.size(); ++k) {
-      bounds[k] /= kSigmas;
-      all_bounds[k] += bounds[k];
-    }
-    all_rms += reach.rms;
-    if (auto passed = attempt(bounds, reach.rms, 1U << i)) return passed;
+    for (double& bound : bounds) bound /= kSigmas;
+    if (auto passed = attempt(bounds, 1U << i)) return passed;
+    for (std::size_t k = 0; k < bounds.size(); ++k) bounds[k] += earlier_bounds[k];
+    if (auto passed = earlier != 0 ? attempt(bounds, earlier | 1U << i) : std::nullopt) return passed;
     // Two ways to transform a whole product exclude each other.
-    if (reach.rms > 0 && all_rms > reach.rms) break;
-    if (auto passed = all != 0 ? attempt(all_bounds, all_rms, all | 1U << i) : std::nullopt) return passed;
-    all |= 1U << i;
+    if (reach.rms > 0) continue;
+    earlier_bounds = std::move(bounds);
+    earlier |= 1U << i;
   }
   return {};
 }

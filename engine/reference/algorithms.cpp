@@ -1,6 +1,7 @@
 #include "engine/reference/algorithms.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 #include <utility>
@@ -187,9 +188,14 @@ std::vector<double> gains_in_tile(std::span<const double> points, std::int64_t t
   return gains;
 }
 
-/// A tile's last corner errs a thousand times as much as its first, so each position has a bound of its own.
-Reach on_whole_points(const Scene& /*scene*/, const Node& node, const Values& inputs, const Tensor& output) {
-  static constexpr double kPoints[]{0, 1, -1, 2, -2, 3, -3};
+constexpr std::array kFivePoints{0.0, 1.0, -1.0, 2.0, -2.0};
+constexpr std::array kWithHalves{0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5};
+constexpr std::array kWholePoints{0.0, 1.0, -1.0, 2.0, -2.0, 3.0, -3.0};
+
+/// A tile's worst corner errs from eight to a thousand times as much as its best place. Where it meets a bright part of
+/// the image it would be an outlier, so each position has a bound of its own.
+template <const auto& kPoints>
+Reach on_points(const Scene& /*scene*/, const Node& node, const Values& inputs, const Tensor& output) {
   std::vector<double> gains{0.5};
   for (std::int64_t axis = 2; axis < output.rank(); ++axis) {
     const std::int64_t taps = inputs[1].tensor().shape()[axis];
@@ -300,7 +306,9 @@ constexpr Algorithm kAlgorithms[]{
     {Code::FixedPoint, is_requantised, fixed_point, 1.0 / 6, First},
     {Code::LateBias, adds_half_bias, late_bias, 0.5, First},
     {Code::Winograd, slides_densely, transformed_convolution, 1 / kSigmas / 2, First},
-    {Code::Winograd, slides_densely, on_whole_points, 1 / kSigmas / 2, Never},
+    {Code::Winograd, slides_densely, on_points<kFivePoints>, 1 / kSigmas / 2, Never},
+    {Code::Winograd, slides_densely, on_points<kWithHalves>, 1 / kSigmas / 2, Never},
+    {Code::Winograd, slides_densely, on_points<kWholePoints>, 1 / kSigmas / 2, Never},
     {Code::Strassen, is_matrix_product, strassen, 1 / kSigmas / 2, Never},
     {Code::DistributedScale, has_zero_point, distributed_scale, 0.5, First},
     {Code::RangeEnds, quantises_to_integers, by_range_ends, 1 / kSigmas, First},

@@ -19,7 +19,7 @@ F = np.float32
 STYLES = {name: float(number or 1) for name, _, number in (word.partition("=") for word in sys.argv[1:])}
 # Winograd's F(4,3) or F(6,3), at these points and infinity.
 TILE = 6 if STYLES.get("winograd") == 6 else 4
-POINTS = np.array([0, 1, -1, 2, -2, 3, -3.0])[: TILE + 1]
+POINTS = np.array([0.0, 1, -1, 2, -2, *((0.5, -0.5) if "halves" in STYLES else (3, -3))])[: TILE + 1]
 
 
 def powers(count):

@@ -166,7 +166,18 @@ def test_the_rounding_of_a_bias_does_not_count_against_winograd(style, scale, bi
     assert sum("Winograd" in note for note in candidate["notes"]) == 1
 
 
-@pytest.mark.parametrize("styles", ["gain=1.00002", "winograd gain=1.00002", "winograd=6 gain=1.0001"])
+@pytest.mark.parametrize("style", ["winograd", "winograd=6", "winograd=6 halves"])
+def test_a_bright_spot_is_no_outlier_among_the_errors_of_winograd(style, tmp_path):
+    chain = Chain(1, 16, 98, 98)
+    chain.x[..., 36:46, 36:46] *= 8
+    candidate = run(chain.then("Conv", chain.normal(1 / 12, 16, 16, 3, 3)), tmp_path, style)
+    assert candidate["findings"] == []
+    assert sum("Winograd" in note for note in candidate["notes"]) == 1
+
+
+@pytest.mark.parametrize(
+    "styles", ["gain=1.00002", "winograd gain=1.00002", "winograd=6 halves gain=1.00002", "winograd=6 gain=1.0001"]
+)
 def test_a_gain_is_not_taken_for_winograd(styles, tmp_path):
     assert [finding["nodes"] for finding in run(convolution(), tmp_path, styles)["findings"]] == [["Conv0"]]
 

@@ -12,6 +12,7 @@
 #include "engine/ir/ops/normalization.h"
 #include "engine/ir/ops/quantize.h"
 #include "engine/ir/statistics.h"
+#include "engine/reference/brightness.h"
 
 // docs/budgets.md derives each bound.
 
@@ -121,41 +122,15 @@ bool slides_densely(const Site& site) {
 Reach transformed(const Node& node, const Values& inputs, const Tensor& output, const std::vector<double>& gains,
                   double spread) {
   const Tensor& input = inputs[0].tensor();
-  const Shape& filters = inputs[1].tensor().shape();
+  const Tensor& weights = inputs[1].tensor();
   if (output.size() == 0 || input.size() == 0) return {};
-  const std::vector<double> x = input.to_reals();
-  const std::vector<double> w = inputs[1].tensor().to_reals();
-  const std::int64_t channels = input.shape()[1];
-  const std::int64_t area = taps_of(input.shape());
-  const std::int64_t taps = taps_of(filters);
-  const std::int64_t per_group = filters[0] / node.op.get_if<op::Conv>()->group;
-  const double growth = std::sqrt(static_cast<double>(filters[1]) + 16) * unit_of(output.declared());
-
-  std::vector<double> planes;
-  double all_squares = 0;
-  for (std::int64_t image = 0; image < input.shape()[0]; ++image) {
-    std::vector<double> by_channel(channels);
-    std::vector<double> by_pixel(area);
-    for (std::int64_t i = 0; i < channels * area; ++i) {
-      const double value = x[image * channels * area + i];
-      by_channel[i / area] += std::isfinite(value) ? value * value : 0;
-      by_pixel[i % area] += std::isfinite(value) ? value * value : 0;
-    }
-    const double mean = total_of(by_pixel) / static_cast<double>(area);
-    const double peak = mean > 0 ? std::ranges::max(by_pixel) / mean : 0;
-    for (std::int64_t filter = 0; filter < filters[0]; ++filter) {
-      double squares = 0;
-      for (std::int64_t channel = 0; channel < filters[1]; ++channel) {
-        squares += squares_of(std::span(w).subspan((filter * filters[1] + channel) * taps, taps)) *
-                   by_channel[filter / per_group * filters[1] + channel] / static_cast<double>(area);
-      }
-      all_squares += squares;
-      planes.push_back(spread * growth * std::sqrt(squares * peak));
-    }
-  }
+  const Brightness brightness = brightness_of(*node.op.get_if<op::Conv>(), input, weights);
+  const double growth = std::sqrt(static_cast<double>(weights.shape()[1]) + 16) * unit_of(output.declared());
   const auto plane = std::ssize(gains);
-  return {bounds_like(output, [&](std::int64_t i) { return planes[i / plane] * gains[i % plane]; }),
-          2 * growth * std::sqrt(all_squares * squares_of(gains) / static_cast<double>(output.size()))};
+  return {
+      bounds_like(output,
+                  [&](std::int64_t i) { return spread * growth * std::sqrt(brightness.nearby[i]) * gains[i % plane]; }),
+      2 * growth * std::sqrt(brightness.mean * squares_of(gains) / static_cast<double>(plane))};
 }
 
 Reach transformed_convolution(const Scene& /*scene*/, const Node& node, const Values& inputs, const Tensor& output) {

@@ -89,6 +89,11 @@ bool keeps_more_digits(const Value& wide, const Value& right) {
          relative_error(right.tensor(), wide.tensor()) > 0x1p-18;
 }
 
+bool has_flat_part(const Node& node) {
+  const auto* unary = node.op.get_if<op::Unary>();
+  return node.op.get_if<op::Clip>() != nullptr || (unary != nullptr && unary->kind == op::Unary::Kind::Relu);
+}
+
 class Shadow {
  public:
   Shadow(const Scene& scene, const Conditions& conditions, std::span<const NodeId> nodes, int index,
@@ -161,6 +166,7 @@ class Shadow {
       } else if (is_real_tensor(value)) {
         const Budget& budget = result->budgets[i];
         if (conditions_.recorded && recipe_.lines_up) line_up_errors(value.tensor(), budget, seed);
+        if (recipe_.meets_poles && has_flat_part(node)) value = past_kinks(node, inputs, value.tensor());
         if (i == 0) value = with_accepted_errors(node, inputs, value.tensor(), seed);
         const bool together = recipe_.shares_errors && budget.has_scale() && may_share_errors(node, inputs);
         if (recipe_.redraws && is_half(value.tensor().declared()) && budget.has_scale())
@@ -323,6 +329,34 @@ class Shadow {
     if (right.shape() != inputs[*i].tensor().shape()) return;
     inputs[*i] = wide_copy(inputs[*i].tensor());
     void_near_poles(node, inputs[*i].tensor(), right);
+  }
+
+  /// A flat part swallows a shadow's error, although one of 8 times its size is allowed and would leave that part. Such
+  /// an element moves by an eighth of what the larger error would give.
+  Tensor past_kinks(const Node& node, Values inputs, const Tensor& result) const {
+    const Tensor operand = scene_.reference.get(node.inputs[0]).tensor();
+    if (chosen_.contains(node.inputs[0]) || operand.shape() != result.shape()) return result;
+    const std::vector<double> right = operand.to_reals();
+    const std::vector<double> given = inputs[0].tensor().to_reals();
+    const std::vector<double> expected = scene_.reference.get(node.outputs[0]).tensor().to_reals();
+    std::vector<double> moved = result.to_reals();
+    // Both ways, since all shadows may err one way at an element.
+    for (const double reach : {kSigmas, -kSigmas}) {
+      std::vector<double> far(right.size());
+      for (std::size_t i = 0; i < far.size(); ++i) far[i] = right[i] + reach * (given[i] - right[i]);
+      inputs[0] = wide_copy(inputs[0].tensor());
+      write_reals(inputs[0].tensor(), 0, far);
+      const auto reached =
+          scene_.reference.oracle.evaluate(node, inputs, {.carrier = recipe_.carrier, .values_only = true});
+      if (!reached) return result;
+      far = reached->values[0].tensor().to_reals();
+      for (std::size_t i = 0; i < moved.size(); ++i) {
+        if (moved[i] == expected[i] && std::isfinite(far[i] - moved[i])) moved[i] += (far[i] - moved[i]) / kSigmas;
+      }
+    }
+    const Tensor copy = wide_copy(result);
+    write_reals(copy, 0, moved);
+    return copy;
   }
 
   /// Adds the noise of the worst case, where a few of the sums show that an appeal would grant it.

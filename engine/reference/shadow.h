@@ -38,7 +38,8 @@ struct Recipe {
   bool redraws = false;
   /// A node that may round a factor of its own moves all its elements the same way.
   bool shares_errors = false;
-  /// An operand whose error can reach a pole gives NaN, which stands for any value.
+  /// An operand whose error can reach a pole gives NaN, which stands for any value. One that can reach a kink passes
+  /// it.
   bool meets_poles = false;
   /// Behind a choice, it moves values before a step as far as it finds them uncertain. Otherwise they only round.
   bool tips = true;

@@ -162,6 +162,7 @@ def evaluate(op, inputs, after):
         "Add": np.add,
         "Mul": np.multiply,
         "Identity": np.copy,
+        "Clip": np.clip,
         "Div": np.divide,
         "Exp": exp,
         "Conv": conv,

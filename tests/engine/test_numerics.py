@@ -167,9 +167,10 @@ def test_the_rounding_of_a_bias_does_not_count_against_winograd(style, scale, bi
 
 
 @pytest.mark.parametrize("style", ["winograd", "winograd=6", "winograd=6 halves"])
-def test_a_bright_spot_is_no_outlier_among_the_errors_of_winograd(style, tmp_path):
+@pytest.mark.parametrize(("side", "factor"), [(10, 8), (2, 100)])
+def test_a_bright_spot_is_no_outlier_among_the_errors_of_winograd(style, side, factor, tmp_path):
     chain = Chain(1, 16, 98, 98)
-    chain.x[..., 36:46, 36:46] *= 8
+    chain.x[..., 38 : 38 + side, 38 : 38 + side] *= factor
     candidate = run(chain.then("Conv", chain.normal(1 / 12, 16, 16, 3, 3)), tmp_path, style)
     assert candidate["findings"] == []
     assert sum("Winograd" in note for note in candidate["notes"]) == 1
@@ -221,6 +222,18 @@ def test_a_store_that_truncates_is_found_although_each_element_is_within_an_ulp(
     found = run(dense(F16), tmp_path, "truncate")["findings"]
     assert [finding["nodes"] for finding in found] == [["MatMul0"], ["Add1"]]
     assert all(finding["kind"] == "values" and "lean toward zero" in finding["hint"] for finding in found)
+
+
+@pytest.mark.parametrize("clamp", [("Relu",), ("Clip", 0.0, 6e4)])
+def test_a_rounding_that_lifts_an_element_over_a_kink_is_no_fault(clamp, tmp_path):
+    """One row is large, and ends below the kink by more than a shadow's error and less than the budget."""
+    chain = Chain(48, 64)
+    chain.x, weights = abs(chain.x), abs(chain.normal(1, 64, 32))
+    chain.x[0] *= 1e4
+    shift = np.zeros((48, 32), F32)
+    shift[0] = chain.x[0].astype(float) @ weights * -(1 + 5e-7)
+    chain.then("MatMul", weights).then("Add", shift).then(*clamp)
+    assert run(chain, tmp_path, "gain=1.0000008")["findings"] == []
 
 
 def test_a_mask_hides_no_fault_in_the_other_elements(tmp_path):

@@ -120,11 +120,11 @@ bool slides_densely(const Site& site) {
 /// `gains` has, for each position of an output plane, the RMS error there over sqrt(C + 16) u times the norm of one
 /// filter's terms. An element may err `spread` times as much as that.
 Reach transformed(const Node& node, const Values& inputs, const Tensor& output, const std::vector<double>& gains,
-                  double spread) {
+                  double spread, Mixing mixing) {
   const Tensor& input = inputs[0].tensor();
   const Tensor& weights = inputs[1].tensor();
   if (output.size() == 0 || input.size() == 0) return {};
-  const Brightness brightness = brightness_of(*node.op.get_if<op::Conv>(), input, weights);
+  const Brightness brightness = brightness_of(*node.op.get_if<op::Conv>(), input, weights, mixing);
   const double growth = std::sqrt(static_cast<double>(weights.shape()[1]) + 16) * unit_of(output.declared());
   const auto plane = std::ssize(gains);
   return {
@@ -135,7 +135,7 @@ Reach transformed(const Node& node, const Values& inputs, const Tensor& output, 
 
 Reach transformed_convolution(const Scene& /*scene*/, const Node& node, const Values& inputs, const Tensor& output) {
   // Those of F(6,3) on the points 0, 1, 2 and 1/2, whose tiles' corners err three times as much as their average.
-  return transformed(node, inputs, output, std::vector<double>(taps_of(output.shape()), 6), 3 * kSigmas);
+  return transformed(node, inputs, output, std::vector<double>(taps_of(output.shape()), 6), 3 * kSigmas, Mixing::Image);
 }
 
 /// How much Winograd's method on these points and infinity magnifies roundings, at each position of a tile.
@@ -180,7 +180,7 @@ Reach on_points(const Scene& /*scene*/, const Node& node, const Values& inputs, 
       for (std::int64_t i = 0; i < output.shape()[axis]; ++i) gains.push_back(outer * in_tile[i % std::ssize(in_tile)]);
     }
   }
-  return transformed(node, inputs, output, gains, kSigmas);
+  return transformed(node, inputs, output, gains, kSigmas, Mixing::Tiles);
 }
 
 bool is_matrix_product(const Site& site) {

@@ -10,8 +10,8 @@
 namespace nodediff {
 namespace {
 
-/// How many pixels beyond an element's own taps a tile of six mostly reaches.
-constexpr std::int64_t kAround = 4;
+/// How many pixels beyond an element's own taps a tile of six can reach.
+constexpr std::int64_t kAround = 5;
 
 /// Turns one axis of a plane from the input's length to the output's. `inner` is the size of the axes behind it.
 std::vector<double> largest_around(const std::vector<double>& plane, const op::SlidingAxis& axis, std::int64_t inner) {
@@ -33,7 +33,7 @@ std::vector<double> largest_around(const std::vector<double>& plane, const op::S
 
 }  // namespace
 
-Brightness brightness_of(const op::Conv& conv, const Tensor& input, const Tensor& weights) {
+Brightness brightness_of(const op::Conv& conv, const Tensor& input, const Tensor& weights, Mixing mixing) {
   const Shape& filters = weights.shape();
   const std::vector<op::SlidingAxis> axes = conv.sliding.resolve(input.shape(), filters);
   const std::vector<double> w = weights.to_reals();
@@ -59,7 +59,8 @@ Brightness brightness_of(const op::Conv& conv, const Tensor& input, const Tensor
         inner /= axis.input;
         plane = largest_around(plane, axis, inner);
       }
-      for (const double energy : plane) brightness.nearby.push_back(std::max(energy, mean));
+      for (const double energy : plane)
+        brightness.nearby.push_back(mixing == Mixing::Image ? std::max(energy, mean) : energy);
       brightness.mean += mean / static_cast<double>(images * filters[0]);
     }
   }

@@ -167,10 +167,10 @@ def test_the_rounding_of_a_bias_does_not_count_against_winograd(style, scale, bi
 
 
 @pytest.mark.parametrize("style", ["winograd", "winograd=6", "winograd=6 halves"])
-@pytest.mark.parametrize(("side", "factor"), [(10, 8), (2, 100)])
-def test_a_bright_spot_is_no_outlier_among_the_errors_of_winograd(style, side, factor, tmp_path):
-    chain = Chain(1, 16, 98, 98)
-    chain.x[..., 38 : 38 + side, 38 : 38 + side] *= factor
+@pytest.mark.parametrize(("side", "background"), [(10, 0.125), (2, 0.01), (2, 1e-6), (2, 0)])
+def test_a_bright_spot_is_no_outlier_among_the_errors_of_winograd(style, side, background, tmp_path):
+    chain = Chain(1, 16, 194, 194, deviation=background)
+    chain.x[..., 38 : 38 + side, 38 : 38 + side] = chain.normal(1, 16, side, side)
     candidate = run(chain.then("Conv", chain.normal(1 / 12, 16, 16, 3, 3)), tmp_path, style)
     assert candidate["findings"] == []
     assert sum("Winograd" in note for note in candidate["notes"]) == 1

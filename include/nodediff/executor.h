@@ -29,6 +29,8 @@ struct Arithmetic {
   bool fast_math = false;
   /// A matrix product with quantised weights may quantise its other operand to int8 as it runs.
   bool int8_activations = false;
+  /// Products of float8 operands may keep only 13 bits of their sums, as tensor cores do.
+  bool fp8_accumulate = false;
 
   bool operator==(const Arithmetic&) const = default;
   Arithmetic operator|(const Arithmetic& other) const {
@@ -40,7 +42,8 @@ struct Arithmetic {
             flush || other.flush,
             gelu_tanh || other.gelu_tanh,
             fast_math || other.fast_math,
-            int8_activations || other.int8_activations};
+            int8_activations || other.int8_activations,
+            fp8_accumulate || other.fp8_accumulate};
   }
 };
 

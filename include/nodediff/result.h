@@ -148,6 +148,8 @@ struct NodeResult {
   std::vector<int> producers;
   /// The smallest relative error in its result that the check would have seen.
   std::optional<double> resolution;
+  /// What its result fitted, as names of --allow and of formulas. Empty for the plain arithmetic of its types.
+  std::vector<std::string> arithmetic;
 };
 
 /// The error that one stretch of a lossy conversion introduces.
@@ -190,6 +192,8 @@ struct CandidateResult {
   std::vector<Agreement> outputs;
   /// How many models it was given.
   int loads = 0;
+  /// All that its nodes and windows fitted, named as in NodeResult.
+  std::vector<std::string> arithmetic;
 };
 
 struct CheckResult {

@@ -92,7 +92,8 @@ Trial run_on(const Evidence& fed, Subject& subject, std::shared_ptr<Question> qu
       }
     }
   } else if (const Failure& failure = answers.failure(); failure.kind == Failure::Kind::Unsupported) {
-    trial.outcome = Trial::Outcome::Refused;
+    // A run that was stopped says nothing of the window.
+    trial.outcome = subject.is_stopped() ? Trial::Outcome::Unjudged : Trial::Outcome::Refused;
     trial.reason = failure.message;
   } else {
     trial.outcome = Trial::Outcome::Failed;
@@ -130,7 +131,7 @@ void Trial::judge(Effort effort) {
 bool Trial::confirm(Subject& subject, Effort effort) {
   // A second wait for a hang would tell little.
   if (is_faulty() && !timed_out && !subject.is_recording && !flaky)
-    flaky = !agree(*this, run_on(fenced(question->evidence), subject, question, effort));
+    flaky = !agree(*this, run_on(fenced(question->evidence), subject, question, effort)) && !subject.is_stopped();
   return !flaky;
 }
 

@@ -26,11 +26,12 @@ target_include_directories(nodediff-library PUBLIC $<BUILD_INTERFACE:${PROJECT_S
                            $<INSTALL_INTERFACE:include>)
 target_compile_features(nodediff-library PUBLIC cxx_std_20)
 target_link_options(nodediff-library PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
-set_target_properties(nodediff-library PROPERTIES OUTPUT_NAME nodediff EXPORT_NAME nodediff)
+# SOVERSION rises with each release in which a type of include/nodediff changes its layout.
+set_target_properties(nodediff-library PROPERTIES OUTPUT_NAME nodediff EXPORT_NAME nodediff SOVERSION 1)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(nodediff ${cli_sources})
-target_link_libraries(nodediff PRIVATE nodediff-library nodediff-internal CLI11::CLI11)
+target_link_libraries(nodediff PRIVATE nodediff-library nodediff-internal CLI11::CLI11 Threads::Threads)
 add_custom_target(program DEPENDS nodediff)
 
 file(GLOB parts CONFIGURE_DEPENDS cmake/parts/*.cmake)

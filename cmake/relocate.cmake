@@ -9,7 +9,7 @@ set(nvidia "^lib(cuda|cudart|cublas|cublasLt|cudnn[a-z_]*|nvrtc|nvJitLink)\\.so"
 get_filename_component(FOLDER "${FOLDER}" ABSOLUTE)
 file(REAL_PATH "${ENVIRONMENT}" ENVIRONMENT)
 file(GLOB programs LIST_DIRECTORIES false "${FOLDER}/bin/*")
-file(GLOB modules "${FOLDER}/lib/libnodediff*.so")
+file(GLOB modules "${FOLDER}/lib/libnodediff.so.*" "${FOLDER}/lib/libnodediff-*.so")
 
 # The libraries of the environment that a file loads. file(GET_RUNTIME_DEPENDENCIES) would trip over the system's own
 # copy of libgcc_s.

@@ -7,7 +7,8 @@ set_target_properties(nodediff nodediff-library PROPERTIES
                       BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/../lib;${NODEDIFF_DEPENDENCY_FOLDER}")
 
 install(TARGETS nodediff RUNTIME DESTINATION bin COMPONENT runtime)
-install(TARGETS nodediff-library EXPORT nodediff LIBRARY DESTINATION lib COMPONENT runtime)
+install(TARGETS nodediff-library EXPORT nodediff LIBRARY DESTINATION lib COMPONENT runtime
+        NAMELINK_COMPONENT development)
 install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/ DESTINATION lib COMPONENT runtime USE_SOURCE_PERMISSIONS
         FILES_MATCHING REGEX "/libnodediff-(cuda|cuda-host|cudnn)\\.so$")
 install(FILES LICENSE DESTINATION share/licenses/nodediff COMPONENT runtime)

@@ -117,7 +117,8 @@ Store::Store(const std::string& parent, std::string_view identity, bool resume)
   std::error_code ignored;
   if (!resume) fs::remove_all(folder_, ignored);
   for (const fs::path& file : entries_of(library_folder())) {
-    if (file.filename().string().starts_with("libnodediff")) program_ += contents_of_file(file);
+    if (file.filename().string().starts_with("libnodediff") && !fs::is_symlink(file))
+      program_ += contents_of_file(file);
   }
 }
 

@@ -42,6 +42,6 @@ def install_cuda_stand_in(folder: Path, kind: str = "cuda-stand-in") -> Path:
         pytest.skip(f"this build has no target nodediff-{kind}")
     (folder / "bin").mkdir()
     (folder / "lib").mkdir()
-    for library in (LIBRARIES / "libnodediff.so", LIBRARIES / "libnodediff-cuda-host.so", module):
+    for library in (*LIBRARIES.glob("libnodediff.so.*"), LIBRARIES / "libnodediff-cuda-host.so", module):
         shutil.copy(library, folder / "lib")
     return Path(shutil.copy(os.environ["NODEDIFF"], folder / "bin"))

@@ -174,7 +174,7 @@ def onnx():
 
 def test_the_program_needs_no_python_file_beside_it(tmp_path):
     build = Path(os.environ["NODEDIFF"]).parents[1]
-    for file in ("bin/nodediff", "lib/libnodediff.so"):
+    for file in ("bin/nodediff", (build / "lib/libnodediff.so").resolve().relative_to(build.resolve())):
         (tmp_path / file).parent.mkdir()
         shutil.copy(build / file, tmp_path / file)
     words = [tmp_path / "bin/nodediff", "check", save_model(tmp_path, NEGATE), "-c", f"tract:python={PYTHON}"]

@@ -39,7 +39,7 @@ class Model:
     path: str
     # Of each tensor that will be fed, as the file may leave dimensions open. An adapter that reads them is never fed
     # others.
-    shapes: Mapping[str, tuple[int, ...]]
+    shapes: dict[str, tuple[int, ...]]
     # The element type of each input.
     dtypes: Mapping[str, str] = field(default_factory=dict)
     # Those to return, in the file's order. The file may have further ones after them.
@@ -87,25 +87,39 @@ def as_int32(array: NDArray[Any]) -> NDArray[np.int32]:
     return narrow
 
 
-class _Shapes(Mapping[str, tuple[int, ...]]):
-    """Knows whether an adapter looked at it."""
+class _Shapes(dict[str, tuple[int, ...]]):
+    """Knows whether an adapter looked at its values."""
 
-    def __init__(self, inputs: Sequence[Mapping[str, Any]]) -> None:
-        self.by_name = {value["name"]: tuple(value["shape"]) for value in inputs if "shape" in value}
+    def __init__(self, by_name: Mapping[str, tuple[int, ...]]) -> None:
+        super().__init__(by_name)
+        self.loaded_for = by_name
         self.was_read = False
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("get", "items", "values", "copy", "pop", "popitem", "setdefault"):
+            self.was_read = True
+        return super().__getattribute__(name)
 
     def __getitem__(self, name: str) -> tuple[int, ...]:
         self.was_read = True
-        return self.by_name[name]
+        return super().__getitem__(name)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.by_name)
+        # With this overridden, dict(shapes) and **shapes go through __getitem__.
+        return super().__iter__()
 
-    def __len__(self) -> int:
-        return len(self.by_name)
+    def __eq__(self, other: object) -> bool:
+        return dict(self) == other
 
     def __repr__(self) -> str:
         return repr(dict(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+def _shapes_of(inputs: Sequence[Mapping[str, Any]]) -> dict[str, tuple[int, ...]]:
+    return {value["name"]: tuple(value["shape"]) for value in inputs if "shape" in value}
 
 
 class _Session:
@@ -115,7 +129,7 @@ class _Session:
         # The request that loaded the model, until that has run. nodediff repeats it when other shapes are declined.
         self._unused: Mapping[str, Any] | None = None
         self._outputs: dict[str, Output] = {}
-        self._shapes = _Shapes(())
+        self._shapes = _Shapes({})
 
     def answer(self, request: Mapping[str, Any]) -> dict[str, Any]:
         try:
@@ -133,7 +147,7 @@ class _Session:
             return {"status": status, "message": _printable(f"{type(error).__name__}: {error}")}
 
     def _prepare(self, request: Mapping[str, Any]) -> None:
-        self._run, self._unused, self._shapes = None, None, _Shapes(request["inputs"])
+        self._run, self._unused, self._shapes = None, None, _Shapes(_shapes_of(request["inputs"]))
         dtypes = {value["name"]: value.get("dtype", "") for value in request["inputs"]}
         self._outputs = {
             value["name"]: Output(value.get("dtype", ""), tuple(value["shape"]) if "shape" in value else None)
@@ -146,7 +160,7 @@ class _Session:
 
     def _feed(self, request: Mapping[str, Any]) -> dict[str, Any]:
         folder, names, fed = Path(request["folder"]), request["outputs"], request["inputs"]
-        if self._shapes.was_read and self._shapes.by_name != _Shapes(fed).by_name:
+        if self._shapes.was_read and self._shapes.loaded_for != _shapes_of(fed):
             raise NotImplementedError("the model was loaded for other shapes")
         self._unused = None
         if not callable(self._run):

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 #include <set>
+#include <unordered_map>
 
 #include "engine/ir/elements.h"
 #include "engine/support/random.h"
@@ -12,7 +13,7 @@
 namespace nodediff {
 namespace {
 
-constexpr std::int64_t kSketchSize = 256;
+constexpr std::int64_t kSketchSize = Neighbours::kMostElements;
 /// Every order of so many axes is tried.
 constexpr std::size_t kMostPermuted = 6;
 /// From here up, elements that are equal are taken for a mask's.
@@ -83,6 +84,12 @@ std::vector<double> sketch_of(const Tensor& tensor, const Layout& layout = {}) {
     elements[i] = real_at(tensor, index);
   }
   return elements;
+}
+
+std::vector<double> without_masks(std::span<const double> elements) {
+  std::vector<double> plain(elements.begin(), elements.end());
+  std::ranges::replace_if(plain, [](double element) { return !std::isfinite(element) || element <= -kMaskSize; }, 0);
+  return plain;
 }
 
 bool are_telling(std::span<const double> elements) {
@@ -197,34 +204,64 @@ Catalogue::Catalogue(std::vector<Observation> observations, Layouts layouts)
     sketch.shape = value.tensor().shape();
     sketch.elements = sketch_of(value.tensor().dense());
     sketch.telling = are_telling(sketch.elements);
-    shelves_[value.tensor().size()][sketch.shape].push_back(id);
+    Shelf& shelf = shelves_[value.tensor().size()][sketch.shape];
+    shelf.ids.push_back(id);
+    shelf.neighbours.add(id, without_masks(sketch.elements));
   }
 }
 
-std::vector<Likeness> Catalogue::compare(const Value& value) const {
-  const auto shelf = is_numeric(value) ? shelves_.find(value.tensor().size()) : shelves_.end();
-  if (shelf == shelves_.end()) return {};
-  const Tensor tensor = value.tensor().dense();
+bool Catalogue::has_size(int observation, const Value& value) const {
+  const Sketch& sketch = sketches_[observation];
+  if (sketch.dtype == DType::Undefined || !is_numeric(value)) return false;
+  return layouts_ == Layouts::Same ? sketch.shape == value.tensor().shape()
+                                   : element_count(sketch.shape) == value.tensor().size();
+}
+
+std::vector<Likeness> Catalogue::compare_each(const Tensor& tensor, const Shape& stored, const Choice& choose) const {
   std::vector<Likeness> all;
-  for (const auto& [stored, ids] : shelf->second) {
-    if (layouts_ == Layouts::Same && stored != tensor.shape()) continue;
-    const std::size_t first = all.size();
-    for (const int id : ids) all.push_back({.observation = id, .unlikeness = INFINITY});
-    for (const Layout& layout :
-         layouts_ == Layouts::Same ? std::vector<Layout>(1) : layouts_between(tensor.shape(), stored)) {
-      const std::vector<double> elements = sketch_of(tensor, layout);
-      const bool as_stored = stored == tensor.shape() && !layout.is_transposed();
-      for (Likeness& best : std::span(all).subspan(first)) {
-        Moments moments;
-        moments.add(elements, sketches_[best.observation].elements);
-        if (moments.unlikeness() >= best.unlikeness) continue;
-        best = {best.observation, as_stored ? std::nullopt : std::optional(layout), moments.separation(),
-                moments.unlikeness()};
-      }
+  std::unordered_map<int, std::size_t> positions;
+  for (const Layout& layout :
+       layouts_ == Layouts::Same ? std::vector<Layout>(1) : layouts_between(tensor.shape(), stored)) {
+    const std::vector<double> elements = sketch_of(tensor, layout);
+    const bool as_stored = stored == tensor.shape() && !layout.is_transposed();
+    for (const int id : choose(elements)) {
+      Moments moments;
+      moments.add(elements, sketches_[id].elements);
+      const auto [position, added] = positions.try_emplace(id, all.size());
+      Likeness& best =
+          added ? all.emplace_back(Likeness{.observation = id, .unlikeness = INFINITY}) : all[position->second];
+      if (moments.unlikeness() >= best.unlikeness) continue;
+      best = {id, as_stored ? std::nullopt : std::optional(layout), moments.separation(), moments.unlikeness()};
     }
   }
-  std::ranges::stable_sort(all, {}, [](const Likeness& each) { return std::pair(each.unlikeness, each.observation); });
   return all;
+}
+
+std::optional<Likeness> Catalogue::compare_with(const Value& value, int observation) const {
+  if (!has_size(observation, value)) return std::nullopt;
+  const auto only = [&](std::span<const double> /*elements*/) { return std::vector{observation}; };
+  return compare_each(value.tensor().dense(), sketches_[observation].shape, only).front();
+}
+
+std::vector<Likeness> Catalogue::compare(const Value& value, std::size_t most) const {
+  const auto shelves = is_numeric(value) ? shelves_.find(value.tensor().size()) : shelves_.end();
+  if (shelves == shelves_.end()) return {};
+  const Tensor tensor = value.tensor().dense();
+  std::vector<Likeness> all;
+  for (const auto& [stored, shelf] : shelves->second) {
+    if (layouts_ == Layouts::Same && stored != tensor.shape()) continue;
+    const auto likeliest = [&](std::span<const double> elements) {
+      return shelf.ids.size() <= most ? shelf.ids : shelf.neighbours.near(without_masks(elements), most);
+    };
+    std::ranges::move(compare_each(tensor, stored, likeliest), std::back_inserter(all));
+  }
+  std::vector<std::size_t> order(all.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(all[i].unlikeness, all[i].observation); });
+  std::vector<Likeness> sorted;
+  sorted.reserve(all.size());
+  for (const std::size_t i : order) sorted.push_back(std::move(all[i]));
+  return sorted;
 }
 
 Value Catalogue::load(const Likeness& likeness, DType dtype) const {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "engine/analysis/neighbours.h"
 #include "nodediff/value.h"
 
 // Whether two tensors hold the same elements, and in what order.
@@ -77,17 +78,32 @@ class Catalogue {
   /// Whether it is known what was computed from what.
   bool has_flow() const { return has_flow_; }
 
-  /// Every observation that has the shape of the value, or could be given it, in its best layout. The nearest first.
-  std::vector<Likeness> compare(const Value& value) const;
+  /// More than a layer's worth of tensors, and few enough that comparing them costs about as much as a small node.
+  static constexpr std::size_t kMany = 256;
+
+  /// Whether the observation has the shape of the value, or could be given it.
+  bool has_size(int observation, const Value& value) const;
+  /// Those that do, each in its best layout, the nearest first. Of one shape it compares about `most`, the likeliest.
+  std::vector<Likeness> compare(const Value& value, std::size_t most = kMany) const;
+  std::optional<Likeness> compare_with(const Value& value, int observation) const;
   /// In the graph's layout, and in `dtype` unless that is undefined or would change its meaning.
   Value load(const Likeness& likeness, DType dtype = DType::Undefined) const;
 
  private:
+  /// The observations of one shape.
+  struct Shelf {
+    std::vector<int> ids;
+    Neighbours neighbours;
+  };
+  /// Which to compare with these elements.
+  using Choice = std::function<std::vector<int>(std::span<const double> elements)>;
+  std::vector<Likeness> compare_each(const Tensor& tensor, const Shape& stored, const Choice& choose) const;
+
   std::vector<Observation> observations_;
   Layouts layouts_;
   std::vector<Sketch> sketches_;
   /// By size, then shape.
-  std::map<std::int64_t, std::map<Shape, std::vector<int>>> shelves_;
+  std::map<std::int64_t, std::map<Shape, Shelf>> shelves_;
   bool has_flow_ = false;
 };
 

@@ -13,6 +13,8 @@ constexpr int kGlance = 4;
 /// Of each kind of candidate, so many are tried. Where nothing says which follows which, it takes more.
 constexpr std::size_t kTried = 3;
 constexpr std::size_t kTriedBlindly = 24;
+/// Where only twins are of interest, so many observations are compared.
+constexpr std::size_t kFewCompared = 8;
 /// Under this unlikeness a tensor shares too much with another for chance.
 constexpr double kRelated = 0.8;
 /// Searching may take the work of so many runs, and this much more, which is a few seconds.
@@ -52,6 +54,7 @@ int Prospect::horizon_of(const Graph& graph, const Catalogue& catalogue) {
 
 void Prospect::claim(ValueId edge, const Likeness& like) {
   claimed_[like.observation] = 1;
+  unmended_.clear();
   paired_[edge] = like.observation;
   if (like.layout) habits_[like.layout->order.size()] = like.layout->order;
 }
@@ -62,12 +65,17 @@ void Prospect::forget() {
   mends_.clear();
 }
 
+std::optional<Likeness> Prospect::likeness_of(int observation, ValueId edge, const std::vector<Likeness>& likes) const {
+  const auto like = std::ranges::find(likes, observation, &Likeness::observation);
+  return like != likes.end() ? *like : catalogue_.compare_with(trail_.value(edge), observation);
+}
+
 std::optional<Likeness> Prospect::hint(ValueId edge, const std::vector<Likeness>& likes) const {
   const auto hinted = clues_.hints.find(edge);
   if (hinted == clues_.hints.end()) return std::nullopt;
-  const auto like = std::ranges::find(likes, hinted->second, &Likeness::observation);
+  const std::optional<Likeness> like = likeness_of(hinted->second, edge, likes);
   // Another layout needs more than a name to be believed.
-  return like != likes.end() && (!like->layout || like->unlikeness < kRelated) ? *like : Likeness{hinted->second};
+  return like && (!like->layout || like->unlikeness < kRelated) ? *like : Likeness{hinted->second};
 }
 
 bool Prospect::suits(int observation, const Value& own) const {
@@ -94,7 +102,7 @@ Outlook Prospect::look(ValueId edge, const Value& value, int fed, Until until, V
     if (holds_weights(structure_, node) ||
         std::ranges::any_of(node.inputs, [&](ValueId input) { return weighted.contains(input); }))
       weighted.insert(later);
-    for (const Likeness& like : catalogue_.compare(made)) {
+    for (const Likeness& like : catalogue_.compare(made, until == Until::FirstTwin ? Catalogue::kMany : kFewCompared)) {
       double& nearest = outlook.nearest.try_emplace(like.observation, like.unlikeness).first->second;
       nearest = std::min(nearest, like.unlikeness);
       if (like.separation > drift || like.observation == fed || is_claimed(like.observation) ||
@@ -180,15 +188,10 @@ std::vector<Likeness> Prospect::candidates(ValueId edge, const std::vector<Liken
   };
   const auto likenesses_of = [&](const std::vector<int>& observations) {
     std::vector<Likeness> all;
-    for (const int id : observations) {
-      const auto like = std::ranges::find(likes, id, &Likeness::observation);
-      all.push_back(like != likes.end() ? *like : Likeness{id});
-    }
+    for (const int id : observations) all.push_back(likeness_of(id, edge, likes).value_or(Likeness{id}));
     return all;
   };
-  const auto has_size = [&](const Likeness& like) {
-    return std::ranges::count(likes, like.observation, &Likeness::observation) > 0;
-  };
+  const auto has_size = [&](const Likeness& like) { return catalogue_.has_size(like.observation, own); };
   const auto is_free = [&](const Likeness& like) { return !is_claimed(like.observation); };
   const std::vector<int> origins = origins_of(edge);
   const std::vector<Likeness> next =
@@ -229,7 +232,7 @@ bool Prospect::is_absorbed(ValueId edge, const Value& fed) {
   bool absorbed = false;
   if (traits.elementwise && !traits.moves && !traits.cast) {
     trail_.explore(edge, fed, [&](ValueId, const Value& made) {
-      const std::vector<Likeness> likes = catalogue_.compare(made);
+      const std::vector<Likeness> likes = catalogue_.compare(made, kFewCompared);
       absorbed = separation(fed, made) == 0 && std::ranges::count(likes, 0, &Likeness::separation) < 2;
       return false;
     });
@@ -256,7 +259,16 @@ std::optional<Likeness> Prospect::mend(ValueId edge, const std::vector<Likeness>
     if (plausible) most = std::max(most, outlook.twins.size());
     if (is_spent()) break;
   }
+  unmended_.insert(edge);
   return best;
+}
+
+std::optional<Likeness> Prospect::instead_of_echo(ValueId edge, const Value& own, const Likeness& twin,
+                                                  const std::vector<Likeness>& likes) {
+  if (!clues_.each_saved_apart || !is_claimed(twin.observation) || clues_.hints.contains(edge) ||
+      structure_.is_fixed(edge) || unchanged(edge, own).closes())
+    return std::nullopt;
+  return mend(edge, likes);
 }
 
 bool Prospect::is_wrongly_transposed(ValueId edge, const Value& own, const Likeness& twin) {

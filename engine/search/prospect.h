@@ -50,6 +50,9 @@ class Prospect {
   Outlook with(ValueId edge, const Likeness& like, ValueId end);
   /// The observation that brings the twins back.
   std::optional<Likeness> mend(ValueId edge, const std::vector<Likeness>& likes);
+  /// The same, for an edge whose twin is only the observation of an earlier one.
+  std::optional<Likeness> instead_of_echo(ValueId edge, const Value& own, const Likeness& twin,
+                                          const std::vector<Likeness>& likes);
   /// The same for the first edge after it that can be mended.
   std::optional<int> next_mend(ValueId edge);
   /// For a twin that has the tensor's own shape and another order: whether later nodes read it as it was stored.
@@ -67,6 +70,8 @@ class Prospect {
   /// The unclaimed observations that follow those, or lead to this one, nearest first.
   std::vector<int> unclaimed_after(const std::vector<int>& origins) const;
   bool leads_to(int observation, int later) const;
+  /// From `likes`, or compared now if it is too unlike to be among them. Nothing if it has another size.
+  std::optional<Likeness> likeness_of(int observation, ValueId edge, const std::vector<Likeness>& likes) const;
   std::vector<Likeness> candidates(ValueId edge, const std::vector<Likeness>& likes);
   bool is_absorbed(ValueId edge, const Value& fed);
   /// With its observation.
@@ -74,7 +79,10 @@ class Prospect {
   /// Whether the edge gets that result if the observation stands for one of the last twins, and so lies before them
   /// all.
   bool is_source_of(int observation, ValueId edge, int result) const;
-  bool is_spent() const { return trail_.work() > affordable_; }
+  /// Also while so many edges in a row could not be mended that the observations seem to be of something else.
+  bool is_spent() const {
+    return trail_.work() > affordable_ || std::ssize(unmended_) > horizon_ + 1 || clues_.is_stopped();
+  }
 
   const Structure& structure_;
   const Graph& graph_;
@@ -83,6 +91,8 @@ class Prospect {
   const Clues& clues_;
   int horizon_;
   std::size_t affordable_ = 0;
+  /// Since the last pair.
+  std::set<ValueId> unmended_;
   std::vector<char> claimed_;
   std::map<ValueId, int> paired_;
   /// The order of axes in which a tensor of each rank was last stored.

@@ -43,7 +43,7 @@ class Walk {
   }
 
   Twins run() {
-    for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
+    for (NodeId id = 0; id < std::ssize(graph_.nodes) && !clues_.is_stopped(); ++id) {
       if (graph_.is_constant(id)) continue;
       trail_.advance(id);
       for (const ValueId output : graph_.nodes[id].outputs) {
@@ -63,6 +63,8 @@ class Walk {
     if (hint && !clues_.results.empty() && std::ranges::count(graph_.outputs, edge) > 0)
       return place_result(edge, own, likes, *hint);
     if (const auto twin = twin_among(edge, own, likes, hint)) {
+      if (const auto wrong = prospect_.instead_of_echo(edge, own, *twin, likes))
+        return pair(edge, *wrong, Fit::Differs);
       return prospect_.is_wrongly_transposed(edge, own, *twin) ? pair(edge, {twin->observation}, Fit::Differs)
                                                                : pair(edge, *twin, Fit::Same);
     }

@@ -23,6 +23,12 @@ struct Clues {
   bool shapes_may_differ = false;
   /// The separation that rounding may cause within a few nodes.
   double drift = 0;
+  /// A node that only moves data has an observation of its own, if it has any.
+  bool each_saved_apart = false;
+  /// Once this is true, the search ends with the pairs that it has.
+  std::function<bool()> stopped;
+
+  bool is_stopped() const { return stopped && stopped(); }
 };
 
 /// That drift, for arithmetic of so many significant bits.

@@ -98,7 +98,7 @@ Repairing pair_copy_by_value(const Scene& scene, Copy& copy) {
   CopyValues values(scene, copy, structure);
   std::map<ValueId, int> positions;
   std::vector<Observation> observations;
-  Clues clues{.drift = drift_in(copy.converted, copy.conditions({}).arithmetic)};
+  Clues clues{.drift = drift_in(copy.converted, copy.conditions({}).arithmetic), .stopped = scene.settings.stopped};
   if (loss_of(copy.whole(copy.original)) == Loss::Quantised) clues.drift = kQuantisedDrift;
   for (const ValueId edge : edges) {
     const int position = static_cast<int>(observations.size());

@@ -63,7 +63,7 @@ class ExportCheck {
  private:
   CandidateResult check(const ProgramTrace::Run& run) const {
     const Catalogue catalogue(run.tensors, Layouts::Same);
-    Clues clues{.results = run.results, .shapes_may_differ = true};
+    Clues clues{.results = run.results, .shapes_may_differ = true, .stopped = settings_.stopped};
     Values inputs;
     for (std::size_t i = 0; const int position : arguments_for(graph_, run)) {
       const ValueId input = graph_.inputs[i++];

@@ -15,19 +15,6 @@ namespace fs = std::filesystem;
 /// Each file after the text that it is sorted by.
 using Listing = std::set<std::pair<std::string, std::string>>;
 
-std::string with_padded_numbers(const std::string& name) {
-  constexpr std::string_view kDigits = "0123456789";
-  constexpr std::size_t kWidth = 20;
-  std::string padded;
-  for (std::size_t at = 0; at < name.size();) {
-    const std::size_t digits = std::min(name.find_first_not_of(kDigits, at), name.size()) - at;
-    if (digits > 0) padded.append(kWidth - std::min(kWidth, digits), '0');
-    padded.append(name, at, std::max<std::size_t>(digits, 1));
-    at += std::max<std::size_t>(digits, 1);
-  }
-  return padded;
-}
-
 /// `ancestors` are the real paths of the folders above, which a link may lead back to.
 void add_files(const fs::path& folder, const fs::path& name, std::set<fs::path> ancestors, Listing& found) {
   std::error_code error;
@@ -38,7 +25,7 @@ void add_files(const fs::path& folder, const fs::path& name, std::set<fs::path> 
     if (std::error_code broken_link; entry->is_directory(broken_link)) {
       add_files(entry->path(), name / leaf, ancestors, found);
     } else {
-      found.emplace(with_padded_numbers(name / leaf), name / leaf);
+      found.emplace(natural_order(name / leaf), name / leaf);
     }
   }
   require(!error, "{}: {}", folder.string(), error.message());
@@ -50,6 +37,19 @@ std::string extension_of(const std::string& path) {
   std::string extension = fs::path(path).extension();
   for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return extension;
+}
+
+std::string natural_order(const std::string& name) {
+  constexpr std::string_view kDigits = "0123456789";
+  constexpr std::size_t kWidth = 20;
+  std::string padded;
+  for (std::size_t at = 0; at < name.size();) {
+    const std::size_t digits = std::min(name.find_first_not_of(kDigits, at), name.size()) - at;
+    if (digits > 0) padded.append(kWidth - std::min(kWidth, digits), '0');
+    padded.append(name, at, std::max<std::size_t>(digits, 1));
+    at += std::max<std::size_t>(digits, 1);
+  }
+  return padded;
 }
 
 std::vector<std::string> files_under(const std::string& folder) {

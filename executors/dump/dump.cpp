@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/support/text.h"
+#include "importers/tensors/series.h"
 
 namespace nodediff::dump {
 
@@ -16,8 +17,9 @@ std::vector<Binding> open(const Spec& spec, const Graph& graph) {
   const std::string path = spec.get("dir");
   require(!path.empty(), "executor 'dump' needs the folder of its tensors: dump:dir=PATH");
   std::vector<Binding> bindings;
-  for (const TensorSet& set : open_tensors(path, {.graph = &graph, .runner = spec.get("runner")}))
-    bindings.push_back(bind_tensors(set, graph));
+  for (const TensorSet& set : open_tensors(path, {.graph = &graph, .runner = spec.get("runner")})) {
+    for (const TensorSet& run : split_dumped_runs(set, graph)) bindings.push_back(bind_tensors(run, graph));
+  }
   return bindings;
 }
 

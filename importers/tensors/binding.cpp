@@ -69,9 +69,11 @@ class Binder {
       const auto names = index(leniency);
       match([&](const TensorEntry& entry) { return find(names, normalised(entry.name, leniency)); });
     }
+    // With more of them than the model has outputs, output_N is a runtime's name for its Nth tensor.
+    const std::string past_last = text("output_{}", graph_.outputs.size());
+    const bool counts_all = std::ranges::count(waiting_, past_last, &TensorEntry::name) > 0;
     match([&](const TensorEntry& entry) {
-      return std::max({by_position(entry.name, "input_", graph_.inputs), by_position(entry.name, "arr_", graph_.inputs),
-                       by_position(entry.name, "output_", graph_.outputs)});
+      return counts_all && entry.name.starts_with("output_") ? kAbsent : edge_at_position(entry.name, graph_);
     });
     for (const TensorEntry* entry : waiting_) binding_.unknown.push_back(entry->name);
     for (const TensorEntry* entry : waiting_) binding_.unplaced.push_back(*entry);
@@ -147,6 +149,11 @@ Tensor convert_tensor(const Tensor& tensor, DType wanted) {
 }  // namespace
 
 Binding bind_tensors(const TensorSet& set, const Graph& graph) { return Binder(set, graph).bind(); }
+
+ValueId edge_at_position(std::string_view name, const Graph& graph) {
+  return std::max({by_position(name, "input_", graph.inputs), by_position(name, "arr_", graph.inputs),
+                   by_position(name, "output_", graph.outputs)});
+}
 
 std::string loose_name(std::string_view name) { return normalised(name, Leniency::Runs); }
 

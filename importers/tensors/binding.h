@@ -23,6 +23,9 @@ struct Binding {
 /// Matches by name, then by name with punctuation replaced, then by position (input_N, output_N, arr_N).
 Binding bind_tensors(const TensorSet& set, const Graph& graph);
 
+/// The input or output that a name such as input_N, output_N or arr_N stands for; kAbsent for any other.
+ValueId edge_at_position(std::string_view name, const Graph& graph);
+
 /// A name without what saving it as a file may have changed.
 std::string loose_name(std::string_view name);
 

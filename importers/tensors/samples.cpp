@@ -6,6 +6,7 @@
 
 #include "engine/platform/file_log.h"
 #include "engine/support/text.h"
+#include "importers/tensors/series.h"
 
 namespace nodediff {
 namespace {
@@ -109,49 +110,16 @@ void unpack_model_zoo(TensorSet& set, const Graph& graph) {
   }
 }
 
-bool holds_input(const Binding& binding, const Graph& graph) {
-  return std::ranges::any_of(graph.inputs, [&](ValueId input) { return binding.entries.contains(input); });
-}
-
-/// None unless each subfolder holds an input.
-std::vector<Binding> by_subfolder(const TensorSet& set, const Graph& graph) {
-  std::vector<TensorSet> folders;
-  for (TensorEntry entry : set.entries) {
-    const std::size_t slash = entry.name.find('/');
-    if (!entry.nameless || slash == std::string::npos) return {};
-    const std::string folder = fs::path(set.source) / entry.name.substr(0, slash);
-    if (folders.empty() || folders.back().source != folder) folders.push_back({folder, {}});
-    entry.name.erase(0, slash + 1);
-    folders.back().entries.push_back(std::move(entry));
-  }
-  std::vector<Binding> samples;
-  for (const TensorSet& folder : folders) {
-    if (!holds_input(samples.emplace_back(bind_tensors(folder, graph)), graph)) return {};
-  }
-  return samples;
-}
-
-/// Whether each file is a sample of a model's only input: none is named after a tensor, though the first of a series
-/// such as input_0.npy and input_1.npy seems to be.
-bool is_file_per_sample(const TensorSet& set, const Binding& named, const Graph& graph) {
-  if (graph.inputs.size() != 1 || set.entries.empty() || !std::ranges::all_of(set.entries, &TensorEntry::nameless))
-    return false;
-  const auto in_series = [&](const TensorEntry& entry) {
-    const std::string_view first = set.entries.front().name;
-    return first.ends_with("_0") && entry.name.starts_with(first.substr(0, first.size() - 1)) &&
-           entry.name.find_first_not_of("0123456789", first.size() - 1) == std::string::npos &&
-           entry.inner_name.empty();
-  };
-  return named.entries.empty() || (named.entries.size() == 1 && std::ranges::all_of(set.entries, in_series));
-}
-
 std::vector<Binding> samples_in(const std::string& path, TensorSet set, const Graph& graph) {
   unpack_model_zoo(set, graph);
-  const Binding named = bind_tensors(set, graph);
-  std::vector<Binding> samples = named.entries.empty() ? by_subfolder(set, graph) : std::vector<Binding>();
-  if (!samples.empty()) return samples;
+  std::vector<Binding> samples;
+  for (const TensorSet& run : split_runs(set, graph)) samples.push_back(bind_tensors(run, graph));
+  // Where no file is named after a tensor, each is a sample of the model's only input.
   const bool lone = set.entries.size() == 1 && set.entries[0].file == path;
-  if (!is_file_per_sample(set, lone ? Binding() : named, graph)) return {named};
+  if (graph.inputs.size() != 1 || set.entries.empty() || !std::ranges::all_of(set.entries, &TensorEntry::nameless) ||
+      (!lone && !samples.front().entries.empty()))
+    return samples;
+  samples.clear();
   for (const TensorEntry& entry : set.entries) samples.push_back({entry.file, {{graph.inputs[0], entry}}});
   return samples;
 }

@@ -187,18 +187,22 @@ std::set<std::string> names_in(const TensorSet& set) {
 std::vector<TensorSet> open_folder(const fs::path& folder, const OpenOptions& options) {
   std::vector<TensorSet> sets{{folder.string(), {}}};
   std::set<std::string> listed;
-  if (const std::string manifest = (folder / kManifestFile).string(); fs::exists(manifest)) {
-    at(manifest, [&] {
+  const std::vector<std::string> files = files_under(folder);
+  for (const fs::path manifest : files) {
+    if (manifest.filename() != kManifestFile) continue;
+    const fs::path within = manifest.parent_path();
+    at(folder / manifest, [&] {
       std::map<std::string, TensorSet> opened;
-      for (const ManifestEntry& entry : read_manifest(read_text(manifest))) {
-        sets.front().entries.push_back(listed_entry(folder, entry, opened));
-        listed.insert(entry.file);
+      for (const ManifestEntry& entry : read_manifest(read_text(folder / manifest))) {
+        sets.front().entries.push_back(listed_entry(folder / within, entry, opened));
+        if (!within.empty()) sets.front().entries.back().name.insert(0, within.string() + "/");
+        listed.insert(within / entry.file);
       }
     });
   }
   // How many sets have these names so far.
   std::map<std::set<std::string>, std::size_t> filled;
-  for (const std::string& file : files_under(folder)) {
+  for (const std::string& file : files) {
     const std::string path = folder / file;
     const std::string stem = fs::path(file).replace_extension();
     if (listed.contains(file)) continue;

@@ -65,6 +65,10 @@ LAYOUTS = {
     "archives": lambda ys: {f"s{i}.npz": {"x": XS[i], "y": ys[i]} for i in range(12)},
     "pairs": lambda ys: {f"{n}_{i}.npz": {n: a[i]} for i in range(12) for n, a in (("x", XS), ("y", ys))},
     "subfolders": lambda ys: {f"{i}/{n}.npy": a[i] for i in range(12) for n, a in (("x", XS), ("y", ys))},
+    "numbers": lambda ys: {f"{n}_{i}.npy": a[i] for i in range(12) for n, a in (("x", XS), ("y", ys))},
+    "numbers first": lambda ys: {f"{i}-{n}.npy": a[i] for i in range(12) for n, a in (("x", XS), ("y", ys))},
+    "roles": lambda ys: {f"{n}_{i:03}.npy": a[i] for i in range(12) for n, a in (("input", XS), ("output", ys))},
+    "role folders": lambda ys: {f"{n}/{i}.npy": a[i] for i in range(12) for n, a in (("in", XS), ("expected", ys))},
     "model zoo": lambda ys: {f"test_data_{i}.npz": {"inputs": [XS[i]], "outputs": [ys[i]]} for i in range(12)},
     "one axis more": lambda ys: {"x.npy": XS, "y.npy": ys},
     "batches": lambda ys: {"all.NPZ": {"x": XS.reshape(24, 4), "y": ys.reshape(24, 4)}},
@@ -77,11 +81,18 @@ def test_every_sample_is_checked_in_order(model, tmp_path, layout):
     assert (status, report["samples"], faulty_samples(report)) == (1, 12, [10])
 
 
-@pytest.mark.parametrize("name", ["photo {}.npy", "input_{}.npy"])
+@pytest.mark.parametrize("name", ["photo {}.npy", "input_{}.npy", "input_00{}.npy", "x{}.npy"])
 def test_each_file_is_a_sample_of_the_only_input(model, tmp_path, name):
     folder = save(tmp_path / "data", {name.format(i): XS[i] for i in range(3)})
     status, report = check(model, "-c", "cpu", "--inputs", folder)
     assert (status, report["samples"], report["warnings"]) == (0, 3, [])
+
+
+def test_files_that_go_with_the_samples_are_not_fed_as_inputs(model, tmp_path):
+    folder = save(tmp_path / "data", {f"{name}_{i}.npy": XS[i] for i in range(3) for name in ("x", "label")})
+    status, report = check(model, "-c", "cpu", "--inputs", folder)
+    assert (status, report["samples"]) == (0, 3)
+    assert "no tensor 'label'" in report["warnings"][0]
 
 
 def test_an_input_that_is_not_stacked_goes_with_every_sample_but_stacks_must_agree(tmp_path):

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "importers/tensors/tensor_set.h"
+
+// Several runs of a model in one set of tensors, told apart by folders (run0/x, run1/x) or numbers (x_0, x_1).
+
+namespace nodediff {
+
+/// One set per run, in order, whose tensors have lost the part of their names that tells the run. An input that no run
+/// has for itself goes with each, and so does a tensor that the model lacks. It gives at least one set.
+std::vector<TensorSet> split_runs(const TensorSet& set, const Graph& graph);
+
+/// The same for a dump, whose names may be the runtime's own, and whose folders may stand for layers.
+std::vector<TensorSet> split_dumped_runs(const TensorSet& set, const Graph& graph);
+
+}  // namespace nodediff

@@ -4,6 +4,7 @@
 #include "cli/outputs.h"
 #include "cli/progress.h"
 #include "driver/options/table.h"
+#include "driver/restart.h"
 #include "engine/platform/interrupt.h"
 
 namespace nodediff::cli {
@@ -20,7 +21,12 @@ int check_command(const Parse& parse) {
   request.measure_drift = !reports.html.empty();
   stop_on_interrupt();
   ProgressBar bar;
-  const CheckResult result = run_check(request, std::bind_front(&ProgressBar::update, &bar));
+  // The check's own clock begins anew when a candidate's crash makes the program start again.
+  const auto is_late = [&] {
+    return request.time > 0 &&
+           std::chrono::steady_clock::now() - launch_time() >= std::chrono::duration<double>(request.time);
+  };
+  const CheckResult result = run_check(request, std::bind_front(&ProgressBar::update, &bar), is_late);
   bar.clear();
   write_reports(result, reports);
   return exit_status(result.status);

@@ -23,7 +23,7 @@ int diff_command(const Parse& parse) {
   request.rtol = shared.rtol;
   require_harmless({.json = json}, options);
   const CheckResult result = run_diff(request);
-  write_each({{json, [&] { return json_report(result); }}}, [&] { return diff_text(result); });
+  write_each({{json, ReportFormat::Json, [&] { return json_report(result); }}}, [&] { return diff_text(result); });
   return exit_status(result.status);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 
 #include "cli/command.h"
 #include "driver/report/report.h"
@@ -147,6 +148,21 @@ int complain(std::string_view message, int status) {
   return status;
 }
 
+int run_program(int count, char** arguments) try {
+  // Past a file size limit a write then fails, which is reported, where it would end the process.
+  std::signal(SIGXFSZ, SIG_IGN);
+  note_shortages_of_new();
+  tune_allocator();
+  arm_supervisor(arguments);
+  return dispatch({arguments + 1, arguments + count});
+} catch (const Unsupported& error) {
+  return complain(error.what(), kInconclusive);
+} catch (const std::bad_alloc&) {
+  return complain("out of memory", kBadInput);
+} catch (const std::exception& error) {
+  return complain(error.what(), kBadInput);
+}
+
 }  // namespace
 
 Subcommand::Subcommand(Command command) { registry().push_back(std::move(command)); }
@@ -154,19 +170,7 @@ Subcommand::Subcommand(Command command) { registry().push_back(std::move(command
 }  // namespace nodediff::cli
 
 int main(int count, char** arguments) {
-  using namespace nodediff;
-  try {
-    // Past a file size limit a write then fails, which is reported, where it would end the process.
-    std::signal(SIGXFSZ, SIG_IGN);
-    note_shortages_of_new();
-    tune_allocator();
-    arm_supervisor(arguments);
-    return cli::dispatch({arguments + 1, arguments + count});
-  } catch (const Unsupported& error) {
-    return cli::complain(error.what(), cli::kInconclusive);
-  } catch (const std::bad_alloc&) {
-    return cli::complain("out of memory", cli::kBadInput);
-  } catch (const std::exception& error) {
-    return cli::complain(error.what(), cli::kBadInput);
-  }
+  const int status = nodediff::cli::run_program(count, arguments);
+  if (nodediff::has_abandoned_calls()) std::_Exit(status);
+  return status;
 }

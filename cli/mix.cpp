@@ -16,7 +16,8 @@ int mix_command(const Parse& parse) {
   require_harmless(paths, options);
   require_no_input(request.output, options);
   for (const std::string& report : {paths.json, paths.html})
-    require(!is_same_place(report, request.output), "{}: a report would overwrite the mixed model", report);
+    require(!is_same_place(report, request.output) && !is_same_place(report, request.output + ".data"),
+            "{}: a report would overwrite the mixed model", report);
   ProgressBar bar;
   const mix_precision::Result result = run_mix(request, std::bind_front(&ProgressBar::update, &bar));
   bar.clear();

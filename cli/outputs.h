@@ -13,7 +13,7 @@ bool is_same_place(const std::string& first, const std::string& second);
 /// Throws Error if the output is a file or folder that the command reads.
 void require_no_input(const std::string& output, const Options& options);
 
-/// Throws Error unless each report can be written, and would replace nothing but an earlier report of its kind.
+/// Throws Error unless each report can be written, and would replace nothing but an unchanged report of its kind.
 void require_harmless(const ReportPaths& paths, const Options& options);
 
 /// Throws Error if the file holds the result of a shard that none of the `merged` results holds.

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <condition_variable>
 #include <cstdio>
 #include <cstdlib>
 
@@ -28,16 +29,27 @@ std::size_t columns() {
 
 }  // namespace
 
-ProgressBar::ProgressBar() : enabled_(can_redraw()) {}
+ProgressBar::ProgressBar() : enabled_(can_redraw()) {
+  if (!enabled_) printer_ = std::jthread([this](const std::stop_token& stop) { print_lines(stop); });
+}
+
+void ProgressBar::print_lines(const std::stop_token& stop) {
+  std::condition_variable_any stopped;
+  std::unique_lock lock(mutex_);
+  while (!stopped.wait_for(lock, stop, kLineEvery, [&] { return stop.stop_requested(); })) {
+    const auto spent = std::chrono::duration_cast<std::chrono::seconds>(std::chrono::steady_clock::now() - start_);
+    std::fputs(text("[{} s] {}\n", spent.count(), state_).c_str(), stderr);
+  }
+}
 
 void ProgressBar::update(std::string_view stage, std::int64_t done, std::int64_t total) {
-  const auto now = std::chrono::steady_clock::now();
-  if (!enabled_ && now - last_drawn_ >= kLineEvery) {
-    const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(now - start_).count();
-    std::fputs(text("[{} s] {}/{} {}\n", seconds, done, total, stage).c_str(), stderr);
-    last_drawn_ = now;
+  if (!enabled_) {
+    const std::scoped_lock lock(mutex_);
+    state_ = text("{}/{} {}", done, total, stage);
+    return;
   }
-  if (!enabled_ || (drawn_ && now - last_drawn_ < kRedrawEvery)) return;
+  const auto now = std::chrono::steady_clock::now();
+  if (drawn_ && now - last_drawn_ < kRedrawEvery) return;
   const std::int64_t filled = total > 0 ? std::clamp<std::int64_t>(done * kBarWidth / total, 0, kBarWidth) : 0;
   const std::string line = text("[{:<{}}] {}/{} {}", std::string(filled, '#'), kBarWidth, done, total, stage);
   std::fprintf(stderr, "\r%s\x1b[K", line.substr(0, columns() - 1).c_str());

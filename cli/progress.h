@@ -2,12 +2,15 @@
 
 #include <chrono>
 #include <cstdint>
+#include <mutex>
+#include <string>
 #include <string_view>
+#include <thread>
 
 namespace nodediff::cli {
 
-/// A one-line progress bar on standard error, wiped when this dies. Without a terminal it is a line now and then. Not
-/// thread-safe.
+/// A one-line progress bar on standard error, wiped when this dies. Without a terminal it is a line now and then,
+/// whether or not anything has changed. Not thread-safe.
 class ProgressBar {
  public:
   ProgressBar();
@@ -19,10 +22,15 @@ class ProgressBar {
   void clear();
 
  private:
+  void print_lines(const std::stop_token& stop);
+
   bool enabled_;
   bool drawn_ = false;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::chrono::steady_clock::time_point last_drawn_ = start_;
+  std::mutex mutex_;
+  std::string state_ = "starting";
+  std::jthread printer_;
 };
 
 }  // namespace nodediff::cli

@@ -54,11 +54,11 @@ std::vector<NamedCandidate> name_candidates(const CheckRequest& request) {
   return candidates;
 }
 
-void start_candidates(std::vector<NamedCandidate>& candidates, const CheckRequest& request) {
+void start_candidates(std::vector<NamedCandidate>& candidates, const CheckRequest& request, const Stop& stop) {
   for (NamedCandidate& candidate : candidates) {
     if (candidate.is_dump()) continue;
     try {
-      candidate.executor = make_candidate(candidate.spec, request.inject, request.timeout);
+      candidate.executor = make_candidate(candidate.spec, request.inject, request.timeout, stop);
     } catch (const Unsupported& error) {
       candidate.result.problem = error.what();
     }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "driver/request.h"
+#include "driver/stoppable.h"
 #include "executors/spec.h"
 #include "nodediff/executor.h"
 #include "nodediff/result.h"
@@ -37,6 +38,6 @@ struct NamedCandidate {
 std::vector<NamedCandidate> name_candidates(const CheckRequest& request);
 
 /// Makes their executors. One that cannot run here gets a problem in its result instead.
-void start_candidates(std::vector<NamedCandidate>& candidates, const CheckRequest& request);
+void start_candidates(std::vector<NamedCandidate>& candidates, const CheckRequest& request, const Stop& stop = {});
 
 }  // namespace nodediff

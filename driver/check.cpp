@@ -47,8 +47,8 @@ std::string forms_of(const Sample& sample) {
 
 class Check {
  public:
-  Check(const CheckRequest& request, const Progress& progress)
-      : request_(request), progress_(progress), candidates_(name_candidates(request)) {}
+  Check(const CheckRequest& request, const Progress& progress, const Stop& stop)
+      : request_(request), progress_(progress), stop_(stop), candidates_(name_candidates(request)) {}
 
   CheckResult run() {
     load();
@@ -61,33 +61,58 @@ class Check {
       if (graph) append_new(result_.warnings, import_warnings(*graph));
     }
     require_plantable_faults();
-    open_inputs();
-    result_.samples = source_->count();
     settings_.stopped = [this] { return is_stopped(); };
-    if (request_.steps > 0) source_->set_sizes(inputs::kPromptSizes);
-    for (int number = 0; number < source_->count() && oracle_ != nullptr && (number == 0 || !is_stopped()); ++number) {
-      const Sample sample = check_with_valid_inputs(number);
-      if (request_.steps > 0) decode(sample, number);
-    }
-    if (oracle_ != nullptr) check_variants();
+    if (open_inputs() && oracle_ != nullptr) check_samples();
+    if (stopped_) note_stop();
+    // Explanations and reproducers add no verdict, so the check is whole without them.
+    const Stop is_late = [this] { return must_stop(); };
     for (NamedCandidate& candidate : candidates_) {
       if (candidate.executor && candidate.samples > 0 && has_unreached_branches(*graph_, candidate.result))
         add_remark(candidate.result, remark(Code::BranchNotRun));
       candidate.executor.reset();
       copy_.add_to(candidate.result);
-      explain_findings(request_, *graph_, candidate.result);
+      explain_findings(request_, *graph_, candidate.result, is_late);
     }
-    if (stored_.samples > 0) explain_findings(request_, *graph_, stored_.result);
-    if (!request_.repro.empty() && !was_interrupted()) reproduce(request_, settings_, candidates_, stored_);
+    if (stored_.samples > 0) explain_findings(request_, *graph_, stored_.result, is_late);
+    if (!request_.repro.empty()) reproduce(request_, settings_, candidates_, stored_, is_late);
     return conclude();
   }
 
  private:
+  bool must_stop() const {
+    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start_;
+    return was_interrupted() || (request_.time > 0 && spent.count() >= request_.time) || (stop_ && stop_());
+  }
+
   /// Asked before each piece of work, so once this has held, some of it was left out.
   bool is_stopped() {
-    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start_;
-    if (was_interrupted() || (request_.time > 0 && spent.count() >= request_.time)) stopped_ = true;
+    if (must_stop()) stopped_ = true;
     return stopped_;
+  }
+
+  void note_stop() {
+    const std::string cause = was_interrupted() ? "the check was interrupted before all was tried"
+                                                : text("--time {:g} ran out before all was tried", request_.time);
+    const auto note = [&](CandidateResult& result) {
+      result.problem = result.problem.empty() ? cause : text("{}; {}", cause, result.problem);
+      add_remark(result, remark(Code::CutShort));
+    };
+    for (NamedCandidate& candidate : candidates_) note(candidate.result);
+    note(stored_.result);
+  }
+
+  void check_samples() {
+    if (request_.steps > 0) source_->set_sizes(inputs::kPromptSizes);
+    for (int number = 0; number < source_->count() && (number == 0 || !is_stopped()); ++number) {
+      const Sample sample = check_with_valid_inputs(number);
+      if (request_.steps > 0) decode(sample, number);
+    }
+    // A later dump may hold more runs than the first.
+    for (auto& [candidate, dump] : dumps_) {
+      for (int number = source_->count(); number < dump.source->count() && !is_stopped(); ++number)
+        dump.check(*candidate, number, nullptr, *oracle_, settings_for(number));
+    }
+    check_variants();
   }
 
   /// Reading the model and loading the executors' libraries take about as long as each other.
@@ -102,7 +127,7 @@ class Check {
       graph_ = import_model(model_file(request_.model), {.infer_types = has_dump || converted});
       if (converted) copy_ = Converted(request_.candidate_model);
     });
-    start_candidates(candidates_, request_);
+    start_candidates(candidates_, request_, [this] { return is_stopped(); });
     start_reference();
     models.get();
     converted_ = copy_.graph;
@@ -121,7 +146,7 @@ class Check {
       return;
     }
     try {
-      reference_ = make_candidate(spec, {}, request_.timeout);
+      reference_ = make_candidate(spec, {}, request_.timeout, [this] { return is_stopped(); });
     } catch (const Unsupported& error) {
       for (NamedCandidate& candidate : candidates_)
         candidate.result.problem = text("the reference cannot run: {}", error.what());
@@ -137,14 +162,17 @@ class Check {
     }
   }
 
-  /// The first dump's inputs feed the executors too.
-  void open_inputs() {
-    for (const NamedCandidate& candidate : candidates_) {
+  /// The first dump's inputs feed the executors too. False if the search for a dump's inputs was stopped.
+  bool open_inputs() {
+    for (NamedCandidate& candidate : candidates_) {
       if (!candidate.is_dump()) continue;
-      const Recorded& dump = dumps_.try_emplace(&candidate, candidate.spec, *graph_, request_).first->second;
+      const Recorded& dump = dumps_.try_emplace(&candidate, candidate.spec, *graph_, request_, settings_).first->second;
+      if (!dump.source) return false;
       if (!source_) source_ = dump.source;
     }
     if (!source_) source_ = std::make_shared<InputSource>(*graph_, request_.model, request_.inputs);
+    result_.samples = source_->count();
+    return true;
   }
 
   CheckSettings settings_for(int number) const {
@@ -323,10 +351,6 @@ class Check {
       // Which candidate it was cannot be told, so none of them passes.
       if (!restart_cause().empty() && !crashed && !candidate.is_dump() && candidate.result.problem.empty())
         candidate.result.problem = restart_cause() + ", but not when the check was run again";
-      if (stopped_ && candidate.result.problem.empty()) {
-        candidate.result.problem = was_interrupted() ? "the check was interrupted before all was tried"
-                                                     : text("--time {:g} ran out before all was tried", request_.time);
-      }
       if (candidate.samples == 0) candidate.result.nodes = unchecked_nodes(*graph_, candidate.result.problem);
       candidate.result.status = status_of(candidate.result, request_.allow_unchecked);
       tried_.shapes = static_cast<int>(shapes_.size());
@@ -351,12 +375,13 @@ class Check {
 
   const CheckRequest& request_;
   const Progress& progress_;
+  const Stop& stop_;
   std::shared_ptr<const Graph> graph_;
   Converted copy_;
   std::shared_ptr<const Graph> converted_;
   std::vector<NamedCandidate> candidates_;
   NamedCandidate stored_{.result = {.label = std::string(kStoredLabel), .spec = std::string(kStoredLabel)}};
-  std::map<const NamedCandidate*, Recorded> dumps_;
+  std::map<NamedCandidate*, Recorded> dumps_;
   std::unique_ptr<Executor> reference_;
   std::unique_ptr<Oracle> outside_oracle_;
   /// Null if the reference cannot run here.
@@ -373,10 +398,13 @@ class Check {
 
 }  // namespace
 
-CheckResult run_check(const CheckRequest& request, const Progress& progress) {
+CheckResult run_check(const CheckRequest& request, const Progress& progress, const Stop& stop) {
   const ScopedLimits limits(request.threads, request.memory);
   if (!request.repro.empty()) require_writable(request.repro, true);
-  return Check(request, progress).run();
+  const auto free_unless_read = [](Check* check) {
+    if (!has_abandoned_calls()) std::default_delete<Check>()(check);
+  };
+  return std::shared_ptr<Check>(std::make_unique<Check>(request, progress, stop).release(), free_unless_read)->run();
 }
 
 }  // namespace nodediff

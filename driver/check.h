@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "driver/request.h"
+#include "driver/stoppable.h"
 #include "nodediff/result.h"
 
 namespace nodediff {
@@ -12,6 +13,7 @@ namespace nodediff {
 using Progress = std::function<void(std::string_view stage, std::int64_t done, std::int64_t total)>;
 
 /// The main job. Throws Error for bad usage or input. An executor that cannot run makes its result inconclusive.
-CheckResult run_check(const CheckRequest& request, const Progress& progress = {});
+/// `stop` ends it as Ctrl-C and the request's time do.
+CheckResult run_check(const CheckRequest& request, const Progress& progress = {}, const Stop& stop = {});
 
 }  // namespace nodediff

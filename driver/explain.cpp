@@ -65,10 +65,10 @@ void require_agreement(double least, const Graph& graph, CandidateResult& result
 
 }  // namespace
 
-void explain_findings(const CheckRequest& request, const Graph& graph, CandidateResult& result) {
+void explain_findings(const CheckRequest& request, const Graph& graph, CandidateResult& result, const Stop& stop) {
   warn_of_idle_faults(request, result);
   if (!result.findings.empty()) accept_findings(acceptances_of(request, graph), result);
-  blame_passes(request, result);
+  blame_passes(request, result, stop);
   if (request.min_sqnr) require_agreement(*request.min_sqnr, graph, result);
   for (Finding& finding : result.findings) finding.group = group_of(finding);
 }

@@ -63,10 +63,11 @@ Spec without(Spec spec, const Items& passes) {
   return spec;
 }
 
-bool goes_away(const CheckRequest& request, const Spec& spec, const Finding& finding) try {
+bool goes_away(const CheckRequest& request, const Spec& spec, const Finding& finding, const Stop& stop) try {
+  if (stop && stop()) return false;
   const Evidence& evidence = *finding.evidence;
   const double timeout = finding.kind == FindingKind::Crash ? kPatience : request.timeout;
-  const std::unique_ptr<Executor> executor = make_candidate(spec, request.inject, timeout);
+  const std::unique_ptr<Executor> executor = make_candidate(spec, request.inject, timeout, stop);
   const Result<std::vector<Outputs>> answers = execute(*executor, evidence);
   if (!answers) return false;
   if (evidence.actual.empty()) return true;
@@ -75,6 +76,8 @@ bool goes_away(const CheckRequest& request, const Spec& spec, const Finding& fin
     return worst_decibels(evidence.expected, answer.values) > before + kGone;
   });
 } catch (const Error&) {
+  return false;
+} catch (const Unsupported&) {
   return false;
 }
 
@@ -89,7 +92,7 @@ Items passes_to_blame(const StillFails& helps, const std::vector<Items>& known) 
 
 }  // namespace
 
-void blame_passes(const CheckRequest& request, CandidateResult& result) {
+void blame_passes(const CheckRequest& request, CandidateResult& result, const Stop& stop) {
   const Spec spec = Spec::parse(result.spec);
   if (spec.name != "ort" || spec.get("opt") == "none") return;
   std::vector<Items> known;
@@ -98,7 +101,8 @@ void blame_passes(const CheckRequest& request, CandidateResult& result) {
         finding.evidence->copy)
       continue;
     const Items passes =
-        passes_to_blame([&](const Items& off) { return goes_away(request, without(spec, off), finding); }, known);
+        passes_to_blame([&](const Items& off) { return goes_away(request, without(spec, off), finding, stop); }, known);
+    if (stop && stop()) return;
     if (passes.empty()) continue;
     if (std::ranges::count(known, passes) == 0) known.push_back(passes);
     finding.pass = names_of(passes);

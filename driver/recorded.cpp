@@ -1,6 +1,7 @@
 #include "driver/recorded.h"
 
 #include <algorithm>
+#include <set>
 
 #include "engine/generate/settings.h"
 #include "engine/search/check.h"
@@ -9,11 +10,35 @@
 #include "engine/support/text.h"
 #include "executors/cpu/cpu.h"
 #include "executors/dump/dump.h"
-#include "executors/dump/placing.h"
 #include "importers/onnx/scopes.h"
 #include "importers/tensors/trace_file.h"
 
 namespace nodediff {
+namespace {
+
+/// Whether findings that rest on names can stand, where values could not be asked about those names and layouts.
+bool names_are_borne_out(const CandidateResult& result) {
+  const auto count = [&](Verdict verdict) { return std::ranges::count(result.nodes, verdict, &NodeResult::verdict); };
+  return count(Verdict::Match) > count(Verdict::Diverged) &&
+         std::ranges::count(result.findings, FindingKind::Shape, &Finding::kind) == 0;
+}
+
+/// "tensor = file" for each, with the files that are wrong first.
+std::vector<std::string> describe_pairs(const Graph& graph, const Binding& tensors, std::vector<ValueId> edges,
+                                        const CandidateResult& result) {
+  std::set<std::string> wrong;
+  for (const Finding& finding : result.findings) wrong.insert(finding.tensor);
+  std::ranges::stable_partition(edges, [&](ValueId edge) { return wrong.contains(graph.edges[edge].name); });
+  std::vector<std::string> pairs;
+  for (const ValueId edge : edges) {
+    const std::string& name = graph.edges[edge].name;
+    const std::string& file = tensors.entries.at(edge).name;
+    pairs.push_back(file == name ? name : text("{} = {}", name, file));
+  }
+  return pairs;
+}
+
+}  // namespace
 
 CandidateResult check_stored(const Graph& graph, const Binding& tensors, const Values& inputs, const Oracle& oracle,
                              const CheckSettings& settings) {
@@ -24,7 +49,8 @@ CandidateResult check_stored(const Graph& graph, const Binding& tensors, const V
   return result;
 }
 
-Recorded::Recorded(const Spec& spec, const Graph& graph, const CheckRequest& request) : graph_(graph) {
+Recorded::Recorded(const Spec& spec, const Graph& graph, const CheckRequest& request, const CheckSettings& settings)
+    : graph_(graph) {
   if (spec.name == kExportName) {
     spec.require_keys({"dir"});
     require(!spec.get("dir").empty(), "executor '{0}' needs the folder that nodediff.torch wrote: {0}:dir=PATH",
@@ -36,8 +62,9 @@ Recorded::Recorded(const Spec& spec, const Graph& graph, const CheckRequest& req
   tensors_ = dump::open(spec, graph);
   const bool given = !request.inputs.path.empty() || !inputs_beside(request.model, graph, request.inputs).empty();
   for (Binding& tensors : tensors_) {
-    placed_inputs_ = dump::place_inputs(tensors, graph, cpu::oracle(),
-                                        given ? dump::MissingInputs::Given : dump::MissingInputs::Sought);
+    placed_inputs_.push_back(dump::place_inputs(
+        tensors, graph, cpu::oracle(), given ? dump::MissingInputs::Given : dump::MissingInputs::Sought, settings));
+    if (settings.is_stopped()) return;
     const auto is_fed = [&](ValueId input) { return given || tensors.entries.contains(input); };
     if (tensors.unplaced.empty() || !std::ranges::all_of(graph.inputs, is_fed)) dump::require_results(tensors, graph);
   }
@@ -70,34 +97,32 @@ void Recorded::check(NamedCandidate& candidate, int number, const Values* inputs
                           static_cast<int>(trace_->runs.size()));
   } else if (!trace_ && number < source->count()) {
     const Values fed = inputs != nullptr ? *inputs : source->sample(number).inputs;
-    candidate.add_sample(check_dump(tensors_[number], fed, oracle, settings), number);
+    candidate.add_sample(check_dump(number, fed, oracle, settings), number);
   }
 }
 
-CandidateResult Recorded::check_dump(Binding& tensors, const Values& inputs, const Oracle& oracle,
-                                     const CheckSettings& settings) const {
-  // Names are believed for as long as all is well.
+CandidateResult Recorded::check_dump(int number, const Values& inputs, const Oracle& oracle,
+                                     const CheckSettings& settings) {
+  Binding& tensors = tensors_[number];
   std::optional<CandidateResult> result;
   if (tensors.unplaced.empty()) result = check_stored(graph_, tensors, inputs, oracle, settings);
   const auto is_fault = [](const Finding& finding) { return finding.allow.empty(); };
-  std::vector<std::string> placed;
+  std::vector<ValueId> placed = placed_inputs_[number].edges;
+  // Values are asked only where names leave files over, or lead to a finding.
   if (!result || std::ranges::any_of(result->findings, is_fault)) {
     const std::size_t bound = tensors.entries.size();
-    placed = dump::place_results(tensors, graph_, inputs, oracle, settings.allowed);
+    const dump::Placed results = dump::place_results(tensors, graph_, inputs, placed_inputs_[number], oracle, settings);
+    if (results.edges.empty() && settings.is_stopped()) {
+      if (result && names_are_borne_out(*result)) return std::move(*result);
+      return {.nodes = unchecked_nodes(graph_, kStoppedReason)};
+    }
     dump::require_results(tensors, graph_);
-    if (!result || !placed.empty() || tensors.entries.size() != bound)
+    if (!result || !results.edges.empty() || tensors.entries.size() != bound)
       result = check_stored(graph_, tensors, inputs, oracle, settings);
+    placed.insert(placed.end(), results.edges.begin(), results.edges.end());
   }
-  placed.insert(placed.begin(), placed_inputs_.begin(), placed_inputs_.end());
-  // The files that are wrong come first.
-  std::ranges::stable_partition(placed, [&](const std::string& name) {
-    return std::ranges::count(result->findings, name, &Finding::tensor) > 0;
-  });
-  for (std::string& name : placed) {
-    const auto entry = tensors.entries.find(graph_.find_edge(name));
-    if (entry != tensors.entries.end() && entry->second.name != name) name += " = " + entry->second.name;
-  }
-  if (!placed.empty()) add_remark(*result, remark(Code::PairedByValue, {first_few(placed)}));
+  if (!placed.empty())
+    add_remark(*result, remark(Code::PairedByValue, {first_few(describe_pairs(graph_, tensors, placed, *result))}));
   return std::move(*result);
 }
 

@@ -7,6 +7,7 @@
 #include "engine/reference/oracle.h"
 #include "engine/reference/settings.h"
 #include "engine/search/program_trace.h"
+#include "executors/dump/placing.h"
 
 namespace nodediff {
 
@@ -18,23 +19,24 @@ CandidateResult check_stored(const Graph& graph, const Binding& tensors, const V
 class Recorded {
  public:
   /// Throws Error for a bad spec or file.
-  Recorded(const Spec& spec, const Graph& graph, const CheckRequest& request);
+  Recorded(const Spec& spec, const Graph& graph, const CheckRequest& request, const CheckSettings& settings);
 
   /// Adds what this sample shows, if it has one. An export's samples all come with the first. `inputs` spares reading
   /// them again.
   void check(NamedCandidate& candidate, int number, const Values* inputs, const Oracle& oracle,
              const CheckSettings& settings);
 
+  /// Null if the check was stopped before the inputs were found.
   std::shared_ptr<InputSource> source;
 
  private:
   std::vector<Binding> inputs_of_trace() const;
-  CandidateResult check_dump(Binding& tensors, const Values& inputs, const Oracle& oracle,
-                             const CheckSettings& settings) const;
+  CandidateResult check_dump(int number, const Values& inputs, const Oracle& oracle, const CheckSettings& settings);
 
   const Graph& graph_;
   std::vector<Binding> tensors_;
-  std::vector<std::string> placed_inputs_;
+  /// By run.
+  std::vector<dump::Placed> placed_inputs_;
   std::optional<ProgramTrace> trace_;
 };
 

@@ -4,13 +4,14 @@
 
 #include "driver/candidates.h"
 #include "driver/reproducer.h"
+#include "driver/stoppable.h"
 #include "engine/reference/settings.h"
 
 namespace nodediff {
 
-/// Writes the reproducers that the request asks for. Its executors must have been let go.
+/// Writes the reproducers that the request asks for, and tries each until `stop`. Its executors must have been let go.
 void reproduce(const CheckRequest& request, const CheckSettings& settings, std::span<NamedCandidate> candidates,
-               NamedCandidate& stored);
+               NamedCandidate& stored, const Stop& stop);
 
 /// Writes that of a finding in a generated graph into the request's folder, and gives its path. Where that fails it
 /// gives none, and the candidate gets a warning.

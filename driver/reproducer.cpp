@@ -115,7 +115,7 @@ bool write_tolerances(const std::string& folder, const Evidence& evidence, const
 }
 
 std::string readme(const Finding& finding, const CandidateResult& candidate, const std::string& model,
-                   const std::string& command, bool verified, const Generated* generated) {
+                   const std::string& command, Rerun rerun, const Generated* generated) {
   // All that came from the model stands in indented blocks, where Markdown leaves it as text.
   const auto block = [](const std::string& line) { return "    " + printable(line) + "\n"; };
   std::string page = text("# Reproducer: a wrong result in {}\n\n", counted(std::ssize(finding.nodes), "node"));
@@ -143,9 +143,11 @@ std::string readme(const Finding& finding, const CandidateResult& candidate, con
   }
   if (!finding.pass.empty()) page += "\nIt goes away without the optimiser's pass:\n\n" + block(finding.pass);
   page += "\n## To see it\n\nIn this folder:\n\n" + block(command);
-  page += verified ? "\nThis failed when the folder was written.\n"
-                   : "\nThis did NOT fail when the folder was written: the fault needs more than these nodes, or comes "
-                     "and goes.\n";
+  if (rerun == Rerun::Failed) page += "\nThis failed when the folder was written.\n";
+  if (rerun == Rerun::Stopped) page += "\nThe check was stopped before this could be tried.\n";
+  if (rerun == Rerun::Passed)
+    page +=
+        "\nThis did NOT fail when the folder was written: the fault needs more than these nodes, or comes and goes.\n";
   return page + "\n## Versions\n\n" + block(text("executor  {} {}", candidate.spec, candidate.version)) +
          block(text("nodediff  {}", version())) +
          block(generated != nullptr ? "graph     " + generated->number

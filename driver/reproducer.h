@@ -36,8 +36,10 @@ struct Generated {
   std::vector<std::string> needs;
 };
 
-/// `verified` says that the command showed the finding.
+/// What came of running the reproducer's command when it was written.
+enum class Rerun { Failed, Passed, Stopped };
+
 std::string readme(const Finding& finding, const CandidateResult& candidate, const std::string& model,
-                   const std::string& command, bool verified, const Generated* generated);
+                   const std::string& command, Rerun rerun, const Generated* generated);
 
 }  // namespace nodediff

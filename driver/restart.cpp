@@ -13,12 +13,15 @@
 #include <thread>
 
 #include "driver/supervisor.h"
+#include "engine/platform/interrupt.h"
 #include "engine/support/shortage.h"
+#include "engine/support/text.h"
 
 namespace nodediff {
 namespace {
 
 constexpr const char* kCauseVariable = "NODEDIFF_RESTARTED";
+constexpr const char* kLaunchVariable = "NODEDIFF_LAUNCHED";
 constexpr std::array kFatalSignals{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS};
 constexpr std::chrono::duration<double> kTick{0.1};
 
@@ -26,6 +29,9 @@ constexpr std::chrono::duration<double> kTick{0.1};
 struct Command {
   std::string program;
   char** words = nullptr;
+  std::chrono::steady_clock::time_point launched;
+  /// That time, as an entry of the environment.
+  std::string launch_entry;
   /// The first entry is kept for the cause.
   std::vector<const char*> environment;
   std::array<struct sigaction, NSIG> previous{};
@@ -115,7 +121,9 @@ class Watchdog {
     std::unique_lock lock(mutex_);
     while (!stopped.wait_for(lock, stop, kTick, [&] { return stop.stop_requested(); })) {
       for (double& seconds : seconds_) {
-        if (seconds > timeout) restart("NODEDIFF_RESTARTED=a candidate ran past the timeout");
+        // After a stop, the report is about to be written.
+        if (seconds > timeout && !was_interrupted() && !has_abandoned_calls())
+          restart("NODEDIFF_RESTARTED=a candidate ran past the timeout");
         seconds += kTick.count();
       }
     }
@@ -171,9 +179,13 @@ class WatchedExecutor final : public Executor {
 void arm_supervisor(char** argv) {
   std::error_code no_proc;
   command.program = std::filesystem::read_symlink("/proc/self/exe", no_proc).string();
+  command.launched = std::chrono::steady_clock::now();
+  if (const char* ticks = std::getenv(kLaunchVariable); ticks != nullptr && !restart_cause().empty())
+    command.launched = decltype(command.launched)(std::chrono::nanoseconds(parse_integer(ticks, kLaunchVariable)));
   if (no_proc || !restart_cause().empty()) return;
   command.words = argv;
-  command.environment.push_back(nullptr);
+  command.launch_entry = text("{}={}", kLaunchVariable, command.launched.time_since_epoch().count());
+  command.environment = {nullptr, command.launch_entry.c_str()};
   for (char** entry = environ; *entry != nullptr; ++entry) command.environment.push_back(*entry);
   command.environment.push_back(nullptr);
 
@@ -192,6 +204,8 @@ std::string restart_cause() {
 void restart_after_device_fault() {
   if (command.candidates > 0) restart("NODEDIFF_RESTARTED=a GPU faulted");
 }
+
+std::chrono::steady_clock::time_point launch_time() { return command.launched; }
 
 const std::string& armed_program() { return command.program; }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <string>
@@ -10,6 +11,9 @@ namespace nodediff {
 
 /// This program's file once `arm_supervisor` was called; empty in any other process.
 const std::string& armed_program();
+
+/// When the program was first started, also after it has started again.
+std::chrono::steady_clock::time_point launch_time();
 
 /// The executor that `make` gives. While it lives, a fatal signal on any thread, or a call to it that takes more than
 /// `timeout` seconds, replaces the process with the same command, in which `restart_cause` says why.

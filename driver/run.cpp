@@ -10,7 +10,7 @@
 #include "driver/show/tensor_text.h"
 #include "driver/supervisor.h"
 #include "engine/platform/files.h"
-#include "engine/platform/own_files.h"
+#include "engine/platform/output_files.h"
 #include "engine/support/text.h"
 #include "executors/faulty/faulty.h"
 #include "importers/onnx/import.h"
@@ -82,37 +82,13 @@ std::string table_of(const Graph& graph, const Run& run) {
   return table;
 }
 
-/// A folder to be written, in which only what the same option wrote earlier is replaced.
-class OutputFolder {
- public:
-  /// Throws Error if one of `names`, which are those that may be written, is the user's.
-  OutputFolder(const std::string& folder, std::string_view option, std::set<std::string> names)
-      : own_(folder, option), names_(std::move(names)) {
-    require_writable(folder, true);
-    for (const std::string& name : names_) {
-      const fs::path path = fs::path(folder) / name;
-      require(own_.owns(name) || !fs::exists(fs::symlink_status(path)),
-              "{}: {} did not write this file, so it is not replaced; remove it or choose another folder",
-              path.string(), option);
-    }
-  }
-
-  void replace(const std::function<void()>& write) {
-    own_.remove();
-    try {
-      write();
-    } catch (const Error&) {
-      own_.record(names_);
-      own_.remove();
-      throw;
-    }
-    own_.record(names_);
-  }
-
- private:
-  OwnFiles own_;
-  std::set<std::string> names_;
-};
+/// Throws Error if one of `names`, which are those that may be written, is the user's.
+OutputFiles output_to(const std::string& folder, std::string_view option, const std::set<std::string>& names) {
+  require_writable(folder, true);
+  OutputFiles files(folder, option);
+  for (const std::string& name : names) files.require_replaceable(name);
+  return files;
+}
 
 /// Those that will be written, and those in the folder that would be read with them.
 std::set<std::string> test_data_names(const std::string& folder, const Graph& graph) {
@@ -138,21 +114,21 @@ std::string run_model(const RunRequest& request) {
   std::vector<ValueId> dumped = graph->inputs;
   for (const std::size_t i : order) dumped.push_back(window.outputs[i]);
 
-  std::optional<OutputFolder> save;
-  std::optional<OutputFolder> dump;
-  if (!request.save.empty()) save.emplace(request.save, "--save", test_data_names(request.save, *graph));
-  if (!request.dump.empty()) dump.emplace(request.dump, "--dump", dump_names(*graph, dumped));
+  std::optional<OutputFiles> save;
+  std::optional<OutputFiles> dump;
+  if (!request.save.empty()) save = output_to(request.save, "--save", test_data_names(request.save, *graph));
+  if (!request.dump.empty()) dump = output_to(request.dump, "--dump", dump_names(*graph, dumped));
   const Run run = run_window(request, window);
   if (save) {
-    save->replace([&] {
-      save_test_data(request.save, "input", *graph, graph->inputs, run.sample.inputs);
-      save_test_data(request.save, "output", *graph, graph->outputs, run.outputs);
+    save->replace([&](const fs::path& stage) {
+      save_test_data(stage, "input", *graph, graph->inputs, run.sample.inputs);
+      save_test_data(stage, "output", *graph, graph->outputs, run.outputs);
     });
   }
   if (dump) {
     Values values = run.sample.inputs;
     for (const std::size_t i : order) values.push_back(run.outputs[i]);
-    dump->replace([&] { save_dump(request.dump, *graph, dumped, values); });
+    dump->replace([&](const fs::path& stage) { save_dump(stage, *graph, dumped, values); });
   }
   return table_of(*graph, run);
 }

@@ -51,7 +51,12 @@ std::unique_ptr<Executor> make_isolated(const Spec& spec, std::span<const std::s
 
 }  // namespace
 
-std::unique_ptr<Executor> make_candidate(const Spec& spec, std::span<const std::string> faults, double timeout) {
+std::unique_ptr<Executor> make_candidate(const Spec& spec, std::span<const std::string> faults, double timeout,
+                                         const Stop& stop) {
+  if (stop) {
+    const std::vector<std::string> planted(faults.begin(), faults.end());
+    return stoppable([=] { return make_candidate(spec, planted, timeout); }, stop);
+  }
   if (timeout <= 0) timeout = kDefaultTimeout;
   const auto make = [&] { return make_here(spec, faults, timeout); };
   if (armed_program().empty() || (runs_apart(spec) && faults.empty())) return make();

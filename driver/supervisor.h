@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "driver/stoppable.h"
 #include "executors/spec.h"
 #include "nodediff/executor.h"
 
@@ -16,9 +17,10 @@ namespace nodediff {
 void arm_supervisor(char** argv);
 
 /// The executor with these faults (NODE:KIND[=ARG]) planted. A timeout of 0 is the default one. Throws as
-/// `make_executor` does. Write no result while it lives: a restart would write it again.
-std::unique_ptr<Executor> make_candidate(const Spec& spec, std::span<const std::string> faults = {},
-                                         double timeout = 0);
+/// `make_executor` does. Write no result while it lives: a restart would write it again. With a `stop`, it
+/// is `stoppable`.
+std::unique_ptr<Executor> make_candidate(const Spec& spec, std::span<const std::string> faults = {}, double timeout = 0,
+                                         const Stop& stop = {});
 
 /// Why the program started again, such as "a candidate crashed"; empty if it did not.
 std::string restart_cause();

@@ -43,7 +43,8 @@ void WorkerProcess::start() {
                                      .descriptors = {-1, log_.number(), log_.number(), theirs.number()}});
 }
 
-std::variant<Message, WorkerProcess::Silence> WorkerProcess::receive(double timeout, std::size_t memory) {
+std::variant<Message, WorkerProcess::Silence> WorkerProcess::receive(double timeout, std::size_t memory,
+                                                                     const Stop& give_up) {
   if (!process_) start();
   for (Stopwatch waited;;) {
     if (std::optional<Message> message = inbox_.take()) return std::move(*message);
@@ -57,6 +58,8 @@ std::variant<Message, WorkerProcess::Silence> WorkerProcess::receive(double time
         silence = {Silence::Cause::Died, process_->wait() + (said.empty() ? "" : ": ") + said};
       } else if (!has_spoken && memory > 0 && process_->memory_in_use() > memory + kOverhead) {
         silence = {Silence::Cause::OutOfMemory};
+      } else if (!has_spoken && give_up && give_up()) {
+        silence = {Silence::Cause::GivenUp};
       } else {
         continue;
       }

@@ -5,6 +5,7 @@
 #include <string>
 #include <variant>
 
+#include "driver/stoppable.h"
 #include "driver/zoo/channel.h"
 
 namespace nodediff {
@@ -14,7 +15,7 @@ class WorkerProcess {
  public:
   /// Why no message came. The process is gone.
   struct Silence {
-    enum class Cause { TimedOut, OutOfMemory, Died };
+    enum class Cause { TimedOut, OutOfMemory, Died, GivenUp };
     Cause cause = Cause::Died;
     /// For a death: "exited with status 1: its last words".
     std::string how;
@@ -24,7 +25,7 @@ class WorkerProcess {
   explicit WorkerProcess(std::string command) : command_(std::move(command)) {}
 
   /// Starts the process if there is none, which then says Ready. `memory` is its limit, or 0.
-  std::variant<zoo::Message, Silence> receive(double timeout, std::size_t memory);
+  std::variant<zoo::Message, Silence> receive(double timeout, std::size_t memory, const Stop& give_up = {});
   void send(std::string_view request) const;
   void stop() { process_.reset(); }
 

@@ -3,10 +3,11 @@
 import json
 import os
 import re
+import resource
 import shlex
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,6 +44,11 @@ def run(*args: object, timeout: float = 300, **options: Any) -> subprocess.Compl
     # Whether there are lines of progress depends on the machine's speed.
     done.stderr = re.sub(r"(?m)^\[\d+ s\] .*\n", "", done.stderr)
     return done
+
+
+def file_size_limit(size: int) -> Callable[[], None]:
+    """A `preexec_fn` under which writing past this many bytes fails, as on a full disk."""
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
 def check(model: Path | str, *args: object, **options: Any) -> Checked:

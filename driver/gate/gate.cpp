@@ -42,12 +42,9 @@ class Update {
     if (result.candidates.empty() && !before.candidates.empty() && !request_.prune) {
       return keep(model, "", "it could not be checked; --prune records that instead");
     }
+    if (std::ranges::any_of(result.candidates, was_cut_short)) return keep(model, "", "its check was cut short");
     const Job& job = *std::ranges::lower_bound(collection_.jobs, result.model, {}, &Job::name);
-    ModelRecord record{.from = job.origin,
-                       .quick = result.quick,
-                       .samples = result.samples,
-                       .thorough = job.request.inputs.thorough,
-                       .method = kMethod};
+    ModelRecord record = record_of(job, result);
     for (const CandidateResult& candidate : result.candidates) record_candidate(model, candidate, before, record);
     if (!record.candidates.empty() || result.candidates.empty()) baseline_[result.model] = std::move(record);
   }
@@ -57,14 +54,25 @@ class Update {
     model.differences.push_back({Change::Same, Status::Inconclusive, label, text("not updated, as {}", why)});
   }
 
+  /// Empty if it is.
+  std::string why_not_recorded(const CandidateResult& candidate, const CandidateRecord& before) const {
+    if (is_absent(candidate)) return "the executor cannot run here";
+    if (request_.prune) return "";
+    if (before.checked > 0 && checked_nothing(candidate)) return "nothing was checked; --prune records that instead";
+    const auto is_gone = [&](const Finding& old) {
+      return std::ranges::count(candidate.findings, old.nodes, &Finding::nodes) == 0;
+    };
+    if (!candidate.problem.empty() && std::ranges::any_of(before.findings, is_gone))
+      return text("{}, so a recorded finding may remain; --prune drops it", candidate.problem);
+    return "";
+  }
+
   void record_candidate(ZooModel& model, const CandidateResult& candidate, const ModelRecord& before,
                         ModelRecord& record) const {
     const auto old = before.candidates.find(candidate.label);
     const bool known = old != before.candidates.end();
-    const bool lost = known && old->second.checked > 0 && checked_nothing(candidate) && !request_.prune;
-    if (is_absent(candidate) || lost) {
-      keep(model, candidate.label,
-           is_absent(candidate) ? "the executor cannot run here" : "nothing was checked; --prune records that instead");
+    if (const std::string why = why_not_recorded(candidate, known ? old->second : CandidateRecord()); !why.empty()) {
+      keep(model, candidate.label, why);
       if (known) record.candidates.insert(*old);
       return;
     }
@@ -121,10 +129,7 @@ ZooResult run_gate(const GateRequest& request, const ZooProgress& progress) {
   for (ZooModel& model : zoo.models) {
     const auto before = baseline.find(model.result.model);
     const Job& job = *std::ranges::lower_bound(collection.jobs, model.result.model, {}, &Job::name);
-    if (before != baseline.end() && before->second.thorough && !job.request.inputs.thorough)
-      model.differences.push_back(
-          {Change::Regressed, Status::Diverged, "", "lost coverage: the baseline had --thorough"});
-    compare(model, before == baseline.end() ? nullptr : &before->second);
+    compare(model, job, before == baseline.end() ? nullptr : &before->second);
   }
   add_missing(zoo, baseline, collection, request.zoo.shard);
 

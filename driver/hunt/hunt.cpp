@@ -1,6 +1,7 @@
 #include "driver/hunt/hunt.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <mutex>
 #include <thread>
@@ -28,6 +29,8 @@ constexpr double kSecondsPerOrder = 0.5;
 /// The candidate's own timeout ends its hangs. This is for one graph, with all that a finding takes.
 constexpr double kTimeoutsPerGraph = 40;
 constexpr double kLeastPatience = 600;
+/// Seconds that a graph still gets once the hunt is to stop. At the time limit it gets more if others took longer.
+constexpr double kGrace = 3;
 
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
@@ -63,7 +66,12 @@ class Hunt {
     }
     threads.clear();
     if (failure_) std::rethrow_exception(failure_);
+    const bool ran_out = request_.graphs > 0 && result_.graphs < total_ && seconds_left() <= 0;
     if (was_interrupted()) result_.notes.emplace_back("it was interrupted");
+    if (ran_out)
+      result_.problems.push_back(
+          text("--time {:g} ran out after {} of {}", time_, result_.graphs, counted(total_, "graph")));
+    result_.incomplete = result_.incomplete || ran_out || (was_interrupted() && result_.graphs < total_);
     return std::move(result_);
   }
 
@@ -94,6 +102,21 @@ class Hunt {
                   {number_of(share.next), std::min(most, share.end - share.next), seconds_left(), knowledge_});
   }
 
+  bool must_stop() const { return was_interrupted() || seconds_left() <= 0; }
+
+  std::variant<zoo::Message, WorkerProcess::Silence> hear_from(WorkerProcess& worker) {
+    const CheckRequest& check = request_.zoo.check;
+    const Clock::time_point asked = Clock::now();
+    Clock::time_point wanted = asked;
+    auto heard = worker.receive(std::max(kLeastPatience, kTimeoutsPerGraph * check.timeout), check.memory, [&] {
+      if (!must_stop()) wanted = Clock::now();
+      return seconds_since(wanted) > kGrace + (was_interrupted() ? 0 : longest_answer_.load());
+    });
+    const std::scoped_lock lock(mutex_);
+    if (!must_stop()) longest_answer_ = std::max(longest_answer_.load(), seconds_since(asked));
+    return heard;
+  }
+
   void mind_worker() {
     const CheckRequest& check = request_.zoo.check;
     WorkerProcess worker("hunter");
@@ -104,7 +127,7 @@ class Hunt {
     bool restarted = false;
     Clock::time_point ordered;
     for (bool is_first = true;;) {
-      auto heard = worker.receive(std::max(kLeastPatience, kTimeoutsPerGraph * check.timeout), check.memory);
+      auto heard = hear_from(worker);
       const auto* message = std::get_if<zoo::Message>(&heard);
       if (message != nullptr && message->kind == Kind::Trouble) throw Error(message->body);
       if (message != nullptr && message->kind == Kind::Ready) {
@@ -123,14 +146,15 @@ class Hunt {
         continue;
       }
       const bool answered = message != nullptr && message->kind == Kind::Result;
+      if (!answered && owed == 0 && must_stop()) return;
       if (!answered && owed == 0) fail("a worker {} before it began", why_lost(heard));
-      Dispatch dispatch = answered ? decode_dispatch(message->body) : Dispatch{{.graphs = 1}};
+      Dispatch dispatch = answered ? decode_dispatch(message->body) : Dispatch{{.graphs = 1, .incomplete = true}};
       if (!answered)
         dispatch.result.problems = {text("graph {} was lost: its worker {}", number_of(share.next), why_lost(heard))};
       const bool out_of_time = dispatch.result.graphs == 0;
       restarted = dispatch.restarted;
       record(std::move(dispatch), worker);
-      if (out_of_time) return;
+      if (out_of_time || (!answered && must_stop())) return;
       ++share.next;
       if (--owed == 0 && !restarted) batch = seconds_since(ordered) < kSecondsPerOrder ? 2 * batch : (batch + 1) / 2;
       // One that has started again keeps each candidate in a process of its own, which is slow.
@@ -145,6 +169,7 @@ class Hunt {
     using Cause = WorkerProcess::Silence::Cause;
     const auto* silence = std::get_if<WorkerProcess::Silence>(&heard);
     if (silence == nullptr || silence->cause == Cause::OutOfMemory) return "ran out of memory";
+    if (silence->cause == Cause::GivenUp) return "was still at it when the hunt had to stop";
     return silence->cause == Cause::TimedOut ? "hung" : silence->how;
   }
 
@@ -180,6 +205,8 @@ class Hunt {
   int workers_ = 1;
   std::mutex mutex_;
   std::int64_t handed_out_ = 0;
+  /// In seconds.
+  std::atomic<double> longest_answer_ = 0;
   Knowledge knowledge_;
   Result result_;
   std::exception_ptr failure_;
@@ -203,8 +230,6 @@ Result run_hunt(const Request& request, const Progress& progress) {
     result.notes.push_back("recorded in " + request.baseline);
   }
   conclude(result);
-  // A gate that was cut short has not seen all its graphs.
-  if (was_interrupted() && request.graphs > 0) result.status = worse(result.status, Status::Inconclusive);
   return result;
 }
 

@@ -15,6 +15,7 @@
 #include "driver/scoped_limits.h"
 #include "driver/supervisor.h"
 #include "driver/worker_process.h"
+#include "engine/platform/output_files.h"
 #include "engine/support/random.h"
 #include "executors/cpu/cpu.h"
 #include "executors/faulty/faulty.h"
@@ -28,6 +29,12 @@ using Kind = zoo::Message::Kind;
 
 /// An operator and type count as unsupported if so many nodes of them are all refused.
 constexpr int kProbes = 3;
+
+/// It ends the hunt, where another error costs one graph.
+class CannotSave : public Error {
+ public:
+  using Error::Error;
+};
 
 /// Exact in any runtime that keeps all the digits of this type.
 Sketch negated_tenth(DType dtype) {
@@ -205,7 +212,13 @@ class Hunter {
     std::filesystem::path folder =
         std::filesystem::path(request_.save) / (candidates_.size() > 1 ? plain_name(label) : "");
     folder /= text("{}.{}", check_.inputs.seed, number_);
-    if (!std::filesystem::exists(folder)) write_case(folder, evidence_of(sketch, *graph_of(sketch)));
+    const auto graph = graph_of(sketch);
+    const Evidence evidence = evidence_of(sketch, *graph);
+    try {
+      OutputFiles(folder, "hunt --save").replace([&](const auto& stage) { write_case(stage, evidence); });
+    } catch (const Error& error) {
+      throw CannotSave(error.what());
+    }
   }
 
   const Request request_;
@@ -241,6 +254,8 @@ int serve_hunts() {
     } catch (const std::bad_alloc& error) {
       say(Kind::OutOfMemory, error.what());
     } catch (const MachineTrouble& error) {
+      say(Kind::Trouble, error.what());
+    } catch (const CannotSave& error) {
       say(Kind::Trouble, error.what());
     } catch (const std::exception& error) {
       // Before there is a hunter it is bad usage. After that, it costs the graph.

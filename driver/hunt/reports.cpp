@@ -106,10 +106,11 @@ std::string title_of(const Group& group) { return pattern_text({.nodes = group.o
 void write_reports(const Result& result, const ReportPaths& paths) {
   require(paths.netron.empty(), "--netron is for one model, and this is the result of a hunt");
   const std::string json = json_report(result);
-  write_each({{paths.json, [&]() -> const std::string& { return json; }},
-              {paths.html, [&] { return html_report(json, status_word(result.status) + " " + totals_of(result)); }},
-              {paths.junit, [&] { return junit_report(as_test_cases(result)); }},
-              {paths.markdown, [&] { return markdown_report(result); }}},
+  write_each({{paths.json, ReportFormat::Json, [&]() -> const std::string& { return json; }},
+              {paths.html, ReportFormat::Html,
+               [&] { return html_report(json, status_word(result.status) + " " + totals_of(result)); }},
+              {paths.junit, ReportFormat::Junit, [&] { return junit_report(as_test_cases(result)); }},
+              {paths.markdown, ReportFormat::Markdown, [&] { return markdown_report(result); }}},
              [&] { return terminal_report(result, wants_colour()); });
 }
 

@@ -73,6 +73,7 @@ void list_fields(Fields& field, Result& result) {
   field.required("status", result.status);
   field.required("graphs", result.graphs);
   field.when(result.gate, "gate", result.gate);
+  field.when(result.incomplete, "incomplete", result.incomplete);
   Shards shards = result.shards.value_or(Shards());
   field.when(shards.count > 1, "shard_count", shards.count);
   field.when(shards.count > 1, "shards_held", shards.held);
@@ -92,6 +93,7 @@ Result read_result(const JsonValue& json) { return read_json<Result>(json); }
 
 std::vector<std::string> merge(Result& whole, Result part) {
   whole.graphs += part.graphs;
+  whole.incomplete = whole.incomplete || part.incomplete;
   add_new(whole.problems, part.problems);
   add_new(whole.notes, part.notes);
   for (const Candidate& candidate : part.candidates) {
@@ -127,9 +129,9 @@ void conclude(Result& result) {
   const auto is_unjudged = [&](const Candidate& candidate) {
     return !candidate.problem.empty() || (candidate.judged == 0 && (!is_part || result.graphs > 0));
   };
-  // Where faults are known, one of them may well have done the damage that cost a graph.
-  const bool in_doubt =
-      std::ranges::any_of(result.candidates, is_unjudged) || (!result.problems.empty() && result.groups.empty());
+  // Where faults are known, one of them may well have done the damage behind a crash that did not come again.
+  const bool in_doubt = result.incomplete || std::ranges::any_of(result.candidates, is_unjudged) ||
+                        (!result.problems.empty() && result.groups.empty());
   result.status = !std::ranges::all_of(result.groups, &Group::known) ? Status::Diverged
                   : in_doubt                                         ? Status::Inconclusive
                                                                      : Status::Pass;
@@ -148,6 +150,11 @@ std::optional<Status> report_again(const std::vector<std::string>& files, const 
     if (!seen.insert(contents).second) continue;
     Result part = read_result(json);
     whole.gate = whole.gate || part.gate;
+    // Earlier releases left only the status to say that a hunt was interrupted.
+    if (part.status == Status::Inconclusive && !part.shards) {
+      conclude(part);
+      part.incomplete = part.incomplete || part.status == Status::Pass;
+    }
     if (part.shards) {
       require(count == 0 || count == part.shards->count,
               "{}: is from a run in {} shards, and the others from one in {}", file, part.shards->count, count);

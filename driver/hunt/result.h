@@ -72,7 +72,9 @@ struct Result {
   /// It was compared with a baseline.
   bool gate = false;
   std::optional<Shards> shards;
-  /// Why graphs gave no verdict. They keep a hunt that has found nothing from passing.
+  /// It lost a graph, or ended before its limit, and so cannot pass.
+  bool incomplete = false;
+  /// Why, and crashes that did not come again. Those keep a hunt that has found nothing from passing.
   std::vector<std::string> problems;
   std::vector<std::string> notes;
 };

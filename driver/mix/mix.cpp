@@ -11,6 +11,8 @@
 #include "driver/scoped_limits.h"
 #include "engine/analysis/work.h"
 #include "engine/platform/files.h"
+#include "engine/platform/folders.h"
+#include "engine/platform/output_files.h"
 #include "engine/search/apportion.h"
 #include "engine/search/losses.h"
 #include "engine/support/errors.h"
@@ -33,13 +35,52 @@ constexpr double kLeastMargin = 0.5;
 constexpr double kMostMargin = 3;
 /// How often it aims higher for an executor that falls short.
 constexpr int kRetries = 2;
+/// `onnx.load` reads a file with one of these extensions as text.
+constexpr std::string_view kTextExtensions[]{".json",  ".onnxjson", ".onnxtext",  ".onnxtxt",
+                                             ".pbtxt", ".prototxt", ".textproto", ".txtpb"};
+
+/// The model and its weights, where a link leads.
+class Output {
+ public:
+  explicit Output(const std::string& path)
+      : path_(!is_stream(path) && fs::is_symlink(path) ? fs::weakly_canonical(path) : fs::path(path)),
+        name_(path_.filename()) {}
+
+  std::string data_path() const { return path_.string() + ".data"; }
+
+  void require_replaceable() const {
+    if (is_stream(path_)) return;
+    const OutputFiles earlier = files();
+    earlier.require_replaceable(name_);
+    earlier.require_replaceable(name_ + ".data");
+    require(earlier.owns(name_) || !earlier.owns(name_ + ".data"),
+            "{}: its model is gone, and may still read it under another name; remove it or choose another name",
+            data_path());
+  }
+
+  /// Gives the files written.
+  std::vector<std::string> save(const Graph& model, bool apart) const {
+    if (is_stream(path_)) return save_model(model, path_, false);
+    require_replaceable();
+    std::vector<std::string> written;
+    files().replace([&](const fs::path& stage) { written = save_model(model, stage / name_, apart); });
+    for (std::string& file : written) file = path_.parent_path() / fs::path(file).filename();
+    return written;
+  }
+
+ private:
+  OutputFiles files() const { return {path_.has_parent_path() ? path_.parent_path() : ".", "mix " + name_}; }
+
+  fs::path path_;
+  std::string name_;
+};
 
 class Mix {
  public:
   Mix(const Request& request, const Progress& progress)
-      : request_(request), check_(request.check), progress_(progress) {}
+      : request_(request), check_(request.check), output_(request.output), progress_(progress) {}
 
-  Result run() {
+  Result run() try {
     load();
     read_samples();
     result_.searched = static_cast<int>(known_.size() - (known_.size() > 1 ? (known_.size() + 2) / 3 : 0));
@@ -51,9 +92,13 @@ class Mix {
     if (!result_.problem.empty()) return std::move(result_);
     if (result_.held_out == 0)
       result_.warnings.emplace_back("no sample was left to verify the model on; give more with --inputs");
-    result_.files = save_model(*model_, request_.output, !weight_files(copy_.graph ? *copy_.graph : *graph_).empty());
+    result_.files = output_.save(*model_, !weight_files(copy_.graph ? *copy_.graph : *graph_).empty());
     result_.status = Status::Pass;
     return std::move(result_);
+  } catch (const OutOfMemory& error) {
+    if (known_.size() <= kGeneratedSamples) throw;
+    throw OutOfMemory(text("{}. The inputs and outputs of {} are among what is in use; --samples takes fewer",
+                           error.what(), counted(std::ssize(known_), "sample")));
   }
 
  private:
@@ -83,7 +128,9 @@ class Mix {
     const std::string& output = request_.output;
     require(output != "-", "--output must name a file");
     require_writable(output);
-    const std::string data = output + ".data";
+    require(std::ranges::count(kTextExtensions, extension_of(output)) == 0,
+            "{}: the model is written in ONNX's binary format, and this name stands for text; end it in .onnx", output);
+    const std::string data = output_.data_path();
     std::error_code missing;
     for (const auto& graph : {graph_, copy_.graph}) {
       if (!graph) continue;
@@ -94,12 +141,7 @@ class Mix {
                 "{}: is an input, so it is not overwritten; choose another name", file);
       }
     }
-    const auto holds_something = [&](const std::string& path) {
-      return fs::is_regular_file(path, missing) && !fs::is_empty(path);
-    };
-    const std::string& taken = holds_something(output) ? output : data;
-    require(!holds_something(taken) || (taken == output && is_rewritten(output)),
-            "{}: nodediff did not write this file, so it is not replaced; remove it or choose another name", taken);
+    output_.require_replaceable();
   }
 
   void read_samples() {
@@ -251,6 +293,7 @@ class Mix {
 
   const Request& request_;
   const CheckRequest& check_;
+  const Output output_;
   const Progress& progress_;
   std::shared_ptr<const Graph> graph_;
   Converted copy_;

@@ -7,6 +7,7 @@
 #include "driver/check.h"
 #include "driver/options/option.h"
 #include "driver/report/report.h"
+#include "engine/support/json.h"
 
 // `nodediff mix`: writes the model of mixed precision that keeps the least work precise and reaches an SQNR.
 
@@ -69,6 +70,10 @@ Options options_of(Request& request);
 
 /// Throws Error for bad input, and Unsupported where the reference cannot run the model.
 Result run_mix(const Request& request, const Progress& progress);
+
+std::string json_report(const Result& result);
+bool is_mix(const JsonValue& json);
+Result read_result(const JsonValue& json);
 
 void write_reports(const Result& result, const ReportPaths& paths);
 /// Renders a saved result again. Nothing unless the files hold one of a mix.

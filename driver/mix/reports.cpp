@@ -101,21 +101,27 @@ std::string quality_text(std::optional<double> sqnr) {
   return !sqnr ? "exact" : *sqnr > kNoAgreement ? text("{:.1f} dB", *sqnr) : "NaN or infinity";
 }
 
+std::string json_report(const Result& result) { return document_of(result); }
+
+bool is_mix(const JsonValue& json) { return json.is_object() && json["attempts"]; }
+
+Result read_result(const JsonValue& json) { return read_json<Result>(json); }
+
 void write_reports(const Result& result, const ReportPaths& paths) {
-  const std::string json = document_of(result);
-  write_each({{paths.json, [&]() -> const std::string& { return json; }},
-              {paths.html, [&] { return html_report(json, "mix of " + result.model); }}},
+  const std::string json = json_report(result);
+  write_each({{paths.json, ReportFormat::Json, [&]() -> const std::string& { return json; }},
+              {paths.html, ReportFormat::Html, [&] { return html_report(json, "mix of " + result.model); }}},
              [&] { return terminal_report(result, wants_colour()); });
 }
 
 std::optional<Status> report_again(const std::vector<std::string>& files, const ReportPaths& paths) {
   for (const std::string& file : files) {
     const JsonValue json = JsonValue::parse(read_text(file), file);
-    if (!json.is_object() || !json["attempts"]) continue;
+    if (!is_mix(json)) continue;
     require(files.size() == 1, "{}: is the result of a mix, which cannot be merged", file);
     require(paths.junit.empty() && paths.markdown.empty() && paths.netron.empty(),
             "{}: is the result of a mix, which has only --json and --html", file);
-    const auto result = read_json<Result>(json);
+    const Result result = mix_precision::read_result(json);
     write_reports(result, paths);
     return result.status;
   }

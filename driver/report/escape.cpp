@@ -66,6 +66,17 @@ std::string markdown_text(std::string_view text) {
   return out;
 }
 
+std::string shell_text(std::string_view word) {
+  if (printable(word) == word) return shell_quote(word);
+  std::string out = "$'";
+  for (const char letter : word) {
+    const auto byte = static_cast<unsigned char>(letter);
+    const bool plain = byte >= ' ' && byte <= '~' && letter != '\'' && letter != '\\';
+    out += plain ? std::string(1, letter) : text("\\{:03o}", byte);
+  }
+  return out + "'";
+}
+
 std::string brief(std::string_view text, std::size_t limit) {
   std::string line(text.substr(0, text.find_last_not_of("\r\n") + 1));
   std::ranges::replace(line, '\n', ' ');

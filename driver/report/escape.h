@@ -17,6 +17,9 @@ std::string xml_text(std::string_view text);
 /// Printable, and literal in Markdown, a table's cell included.
 std::string markdown_text(std::string_view text);
 
+/// The word as a shell must be given it, in printable characters.
+std::string shell_text(std::string_view word);
+
 /// Printable, on one line, and cut in the middle to at most `limit` characters.
 std::string brief(std::string_view text, std::size_t limit);
 

@@ -15,11 +15,11 @@ namespace {
 template <class Outcome, class MakeJunit>
 void write_all(const Outcome& outcome, const ReportPaths& paths, const std::string& title, const MakeJunit& junit) {
   const std::string json = paths.json.empty() && paths.html.empty() ? "" : json_report(outcome);
-  write_each({{paths.json, [&]() -> const std::string& { return json; }},
-              {paths.html, [&] { return html_report(json, title); }},
-              {paths.junit, junit},
-              {paths.markdown, [&] { return markdown_report(outcome); }},
-              {paths.netron, [&] { return netron_report(outcome); }}},
+  write_each({{paths.json, ReportFormat::Json, [&]() -> const std::string& { return json; }},
+              {paths.html, ReportFormat::Html, [&] { return html_report(json, title); }},
+              {paths.junit, ReportFormat::Junit, junit},
+              {paths.markdown, ReportFormat::Markdown, [&] { return markdown_report(outcome); }},
+              {paths.netron, ReportFormat::Netron, [&] { return netron_report(outcome); }}},
              [&] { return terminal_report(outcome, wants_colour()); });
 }
 
@@ -27,9 +27,13 @@ void write_all(const Outcome& outcome, const ReportPaths& paths, const std::stri
 
 void require_writable(const ReportPaths& paths) {
   std::set<std::string> taken;
-  for (const std::string& path : {paths.json, paths.html, paths.junit, paths.markdown, paths.netron}) {
+  using enum ReportFormat;
+  for (const auto& [path, format] :
+       {std::pair(paths.json, Json), std::pair(paths.html, Html), std::pair(paths.junit, Junit),
+        std::pair(paths.markdown, Markdown), std::pair(paths.netron, Netron)}) {
     if (path.empty()) continue;
     require_writable(path);
+    require_replaceable(path, format);
     const std::string place =
         path == "-" ? "standard output" : std::filesystem::absolute(path).lexically_normal().string();
     require(taken.insert(place).second, "two reports would go to {}; give each its own file", place);

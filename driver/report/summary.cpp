@@ -10,6 +10,7 @@
 #include "driver/report/escape.h"
 #include "driver/report/report.h"
 #include "engine/diagnose/agreement.h"
+#include "engine/support/remarks.h"
 #include "engine/support/text.h"
 #include "engine/trial/ledger.h"
 
@@ -58,6 +59,10 @@ bool is_stored(const CandidateResult& candidate) { return candidate.spec == kSto
 
 Status deciding_status(const CandidateResult& candidate) {
   return is_stored(candidate) && candidate.findings.empty() ? Status::Pass : candidate.status;
+}
+
+bool was_cut_short(const CandidateResult& candidate) {
+  return std::ranges::any_of(candidate.remarks, [](const Remark& each) { return is(each, Code::CutShort); });
 }
 
 bool checked_nothing(const CandidateResult& candidate) {

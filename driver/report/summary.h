@@ -25,6 +25,8 @@ bool is_stored(const CandidateResult& candidate);
 Status deciding_status(const CandidateResult& candidate);
 /// It did not get as far as a verdict on any node.
 bool checked_nothing(const CandidateResult& candidate);
+/// By --time or Ctrl-C.
+bool was_cut_short(const CandidateResult& candidate);
 
 /// "PASS"
 std::string status_word(Status status);

@@ -4,11 +4,14 @@
 #include <string>
 #include <vector>
 
+#include "driver/report/replaceable.h"
+
 namespace nodediff {
 
 struct ReportFile {
   /// Empty if it was not asked for, and "-" for standard output.
   std::string path;
+  ReportFormat format = ReportFormat::Json;
   std::function<std::string()> contents;
 };
 

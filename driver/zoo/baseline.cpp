@@ -49,9 +49,12 @@ static void list_fields(Fields& field, CandidateRecord& record) {
 static void list_fields(Fields& field, ModelRecord& record) {
   field.required("candidates", record.candidates);
   field("from", record.from);
+  field.when(record.given_inputs, "given_inputs", record.given_inputs);
   field.when(record.method != 1, "method", record.method);
+  field.when(record.min_sqnr.has_value(), "min_sqnr", record.min_sqnr);
   field.when(record.quick, "quick", record.quick);
   field.when(record.samples != 1, "samples", record.samples);
+  field.when(record.steps > 0, "steps", record.steps);
   field.when(record.thorough, "thorough", record.thorough);
 }
 
@@ -91,6 +94,17 @@ CandidateRecord record_of(const CandidateResult& candidate) {
     if (finding.max_abs) known.max_abs = two_digits(*finding.max_abs);
   }
   return record;
+}
+
+ModelRecord record_of(const Job& job, const CheckResult& result) {
+  return {.from = job.origin,
+          .quick = result.quick,
+          .samples = result.samples,
+          .thorough = job.request.inputs.thorough,
+          .steps = job.request.steps,
+          .given_inputs = !job.request.inputs.path.empty(),
+          .min_sqnr = job.request.min_sqnr,
+          .method = kMethod};
 }
 
 bool is_all_zeros(const Finding& finding) {

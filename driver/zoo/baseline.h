@@ -2,11 +2,13 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "driver/report/zoo_result.h"
+#include "driver/zoo/job.h"
 
 namespace nodediff::zoo {
 
@@ -38,6 +40,10 @@ struct ModelRecord {
   bool quick = false;
   int samples = 1;
   bool thorough = false;
+  int steps = 0;
+  /// They came from --inputs.
+  bool given_inputs = false;
+  std::optional<double> min_sqnr;
   /// How its inputs were made and run. It is checked the same way until it is updated.
   int method = 1;
   /// By label. None for a model that could not be checked.
@@ -52,9 +58,11 @@ Baseline read_baseline(const std::string& path);
 std::string baseline_text(const Baseline& baseline);
 
 CandidateRecord record_of(const CandidateResult& candidate);
+/// How the model was checked, without its candidates.
+ModelRecord record_of(const Job& job, const CheckResult& result);
 
 /// Sets the model's change and differences. `before` is null for a model that the baseline lacks.
-void compare(ZooModel& model, const ModelRecord* before);
+void compare(ZooModel& model, const Job& job, const ModelRecord* before);
 
 bool is_all_zeros(const Finding& finding);
 inline bool is_unsteady(FindingKind kind) {

@@ -136,7 +136,7 @@ class Comparison {
     }
     if (lost.empty() && before.checked > 0 && before.status == Status::Pass && !candidate_.problem.empty()) {
       add(Change::Regressed, Status::Diverged, "lost coverage: " + candidate_.problem);
-    } else if (!candidate_.problem.empty() && before.status != Status::Inconclusive) {
+    } else if (was_cut_short(candidate_) || (!candidate_.problem.empty() && before.status != Status::Inconclusive)) {
       add(Change::Same, Status::Inconclusive, candidate_.problem);
     }
     if (gained > 0) add(Change::Fixed, Status::Pass, counted(gained, "more node") + " checked");
@@ -169,7 +169,7 @@ class Comparison {
   int method_ = kMethod;
 };
 
-void compare_whole(ZooModel& model, const ModelRecord& before) {
+void compare_whole(ZooModel& model, const ModelRecord& before, const ModelRecord& now) {
   const CheckResult& result = model.result;
   const auto lose = [&](const std::string& label, const std::string& why) {
     model.differences.push_back({Change::Regressed, Status::Diverged, label, "lost coverage: " + why});
@@ -182,17 +182,20 @@ void compare_whole(ZooModel& model, const ModelRecord& before) {
     if (std::ranges::count(result.candidates, label, &CandidateResult::label) > 0) continue;
     lose(label, "no candidate has this label; set one with -c NAME:label=" + label);
   }
-  if (result.quick && !before.quick) lose("", "the baseline tested fusions, and --quick does not");
-  if (result.samples < before.samples) {
-    lose("", text("{}, and the baseline had {}", counted(result.samples, "sample"), before.samples));
-  }
+  if (now.quick && !before.quick) lose("", "the baseline tested fusions, and --quick does not");
+  if (now.samples < before.samples)
+    lose("", text("{}, and the baseline had {}", counted(now.samples, "sample"), before.samples));
+  if (before.thorough && !now.thorough) lose("", "the baseline had --thorough");
+  if (now.steps < before.steps) lose("", text("the baseline had --steps {}", before.steps));
+  if (before.given_inputs && !now.given_inputs) lose("", "the baseline had --inputs");
+  if (now.min_sqnr < before.min_sqnr) lose("", text("the baseline had --min-sqnr {:g}", *before.min_sqnr));
 }
 
 }  // namespace
 
-void compare(ZooModel& model, const ModelRecord* before) {
+void compare(ZooModel& model, const Job& job, const ModelRecord* before) {
   if (before != nullptr) {
-    compare_whole(model, *before);
+    compare_whole(model, *before, record_of(job, model.result));
   } else if (model.result.candidates.empty()) {
     model.differences.push_back({Change::New, model.result.status, "", "not in the baseline; " + model.result.error});
   }

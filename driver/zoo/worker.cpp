@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "driver/report/report.h"
+#include "driver/report/summary.h"
 #include "driver/zoo/job.h"
 #include "engine/support/memory.h"
 #include "engine/support/text.h"
@@ -29,15 +30,18 @@ Answer failure(const WorkerProcess::Silence& silence, double timeout, std::size_
                  text("needs more than the memory limit of {}; raise --memory", size_text(memory)));
 }
 
-/// A wrong kernel may also have written where it should not, and a device that failed may stay failed.
+/// A wrong kernel may also have written where it should not, and a device that failed may stay failed. A run that
+/// was stopped may still be going.
 bool may_have_done_damage(const CheckResult& result) {
-  return result.status == Status::Diverged ||
+  return result.status == Status::Diverged || std::ranges::any_of(result.candidates, was_cut_short) ||
          std::ranges::any_of(result.candidates, [](const auto& c) { return !c.problem.empty() && c.runs > 0; });
 }
 
 }  // namespace
 
-bool failed_to_start(const CandidateResult& candidate) { return !candidate.problem.empty() && candidate.runs == 0; }
+bool failed_to_start(const CandidateResult& candidate) {
+  return !candidate.problem.empty() && candidate.runs == 0 && !was_cut_short(candidate);
+}
 
 Answer Worker::read_answer(const Message& message, bool restarted) {
   Answer answer =

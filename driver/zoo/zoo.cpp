@@ -146,7 +146,8 @@ class Run {
     }
     // These say more of the machine at that moment than of the model.
     const bool passing = answer.end == Answer::End::Died || answer.end == Answer::End::Trouble ||
-                         std::ranges::any_of(answer.result.candidates, failed_to_start);
+                         std::ranges::any_of(answer.result.candidates, failed_to_start) ||
+                         std::ranges::any_of(answer.result.candidates, was_cut_short);
     std::erase(answer.files, job.request.model);
     if (!passing) store_.save(answer.end == Answer::End::Finished ? key : limited_key, answer.result, answer.files);
     record(job, std::move(answer.result), false);

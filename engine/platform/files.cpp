@@ -11,23 +11,15 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
+#include <tuple>
 
 #include "engine/platform/file_log.h"
 #include "engine/platform/streams.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
-namespace {
 
 namespace fs = std::filesystem;
-
-/// A pipe or a device, which is written in place because it cannot be replaced.
-bool is_stream(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_other(fs::status(path, ignored));
-}
-
-}  // namespace
 
 MappedFile::MappedFile(const std::string& path) {
   note_file(path);
@@ -65,6 +57,19 @@ std::string read_text(const std::string& path) {
   return std::string(contents);
 }
 
+bool is_stream(const std::string& path) {
+  std::error_code ignored;
+  return path == "-" || descriptor_named(path) >= 0 || fs::is_other(fs::status(path, ignored));
+}
+
+void copy_access(const std::string& from, const std::string& to) {
+  struct stat status{};
+  if (stat(from.c_str(), &status) != 0) return;
+  std::ignore = chown(to.c_str(), -1, status.st_gid);
+  chmod(to.c_str(), status.st_mode & ACCESSPERMS);
+  std::ignore = chown(to.c_str(), status.st_uid, -1);
+}
+
 void write_file(const std::string& path, std::string_view contents) {
   const std::string failure = path == "-" ? "cannot write to standard output" : path + ": cannot be written";
   // Opening the descriptor's file again would write at its start, over what it holds.
@@ -85,6 +90,7 @@ void write_file(const std::string& path, std::string_view contents) {
   static std::atomic<unsigned> serial{0};
   const fs::path partial = target.parent_path() / text(".nodediff-{}-{}.partial", getpid(), serial++);
   const Descriptor file{open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)};
+  copy_access(target, partial);
   if (file.number() < 0 || !write_all(file.number(), contents) || rename(partial.c_str(), target.c_str()) != 0) {
     const int code = errno;
     unlink(partial.c_str());
@@ -93,8 +99,8 @@ void write_file(const std::string& path, std::string_view contents) {
 }
 
 void require_writable(const std::string& path, bool folder) {
-  if (!folder && (path == "-" || is_stream(path))) return;
-  if (!folder && descriptor_named(path) >= 0 && fcntl(descriptor_named(path), F_GETFD) >= 0) return;
+  const bool is_closed = descriptor_named(path) >= 0 && fcntl(descriptor_named(path), F_GETFD) < 0;
+  if (!folder && is_stream(path) && !is_closed) return;
   require(!path.empty(), "an output path is empty");
   std::error_code ignored;
   require(folder || !fs::is_directory(path, ignored), "{}: cannot be written: it is a folder", path);

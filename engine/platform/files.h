@@ -29,9 +29,15 @@ class MappedFile {
 /// A text file without its byte-order mark.
 std::string read_text(const std::string& path);
 
-/// Replaces the file in one step, making its folder if need be, so that a reader sees the old contents or the new.
-/// "-" is standard output.
+/// Standard output ("-"), a descriptor, a pipe or a device, which is appended to because it cannot be replaced.
+bool is_stream(const std::string& path);
+
+/// Replaces the file in one step, making its folder if need be, so that a reader sees the old contents or the new. It
+/// keeps its permissions.
 void write_file(const std::string& path, std::string_view contents);
+
+/// Gives a file the permissions of another, if that exists, and its owner and group as far as this process may.
+void copy_access(const std::string& from, const std::string& to);
 
 /// Throws the Error that writing this file, or into this folder, would.
 void require_writable(const std::string& path, bool folder = false);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "engine/search/reduce.h"
+#include "engine/support/text.h"
 
 namespace nodediff {
 namespace {
@@ -46,6 +47,11 @@ class Search {
   /// Whether these fail as the first window did; if so, they are the new best.
   bool attempt(const Members& members, Quantisers quantisers) {
     Subject& subject = *inquiry_.candidate.subject;
+    if (subject.is_stopped()) return false;
+    if (scene_.settings.progress) {
+      scene_.settings.progress(text("nodes ruled out by bisecting, in {}", counted(std::ssize(tried_), "run")),
+                               first_size_ - std::ssize(best_.window.nodes), first_size_);
+    }
     Excerpt excerpt = inquiry_.cut(members, quantisers);
     const Window& window = excerpt.window;
     if (window.nodes == best_.window.nodes && !best_.window.untouched) return true;
@@ -79,6 +85,7 @@ class Search {
   Effort effort_;
   int repeats_;
   Trial best_;
+  std::int64_t first_size_ = std::ssize(best_.window.nodes);
   std::set<std::vector<NodeId>> tried_;
 };
 

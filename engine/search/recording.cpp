@@ -77,6 +77,10 @@ CandidateResult check_stretches(const Graph& graph, const Values& inputs, const 
     std::vector<ValueId> outputs;
     std::ranges::copy_if(graph.nodes[id].outputs, std::back_inserter(outputs), is_saved);
     if (graph.is_constant(id) || outputs.empty()) continue;
+    if (settings.is_stopped()) {
+      for (NodeId rest = id; rest < std::ssize(graph.nodes); ++rest) ledger.leave_unchecked(rest, kStoppedReason);
+      break;
+    }
     const Window window =
         window_to(graph, outputs, [&](ValueId edge) { return known.contains(edge) || is_saved(edge); });
     Reference reference(graph, oracle);

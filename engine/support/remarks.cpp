@@ -117,6 +117,7 @@ constexpr Phrase kPhrases[]{
      "the shape of a result depends on rounding, so its elements were compared node by node only"},
     {Code::BranchNotRun, "branch-not-run",
      "these inputs never reach some branches, so the nodes in those were not run"},
+    {Code::CutShort, "cut-short", "what the check did not reach may hold other faults"},
     {Code::SliceRefused, "slice-refused",
      "some slices were refused, so their nodes ran together only in the whole model"},
     {.code = Code::ShapesFolded,

@@ -96,6 +96,7 @@ enum class Code {
   TiesTogether,
   ShapesTogether,
   BranchNotRun,
+  CutShort,
   SliceRefused,
   ShapesFolded,
   Coverage,

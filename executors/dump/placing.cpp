@@ -1,10 +1,12 @@
 #include "executors/dump/placing.h"
 
 #include <algorithm>
+#include <set>
 
 #include "engine/generate/settings.h"
 #include "engine/search/twins.h"
 #include "engine/support/errors.h"
+#include "executors/dump/naming.h"
 
 namespace nodediff::dump {
 namespace {
@@ -49,14 +51,26 @@ Catalogue catalogue_of(const std::vector<Stored>& all) {
   return {std::move(observations), Layouts::Any};
 }
 
-void assign(Binding& binding, ValueId edge, const Stored& stored, const std::optional<Layout>& layout) {
-  TensorEntry& entry = binding.entries[edge] = stored.entry;
-  entry.load = [stored, layout](const Type&) -> Value {
-    return layout ? layout->restore(stored.load().tensor()) : stored.load();
-  };
-  std::erase(binding.unknown, entry.name);
-  std::erase(binding.ambiguous, entry.name);
-  std::erase_if(binding.unplaced, [&](const TensorEntry& other) { return other.name == entry.name; });
+/// Binds these files, but for those that are bound so already.
+Placed assign(Binding& binding, const std::vector<Stored>& all, const std::map<ValueId, Likeness>& pairs) {
+  Placed placed;
+  std::set<std::string> names;
+  for (const auto& [edge, like] : pairs) {
+    const Stored& stored = all[like.observation];
+    if (stored.edge == edge && !like.layout) continue;
+    TensorEntry& entry = binding.entries[edge] = stored.entry;
+    entry.load = [stored, layout = like.layout](const Type&) -> Value {
+      return layout ? layout->restore(stored.load().tensor()) : stored.load();
+    };
+    names.insert(entry.name);
+    placed.edges.push_back(edge);
+    if (like.layout) placed.layouts.push_back(*like.layout);
+  }
+  const auto is_placed = [&](const std::string& name) { return names.contains(name); };
+  std::erase_if(binding.unknown, is_placed);
+  std::erase_if(binding.ambiguous, is_placed);
+  std::erase_if(binding.unplaced, [&](const TensorEntry& entry) { return is_placed(entry.name); });
+  return placed;
 }
 
 /// The ways in which an observation could be an input of this type.
@@ -99,8 +113,8 @@ bool fits_as_stored(const Binding& binding, const Graph& graph, ValueId input) {
 
 }  // namespace
 
-std::vector<std::string> place_inputs(Binding& binding, const Graph& graph, const Oracle& oracle,
-                                      MissingInputs missing) {
+Placed place_inputs(Binding& binding, const Graph& graph, const Oracle& oracle, MissingInputs missing,
+                    const CheckSettings& settings) {
   const auto is_settled = [&](ValueId input) {
     return binding.entries.contains(input) ? fits_as_stored(binding, graph, input)
                                            : missing == MissingInputs::Given || graph.edges[input].type.optional;
@@ -123,6 +137,7 @@ std::vector<std::string> place_inputs(Binding& binding, const Graph& graph, cons
   double best_fit = 0;
   std::vector<std::size_t> turns(choices.size());
   for (std::size_t tried = 0, place = 0; tried < kMostFeeds && place < turns.size();) {
+    if (settings.is_stopped()) return {};
     std::vector<Likeness> feed;
     std::vector<int> taken;
     Values values;
@@ -136,43 +151,33 @@ std::vector<std::string> place_inputs(Binding& binding, const Graph& graph, cons
     best_fit = std::max(best_fit, fit);
     for (place = 0; place < turns.size() && ++turns[place] == choices[place].size(); ++place) turns[place] = 0;
   }
-  std::vector<std::string> placed;
-  for (std::size_t i = 0; i < best.size(); ++i) {
-    const Stored& stored = all[best[i].observation];
-    if (stored.edge == graph.inputs[i] && !best[i].layout) continue;
-    assign(binding, graph.inputs[i], stored, best[i].layout);
-    placed.push_back(graph.edges[graph.inputs[i]].name);
-  }
-  return placed;
+  std::map<ValueId, Likeness> pairs;
+  for (std::size_t i = 0; i < best.size(); ++i) pairs[graph.inputs[i]] = best[i];
+  return assign(binding, all, pairs);
 }
 
-std::vector<std::string> place_results(Binding& binding, const Graph& graph, const Values& inputs, const Oracle& oracle,
-                                       const Arithmetic& arithmetic) {
+Placed place_results(Binding& binding, const Graph& graph, const Values& inputs, const Placed& placed_inputs,
+                     const Oracle& oracle, const CheckSettings& settings) {
   const std::vector<Stored> all = stored_in(binding, graph);
   const Catalogue catalogue = catalogue_of(all);
-  Clues clues{.drift = drift_in(graph, arithmetic)};
+  Clues clues{.drift = drift_in(graph, settings.allowed), .each_saved_apart = true, .stopped = settings.stopped};
   for (int id = 0; id < catalogue.size(); ++id) {
     const ValueId edge = all[id].edge;
     if (edge != kAbsent) (graph.edges[edge].producer == kAbsent ? clues.inputs : clues.hints)[edge] = id;
     if (is_half(catalogue[id].dtype)) clues.drift = std::max(clues.drift, drift_of(precision_of(catalogue[id].dtype)));
   }
   const Twins twins = pair_by_value(Structure(graph), inputs, oracle, catalogue, clues);
-
-  // A name gives way only where its file has been found another place.
+  if (settings.is_stopped()) return {};
+  const std::map<ValueId, Likeness> pairs = assign_files(graph, catalogue, clues, twins, placed_inputs.layouts);
   for (const auto& [edge, id] : clues.hints) {
-    if (!twins.pairs.contains(edge) && twins.placed[id] != 0) binding.entries.erase(edge);
+    if (!pairs.contains(edge)) binding.entries.erase(edge);
   }
-  std::vector<std::string> placed;
-  for (const auto& [edge, like] : twins.pairs) {
-    const Stored& stored = all[like.observation];
-    if (stored.edge == edge && !like.layout) continue;
-    assign(binding, edge, stored, like.layout);
-    placed.push_back(graph.edges[edge].name);
-  }
-  // The rest are copies.
+  const Placed placed = assign(binding, all, pairs);
+  std::set<std::string> copies;
   for (int id = 0; id < catalogue.size(); ++id) {
-    if (twins.placed[id] != 0) std::erase(binding.unknown, all[id].entry.name);
+    if (twins.placed[id] != 0) copies.insert(all[id].entry.name);
   }
+  std::erase_if(binding.unknown, [&](const std::string& name) { return copies.contains(name); });
   return placed;
 }
 

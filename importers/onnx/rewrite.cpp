@@ -181,14 +181,6 @@ std::vector<std::string> weight_files(const Graph& graph) {
   return {paths.begin(), paths.end()};
 }
 
-bool is_rewritten(const std::string& path) {
-  const MappedFile file(path);
-  onnx::ModelProto model;
-  return file.contents().size() <= INT_MAX &&
-         model.ParseFromArray(file.contents().data(), static_cast<int>(file.contents().size())) &&
-         model.producer_name() == onnx_io::kProducer;
-}
-
 std::vector<std::string> save_model(const Graph& graph, const std::string& path, bool apart) {
   const onnx_io::ModelFile& file = *onnx_io::origin_of(graph).file;
   std::size_t bytes = 0;

@@ -49,9 +49,6 @@ std::shared_ptr<const Graph> spliced(const Graph& original, const Graph& copy, c
 /// The files that a model's weights lie in, beside the model itself.
 std::vector<std::string> weight_files(const Graph& graph);
 
-/// Whether the file holds a model that `save_model` wrote.
-bool is_rewritten(const std::string& path);
-
 /// Saves one of these graphs. If `apart`, or if they are too large for one file, its weights go to PATH.data. Gives the
 /// files written.
 std::vector<std::string> save_model(const Graph& graph, const std::string& path, bool apart);

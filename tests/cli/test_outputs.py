@@ -1,6 +1,5 @@
 """No output destroys a user's file, leaves a stale one, or hides the verdict."""
 
-import resource
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,10 +8,10 @@ import numpy as np
 import onnx
 import pytest
 
-from support import check, run, save_model
+from support import check, file_size_limit, run, save_model
 
 SAMPLES = Path(__file__).parent / "samples"
-RELU = "g (float[2,4] x) => (float[2,4] y) { y = Relu(x) }"
+RELU = "g (float[2,4] x) => (float[2,4] y) { [y] y = Relu(x) }"
 TWO_OUTPUTS = "g (float[2,4] x) => (float[2,4] y, float[2,4] z) { y = Relu(x)  z = Neg(x) }"
 
 
@@ -37,6 +36,61 @@ def test_a_report_replaces_its_own_kind_only(model, tmp_path):
     (tmp_path / "settings.json").write_text('{"mine": 1}')
     assert run("check", model, "--json", "settings.json", cwd=tmp_path).returncode == 2
     assert (tmp_path / "settings.json").read_text() == '{"mine": 1}'
+
+
+@pytest.mark.parametrize(
+    ("option", "name", "contents"),
+    [
+        ("--markdown", "README.md", "# My project\n"),
+        ("--markdown", "notes.md", "## nodediff notes\n"),
+        ("--html", "index.html", "<!DOCTYPE html>\n<title>Mine</title>\n"),
+        ("--junit", "pom.xml", '<?xml version="1.0"?>\n<project/>\n'),
+        ("--json", "health.json", '{"schema": 1, "status": "green"}'),
+        ("--json", "commented.json", "{ // mine\n}"),
+        ("--netron", "keys.json", '{"signature": "mine"}'),
+    ],
+)
+def test_a_users_file_of_a_reports_type_is_kept(model, tmp_path, option, name, contents):
+    (tmp_path / name).write_text(contents)
+    result = run("check", model, option, tmp_path / name)
+    assert (result.returncode, (tmp_path / name).read_text()) == (2, contents)
+
+
+@pytest.mark.parametrize(
+    ("option", "old", "new"),
+    [
+        ("--markdown", "PASS", "APPROVED"),
+        ("--html", "<body>", "<body><p>See below"),
+        ("--junit", "</testsuites>", "<mine/></testsuites>"),
+        ("--json", '"label":', '"ticket": 7, "label":'),
+    ],
+)
+def test_a_report_that_the_user_edited_is_kept(model, tmp_path, option, old, new):
+    report = tmp_path / "report"
+    assert run("check", model, option, report).returncode == 0
+    edited = report.read_text().replace(old, new)
+    report.write_text(edited)
+    result = run("check", model, option, report)
+    assert (result.returncode, "was changed since" in result.stderr, report.read_text()) == (2, True, edited)
+
+
+@pytest.mark.parametrize("option", ["--json", "--html", "--junit", "--markdown", "--netron"])
+def test_a_report_from_standard_output_is_replaced_and_stays_private(model, tmp_path, option):
+    report = tmp_path / "report.json"
+    report.write_text(run("check", model, option, "-").stdout)
+    report.chmod(0o600)
+    assert run("check", model, "--inject", "y:scale=2", option, report).returncode == 1
+    assert ("diverged" in report.read_text().lower(), report.stat().st_mode & 0o777) == (True, 0o600)
+
+
+@pytest.mark.parametrize("option", ["--save", "--dump"])
+def test_a_save_that_fails_leaves_the_earlier_one_whole(model, tmp_path, option):
+    folder = tmp_path / "saved"
+    run("run", model, option, folder)
+    before = {path.name: path.read_bytes() for path in folder.iterdir()}
+    grows = save_model(tmp_path / "big", "g (float[2,4] x) => (y) <int64[2] n = {999, 1}> { y = Tile(x, n) }")
+    assert run("run", grows, "--seed", 1, option, folder, preexec_fn=file_size_limit(8192)).returncode == 2
+    assert {path.name: path.read_bytes() for path in folder.iterdir()} == before
 
 
 def test_an_input_is_no_output_even_through_a_link(model, tmp_path):
@@ -67,10 +121,7 @@ def test_a_stream_is_appended_to(model, tmp_path):
 
 
 def test_a_report_past_the_file_size_limit_stops_neither_the_others_nor_the_verdict(model, tmp_path):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192))
-
-    result = run("check", model, "--html", "r.html", "--markdown", "r.md", cwd=tmp_path, preexec_fn=limit)
+    result = run("check", model, "--html", "r.html", "--markdown", "r.md", cwd=tmp_path, preexec_fn=file_size_limit(8192))
     assert result.returncode == 2
     assert result.stdout.startswith("PASS")
     assert "r.html: cannot be written: File too large" in result.stderr

@@ -1,6 +1,8 @@
 """A reproducer is a valid ONNX test case that fails on its own."""
 
+import os
 import shlex
+import subprocess
 
 import numpy as np
 import onnx
@@ -8,7 +10,7 @@ import onnx.reference
 import pytest
 from onnx import numpy_helper
 
-from support import EXAMPLES, KNOWN_FAULTS, check, ort_library, run, save_model
+from support import EXAMPLES, KNOWN_FAULTS, check, file_size_limit, ort_library, run, save_model
 
 
 def test_a_fusion_is_written_as_a_minimal_case_with_the_right_outputs(tmp_path):
@@ -94,3 +96,31 @@ def test_the_readmes_command_finds_executors_that_were_named_by_relative_paths(t
     candidates = ("-c", "ort:lib=./lib.so", "-c", "process:cmd=sh serve.sh")
     check(save_model(tmp_path, TWO), *candidates, "--inject", "first:scale=2", "--repro", "r", cwd=tmp_path)
     assert [readme_status(tmp_path / "r" / label / "first") for label in ("ort", "process")] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("words", "options"),
+    [
+        (["--time", 1e-9], {}),
+        (["--quick"], {}),
+        (["-c", "process:cmd=false,label=ort"], {}),
+        (["--inject", "first:scale=3"], {"preexec_fn": file_size_limit(16)}),
+    ],
+    ids=["stopped", "quick", "no executor", "full disk"],
+)
+def test_earlier_reproducers_stay_until_there_is_reason_to_remove_them(tmp_path, words, options):
+    model, repro = save_model(tmp_path, TWO), tmp_path / "repro"
+    check(model, "--inject", "first:scale=2", "--repro", repro)
+    before = {path: path.is_dir() or path.read_bytes() for path in repro.rglob("*")}
+    check(model, *words, "--repro", repro, **options)
+    assert {path: path.is_dir() or path.read_bytes() for path in repro.rglob("*")} == before != {}
+
+
+@pytest.mark.parametrize("name", ["a\tb", "it's\n\\é"])
+def test_the_readmes_command_holds_any_name(tmp_path, name):
+    model = save_model(tmp_path, [onnx.helper.make_node("Neg", ["x"], ["y"], name)], {"x": X})
+    check(model, "--inject", f"{name}:scale=2", "--repro", tmp_path / "r")
+    [page] = tmp_path.glob("r/*/README.md")
+    [command] = (line for line in page.read_text().splitlines() if "nodediff check" in line)
+    line = command.replace("nodediff", shlex.quote(os.environ["NODEDIFF"]), 1)
+    assert subprocess.run(["bash", "-c", line], cwd=page.parent, capture_output=True, check=False).returncode == 1

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import onnx
 import pytest
 
-from support import run, runtime
+from support import file_size_limit, run, runtime
 from zoo_support import adapter, reported, wait_until
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -130,6 +130,44 @@ def test_an_interrupted_hunt_reports_what_it_found():
     hunt.send_signal(signal.SIGINT)
     report = json.loads(hunt.communicate()[0])
     assert (hunt.returncode, report["notes"]) == (1, ["it was interrupted"])
+
+
+def test_a_hunt_that_time_stops_before_its_graphs_is_no_pass_then_or_later():
+    assert run(*SMALL[:-1], 10**9, "--time", 0.2, "--json", "hunt.json").returncode == 3
+    assert run("report", "hunt.json").returncode == 3
+
+
+def test_an_interrupted_hunt_is_no_pass_then_or_later():
+    words = [os.environ["NODEDIFF"], *SMALL[:-2], "--time=600", "--save=graphs", "--json=hunt.json"]
+    with subprocess.Popen(words, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as hunt:
+        wait_until(Path("graphs/0.3").exists)
+        hunt.send_signal(signal.SIGINT)
+    assert (hunt.returncode, run("report", "hunt.json").returncode) == (3, 3)
+    # As the release before the field wrote it.
+    result = json.loads(Path("hunt.json").read_text())
+    del result["incomplete"]
+    Path("earlier.json").write_text(json.dumps(result))
+    assert run("report", "earlier.json").returncode == 3
+
+
+def test_a_lost_graph_is_no_pass_beside_known_groups():
+    run(*SMALL, *WRONG_TANH, "--baseline", "known.json", "--update", "--json", "known-run.json")
+    stuck = ("hunt", "-c", "cpu", "--ops", "Neg", "--inject", "Neg:hang", "--time", 0.5, "--timeout", 9999, "-j1")
+    assert run(*stuck, "--baseline", "known.json", "--json", "stuck.json").returncode == 3
+    assert run("report", "known-run.json", "stuck.json").returncode == 3
+
+
+def test_saved_graphs_are_this_hunts_unless_the_user_changed_them():
+    def save(op, **options):
+        return run("hunt", "-c", "cpu", "--ops", op, "--graphs", 2, "--save", "graphs", **options).returncode
+
+    def saved():
+        return [{node.op_type for node in onnx.load(path).graph.node} for path in Path().glob("graphs/*/model.onnx")]
+
+    assert (save("Neg", preexec_fn=file_size_limit(0)), saved()) == (2, [])
+    assert (save("Neg"), save("Tanh"), saved()) == (0, 0, [{"Tanh"}] * 2)
+    Path("graphs/0.1/model.onnx").write_text("mine")
+    assert (save("Neg"), Path("graphs/0.1/model.onnx").read_text()) == (2, "mine")
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from onnx import helper
 from onnx.reference import ReferenceEvaluator
 from onnxruntime import quantization
 
-from support import make_model, run, save_model
+from support import file_size_limit, make_model, run, save_model
 from zoo_support import reported
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -215,6 +215,58 @@ def test_it_replaces_only_its_own_model():
     assert Path("mixed.onnx").read_bytes() == Path("model.onnx").read_bytes()
 
 
+def test_a_model_that_the_user_edited_is_kept():
+    save_layers()
+    run(*MIX)
+    model = onnx.load("mixed.onnx")
+    model.graph.node[0].name = "mine"
+    onnx.save(model, "mixed.onnx")
+    assert (run(*MIX).returncode, onnx.load("mixed.onnx").graph.node[0].name) == (2, "mine")
+
+
+def save_apart(seed):
+    """Its weights are smaller than its graph."""
+    save([("y", "MatMul", "x w")], {"w": normal(seed, 16, 64)})
+    model = onnx.load("model.onnx")
+    helper.set_model_props(model, {"vocabulary": "word " * 4000})
+    Path("weights.bin").unlink(missing_ok=True)
+    onnx.save(model, "model.onnx", save_as_external_data=True, location="weights.bin")
+
+
+def test_a_write_that_fails_leaves_the_earlier_model_with_its_own_weights():
+    save_apart(1)
+    assert run(*MIX, preexec_fn=file_size_limit(8192)).returncode == 2
+    assert run(*MIX).returncode == 0
+    save_apart(2)
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert run(*MIX, preexec_fn=file_size_limit(8192)).returncode == 2
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_private_model_stays_private_and_so_do_its_weights():
+    save_layers()
+    run(*MIX)
+    Path("mixed.onnx").chmod(0o600)
+    save_apart(1)
+    assert run(*MIX, umask=0o022).returncode == 0
+    assert [path.stat().st_mode & 0o777 for path in Path().glob("mixed.onnx*")] == [0o600, 0o600]
+
+
+def test_the_weights_of_a_model_that_was_renamed_are_kept():
+    save_apart(1)
+    run(*MIX)
+    Path("mixed.onnx").rename("shipped.onnx")
+    weights = Path("mixed.onnx.data").read_bytes()
+    save_apart(2)
+    assert (run(*MIX).returncode, Path("mixed.onnx.data").read_bytes()) == (2, weights)
+
+
+def test_a_refusal_for_memory_names_the_samples():
+    save([("y", "Tanh", "x")], inputs={"x": normal(0, 256, 256)})
+    done = run(*MIX, "--samples", 100, "--memory", "8M")
+    assert (done.returncode, "--samples takes fewer" in done.stderr) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -222,6 +274,8 @@ def test_it_replaces_only_its_own_model():
         ("-o m.onnx --to int8", "--to must be f16 or bf16"),
         ("-o m.onnx --to f16 --candidate-model model.onnx", "give one"),
         ("-o m.json --json m.json", "would overwrite the mixed model"),
+        ("-o m.onnx --json m.onnx.data", "would overwrite the mixed model"),
+        ("-o m.textproto", "binary format"),
         ("-o m.onnx -c dump:dir=.", "a dump cannot run"),
         ("--to f16", "--output"),
     ],

@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from support import KNOWN_FAULTS, ort_library, run
@@ -73,6 +74,33 @@ def test_checking_less_is_lost_coverage(words):
     record("--samples", 2)
     samples = [] if "--samples" in words else ["--samples", 2]
     assert gate(*words, *samples) == (1, changes("regressed", "regressed"))
+
+
+@pytest.mark.parametrize(
+    ("recorded", "now"),
+    [("--steps=4", []), ("--steps=4", ["--steps=2"]), ("--min-sqnr=60", []), ("--inputs=x.npy", []), ("--thorough", [])],
+)
+def test_asking_less_than_the_baseline_did_is_lost_coverage(recorded, now):
+    np.save("x.npy", np.linspace(-1, 1, 64, dtype=np.float32))
+    record(recorded)
+    assert gate(recorded) == (0, changes())
+    assert gate(*now) == (1, changes("regressed", "regressed"))
+
+
+@pytest.mark.parametrize("words", [[], ["--prune"]])
+def test_an_update_that_is_cut_short_records_nothing(words):
+    record("--inject", "second:scale=2")
+    whole = baseline()
+    write_chain(Path("zoo/c.onnx"), third="Neg")
+    stuck = ("--inject", "second:hang", "--inject", "third:hang", "--time", 1, "--timeout", 9999)
+    assert gate("--update", *stuck, *words)[0] == 3
+    assert (baseline()["models"]["a.onnx"], "c.onnx" in baseline()["models"]) == (whole["models"]["a.onnx"], False)
+
+
+def test_a_gate_that_is_cut_short_does_not_pass_where_the_baseline_was_inconclusive():
+    write_chain(Path("zoo/a.onnx"), first="Tanh", second="Mystery")
+    record()
+    assert gate("--samples", 65536, "--time", 1)[0] in (1, 3)
 
 
 def test_a_node_that_goes_unchecked_is_lost_coverage_and_no_fix():

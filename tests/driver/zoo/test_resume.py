@@ -54,3 +54,9 @@ def test_a_failure_to_start_is_explained_and_not_replayed(zoo, tmp_path):
 def test_an_extension_in_upper_case_is_found(zoo, tmp_path):
     shutil.copy(tmp_path / "model.onnx", tmp_path / "A.ONNX")
     assert [model["model"] for model in reported("zoo", tmp_path).report["models"]] == ["A.ONNX", "model.onnx"]
+
+
+def test_a_check_that_was_cut_short_is_not_replayed(zoo):
+    for _ in range(2):
+        done = zoo("--time", 1e-9)
+        assert (done.returncode, "(resumed)" in done.stderr) == (3, False)

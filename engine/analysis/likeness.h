@@ -79,7 +79,7 @@ class Catalogue {
   bool has_flow() const { return has_flow_; }
 
   /// More than a layer's worth of tensors, and few enough that comparing them costs about as much as a small node.
-  static constexpr std::size_t kMany = 256;
+  static constexpr std::size_t kMany = 128;
 
   /// Whether the observation has the shape of the value, or could be given it.
   bool has_size(int observation, const Value& value) const;

@@ -92,6 +92,7 @@ Outlook Prospect::look(ValueId edge, const Value& value, int fed, Until until, V
   Outlook outlook;
   if (!value) return outlook;
   const int horizon = until == Until::Proof || is_spent() ? horizon_ / kGlance : horizon_;
+  const std::size_t compared = until == Until::FirstTwin && !is_spent() ? Catalogue::kMany : kFewCompared;
   int since_twin = 0;
   std::set<ValueId> weighted;
   std::vector<NodeId> seen;
@@ -102,7 +103,7 @@ Outlook Prospect::look(ValueId edge, const Value& value, int fed, Until until, V
     if (holds_weights(structure_, node) ||
         std::ranges::any_of(node.inputs, [&](ValueId input) { return weighted.contains(input); }))
       weighted.insert(later);
-    for (const Likeness& like : catalogue_.compare(made, until == Until::FirstTwin ? Catalogue::kMany : kFewCompared)) {
+    for (const Likeness& like : catalogue_.compare(made, compared)) {
       double& nearest = outlook.nearest.try_emplace(like.observation, like.unlikeness).first->second;
       nearest = std::min(nearest, like.unlikeness);
       if (like.separation > drift || like.observation == fed || is_claimed(like.observation) ||

@@ -66,12 +66,13 @@ class Hunt {
     }
     threads.clear();
     if (failure_) std::rethrow_exception(failure_);
-    const bool ran_out = request_.graphs > 0 && result_.graphs < total_ && seconds_left() <= 0;
     if (was_interrupted()) result_.notes.emplace_back("it was interrupted");
-    if (ran_out)
-      result_.problems.push_back(
-          text("--time {:g} ran out after {} of {}", time_, result_.graphs, counted(total_, "graph")));
-    result_.incomplete = result_.incomplete || ran_out || (was_interrupted() && result_.graphs < total_);
+    if (result_.graphs < total_ && (request_.graphs > 0 ? must_stop() : was_interrupted())) {
+      const std::string cause = was_interrupted() ? "Ctrl-C" : text("--time {:g}", time_);
+      const std::string planned = request_.graphs > 0 ? text(" of {}", total_) : "";
+      result_.problems.push_back(text("{} stopped it after {}{}", cause, counted(result_.graphs, "graph"), planned));
+      result_.incomplete = true;
+    }
     return std::move(result_);
   }
 

@@ -121,7 +121,9 @@ def test_a_stream_is_appended_to(model, tmp_path):
 
 
 def test_a_report_past_the_file_size_limit_stops_neither_the_others_nor_the_verdict(model, tmp_path):
-    result = run("check", model, "--html", "r.html", "--markdown", "r.md", cwd=tmp_path, preexec_fn=file_size_limit(8192))
+    result = run(
+        "check", model, "--html", "r.html", "--markdown", "r.md", cwd=tmp_path, preexec_fn=file_size_limit(8192)
+    )
     assert result.returncode == 2
     assert result.stdout.startswith("PASS")
     assert "r.html: cannot be written: File too large" in result.stderr

@@ -86,7 +86,9 @@ def chain(folder, length, fault=None):
     for i in range(length):
         source = f"t{i - 1}" if i else "x"
         constants[f"k{i}"] = RNG.standard_normal(64, np.float32)
-        nodes.append(helper.make_node(*(("Tanh", [source]) if i % 2 else ("Add", [source, f"k{i}"])), [f"t{i}"], f"n{i}"))
+        nodes.append(
+            helper.make_node(*(("Tanh", [source]) if i % 2 else ("Add", [source, f"k{i}"])), [f"t{i}"], f"n{i}")
+        )
         right = np.tanh(values[-1]) if i % 2 else values[-1] + constants[f"k{i}"]
         values.append(right * np.float32(1.02 if i == fault else 1))
     return save_model(folder, make_model(nodes, {"x": values[0]}, constants=constants)), values

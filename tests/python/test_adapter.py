@@ -40,7 +40,12 @@ def test_a_changed_input_is_an_event_and_a_nan_is_not(tmp_path):
 
 def test_only_an_adapter_that_reads_the_shapes_declines_others(tmp_path):
     requests = requests_for(tmp_path, np.float32([1]), np.float32([1, 2]))
-    reads = ["model.shapes['x']", "model.shapes.get('x')", "{**model.shapes}['x']", "json.loads(json.dumps(model.shapes))['x']"]
+    reads = [
+        "model.shapes['x']",
+        "model.shapes.get('x')",
+        "{**model.shapes}['x']",
+        "json.loads(json.dumps(model.shapes))['x']",
+    ]
     for shape, expected in (*((read, "unsupported") for read in reads), ("len(list(model.shapes))", "ok")):
         code = f"import json\ndef load(model):\n  y = np.zeros({shape})\n  return lambda inputs: [y]\nserve(load)"
         assert converse(tmp_path, code, *requests)[-1]["status"] == expected

@@ -78,7 +78,13 @@ def test_checking_less_is_lost_coverage(words):
 
 @pytest.mark.parametrize(
     ("recorded", "now"),
-    [("--steps=4", []), ("--steps=4", ["--steps=2"]), ("--min-sqnr=60", []), ("--inputs=x.npy", []), ("--thorough", [])],
+    [
+        ("--steps=4", []),
+        ("--steps=4", ["--steps=2"]),
+        ("--min-sqnr=60", []),
+        ("--inputs=x.npy", []),
+        ("--thorough", []),
+    ],
 )
 def test_asking_less_than_the_baseline_did_is_lost_coverage(recorded, now):
     np.save("x.npy", np.linspace(-1, 1, 64, dtype=np.float32))

@@ -34,7 +34,8 @@ endfunction()
 nodediff_module(cuda-host SOURCES executors/cuda/*.cpp executors/cuda/ops/*.cpp executors/cuda/host/*.cpp)
 if(NOT NODEDIFF_SANITIZE)
   set_property(SOURCE executors/cuda/host/backend.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
-  set_property(SOURCE executors/cuda/host/tuned_blas.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+  set_property(SOURCE executors/cuda/host/tuned_blas.cpp executors/cuda/host/tuned_tensor_cores.cpp
+               APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 endif()
 
 # CUDA does not start under AddressSanitizer.

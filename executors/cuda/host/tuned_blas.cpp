@@ -4,12 +4,13 @@
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
 #include "executors/cuda/host/blas.h"
+#include "executors/cuda/host/tensor_cores.h"
 #include "executors/cuda/kernels/base.h"
 
 namespace nodediff::cuda {
 namespace {
 
-constexpr Index kRows = 32;
+constexpr Index kRows = TensorCores::kRows;
 constexpr Index kColumns = 3;
 
 struct Tile {
@@ -30,17 +31,12 @@ NODEDIFF_VECTORISED Tile multiply(const float* rows, const float* columns, Index
 /// One matrix of a batch, after its transposition.
 class View {
  public:
-  View(const BlasGemm::Matrix& matrix, Index batch, bool tensor_cores)
+  View(const BlasGemm::Matrix& matrix, Index batch)
       : data_(Ref{matrix.data, matrix.dtype, static_cast<int>(width_of(matrix.dtype))} + batch * matrix.stride),
         row_step_(matrix.transposed ? matrix.leading : 1),
-        column_step_(matrix.transposed ? 1 : matrix.leading),
-        tf32_(tensor_cores && matrix.dtype == DType::Float32) {}
+        column_step_(matrix.transposed ? 1 : matrix.leading) {}
 
-  float load(Index row, Index column) const {
-    const float value = load_float(data_, row * row_step_ + column * column_step_);
-    if (!tf32_ || !is_finite(value)) return value;
-    return bits_as<float>((bits_as<std::uint32_t>(value) + 0x1000U) & ~0x1fffU);
-  }
+  float load(Index row, Index column) const { return load_float(data_, row * row_step_ + column * column_step_); }
 
   void store(Index row, Index column, float value) const {
     store_float(data_, row * row_step_ + column * column_step_, value);
@@ -50,7 +46,6 @@ class View {
   Ref data_;
   Index row_step_;
   Index column_step_;
-  bool tf32_;
 };
 
 void validate(const BlasGemm& g) {
@@ -64,31 +59,72 @@ void validate(const BlasGemm& g) {
           "gemm: the types do not go together");
 }
 
+/// One product of a batch, with its operands copied into the layouts that the kernels read.
+struct Product {
+  const BlasGemm& gemm;
+  View a;
+  View b;
+  View c;
+
+  /// [depth, kRows], padded with zeros.
+  std::vector<float> rows(Index begin, Index end, Index depth) const {
+    std::vector<float> values(depth * kRows);
+    for (Index p = 0; p < gemm.k; ++p) {
+      for (Index i = begin; i < end; ++i) values[p * kRows + i - begin] = a.load(i, p);
+    }
+    return values;
+  }
+
+  /// [count, depth], padded with zeros.
+  std::vector<float> columns(Index count, Index depth) const {
+    std::vector<float> values(count * depth);
+    for (Index j = 0; j < gemm.n; ++j) {
+      for (Index p = 0; p < gemm.k; ++p) values[j * depth + p] = b.load(p, j);
+    }
+    return values;
+  }
+};
+
+void multiply_in_float32(const Product& product) {
+  const BlasGemm& gemm = product.gemm;
+  const Index depth = gemm.k;
+  const std::vector<float> columns = product.columns(gemm.n + kColumns, depth);
+  parallel_for(gemm.m, kRows, [&](Index begin, Index end) {
+    const std::vector<float> rows = product.rows(begin, end, depth);
+    for (Index first = 0; first < gemm.n; first += kColumns) {
+      const Tile tile = multiply(rows.data(), &columns[first * depth], depth);
+      for (Index j = first; j < std::min<Index>(gemm.n, first + kColumns); ++j) {
+        for (Index i = begin; i < end; ++i) product.c.store(i, j, tile.sums[j - first][i - begin]);
+      }
+    }
+  });
+}
+
+void multiply_on_tensor_cores(const Product& product) {
+  const BlasGemm& gemm = product.gemm;
+  const TensorCores cores(gemm.a.dtype);
+  const Index depth = (gemm.k + cores.step() - 1) / cores.step() * cores.step();
+  const TensorCores::Operands columns = cores.load(product.columns(gemm.n, depth));
+  parallel_for(gemm.m, kRows, [&](Index begin, Index end) {
+    const TensorCores::Operands rows = cores.load(product.rows(begin, end, depth));
+    for (Index j = 0; j < gemm.n; ++j) {
+      const TensorCores::Sums sums = cores.multiply(rows, columns, j);
+      for (Index i = begin; i < end; ++i) product.c.store(i, j, sums[i - begin]);
+    }
+  });
+}
+
 }  // namespace
 
 void gemm_on_host(const BlasGemm& gemm) {
   validate(gemm);
-  const Index depth = gemm.k;
-  std::vector<float> columns((gemm.n + kColumns) * depth);
   for (Index batch = 0; batch < gemm.batch; ++batch) {
-    const View a(gemm.a, batch, gemm.tensor_cores);
-    const View b(gemm.b, batch, gemm.tensor_cores);
-    const View c(gemm.c, batch, false);
-    for (Index j = 0; j < gemm.n; ++j) {
-      for (Index p = 0; p < depth; ++p) columns[j * depth + p] = b.load(p, j);
+    const Product product{gemm, {gemm.a, batch}, {gemm.b, batch}, {gemm.c, batch}};
+    if (gemm.tensor_cores) {
+      multiply_on_tensor_cores(product);
+    } else {
+      multiply_in_float32(product);
     }
-    parallel_for(gemm.m, kRows, [&](Index begin, Index end) {
-      std::vector<float> rows(depth * kRows);
-      for (Index p = 0; p < depth; ++p) {
-        for (Index i = begin; i < end; ++i) rows[p * kRows + i - begin] = a.load(i, p);
-      }
-      for (Index first = 0; first < gemm.n; first += kColumns) {
-        const Tile tile = multiply(rows.data(), &columns[first * depth], depth);
-        for (Index j = first; j < std::min<Index>(gemm.n, first + kColumns); ++j) {
-          for (Index i = begin; i < end; ++i) c.store(i, j, tile.sums[j - first][i - begin]);
-        }
-      }
-    });
   }
 }
 

@@ -38,6 +38,7 @@ DIRECT = {
 
 CONVERTED = {
     "resnet18-f16": _recipe("conversions.to_float16", "resnet18"),
+    "resnet18-bn-f16": _recipe("conversions.to_float16", "direct/resnet18"),
     "minilm-f16": _recipe("conversions.to_float16", "minilm"),
     "resnet50-f16": _recipe("conversions.to_float16", "resnet50"),
     "resnet18-qdq": _recipe("conversions.quantize_image_model", "resnet18"),

@@ -12,6 +12,7 @@ from trained_support import fetch, opt_in
 pytestmark = opt_in
 
 COPIES = ("resnet18-f16", "resnet18-qdq", "minilm-f16", "minilm-qdq", "minilm-dynamic", "minilm-q4")
+ORIGINALS = {name: name.partition("-")[0] for name in COPIES} | {"resnet18-bn-f16": "direct/resnet18"}
 
 
 def findings_of(original, copy):
@@ -19,9 +20,9 @@ def findings_of(original, copy):
     return [(f["nodes"], f["hint"]) for f in check(original, *words, timeout=900).report["candidates"][0]["findings"]]
 
 
-@pytest.mark.parametrize("name", COPIES)
+@pytest.mark.parametrize("name", ORIGINALS)
 def test_a_lossy_copy(name):
-    assert findings_of(fetch(name.partition("-")[0]), fetch(name)) == []
+    assert findings_of(fetch(ORIGINALS[name]), fetch(name)) == []
 
 
 @pytest.mark.parametrize("name", ["direct/resnet18", "minilm"])

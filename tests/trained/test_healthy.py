@@ -38,7 +38,7 @@ def test_an_architecture(name, exporter):
     assert_clean(fetch(f"architectures/{name}-{exporter}"), *BOTH, "-c", "cuda-host")
 
 
-@pytest.mark.parametrize("name", ["resnet18-f16", "minilm-f16", "detr", "lstm", "minilm-optimized"])
+@pytest.mark.parametrize("name", ["resnet18-f16", "resnet18-bn-f16", "minilm-f16", "detr", "lstm", "minilm-optimized"])
 def test_another_model(name):
     assert_clean(fetch(name), *BOTH)
 

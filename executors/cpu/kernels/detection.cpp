@@ -9,6 +9,7 @@
 #include "engine/support/text.h"
 #include "executors/cpu/call.h"
 #include "executors/cpu/kernels/interpolation.h"
+#include "executors/cpu/kernels/ranking.h"
 
 // These operators make discrete choices from coordinates. The choices are made in the type of the coordinates, and
 // at least in float32, since no tolerance could excuse another outcome.
@@ -42,6 +43,7 @@ bool overlap_exceeds(const Box& a, const Box& b, double threshold) {
 
 void non_max_suppression(const op::NonMaxSuppression& op, Call& call) {
   require_rank(call, 1, 3, 3);
+  refuse_to_rank_nan(call);
   const std::int64_t classes = call.shape(1)[1];
   const std::int64_t count = call.shape(1)[2];
   require(call.shape(0) == Shape{call.shape(1)[0], count, 4}, "boxes {} do not fit scores {}", to_string(call.shape(0)),
@@ -96,6 +98,8 @@ Samples samples_of(const op::RoiAlign& op, double from, double to, std::int64_t 
   return samples;
 }
 
+double larger(double a, double b) { return std::isnan(b) ? b : std::max(a, b); }
+
 /// ONNX's maximum is over the weighted corners of all samples, not over the samples.
 double pool_bin(const op::RoiAlign& op, std::span<const std::array<Tap, 2>> rows,
                 std::span<const std::array<Tap, 2>> columns, const double* image, std::int64_t width) {
@@ -107,7 +111,7 @@ double pool_bin(const op::RoiAlign& op, std::span<const std::array<Tap, 2>> rows
         const Tap& y = row[corner / 2];
         const Tap& x = column[corner % 2];
         const double term = y.weight * x.weight * image[y.index * width + x.index];
-        result = op.maximum ? std::max(result, term) : result + term;
+        result = op.maximum ? larger(result, term) : result + term;
       }
     }
   }
@@ -145,6 +149,9 @@ void roi_align(const op::RoiAlign& op, Call& call) {
       }
     }
   });
+  if (!op.maximum) return;
+  write_reals(call.output(), 0, y);
+  leave_nan_open(call);
 }
 
 /// The pixels [begin, end) of one bin, with its size computed in the arithmetic of Real.
@@ -171,7 +178,7 @@ double largest_in_bin(const op::MaxRoiPool& op, const double* region, const Shap
   double largest = rows[0] < rows[1] && columns[0] < columns[1] ? -HUGE_VAL : 0;
   for (std::int64_t row = rows[0]; row < rows[1]; ++row) {
     for (std::int64_t column = columns[0]; column < columns[1]; ++column)
-      largest = std::max(largest, image[row * shape[3] + column]);
+      largest = larger(largest, image[row * shape[3] + column]);
   }
   return largest;
 }
@@ -189,8 +196,9 @@ void max_roi_pool(const op::MaxRoiPool& op, Call& call) {
     const double exact = largest_in_bin<double>(op, region, at, image, shape);
     const double rounded = largest_in_bin<float>(op, region, at, image, shape);
     y[i] = takes_other_reading(call.rounding()) ? rounded : exact;
-    low[i] = std::min(exact, rounded);
-    high[i] = std::max(exact, rounded);
+    const bool open = std::isnan(exact) || std::isnan(rounded);
+    low[i] = open ? -HUGE_VAL : std::min(exact, rounded);
+    high[i] = open ? HUGE_VAL : std::max(exact, rounded);
   }
   call.budget() = {};
   if (low == high || call.rounding().shadow) return;

@@ -6,6 +6,7 @@
 #include "engine/ir/ops/indexing.h"
 #include "engine/ir/ops/normalization.h"
 #include "engine/ir/shapes.h"
+#include "engine/support/text.h"
 #include "executors/cpu/kernels/parts.h"
 
 namespace nodediff::cpu {
@@ -53,6 +54,7 @@ void embed_normalization(const op::EmbedNormalization& op, Call& call) {
   require_rank(call, 0, 2, 2);
   const Parts parts(call);
   const auto look_up = [&](std::size_t table, std::size_t indices) {
+    for (const std::int64_t id : call.integers(indices)) require(id >= 0, "the id {} is negative", id);
     return call.apply(op::Gather{}, {call.value(table), call.value(indices)});
   };
   Tensor sum = parts.add(look_up(2, 0), call.has(8) ? look_up(3, 8) : sliced(call.tensor(3), 0, 0, call.shape(0)[1]));

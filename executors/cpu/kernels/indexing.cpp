@@ -8,6 +8,7 @@
 #include "engine/ir/shapes.h"
 #include "engine/support/text.h"
 #include "executors/cpu/kernels/budgets.h"
+#include "executors/cpu/kernels/ranking.h"
 #include "executors/cpu/kernels/strided.h"
 
 namespace nodediff::cpu {
@@ -138,7 +139,10 @@ void reduce_reals(op::ScatterReduction reduction, const Slices& slices, Call& ca
     }
   }
   call.budget() = {};
-  if (reduction != Add && reduction != Mul) return;
+  if (reduction != Add && reduction != Mul) {
+    write_reals(call.output(), 0, values);
+    return leave_nan_open(call);
+  }
   // The updates come in any order, and each is rounded into the output's own type: the worst case.
   const double per_update = units_of(call.dtype(0), call.dtype(0)) / kSigmas;
   const std::span<double> scales = call.scales();
@@ -230,6 +234,7 @@ Tensor ranks_of(const Tensor& strings) {
 }
 
 void unique(const op::Unique& op, Call& call) {
+  refuse_to_rank_nan(call);
   const auto [x, axis] = along_or_flat(call, op.axis);
   Positions others(x.rank());
   std::iota(others.begin(), others.end(), 0);

@@ -7,6 +7,7 @@
 
 #include "engine/ir/shapes.h"
 #include "engine/support/text.h"
+#include "executors/cpu/kernels/ranking.h"
 #include "executors/cpu/kernels/reduction.h"
 #include "executors/cpu/kernels/vector_math.h"
 
@@ -96,6 +97,7 @@ void max_pool_plainly(const op::MaxPool& op, const Axes& axes, Call& call) {
       if (op.has_indices) indices[output] = op.column_major && best >= 0 ? column_major_position(axes, best) : best;
     }
   });
+  op.has_indices ? leave_nan_open(call, {1}) : leave_nan_open(call);
 }
 
 /// Pools one line of the output at a time: first the input lines under the window into one, and then along that.
@@ -150,6 +152,7 @@ void max_pool(const op::MaxPool& op, Call& call) {
     for (std::int64_t line = begin; line < end; ++line)
       write_reals(y, line * length, lines.pool(line, kLeast, false, keep_largest));
   });
+  leave_nan_open(call);
 }
 
 /// How many elements of the input, and of its padding if `padded`, the window at an output position covers.
@@ -206,6 +209,7 @@ void global_pool(const op::GlobalPool& op, Call& call) {
   const Rows rows(call.shape(0), axes);
   if (op.kind == Lp) return norms(call, op.p, rows.length(), row_terms(rows, call.tensor(0)));
   reduce_rows(op.kind == Max ? op::Reduce::Kind::Max : op::Reduce::Kind::Mean, rows, call);
+  if (op.kind == Max) leave_nan_open(call);
 }
 
 void max_unpool(const op::MaxUnpool& op, Call& call) {

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "executors/cpu/kernels/budgets.h"
+#include "executors/cpu/kernels/ranking.h"
 #include "executors/cpu/kernels/vector_math.h"
 
 namespace nodediff::cpu {
@@ -172,7 +173,6 @@ void arg_extreme(const op::ArgExtreme& op, Call& call) {
   const Rows rows = Rows::along(call.shape(0), op.axis);
   const Strided x = rows.of(call.tensor(0));
   const std::span<std::int64_t> indices = call.output().span<std::int64_t>();
-  const Tensor open = Tensor::zeros(DType::Bool, call.output_shape());
   const bool real = is_real(call.dtype(0));
   rows.for_ranges([&](std::int64_t first, std::int64_t end) {
     std::vector<std::int64_t> keys(rows.length());
@@ -180,16 +180,15 @@ void arg_extreme(const op::ArgExtreme& op, Call& call) {
       x.read_keys(row * rows.length(), keys);
       std::int64_t best = 0;
       for (std::int64_t i = 0; i < rows.length(); ++i) {
-        // NaN wins in numpy, but the specification does not rank it.
+        // NaN wins, as in numpy.
         const bool nan = real && keys[i] == Strided::kNanKey;
-        if (nan) open.span<bool>()[row] = true;
         if (!op.largest && !nan) keys[i] = ~keys[i];
         if (keys[i] > keys[best] || (op.last && keys[i] == keys[best])) best = i;
       }
       indices[row] = best;
     }
   });
-  leave_open(call, 0, open);
+  leave_rows_with_nan_open(call, rows, Rows(call.output_shape(), {}), {0});
 }
 
 void hardmax(const op::Hardmax& op, Call& call) {
@@ -207,6 +206,7 @@ void hardmax(const op::Hardmax& op, Call& call) {
       y.write(row * rows.length(), keys);
     }
   });
+  leave_rows_with_nan_open(call, rows, rows, {0});
 }
 
 void top_k(const op::TopK& op, Call& call) {
@@ -235,6 +235,7 @@ void top_k(const op::TopK& op, Call& call) {
       indices.write(row * kept.length(), top);
     }
   });
+  leave_rows_with_nan_open(call, rows, kept, {0, 1});
   if (op.sorted) return;
   call.budget(0).unordered_axis = call.budget(1).unordered_axis = op.axis < 0 ? op.axis + call.rank(0) : op.axis;
 }

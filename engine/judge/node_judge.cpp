@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "engine/ir/elements.h"
+#include "engine/ir/nan.h"
 #include "engine/ir/ops/elementwise.h"
 #include "engine/judge/overall.h"
 #include "engine/judge/window_judge.h"
@@ -203,10 +204,13 @@ Judgement NodeJudge::judge(const Values& actual) const {
   if (!failed.empty() && !random && !tolerance_ && !leans && needs_shadows(failed_values))
     judgement = WindowJudge(scene_, {id_}, failed, conditions_).judge(failed_values, Effort::Full);
   judgement.alone = true;
-  judgement.beyond_shadows = beyond_shadows || judgement.unsettled_shape;
+  // Fused with others, it may make yet something else of a NaN.
+  const bool open_nan = !expected_.budgets.empty() && expected_.budgets[0].low &&
+                        holds_nan(scene_.reference.get(node_.inputs));
+  judgement.beyond_shadows = beyond_shadows || judgement.unsettled_shape || open_nan;
   if (random) judgement.excuse = remark(Code::Random);
   if (judgement.comparison.ties > 0 && judgement.algorithms == 0)
-    judgement.excuse = remark(steps ? Code::Tie : Code::OtherResult);
+    judgement.excuse = remark(open_nan ? Code::OpenNan : steps ? Code::Tie : Code::OtherResult);
   if (judgement.comparison.gain > 1 && judgement.algorithms == 0) judgement.excuse = remark(Code::LongSum);
   if (judgement.unsettled_shape) judgement.excuse = remark(Code::UnsettledShape);
   return judgement;

@@ -129,7 +129,7 @@ CandidateResult check_stretches(const Graph& graph, const Values& inputs, const 
     whole.edges.push_back(output);
     whole.actual.push_back(recording.observed(output).dense());
   }
-  if (origination == Origination::Saved && !whole.edges.empty())
+  if (origination != Origination::Live && !whole.edges.empty())
     measure_effects({graph, structure, reference, settings}, nullptr, whole, result);
   return result;
 }
@@ -144,7 +144,7 @@ CandidateResult check_recording(const Graph& graph, const Values& inputs, const 
 CandidateResult check_against_recording(const Graph& graph, const Values& inputs, const Oracle& oracle,
                                         const Recording& recording, const CheckSettings& settings,
                                         const Review& review) {
-  return check_stretches(graph, inputs, oracle, recording, settings, Origination::Saved, review);
+  return check_stretches(graph, inputs, oracle, recording, settings, Origination::Traced, review);
 }
 
 }  // namespace nodediff

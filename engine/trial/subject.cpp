@@ -31,7 +31,8 @@ class Recorded final : private Playback, public Subject {
   Recorded(Values played, Origination origination, const CheckSettings& settings)
       : Playback(std::move(played)), Subject(*static_cast<Executor*>(this), settings) {
     is_recording = true;
-    conditions_.recorded = conditions_.printed = origination == Origination::Saved;
+    conditions_.recorded = origination != Origination::Live;
+    conditions_.printed = origination == Origination::Saved;
   }
 };
 

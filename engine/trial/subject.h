@@ -65,6 +65,8 @@ class Subject {
 enum class Origination {
   /// Through a file, which may have rounded them.
   Saved,
+  /// Through a file that holds them bit for bit.
+  Traced,
   /// Straight from a runtime.
   Live,
 };

@@ -21,6 +21,8 @@
 #include "engine/platform/files.h"
 #include "engine/platform/interrupt.h"
 #include "engine/search/decode.h"
+#include "engine/search/forced_branches.h"
+#include "engine/search/range_pass.h"
 #include "engine/support/random.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
@@ -261,10 +263,12 @@ class Check {
   }
 
   /// Throws InvalidInputs if the reference rejects the sample.
-  SampleResult check_executors(const Sample& sample, const CheckSettings& settings, Occasion occasion) {
+  SampleResult check_executors(const Sample& sample, const CheckSettings& settings, Occasion occasion,
+                               const Oracle* oracle = nullptr) {
     occasion.converted = converted_.get();
     try {
-      SampleResult checked = check_sample(*graph_, sample.inputs, *oracle_, executors(), settings, occasion);
+      SampleResult checked =
+          check_sample(*graph_, sample.inputs, oracle != nullptr ? *oracle : *oracle_, executors(), settings, occasion);
       ++tried_.sets;
       shapes_.insert(forms_of(sample));
       return checked;
@@ -301,40 +305,96 @@ class Check {
       const bool was_blind = sees_nothing();
       if (request_.steps > 0) check_variant({.sizes = {inputs::Sizes()}}, true);
       if (!request_.quick) check_variant(inputs::opposite_of(source_->sizes()), true, is_unreached());
+      for (const inputs::Variant& variant : inputs::threshold_variants(*graph_, source_->sizes())) {
+        if (request_.quick || !check_variant(variant, true, true)) break;
+      }
       for (const inputs::Variant& variant : inputs::other_values()) {
         if (sees_nothing() || (!request_.quick && is_unreached() && branches_on_values(*graph_)))
           check_variant(variant, !sees_nothing());
       }
       if (was_blind && !sees_nothing())
         result_.notes.emplace_back("other values were drawn too, for the nodes that saw only NaN or zeros");
+      if (!request_.quick && is_unreached()) check_untaken_branches();
+      if (!request_.quick && !converted_) check_ranges();
     }
     for (const inputs::Variant& variant :
          request_.inputs.thorough ? inputs::thorough_variants(source_->sizes()) : std::vector<inputs::Variant>())
       check_variant(variant, !variant.sizes.empty());
   }
 
-  /// Sizes that have been tried are passed over, unless other flags are wanted.
-  void check_variant(const inputs::Variant& variant, bool brief, bool for_flags = false) {
+  CheckSettings settings_for_variants() const {
     CheckSettings settings = settings_;
     settings.measure_drift = false;
     if (progress_)
-      settings.progress = [&](std::string_view stage, std::int64_t done, std::int64_t total) {
+      settings.progress = [this](std::string_view stage, std::int64_t done, std::int64_t total) {
         progress_(text("{}, other inputs", stage), done, total);
       };
-    for (std::size_t choice = 0; choice < std::max<std::size_t>(variant.sizes.size(), 1) && !is_stopped(); ++choice) {
-      try {
-        const std::optional<Sample> sample = source_->variant(variant, choice);
-        if (!sample || (!variant.sizes.empty() && !for_flags && shapes_.contains(forms_of(*sample)))) continue;
-        SampleResult checked = check_executors(*sample, settings, {.repeated = false, .brief = brief});
-        return for_each_result(checked, *sample, true, [&](NamedCandidate& candidate, CandidateResult& result) {
-          for (Finding& finding : result.findings) finding.trigger = variant.trigger;
-          merge_variant(candidate.result, std::move(result), 0);
-        });
-      } catch (const InvalidInputs&) {
-        continue;
-      } catch (const OutOfMemory&) {
-        append_new(result_.warnings, {"some other shapes or values were not tried, for want of memory"});
+    return settings;
+  }
+
+  void add_variant(SampleResult checked, const Sample& sample, std::string_view trigger) {
+    for_each_result(checked, sample, true, [&](NamedCandidate& candidate, CandidateResult& result) {
+      for (Finding& finding : result.findings) finding.trigger = trigger;
+      for (const Remark& noted : result.remarks) {
+        if (is(noted, Code::OpenNan)) add_remark(candidate.result, noted);
       }
+      merge_variant(candidate.result, std::move(result), 0);
+    });
+  }
+
+  /// Passes over inputs that the reference rejects, or that there is no memory for.
+  template <class Work>
+  void attempt(const Work& work) {
+    try {
+      work();
+    } catch (const InvalidInputs&) {
+      return;
+    } catch (const OutOfMemory&) {
+      append_new(result_.warnings, {"some other shapes or values were not tried, for want of memory"});
+    }
+  }
+
+  /// Sizes that have been tried are passed over, unless other values are wanted. Gives whether the variant applies.
+  bool check_variant(const inputs::Variant& variant, bool brief, bool for_values = false) {
+    bool applies = false;
+    bool done = false;
+    for (std::size_t choice = 0; choice < std::max<std::size_t>(variant.sizes.size(), 1) && !done && !is_stopped();
+         ++choice) {
+      attempt([&] {
+        const std::optional<Sample> sample = source_->variant(variant, choice);
+        applies = applies || sample;
+        if (!sample || (!variant.sizes.empty() && !for_values && shapes_.contains(forms_of(*sample)))) return;
+        add_variant(check_executors(*sample, settings_for_variants(), {.repeated = false, .brief = brief}), *sample,
+                    variant.trigger);
+        done = true;
+      });
+    }
+    return applies;
+  }
+
+  void check_untaken_branches() {
+    std::vector<const CandidateResult*> so_far;
+    for (const NamedCandidate& candidate : candidates_) {
+      if (candidate.executor) so_far.push_back(&candidate.result);
+    }
+    const ForcedBranches forced(*graph_, *oracle_, so_far);
+    if (!forced.has_work() || is_stopped()) return;
+    attempt([&] {
+      const Sample sample = source_->sample(0);
+      add_variant(check_executors(sample, settings_for_variants(), {.repeated = false, .brief = true}, &forced), sample,
+                  "branch");
+    });
+  }
+
+  void check_ranges() {
+    RangePass pass(*graph_, *oracle_, executors(), settings_for_variants());
+    for (const inputs::Variant& variant : inputs::scaled_variants()) {
+      const auto scale = variant.style == inputs::Style::Tiny ? RangePass::Scale::Small : RangePass::Scale::Large;
+      if (!pass.wants(scale) || is_stopped()) continue;
+      attempt([&] {
+        if (const auto sample = source_->variant(variant, 0))
+          add_variant(pass.run(sample->inputs, scale), *sample, variant.trigger);
+      });
     }
   }
 

@@ -216,6 +216,7 @@ std::optional<Sample> InputSource::variant(const inputs::Variant& variant, std::
   } else if (is_generated()) {
     const Sample open = read(0);
     set = generator_.complete({open.inputs, open.summaries}, variant.sizes[choice], 2 * count_ + 1);
+    if (variant.round) set = generator_.at_thresholds(std::move(*set), *variant.round);
   }
   return set ? std::optional(Sample{std::move(set->values), std::move(set->summaries)}) : std::nullopt;
 }

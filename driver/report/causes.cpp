@@ -180,14 +180,15 @@ std::string outputs_text(const CandidateResult& candidate) {
 }
 
 std::string trigger_text(const Finding& finding) {
-  static const std::map<std::string, std::string> kWords{{"shape", "other shapes"},
+  static const std::map<std::string, std::string> kWords{{"shape", "other shapes (--thorough)"},
                                                          {"large", "large values"},
                                                          {"small", "small values"},
-                                                         {"integers", "extreme integers"},
-                                                         {"nonfinite", "NaN or infinity"}};
+                                                         {"integers", "extreme integers (--thorough)"},
+ {"branch", "a branch that the inputs do not take"},
+                                                         {"nonfinite", "NaN or infinity (--thorough)"}};
   if (finding.trigger.empty()) return "";
   const auto words = kWords.find(finding.trigger);
-  return text("only with {} (--thorough)", words != kWords.end() ? words->second : brief(finding.trigger, 40));
+  return text("only with {}", words != kWords.end() ? words->second : brief(finding.trigger, 40));
 }
 
 std::string pass_text(const Finding& finding) {

@@ -41,7 +41,7 @@ std::string effect_text(const Cause& cause);
 std::string effect_text(const Agreement& effect);
 /// "'y' is off by 0.126% (SQNR 58 dB, cosine 0.999999, the same top-1)", for the worst output; empty without one.
 std::string outputs_text(const CandidateResult& candidate);
-/// "only with --thorough's large values"
+/// "only with large values"
 std::string trigger_text(const Finding& finding);
 /// How to avoid the optimiser pass that is to blame; empty if none is.
 std::string pass_text(const Finding& finding);

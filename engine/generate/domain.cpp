@@ -79,7 +79,7 @@ struct Lookup {
   std::size_t position;
   std::size_t table;
   std::int64_t axis;
-  bool is_length = false;
+  Domain::Role role = Domain::Role::Id;
 };
 
 constexpr std::array kLookups = std::to_array<Lookup>({
@@ -87,14 +87,14 @@ constexpr std::array kLookups = std::to_array<Lookup>({
     {"SoftmaxCrossEntropyLoss", "", 1, 0, 1},
     {"RoiAlign", "", 2, 0, 0},
     {"RotaryEmbedding", "", 3, 1, 0},
-    {"LSTM", "", 4, 0, 0, true},
-    {"GRU", "", 4, 0, 0, true},
-    {"RNN", "", 4, 0, 0, true},
+    {"LSTM", "", 4, 0, 0, Domain::Role::Length},
+    {"GRU", "", 4, 0, 0, Domain::Role::Length},
+    {"RNN", "", 4, 0, 0, Domain::Role::Length},
     {"GroupedMatMul", "", 2, 1, 0},
     {"ArrayFeatureExtractor", "ai.onnx.ml", 1, 0, -1},
-    {"DynamicQuantizeLSTM", "com.microsoft", 4, 0, 0, true},
+    {"DynamicQuantizeLSTM", "com.microsoft", 4, 0, 0, Domain::Role::Length},
     {"RotaryEmbedding", "com.microsoft", 1, 2, 0},
-    {"GatherBlockQuantized", "com.microsoft", 1, 0, 0},
+    {"GatherBlockQuantized", "com.microsoft", 1, 0, 0, Domain::Role::Index},
     {"EmbedLayerNormalization", "com.microsoft", 0, 2, 0},
     {"EmbedLayerNormalization", "com.microsoft", 1, 4, 0},
     {"EmbedLayerNormalization", "com.microsoft", 8, 3, 0},
@@ -115,9 +115,10 @@ std::optional<std::int64_t> least_extent(const Reading& reading, std::int64_t fi
 
 std::optional<Domain> index_domain(const Reading& reading, Probe& probe) {
   const Node& node = *reading.node;
-  const auto below = [&](std::optional<std::int64_t> extent, Kind kind = Kind::Integers) {
+  const auto below = [&](std::optional<std::int64_t> extent, Kind kind = Kind::Integers,
+                         Domain::Role role = Domain::Role::Index) {
     Domain domain = for_node(kind, 0, static_cast<double>(extent.value_or(2) - 1), "indices", node);
-    domain.role = Domain::Role::Index;
+    domain.role = role;
     return domain;
   };
   const auto up_to = [&](std::optional<std::int64_t> extent, std::string_view role) {
@@ -130,11 +131,12 @@ std::optional<Domain> index_domain(const Reading& reading, Probe& probe) {
   for (const Lookup& lookup : kLookups) {
     if (node.op_type != lookup.op_type || node.domain != lookup.domain || reading.position != lookup.position) continue;
     const auto extent = probe.extent(reading.sibling(lookup.table), lookup.axis);
-    return lookup.is_length ? up_to(extent, "lengths") : below(extent);
+    return lookup.role == Domain::Role::Length ? up_to(extent, "lengths") : below(extent, Kind::Integers, lookup.role);
   }
-  if (node.op_type == "OneHot" && reading.position == 0) {
+  if (const auto* op = node.op.get_if<op::OneHot>(); op != nullptr && reading.position == 0) {
     const Tensor depth = probe.tensor(reading.sibling(1));
-    return below(depth.size() == 1 && depth.to_integers()[0] > 0 ? depth.to_integers()[0] : 4);
+    return below(depth.size() == 1 && depth.to_integers()[0] > 0 ? depth.to_integers()[0] : 4, Kind::Integers,
+                 op->wraps ? Domain::Role::Index : Domain::Role::Id);
   }
   if (reading.position != 1) return std::nullopt;
   const Reading table = reading.sibling(0);
@@ -193,6 +195,7 @@ std::optional<Domain> before_arithmetic(Domain domain, const Use& use, bool real
   for (auto step = use.arithmetic.rbegin(); step != use.arithmetic.rend(); ++step) {
     const Reading other = step->sibling(step->position == 0 ? 1 : 0);
     const std::string& op_type = step->node->op_type;
+    if (op_type == "Scaler") return std::nullopt;
     Tensor operand = Probe({}).tensor(other);
     if (!operand) {
       // The other operand may be another input, which needs its own half of the range.
@@ -219,15 +222,19 @@ std::optional<Domain> before_arithmetic(Domain domain, const Use& use, bool real
   return domain;
 }
 
+bool is_opaque(const Use& use) { return use.reading.node->op.name() == "Opaque"; }
+
 /// The values that suit every use. Indices come first, since they alone have hard limits.
 std::optional<Domain> required_domain(const Edge& input, const Shape& shape, const std::vector<Use>& uses,
                                       Probe& probe) {
   const bool real_input = is_real(input.type.dtype);
   std::optional<Domain> indices;
   std::optional<Domain> bounded;
+  bool wraps = true;
   for (const Use& use : uses) {
     if (auto whole = shape_domain(use, element_count(shape), probe)) return whole;
     std::optional<Domain> domain = index_domain(use.reading, probe);
+    wraps = wraps && !is_opaque(use) && (!domain || domain->role == Domain::Role::Index);
     std::optional<Domain>& kept = domain ? indices : bounded;
     if (!domain) domain = bound_domain(use);
     if (domain) domain = before_arithmetic(*domain, use, real_input, probe);
@@ -237,6 +244,7 @@ std::optional<Domain> required_domain(const Edge& input, const Shape& shape, con
     if (!kept || domain->high < kept->high) kept = domain;
     kept->low = low;
   }
+  if (indices && indices->role == Domain::Role::Index && !wraps) indices->role = Domain::Role::Id;
   return indices ? indices : bounded;
 }
 
@@ -262,7 +270,7 @@ Domain usual_domain(const Edge& input, const Shape& shape, const std::vector<Use
             Domain::Role::Length};
   if (mentions(input.name, {"position"})) return {Kind::Positions, 0, highest_of(DType::Int16)};
   if (mentions(input.name, {"size", "shape"})) return {Kind::Integers, 2, 8, {}, "sizes"};
-  const bool opaque = std::ranges::any_of(uses, [](const Use& use) { return use.reading.node->op.name() == "Opaque"; });
+  const bool opaque = std::ranges::any_of(uses, is_opaque);
   return {
       .kind = Kind::Integers, .high = opaque ? 1.0 : 9.0, .role = opaque ? Domain::Role::Bounded : Domain::Role::Free};
 }

@@ -31,7 +31,8 @@ struct Domain {
   /// What decided it, such as "indices for node 'embed'".
   std::string reason;
   /// What integers mean, as far as that tells which other values are valid.
-  enum class Role { Bounded, Free, Index, Length };
+  /// An index may also count from the end, and an id may not.
+  enum class Role { Bounded, Free, Index, Id, Length };
   Role role = Role::Bounded;
   /// A lone integer takes the two ends of the range in turn, as a flag does.
   bool alternates = false;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/generate/domain.h"
+#include "engine/generate/thresholds.h"
 #include "engine/support/memory.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"
@@ -31,17 +32,11 @@ std::int64_t sequence_length(const std::vector<Shape>& shapes, const Sizes& size
 }
 
 /// How many tokens a decoder's cache holds; 0 for a model without one.
-std::int64_t cache_length(const Graph& graph, const std::vector<Shape>& shapes) {
+std::int64_t cache_length(const Graph& graph, const std::vector<std::vector<Use>>& uses,
+                          const std::vector<Shape>& shapes) {
   for (std::size_t i = 0; i < shapes.size(); ++i) {
-    const Edge& input = graph.edges[graph.inputs[i]];
-    if (!is_real(input.type.dtype) || !input.type.dimensions || input.type.dimensions->size() != shapes[i].size())
-      continue;
-    const bool is_cache = mentions(input.name, {"past", "cache"}) && !mentions(input.name, {"encoder", "cross"});
-    for (std::size_t axis = 0; axis < shapes[i].size(); ++axis) {
-      const Dimension& dimension = (*input.type.dimensions)[axis];
-      const bool grows = is_cache && axis > 0 && dimension.is_open() && !mentions(dimension.symbol, {"batch"});
-      if (grows || mentions(dimension.symbol, {"past"})) return shapes[i][axis];
-    }
+    const std::optional<std::size_t> axis = cache_axis(graph, i, uses[i]);
+    if (axis && *axis < shapes[i].size()) return shapes[i][*axis];
   }
   return 0;
 }
@@ -74,26 +69,43 @@ Domain Generator::domain_for(std::size_t position, const std::vector<Shape>& sha
   // New tokens follow those in the cache, as far as a table of positions reaches.
   if (domain.kind == Domain::Kind::Positions && mentions(input.name, {"position"})) {
     const double room = domain.high - domain.low + 1 - static_cast<double>(shape.empty() ? 1 : shape.back());
-    domain.low += std::max(0.0, std::min(room, static_cast<double>(cache_length(graph_, shapes))));
+    domain.low += std::max(0.0, std::min(room, static_cast<double>(cache_length(graph_, uses_, shapes))));
   }
   return domain;
 }
 
-std::optional<InputSet> Generator::restyle(InputSet inputs, Style style) const {
+template <class Change>
+std::optional<InputSet> Generator::changed(InputSet inputs, std::string_view words, const Change& change) const {
   std::vector<Shape> shapes;
   for (const Value& value : inputs.values) shapes.push_back(value.is_tensor() ? value.tensor().shape() : Shape());
   Probe probe(inputs.values);
-  bool changed = false;
+  bool any = false;
   for (std::size_t i = 0; i < shapes.size(); ++i) {
-    if (!inputs.values[i].is_tensor()) continue;
-    const Tensor tensor =
-        restyled(inputs.values[i].tensor().dense(), domain_for(i, shapes, probe, {}), style, mix(seed_, i));
+    if (!inputs.values[i].is_tensor() || settings_.ranges.contains(graph_.inputs[i])) continue;
+    const Tensor tensor = change(i, inputs.values[i].tensor().dense(), domain_for(i, shapes, probe, {}));
     if (!tensor) continue;
     inputs.values[i] = tensor;
-    inputs.summaries[i].source += text(", {}", words_for(style));
-    changed = true;
+    inputs.summaries[i].source += text(", {}", words);
+    any = true;
   }
-  return changed ? std::optional(std::move(inputs)) : std::nullopt;
+  return any ? std::optional(std::move(inputs)) : std::nullopt;
+}
+
+std::optional<InputSet> Generator::restyle(InputSet inputs, Style style) const {
+  return changed(std::move(inputs), words_for(style), [&](std::size_t i, const Tensor& tensor, const Domain& domain) {
+    return restyled(tensor, domain, style, mix(seed_, i));
+  });
+}
+
+std::optional<InputSet> Generator::at_thresholds(InputSet inputs, int round) const {
+  bool due = false;
+  const auto draw_at = [&](std::size_t i, const Tensor& tensor, const Domain& domain) {
+    const Thresholds thresholds(tensor, domain, uses_[i]);
+    due = due || round < thresholds.rounds();
+    return thresholds.rounds() > 0 ? thresholds.draw(round, mix(seed_, i)) : Tensor();
+  };
+  std::optional<InputSet> drawn = changed(std::move(inputs), "redrawn at the values that it is compared with", draw_at);
+  return due ? drawn : std::nullopt;
 }
 
 InputSet Generator::complete(InputSet given, const Sizes& sizes, int sample) const {

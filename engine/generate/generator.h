@@ -25,8 +25,14 @@ class Generator {
   InputSet complete(InputSet given, const Sizes& sizes, int sample) const;
   /// The same inputs in another style, but for those with a range of the user's. Nothing if that changes none.
   std::optional<InputSet> restyle(InputSet inputs, Style style) const;
+  /// The same inputs at and beside the values that the graph compares them with, but for those with a range of the
+  /// user's. Nothing once the rounds before have tried them all.
+  std::optional<InputSet> at_thresholds(InputSet inputs, int round) const;
 
  private:
+  /// Replaces each tensor for which `change(position, tensor, domain)` gives one. Nothing if that is none.
+  template <class Change>
+  std::optional<InputSet> changed(InputSet inputs, std::string_view words, const Change& change) const;
   Domain domain_for(std::size_t input, const std::vector<Shape>& shapes, Probe& probe, const Sizes& sizes) const;
 
   const Graph& graph_;

@@ -4,6 +4,7 @@
 
 #include "engine/generate/symbols.h"
 #include "engine/ir/ops/linear.h"
+#include "engine/ir/ops/movement.h"
 #include "engine/support/text.h"
 
 namespace nodediff::inputs {
@@ -45,6 +46,31 @@ std::vector<Dimension> dimensions_of(const Type& type, const std::vector<Use>& u
   return std::vector<Dimension>(2);
 }
 
+/// The axis along which the graph appends to an input, if it both uses the result and gives it out.
+std::optional<std::size_t> appended_axis(const std::vector<Use>& uses, std::int64_t rank) {
+  for (const Use& use : uses) {
+    const Node& node = *use.reading.node;
+    const Graph& graph = *use.reading.frame->graph;
+    const auto* concat = node.op.get_if<op::Concat>();
+    if (concat == nullptr || use.reading.position != 0 || !use.same_shape || !use.arithmetic.empty() ||
+        concat->axis < -rank || concat->axis >= rank)
+      continue;
+    if (std::ranges::count(graph.outputs, node.outputs[0]) > 0 && !graph.edges[node.outputs[0]].readers.empty())
+      return concat->axis < 0 ? concat->axis + rank : concat->axis;
+  }
+  return std::nullopt;
+}
+
+/// Whether an input that is neither a cache nor a mask has a dimension of this name.
+bool names_fresh_data(const Graph& graph, const std::string& symbol, ValueId other_than) {
+  return !symbol.empty() && std::ranges::any_of(graph.inputs, [&](ValueId input) {
+    const Edge& edge = graph.edges[input];
+    return input != other_than && edge.type.dimensions && !mentions(edge.name, {"mask", "past", "cache"}) &&
+           (!is_real(edge.type.dtype) || mentions(edge.name, {"embed"}) || input == graph.inputs.front()) &&
+           std::ranges::count(*edge.type.dimensions, symbol, &Dimension::symbol) > 0;
+  });
+}
+
 class ShapeChooser {
  public:
   ShapeChooser(const Graph& graph, const std::vector<std::vector<Use>>& uses, const std::map<ValueId, Shape>& fixed,
@@ -54,6 +80,7 @@ class ShapeChooser {
       const auto given = fixed.find(graph.inputs[i]);
       const Type& type = graph.edges[graph.inputs[i]].type;
       if (given != fixed.end() && type.dimensions) learn(graph.edges[graph.inputs[i]], given->second, dims);
+      cache_axes_.push_back(cache_axis(graph, i, uses[i]));
       if (given == fixed.end()) open_.push_back({i, dimensions_of(type, uses[i])});
     }
   }
@@ -63,8 +90,7 @@ class ShapeChooser {
     for_each_open([&](Pending& input, std::size_t axis) {
       if (!is_derived(input, axis)) settle(input, axis, usual(input, axis));
     });
-    for_each_open(
-        [&](Pending& input, std::size_t axis) { settle(input, axis, derived(input.dimensions[axis].symbol)); });
+    for_each_open([&](Pending& input, std::size_t axis) { settle(input, axis, derived(input, axis)); });
 
     std::vector<Shape> shapes(graph_.inputs.size());
     for (std::size_t i = 0; i < shapes.size(); ++i) {
@@ -125,34 +151,63 @@ class ShapeChooser {
   }
 
   bool has_cache() const {
-    return std::ranges::any_of(symbols_of(graph_), [](const std::string& name) { return mentions(name, {"past"}); });
+    return std::ranges::any_of(cache_axes_, [](const auto& axis) { return axis.has_value(); });
   }
 
-  /// A mask covers the cache and the new tokens.
+  /// Whether the axis covers the cache and the new tokens, as a mask's does. Optimum calls that length
+  /// "past_sequence_length + 1", however many tokens are new.
+  bool is_total(const Pending& input, std::size_t axis) const {
+    const std::string& symbol = input.dimensions[axis].symbol;
+    const std::vector<std::string> names = names_in(symbol);
+    const Edge& edge = edge_of(input);
+    const bool of_mask = axis > 0 && axis + 1 == input.dimensions.size() && mentions(edge.name, {"mask"}) &&
+                         !mentions(edge.name, {"encoder", "cross"}) && !mentions(symbol, {"encoder"});
+    if (names != std::vector{symbol}) {
+      const auto past = evaluate_symbol(symbol, [&](const std::string& /*name*/) { return sizes_.past; });
+      return of_mask && names.size() == 1 && mentions(names[0], {"past"}) && past == sizes_.past + 1;
+    }
+    if (!has_cache() || cache_axes_[input.position] == axis) return false;
+    return mentions(symbol, {"total"}) ||
+           (of_mask && !mentions(symbol, {"past"}) && !names_fresh_data(graph_, symbol, kAbsent));
+  }
+
   bool is_derived(const Pending& input, std::size_t axis) const {
     const std::string& symbol = input.dimensions[axis].symbol;
-    return names_in(symbol) != std::vector{symbol} || (mentions(symbol, {"total"}) && has_cache());
+    return names_in(symbol) != std::vector{symbol} || is_total(input, axis);
   }
 
-  std::int64_t derived(const std::string& symbol) {
+  /// The size of an axis of any input, once it is settled.
+  std::optional<std::int64_t> settled(std::size_t position, std::size_t axis) const {
+    if (const auto given = fixed_.find(graph_.inputs[position]); given != fixed_.end())
+      return axis < given->second.size() ? std::optional(given->second[axis]) : std::nullopt;
+    const std::vector<Dimension>& dimensions = std::ranges::find(open_, position, &Pending::position)->dimensions;
+    return axis < dimensions.size() && !dimensions[axis].is_open() ? std::optional(dimensions[axis].size) : std::nullopt;
+  }
+
+  std::int64_t cached_tokens() const {
+    for (std::size_t i = 0; i < cache_axes_.size(); ++i) {
+      if (const auto size = cache_axes_[i] ? settled(i, *cache_axes_[i]) : std::nullopt) return *size;
+    }
+    return sizes_.past;
+  }
+
+  /// The length of the ids or the embeddings.
+  std::int64_t new_tokens() const {
+    for (std::size_t i = 0; i < graph_.inputs.size(); ++i) {
+      const Edge& edge = graph_.edges[graph_.inputs[i]];
+      const bool tokens = is_integer(edge.type.dtype) || mentions(edge.name, {"embed"});
+      if (!tokens || cache_axes_[i] || mentions(edge.name, {"mask", "encoder"})) continue;
+      if (const auto size = settled(i, 1)) return *size;
+    }
+    return sizes_.length;
+  }
+
+  std::int64_t derived(const Pending& input, std::size_t axis) {
+    if (is_total(input, axis)) return cached_tokens() + new_tokens();
     const auto size_of = [&](const std::string& name) {
       return known_.emplace(name, mentions(name, {"past"}) ? sizes_.past : sizes_.length).first->second;
     };
-    if (const auto size = evaluate_symbol(symbol, size_of)) return std::max<std::int64_t>(*size, 0);
-    std::int64_t past = sizes_.past;
-    std::int64_t fresh = sizes_.length;
-    for (const auto& [name, size] : known_) {
-      if (mentions(name, {"past"})) past = size;
-    }
-    for (const Pending& input : open_) {
-      const bool tokens = is_integer(edge_of(input).type.dtype) && !mentions(edge_of(input).name, {"mask"});
-      if (tokens && input.dimensions.size() == 2 && !input.dimensions[1].is_open())
-        return past + input.dimensions[1].size;
-    }
-    for (const auto& [input, shape] : fixed_) {
-      if (is_integer(graph_.edges[input].type.dtype) && shape.size() == 2) fresh = shape[1];
-    }
-    return past + fresh;
+    return std::max<std::int64_t>(evaluate_symbol(input.dimensions[axis].symbol, size_of).value_or(sizes_.length), 0);
   }
 
   static bool is_image(const Pending& input) {
@@ -185,7 +240,7 @@ class ShapeChooser {
     const std::string& symbol = input.dimensions[axis].symbol;
     const std::size_t rank = input.dimensions.size();
     if (symbol.empty() && unnamed_.contains({rank, axis})) return unnamed_.at({rank, axis});
-    if (mentions(symbol, {"past"})) return sizes_.past;
+    if (mentions(symbol, {"past"}) || cache_axes_[input.position] == axis) return sizes_.past;
     const bool named_length = mentions(symbol, {"seq", "len", "time", "frame", "token"});
     const bool leads = axis == 0 && (rank > 1 || leads_elsewhere(symbol));
     if (mentions(symbol, {"batch"}) || (leads && !named_length)) return *batch_;
@@ -211,12 +266,36 @@ class ShapeChooser {
   /// By rank and axis.
   std::map<std::pair<std::size_t, std::size_t>, std::int64_t> unnamed_;
   std::vector<Pending> open_;
+  /// By input.
+  std::vector<std::optional<std::size_t>> cache_axes_;
   /// Decided once, before the usual sizes hide which dimensions were open.
   std::optional<std::int64_t> batch_;
   std::vector<bool> images_;
 };
 
 }  // namespace
+
+std::optional<std::size_t> cache_axis(const Graph& graph, std::size_t input, const std::vector<Use>& uses) {
+  const Edge& edge = graph.edges[graph.inputs[input]];
+  if (!edge.type.dimensions || mentions(edge.name, {"mask", "encoder", "cross"})) return std::nullopt;
+  const std::vector<Dimension>& dimensions = *edge.type.dimensions;
+  const auto named = std::ranges::find_if(dimensions, [](const Dimension& each) { return mentions(each.symbol, {"past"}); });
+  if (named != dimensions.end()) return named - dimensions.begin();
+  if (is_integer(edge.type.dtype) && input == 0) return std::nullopt;
+  const auto grows = [&](std::size_t axis) {
+    const Dimension& dimension = dimensions[axis];
+    return dimension.is_open() && !mentions(dimension.symbol, {"batch"}) &&
+           !names_fresh_data(graph, dimension.symbol, graph.inputs[input]);
+  };
+  if (const auto axis = appended_axis(uses, std::ssize(dimensions))) return grows(*axis) ? axis : std::nullopt;
+  if (!mentions(edge.name, {"past", "cache"}) || dimensions.size() < 3) return std::nullopt;
+  // Heads come before the length and their width after it, and either may be open too.
+  if (grows(dimensions.size() - 2)) return dimensions.size() - 2;
+  for (std::size_t axis = 1; axis < dimensions.size(); ++axis) {
+    if (grows(axis)) return axis;
+  }
+  return std::nullopt;
+}
 
 std::vector<Sizes> sizes_to_try(const Sizes& usual) {
   std::vector<Sizes> all{{0, usual.length, usual.past, usual.image, true, usual.several}};

@@ -33,6 +33,9 @@ inline constexpr Sizes kPromptSizes{.batch = 1, .length = 5, .past = 0};
 /// For a model that rejects the usual sizes: those for one step of a decoder, then round ones.
 std::vector<Sizes> sizes_to_try(const Sizes& usual);
 
+/// The open axis along which an input, given by its position, grows as a decoder's cache. Nothing if it is no cache.
+std::optional<std::size_t> cache_axis(const Graph& graph, std::size_t input, const std::vector<Use>& uses);
+
 /// One shape per input of the graph. `uses` has one entry per input too, and `fixed` has the shapes already settled.
 /// Throws Error where `fixed` and `dims` contradict each other.
 std::vector<Shape> choose_shapes(const Graph& graph, const std::vector<std::vector<Use>>& uses,

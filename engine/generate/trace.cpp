@@ -17,14 +17,14 @@ bool is_any(const Node& node, std::initializer_list<std::string_view> types) {
 }
 
 bool keeps_shape(const Node& node) {
-  return is_any(node, {"Identity", "Cast", "CastLike", "Dropout", "QuantizeLinear", "DequantizeLinear"});
+  return is_any(node, {"Identity", "Cast", "CastLike", "Dropout", "QuantizeLinear", "DequantizeLinear", "Imputer"});
 }
 
 /// The use that a node's outputs inherit, if it hands the values on.
 std::optional<Use> passed_on(Use use) {
   const Node& node = *use.reading.node;
   const bool first = use.reading.position == 0;
-  if (is_any(node, {"Add", "Sub", "Mul"}) || (first && node.op_type == "Div")) {
+  if (is_any(node, {"Add", "Sub", "Mul", "Scaler"}) || (first && node.op_type == "Div")) {
     use.arithmetic.push_back(use.reading);
     return use.arithmetic.size() <= kLongestArithmetic ? std::optional(use) : std::nullopt;
   }
@@ -34,7 +34,7 @@ std::optional<Use> passed_on(Use use) {
   if (first && is_any(node, {"Floor", "Round"})) return use;
   if (!first && node.op_type == "Where") return use;
   use.same_shape = false;
-  if (node.op_type == "Concat" || (first && node.op.traits().moves)) return use;
+  if (is_any(node, {"Concat", "FeatureVectorizer"}) || (first && node.op.traits().moves)) return use;
   if (first && is_any(node, {"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Slice", "Split", "Pad", "Expand", "Tile",
                              "Transpose", "SplitToSequence", "SequenceAt", "OptionalGetElement"}))
     return use;

@@ -36,7 +36,7 @@ struct Reading {
 
 struct Use {
   Reading reading;
-  /// The Add, Sub, Mul and Div nodes on the way, in order.
+  /// The Add, Sub, Mul, Div and Scaler nodes on the way, in order.
   std::vector<Reading> arithmetic;
   /// It arrives with its shape unchanged, but for broadcasting.
   bool same_shape = true;

@@ -1,8 +1,10 @@
 #include "engine/generate/variants.h"
 
+#include <algorithm>
 #include <cmath>
 #include <tuple>
 
+#include "engine/ir/ops/predictors.h"
 #include "engine/support/random.h"
 
 namespace nodediff::inputs {
@@ -10,6 +12,8 @@ namespace {
 
 /// Pixels that nobody normalised.
 constexpr double kLarge = 255;
+/// For a model whose half types overflow on those.
+constexpr double kModerate = 16;
 /// Past float16's range, while its square and a long sum of those still fit float32.
 constexpr double kHuge = 1e6;
 constexpr double kSmall = 1e-2;
@@ -17,6 +21,10 @@ constexpr double kSmall = 1e-2;
 constexpr double kTiny = 1e-4;
 /// One special value for each of so many elements, and at least one, so that most results stay finite.
 constexpr std::int64_t kElementsPerSpecial = 4096;
+/// Each round is a run of the model. These try three thresholds of a lone number, with the gaps around them.
+constexpr int kThresholdRounds = 8;
+/// A row takes one path through each tree, and costs next to nothing.
+constexpr std::int64_t kRowsForTrees = 515;
 
 Tensor restyled_reals(const Tensor& tensor, Style style, std::uint64_t seed) {
   std::vector<double> values = tensor.to_reals();
@@ -33,8 +41,12 @@ Tensor restyled_reals(const Tensor& tensor, Style style, std::uint64_t seed) {
       return scaled(kSmall);
     case Style::Tiny:
       return scaled(kTiny);
+    case Style::Moderate:
+      return scaled(kModerate);
     case Style::Large:
       return scaled(kLarge);
+    case Style::LargeNegated:
+      return scaled(-kLarge);
     case Style::Huge:
       return highest_of(tensor.dtype()) > kHuge * kHuge ? scaled(kHuge) : Tensor();
     case Style::Nan:
@@ -73,7 +85,7 @@ Tensor restyled_integers(const Tensor& tensor, const Domain& domain, Style style
 std::string_view words_for(Style style) {
   constexpr std::string_view kNames[]{
       "as it is",          "made positive",     "made negative",         "times 0.01",          "times 0.0001",
-      "times 255",         "times a million",   "with negative indices", "with a length of 0",  "redrawn past 2^12",
+      "times 16", "times 255", "times -255",         "times a million",   "with negative indices", "with a length of 0",  "redrawn past 2^12",
       "redrawn past 2^24", "redrawn past 2^33", "with some NaN",         "with some infinities"};
   return kNames[static_cast<std::size_t>(style)];
 }
@@ -92,6 +104,22 @@ Variant opposite_of(const Sizes& usual) {
 }
 
 std::vector<Variant> other_values() { return {{Style::Positive}, {Style::Negative}, {Style::Small}}; }
+
+std::vector<Variant> threshold_variants(const Graph& graph, const Sizes& usual) {
+  std::vector<Sizes> sizes{usual};
+  if (std::ranges::any_of(graph.nodes, [](const Node& node) { return node.op.get_if<op::Forest>() != nullptr; }))
+    sizes.insert(sizes.begin(), usual)->batch = kRowsForTrees;
+  std::vector<Variant> all;
+  for (int round = 0; round < kThresholdRounds; ++round) all.push_back({.sizes = sizes, .round = round});
+  return all;
+}
+
+std::vector<Variant> scaled_variants() {
+  return {{Style::Large, {}, "large"},
+          {Style::Tiny, {}, "small"},
+          {Style::LargeNegated, {}, "large"},
+          {Style::Moderate, {}, "large"}};
+}
 
 std::vector<Variant> thorough_variants(const Sizes& usual) {
   std::vector<Variant> all;

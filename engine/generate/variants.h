@@ -16,7 +16,9 @@ enum class Style {
   Negative,
   Small,
   Tiny,
+  Moderate,
   Large,
+  LargeNegated,
   Huge,
   NegativeIndices,
   ZeroLengths,
@@ -37,12 +39,18 @@ struct Variant {
   std::vector<Sizes> sizes;
   /// What a finding that needs it is said to need.
   std::string_view trigger;
+  /// If set, values are drawn at the graph's thresholds, for the time of this number.
+  std::optional<int> round;
 };
 
 /// What `usual` sizes leave out: the other kind of batch, one token, and the other value of each flag.
 Variant opposite_of(const Sizes& usual);
 /// Mild values for a model whose nodes or branches the first sample did not reach.
 std::vector<Variant> other_values();
+/// Values that equal what the graph compares them with, and values on both sides. Later rounds try those left over.
+std::vector<Variant> threshold_variants(const Graph& graph, const Sizes& usual);
+/// The scales at which a model shows how far the arguments of its nodes can range, the most telling first.
+std::vector<Variant> scaled_variants();
 std::vector<Variant> thorough_variants(const Sizes& usual);
 
 /// A tensor of this domain in that style; nothing where the style does not apply.

@@ -19,6 +19,7 @@ KERNELS = {
     "Concat": lambda *parts: np.concatenate(parts, axis=1),
     "DequantizeLinear": lambda codes, scale, _: codes * scale,
     "Gather": lambda table, indices: table[indices],
+    "Greater": np.greater,
     "Identity": np.copy,
     "MatMul": np.matmul,
     "Mul": np.multiply,
@@ -26,6 +27,8 @@ KERNELS = {
     "QuantizeLinear": lambda x, scale, _: np.rint(x / scale).clip(-128, 127).astype(np.int8),
     "ReduceMean": lambda x, axes: x.mean(tuple(axes), keepdims=True),
     "Relu": lambda x: np.maximum(x, 0),
+    "Softmax": lambda x: (y := np.exp(x - x.max(-1, keepdims=True))) / y.sum(-1, keepdims=True),
+    "Softplus": lambda x: np.logaddexp(x, 0),
     "Tanh": np.tanh,
 }
 
@@ -66,6 +69,14 @@ def load(model):
             y = np.round(y * 512) / 512
         if op == "Tanh" and "overflows" in FAULTS:
             y = (np.exp(2 * x[0].astype(float)).astype(np.float32) * 0 + y).astype(np.float32)
+        if op == "Softmax" and "no-maximum" in FAULTS:
+            y = np.exp(x[0]) / np.exp(x[0]).sum(-1, keepdims=True)
+        if op == "Softplus" and "flat-tail" in FAULTS:
+            y = np.minimum(y, np.float32(20))
+        if op == "Softplus" and "early-threshold" in FAULTS:
+            y = np.where(x[0] > 7, x[0], y)
+        if op == "Greater" and "or-equal" in FAULTS:
+            y = x[0] >= x[1]
         if op == "Tanh" and "drops-nan" in FAULTS:
             y = np.where(np.isnan(x[0]), 0, y)
         if op == "Tanh" and fed_by == "MatMul" and "first-fusion" in FAULTS:

@@ -67,6 +67,39 @@ def test_a_fault_that_needs_the_executors_own_cache_shows(tmp_path):
     assert findings(*words, "--steps", 4, fields=("kind", "step")) == [("state", 1)]
 
 
+MASKED = """
+g (int64[batch, sequence_length] input_ids, int64[batch, {mask}] attention_mask, float[batch, {past}, 2] {cache})
+    => (float[batch, sequence_length, 2] logits, float[batch, ?, 2] present)
+    <int64[1] along = {{1}}, int64[1] last = {{2}}, float[2, 2] words = {{1, -2, 0.5, 3}}> {{
+    e = Gather(words, input_ids)
+    present = Concat<axis = 1>({cache}, e)
+    keep = Cast<to = 1>(attention_mask)
+    column = Unsqueeze(keep, last)
+    both = Concat<axis = 2>(present, column)
+    c = ReduceMean(both, along)
+    s = ReduceSum(c, last)
+    logits = Add(e, s)
+}}"""
+
+
+@pytest.mark.parametrize(
+    ("mask", "past", "cache"),
+    [
+        ('"past_sequence_length + 1"', "past_sequence_length", "past"),
+        ("total_sequence_length", "past_sequence_length", "past"),
+        ("unk__11", "unk__12", "past"),
+        ("?", "?", "memory"),
+    ],
+)
+def test_the_prompt_has_an_empty_cache_and_a_mask_for_every_token(tmp_path, mask, past, cache):
+    model = save_model(tmp_path, MASKED.format(mask=mask, past=past, cache=cache))
+    status, report = check(model, "--steps", 3)
+    assert [each["type"] for each in report["inputs"]] == ["int64[1,5]", "int64[1,5]", "float32[1,0,2]"]
+    assert status == 0
+    assert any("3 decoding steps" in note for note in report["candidates"][0]["notes"])
+    assert [each["type"] for each in check(model).report["inputs"]] == ["int64[3,67]", "int64[3,74]", "float32[3,7,2]"]
+
+
 def test_a_model_with_nothing_to_feed_back_is_refused():
     done = run("check", EXAMPLES / "cnn.onnx", "--steps", 2)
     assert done.returncode == 2

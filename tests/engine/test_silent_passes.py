@@ -84,9 +84,9 @@ def test_two_fusions_that_share_a_node_are_both_found(layer):
 
 def test_one_trigger_does_not_hide_another(layer):
     faults = runtime("long", "overflows", "drops-nan")
-    assert findings(layer, *faults) == []
+    assert findings(layer, *faults, fields=["nodes", "trigger"]) == [(["squash"], "large")]
     found = findings(layer, *faults, "--thorough", fields=["nodes", "trigger"])
-    assert found == [(["squash"], trigger) for trigger in ("shape", "large", "nonfinite")]
+    assert found == [(["squash"], trigger) for trigger in ("large", "shape", "nonfinite")]
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,8 @@ def stack_of_layers(folder, count):
 def test_like_layers_share_their_bands_and_a_fault_in_a_late_one_is_still_placed(tmp_path):
     short, long = (stack_of_layers(tmp_path / str(count), count) for count in (15, 30))
     runs = [check(model).report["candidates"][0]["runs"] for model in (short, long)]
-    assert runs[1] - runs[0] == 4 * 15
+    # Each node alone, and the Tanh once more for its tails.
+    assert runs[1] - runs[0] == (4 + 1) * 15
     assert findings(long, "--inject", "n101:fused=1.001", fields=["nodes"]) == [(["n100", "n101"],)]
 
 

@@ -3,7 +3,10 @@
 const NO_AGREEMENT = -999;
 const GRADES = [[20, "severe", "diverged"], [40, "noticeable", "diverged"], [80, "slight", "inconclusive"], [Infinity, "negligible", "same"]];
 const UNMEASURED = 40;
-const TRIGGERS = { shape: "other shapes", large: "large values", small: "small values", integers: "extreme integers", nonfinite: "NaN or infinity" };
+const TRIGGERS = {
+  shape: "other shapes (--thorough)", large: "large values", small: "small values", integers: "extreme integers (--thorough)",
+  branch: "a branch that the inputs do not take", nonfinite: "NaN or infinity (--thorough)",
+};
 
 function decibels(agreement) {
   return agreement.sqnr ?? Infinity;
@@ -108,7 +111,7 @@ function outputsText({ outputs = [] }) {
 }
 
 function triggerText({ trigger }) {
-  return trigger && `only with ${TRIGGERS[trigger] ?? trigger} (--thorough)`;
+  return trigger && `only with ${TRIGGERS[trigger] ?? trigger}`;
 }
 
 function adviceOf(finding) {

@@ -51,6 +51,10 @@ struct ProgramTrace {
     std::vector<Decision> decisions;
     std::vector<Argument> arguments;
     std::vector<int> results;
+    /// One per result: its key, or nothing for one that has only a position.
+    std::vector<std::string> result_names;
+    /// It drew random numbers.
+    bool random = false;
     /// The real types that it computed in.
     std::vector<DType> types;
     /// By module.
@@ -60,6 +64,11 @@ struct ProgramTrace {
   std::string version;
   std::vector<Module> modules;
   std::vector<Run> runs;
+  /// For a program that is compiled, those runs were eager. These are the same by its compiled code, of which only the
+  /// arguments and results are seen.
+  std::vector<Run> compiled_runs;
+  /// Why its compiled code did not run, if it did not.
+  std::string compile_error;
 };
 
 }  // namespace nodediff

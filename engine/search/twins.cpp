@@ -106,10 +106,11 @@ class Walk {
     if (is_due) pair_unproven(edge, *nearest);
   }
 
-  /// Broadcasting lets a tensor of another shape fit by chance. It does if an earlier one mends a later edge.
+  /// Broadcasting or a transposition lets a tensor of another shape fit by chance. It does if it, or an earlier one,
+  /// mends a later edge.
   bool is_out_of_turn(ValueId edge, const Value& own, const Likeness& like) {
     return catalogue_.has_flow() && own && catalogue_[like.observation].shape != own.tensor().shape() &&
-           prospect_.next_mend(edge).value_or(like.observation) < like.observation;
+           prospect_.next_mend(edge).value_or(like.observation + 1) <= like.observation;
   }
 
   /// Weights may be stored in any form, and sizes are not observed.

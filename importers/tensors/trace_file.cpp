@@ -36,6 +36,9 @@ ProgramTrace::Run read_run(const JsonValue& json, const std::filesystem::path& f
   for (const JsonValue& argument : json["arguments"].items())
     run.arguments.push_back({argument["name"].string(), with_tensor(argument["call"])});
   for (const JsonValue& result : json.at("results").items()) run.results.push_back(with_tensor(result));
+  run.result_names = json["result_names"].strings();
+  run.result_names.resize(run.results.size());
+  run.random = json["random"].boolean();
   for (const JsonValue& decision : json["decisions"].items()) {
     run.decisions.push_back({position(decision["module"], modules), decision["source"].string(),
                              position(decision["after"], run.calls.size() + 1)});
@@ -58,6 +61,9 @@ ProgramTrace read_trace(const std::string& folder) {
   }
   for (const JsonValue& run : json.at("runs").items())
     trace.runs.push_back(read_run(run, folder, trace.modules.size()));
+  for (const JsonValue& run : json["compiled_runs"].items())
+    trace.compiled_runs.push_back(read_run(run, folder, trace.modules.size()));
+  trace.compile_error = json["compile_error"].string();
   require(!trace.modules.empty() && !trace.runs.empty(), "{}: it holds no run of any module", path);
   return trace;
 }

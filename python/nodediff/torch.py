@@ -12,7 +12,7 @@ import torch
 
 from nodediff.client import Model, check
 from nodediff.results import Result
-from nodediff.torch_trace import Arguments, Tracer
+from nodediff.torch_trace import Arguments, Tracer, uncompiled
 
 __all__ = ["check_export"]
 
@@ -32,17 +32,17 @@ def check_export(
     `args` is a tensor, a tuple of arguments or a dict of keyword arguments; or a list of such sets, of which the first
     should be the one that was exported. `kwargs` are added to each. `input_names` are the export's names for the
     tensors among the arguments, for when neither their own names nor their order tell. `candidates` are executors to
-    check on the same inputs, and other keywords are as for `nodediff.check`. The module is left as it was.
+    check on the same inputs, and other keywords are as for `nodediff.check`. A module that `torch.compile` compiles, in
+    whole or in part, also runs compiled. The module is left as it was.
     """
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"the module is a torch.nn.Module, not {type(module).__name__}")
-    # What torch.compile wraps.
-    module = getattr(module, "_orig_mod", module)
     with tempfile.TemporaryDirectory(prefix="nodediff-") as name:
         folder = Path(name)
         tracer = Tracer(module, folder)
-        runs = [tracer.run(_arguments(module, each, kwargs or {}), input_names) for each in _sets(module, args)]
-        trace = {"schema": 1, "version": str(torch.__version__), "modules": tracer.modules, "runs": runs}
+        plain = uncompiled(module)
+        sets = [_arguments(plain, each, kwargs or {}) for each in _sets(plain, args)]
+        trace = {"schema": 1, "version": str(torch.__version__)} | tracer.trace(sets, input_names)
         (folder / "trace.json").write_text(json.dumps(trace), encoding="utf-8")
         executors = [candidates] if isinstance(candidates, str) else list(candidates)
         return check(_saved(model, folder), candidates=[f"export:dir={folder}", *executors], **options)

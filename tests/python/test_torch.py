@@ -10,6 +10,7 @@ import pytest
 from support import CACHE, ROOT
 
 CASES = ROOT / "tests/exporters/torch_cases.py"
+FAULTS = ROOT / "tests/exporters/torch_faults.py"
 #: By case: the modules to name, in order.
 CHANGES = {
     "conv": ["blocks.1.conv"],
@@ -30,9 +31,9 @@ def run_with_torch(*words, **options):
     return done.stdout
 
 
-def line_of(mark):
-    lines = CASES.read_text().splitlines()
-    return next(f"{CASES}:{number}" for number, line in enumerate(lines, 1) if line.endswith(f"# line: {mark}"))
+def line_of(mark, file=CASES):
+    lines = file.read_text().splitlines()
+    return next(f"{file}:{number}" for number, line in enumerate(lines, 1) if line.endswith(f"# line: {mark}"))
 
 
 def findings(result):
@@ -74,6 +75,50 @@ def test_check_export(tmp_path):
     assert (frozen["frozen-view"][0]["kind"], frozen["frozen-view"][0]["source"]) == ("shape", line_of("view"))
     assert results["written-through-a-view"]["status"] == "pass"
     assert "cannot be fed from the module's arguments" in results["other-rank"]
+
+
+def test_faults_that_are_easily_missed_or_misplaced(tmp_path):
+    run_with_torch(FAULTS, tmp_path / "results.json")
+    results = json.loads((tmp_path / "results.json").read_text())
+
+    def outcomes(group, key):
+        chosen = {name.partition("/")[2]: result for name, result in results.items() if name.startswith(f"{group}/")}
+        assert chosen
+        return {name: key(result) for name, result in chosen.items()}
+
+    def codes(result):
+        return [finding["diagnoses"][0]["code"] for finding in findings(result)]
+
+    right = outcomes("right", lambda result: result["status"])
+    assert right == dict.fromkeys(right, "pass")
+    wrong = outcomes("wrong", lambda result: [finding.get("module") for finding in findings(result)])
+    assert wrong == {name: ["core"] for name in wrong}
+
+    assert diagnoses(findings(results["wrong/lost-mean"])[0])["left-open"] == ["ScatterElements"]
+    assert codes(results["wrong/narrow-mean"]) == ["narrower-export"]
+    assert codes(results["wrong/random"]) == ["random-export"]
+    assert [(f["module"], f["kind"]) for f in findings(results["nan-rows"])] == [("core.heads", "nonfinite")]
+    for way in ("data", "numpy"):
+        assert findings(results[f"wrong/through_{way}"])[0]["source"] == line_of(way, FAULTS)
+
+    verdicts = {"healthy": ("pass", []), "faulty": ("diverged", ["only-compiled"]), "failing": ("inconclusive", [])}
+    assert outcomes("compiled", lambda result: (result["status"], codes(result))) == {
+        backend + part: verdict for backend, verdict in verdicts.items() for part in ("", "-part", "-function")
+    }
+    assert "eagerly and as torch.compile compiles it" in results["compiled/healthy"]["text"]
+    assert "no compiler" in results["compiled/failing"]["candidates"][0]["problem"]
+
+    swapped = {f"{shapes}-{order}": ["swapped-inputs"] for shapes in ("alike", "unlike") for order in ("bac", "bca")}
+    assert outcomes("names", codes) == swapped | {
+        "alike-abc": [],
+        "unlike-abc": [],
+        "declared": [],
+        "ranks": ["swapped-inputs"],
+        "and-a-fault": ["swapped-inputs", "in-calls"],
+        "outputs": ["swapped-outputs"],
+        "outputs-in-another-order": [],
+    }
+    assert "'b' stands for the argument a" in findings(results["names/alike-bac"])[0]["hint"]
 
 
 @pytest.mark.parametrize("page", ["docs/pytorch.md"])

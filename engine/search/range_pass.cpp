@@ -164,6 +164,8 @@ std::vector<CandidateResult> RangePass::walk(const Graph& graph, const Values& i
         for (const auto& [body, body_inputs] : body_runs(node, oracle_, operands)) try_body(id, *body, body_inputs);
       }
     }
+    // Behind a normalisation, values are seldom small again.
+    if (!is_small_ && scale == Scale::Small && tried_.contains({&node, scale})) break;
     trail.advance(id);
   }
   std::vector<CandidateResult> results;

@@ -205,8 +205,8 @@ Judgement NodeJudge::judge(const Values& actual) const {
     judgement = WindowJudge(scene_, {id_}, failed, conditions_).judge(failed_values, Effort::Full);
   judgement.alone = true;
   // Fused with others, it may make yet something else of a NaN.
-  const bool open_nan = !expected_.budgets.empty() && expected_.budgets[0].low &&
-                        holds_nan(scene_.reference.get(node_.inputs));
+  const bool open_nan =
+      !expected_.budgets.empty() && expected_.budgets[0].low && holds_nan(scene_.reference.get(node_.inputs));
   judgement.beyond_shadows = beyond_shadows || judgement.unsettled_shape || open_nan;
   if (random) judgement.excuse = remark(Code::Random);
   if (judgement.comparison.ties > 0 && judgement.algorithms == 0)

@@ -184,7 +184,7 @@ std::string trigger_text(const Finding& finding) {
                                                          {"large", "large values"},
                                                          {"small", "small values"},
                                                          {"integers", "extreme integers (--thorough)"},
- {"branch", "a branch that the inputs do not take"},
+                                                         {"branch", "a branch that the inputs do not take"},
                                                          {"nonfinite", "NaN or infinity (--thorough)"}};
   if (finding.trigger.empty()) return "";
   const auto words = kWords.find(finding.trigger);

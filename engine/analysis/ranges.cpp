@@ -13,11 +13,11 @@ namespace {
 
 /// A family of operators goes by its struct's name.
 constexpr auto kPointwise = std::to_array<std::string_view>({"Clip", "Expm1", "Log1p"});
-constexpr auto kOverflowing =
-    std::to_array<std::string_view>({"Softmax", "LogCumSumExp", "Loss", "Attention", "MultiHeadAttention",
-                                     "SelfAttention", "GroupQueryAttention", "Gated", "Recurrent", "LpNormalization", "MeanVarianceNormalization"});
-constexpr auto kNormalising =
-    std::to_array<std::string_view>({"LayerNormalization", "RmsNormalization", "GroupNormalization", "SkipNormalization"});
+constexpr auto kOverflowing = std::to_array<std::string_view>(
+    {"Softmax", "LogCumSumExp", "Loss", "Attention", "MultiHeadAttention", "SelfAttention", "GroupQueryAttention",
+     "Gated", "Recurrent", "LpNormalization", "MeanVarianceNormalization"});
+constexpr auto kNormalising = std::to_array<std::string_view>(
+    {"LayerNormalization", "RmsNormalization", "GroupNormalization", "SkipNormalization"});
 
 bool has_tails(op::Unary::Kind kind) {
   using enum op::Unary::Kind;
@@ -26,7 +26,9 @@ bool has_tails(op::Unary::Kind kind) {
 
 Sensitivity sensitivity_of(const Op& op) {
   const auto is_among = [&](const auto& names) { return std::ranges::count(names, op.name()) > 0; };
-  const auto overflows_if = [](bool exponentiates) { return exponentiates ? Sensitivity::Overflow : Sensitivity::None; };
+  const auto overflows_if = [](bool exponentiates) {
+    return exponentiates ? Sensitivity::Overflow : Sensitivity::None;
+  };
   const auto transforms = [](const op::Prediction& each) { return each.transform != op::Prediction::Transform::None; };
   if (const auto* unary = op.get_if<op::Unary>())
     return has_tails(unary->kind) ? Sensitivity::Pointwise : Sensitivity::None;

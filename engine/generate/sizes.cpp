@@ -181,7 +181,8 @@ class ShapeChooser {
     if (const auto given = fixed_.find(graph_.inputs[position]); given != fixed_.end())
       return axis < given->second.size() ? std::optional(given->second[axis]) : std::nullopt;
     const std::vector<Dimension>& dimensions = std::ranges::find(open_, position, &Pending::position)->dimensions;
-    return axis < dimensions.size() && !dimensions[axis].is_open() ? std::optional(dimensions[axis].size) : std::nullopt;
+    return axis < dimensions.size() && !dimensions[axis].is_open() ? std::optional(dimensions[axis].size)
+                                                                   : std::nullopt;
   }
 
   std::int64_t cached_tokens() const {
@@ -279,7 +280,8 @@ std::optional<std::size_t> cache_axis(const Graph& graph, std::size_t input, con
   const Edge& edge = graph.edges[graph.inputs[input]];
   if (!edge.type.dimensions || mentions(edge.name, {"mask", "encoder", "cross"})) return std::nullopt;
   const std::vector<Dimension>& dimensions = *edge.type.dimensions;
-  const auto named = std::ranges::find_if(dimensions, [](const Dimension& each) { return mentions(each.symbol, {"past"}); });
+  const auto named =
+      std::ranges::find_if(dimensions, [](const Dimension& each) { return mentions(each.symbol, {"past"}); });
   if (named != dimensions.end()) return named - dimensions.begin();
   if (is_integer(edge.type.dtype) && input == 0) return std::nullopt;
   const auto grows = [&](std::size_t axis) {

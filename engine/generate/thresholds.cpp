@@ -184,7 +184,8 @@ Tensor Thresholds::draw(std::int64_t round, std::uint64_t seed) const {
       // Once each has had its turn, half of the elements stay as they were.
       const std::int64_t turn = round * rows + row;
       const std::uint64_t luck = mix(seed, turn * columns + column);
-      if (turn < count || luck % 2 == 0) values[row * columns + column] = choices[turn < count ? turn : luck / 2 % count];
+      if (turn < count || luck % 2 == 0)
+        values[row * columns + column] = choices[turn < count ? turn : luck / 2 % count];
     }
   }
   return Tensor::of_reals(input_.dtype(), input_.shape(), values);

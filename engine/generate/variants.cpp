@@ -83,10 +83,14 @@ Tensor restyled_integers(const Tensor& tensor, const Domain& domain, Style style
 }  // namespace
 
 std::string_view words_for(Style style) {
-  constexpr std::string_view kNames[]{
-      "as it is",          "made positive",     "made negative",         "times 0.01",          "times 0.0001",
-      "times 16", "times 255", "times -255",         "times a million",   "with negative indices", "with a length of 0",  "redrawn past 2^12",
-      "redrawn past 2^24", "redrawn past 2^33", "with some NaN",         "with some infinities"};
+  constexpr std::string_view kNames[]{"as it is",           "made positive",
+                                      "made negative",      "times 0.01",
+                                      "times 0.0001",       "times 16",
+                                      "times 255",          "times -255",
+                                      "times a million",    "with negative indices",
+                                      "with a length of 0", "redrawn past 2^12",
+                                      "redrawn past 2^24",  "redrawn past 2^33",
+                                      "with some NaN",      "with some infinities"};
   return kNames[static_cast<std::size_t>(style)];
 }
 

@@ -108,7 +108,8 @@ Result<Expected> DefiniteOracle::evaluate(const Node& node, std::span<const Valu
   Values even;
   // Before a Softmax the reference has rounded the sum itself, but Attention keeps more.
   if (softmax != nullptr && rounding.shadow && inputs[0].is_tensor()) even = evened(*softmax, inputs);
-  if (attention != nullptr && inputs[0].is_tensor() && inputs[0].tensor().declared() != DType::Float64) even = evened(*attention, inputs);
+  if (attention != nullptr && inputs[0].is_tensor() && inputs[0].tensor().declared() != DType::Float64)
+    even = evened(*attention, inputs);
   Result<Expected> expected = oracle_.evaluate(node, even.empty() ? inputs : even, rounding);
   for (std::size_t i = 0; expected && i < expected->budgets.size(); ++i) {
     Budget& budget = expected->budgets[i];

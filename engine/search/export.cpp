@@ -212,8 +212,8 @@ class ExportCheck {
           lost_precision({graph_, structure_, reference, settings_}, stretch, wanted, inputs, blame.clues.drift);
       if (!lost) continue;
       Finding finding{.kind = FindingKind::Precision, .tensor = graph_.edges[edge].name, .type = describe(wanted)};
-      set_diagnoses(finding,
-                    {remark(Code::NarrowerExport, {std::string(name_of(lost->dtype)), text("{:.0e}", lost->movement)})});
+      set_diagnoses(
+          finding, {remark(Code::NarrowerExport, {std::string(name_of(lost->dtype)), text("{:.0e}", lost->movement)})});
       if (blame.review(finding, stretch, reference)) add_fault(stretch, std::move(finding), result);
     }
   }
@@ -235,7 +235,8 @@ class ExportCheck {
   void check_order_of_outputs(const Blame& blame, CandidateResult& result) const {
     const ProgramTrace::Run& run = blame.run;
     const auto is_named = [&](ValueId output) { return named_result(run, output).has_value(); };
-    const bool by_position = run.results.size() == graph_.outputs.size() && std::ranges::none_of(graph_.outputs, is_named);
+    const bool by_position =
+        run.results.size() == graph_.outputs.size() && std::ranges::none_of(graph_.outputs, is_named);
     std::vector<std::string> swapped;
     for (const auto& [output, hint] : blame.clues.hints) {
       const auto pair = blame.twins.pairs.find(output);

@@ -94,9 +94,9 @@ class Arguments {
 
  private:
   bool is_read(int call) const {
-    return std::ranges::count(run_.results, call) > 0 || std::ranges::any_of(run_.tensors, [&](const Observation& each) {
-             return std::ranges::count(each.reads, call) > 0;
-           });
+    return std::ranges::count(run_.results, call) > 0 ||
+           std::ranges::any_of(run_.tensors,
+                               [&](const Observation& each) { return std::ranges::count(each.reads, call) > 0; });
   }
 
   const Graph& graph_;

@@ -129,7 +129,8 @@ std::vector<CandidateResult> RangePass::walk(const Graph& graph, const Values& i
                                              Scale scale) {
   const Structure structure(graph);
   std::deque<Ledger> ledgers;
-  for (std::size_t i = 0; i < subjects.size(); ++i) ledgers.emplace_back(structure, settings_, "it ran only on scaled inputs");
+  for (std::size_t i = 0; i < subjects.size(); ++i)
+    ledgers.emplace_back(structure, settings_, "it ran only on scaled inputs");
 
   const auto try_node = [&](NodeId id, const Values& operands) {
     Reference reference(graph, oracle_);

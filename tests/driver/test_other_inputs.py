@@ -42,7 +42,9 @@ def test_inputs_reach_the_constants_that_they_are_compared_with(tmp_path, inputs
 
 @pytest.mark.parametrize("shape", ["", "[3,40]"])
 def test_a_comparison_is_tried_on_equal_values(tmp_path, shape):
-    model = save_model(tmp_path, f"g (float{shape} x) => (bool{shape} y) <float t = {{0.3}}> {{ [n] y = Greater(x, t) }}")
+    model = save_model(
+        tmp_path, f"g (float{shape} x) => (bool{shape} y) <float t = {{0.3}}> {{ [n] y = Greater(x, t) }}"
+    )
     assert findings(model, *runtime()) == []
     assert findings(model, *runtime("or-equal"), fields=["nodes"]) == [(["n"],)]
     assert findings(model, *runtime("or-equal"), "--range", "x=-1:1") == []
@@ -89,7 +91,20 @@ def test_rows_pass_the_splits_behind_a_scaler(tmp_path):
     next(each for each in wrong.graph.node[1].attribute if each.name == "target_weights").floats[1] = 7
     model = save_model(tmp_path / "original", original)
     assert findings(model) == []
-    assert findings(model, "--candidate-model", save_model(tmp_path / "copy", wrong), fields=["nodes"]) == [(["trees"],)]
+    assert findings(model, "--candidate-model", save_model(tmp_path / "copy", wrong), fields=["nodes"]) == [
+        (["trees"],)
+    ]
+
+
+def test_words_are_drawn_from_the_keys_of_a_table(tmp_path):
+    def encoder(codes):
+        return f"""<ir_version: 8, opset_import: ["" : 18, "ai.onnx.ml" : 2]> g (string[1] word) => (int64[1] y) {{
+            [n] y = ai.onnx.ml.LabelEncoder<keys_strings = ["red", "green"], values_int64s = {codes}>(word)
+        }}"""
+
+    model, copy = save_model(tmp_path / "original", encoder([1, 2])), save_model(tmp_path / "copy", encoder([1, 3]))
+    assert findings(model) == []
+    assert findings(model, "--candidate-model", copy, fields=["nodes"]) == [(["n"],)]
 
 
 UNREACHED = "m = ReduceMax<keepdims = 0>(x) c = Greater(m, far)"
@@ -137,6 +152,16 @@ def test_but_none_that_the_model_cannot_produce(tmp_path, op, fault):
     assert findings(model, *runtime(fault)) == []
 
 
+def test_small_arguments_show_another_epsilon(tmp_path):
+    text = """g (float[4,3] x) => (float[4,3] y) <float k = {1000}, float[3] gain = {1, 2, 3}> {
+        a = Mul(x, k)
+        [n] y = LayerNormalization(a, gain)
+    }"""
+    model = save_model(tmp_path, text)
+    assert findings(model, *runtime()) == []
+    assert findings(model, *runtime("other-epsilon"), fields=FOUND) == [(["n"], "small")]
+
+
 def test_large_arguments_reach_into_a_loop(tmp_path):
     text = """g (float[32] x) => (float[32] y) <int64 n = {2}, bool c = {1}> {
         y = Loop(n, c, x) <body = b (int64 i, bool go, float[32] u) => (bool on, float[32] v) {
@@ -178,7 +203,9 @@ def ranking(name):
 
 @pytest.mark.parametrize("name", RANKING)
 def test_how_nan_ranks_is_left_open(tmp_path, name):
-    assert findings(save_model(tmp_path, ranking(name)), "--thorough") == []
+    model = save_model(tmp_path, ranking(name))
+    assert findings(model, "--thorough") == []
+    assert findings(model, "--thorough", "--candidate-model", model) == []
 
 
 def dumped_pool(folder, last):

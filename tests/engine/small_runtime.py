@@ -21,6 +21,7 @@ KERNELS = {
     "Gather": lambda table, indices: table[indices],
     "Greater": np.greater,
     "Identity": np.copy,
+    "LayerNormalization": lambda x, gain: normalised(x, 1e-5) * gain,
     "MatMul": np.matmul,
     "Mul": np.multiply,
     "Neg": np.negative,
@@ -31,6 +32,11 @@ KERNELS = {
     "Softplus": lambda x: np.logaddexp(x, 0),
     "Tanh": np.tanh,
 }
+
+
+def normalised(x, epsilon):
+    centred = x.astype(float) - x.mean(-1, keepdims=True, dtype=float)
+    return (centred / np.sqrt(centred.var(-1, keepdims=True) + epsilon)).astype(x.dtype)
 
 
 def load(model):
@@ -75,6 +81,8 @@ def load(model):
             y = np.minimum(y, np.float32(20))
         if op == "Softplus" and "early-threshold" in FAULTS:
             y = np.where(x[0] > 7, x[0], y)
+        if op == "LayerNormalization" and "other-epsilon" in FAULTS:
+            y = normalised(x[0], 1e-6) * x[1]
         if op == "Greater" and "or-equal" in FAULTS:
             y = x[0] >= x[1]
         if op == "Tanh" and "drops-nan" in FAULTS:

@@ -7,6 +7,7 @@ import io
 import json
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -68,31 +69,49 @@ def scatter(reduction):
     return code
 
 
+def to_bytes(_, x, __):
+    return (x * 400).to(torch.uint8).float()
+
+
+def sampled(_, x, __):
+    return torch.bernoulli(x.sigmoid())
+
+
+def unwritten(_, x, __):
+    return x.tanh()
+
+
 def definite_results():
     repeated = torch.tensor([0, 0, 1, 1, 1, 2])
     yield "wrong/lost-mean", compared(scatter("mean"), scatter(None), repeated)
     yield "wrong/lost-sum", compared(scatter("sum"), scatter(None), repeated)
     yield "right/scatter-sum", compared(scatter("sum"), scatter("sum"), repeated)
     yield "right/scatter-once", compared(scatter("mean"), scatter(None), torch.arange(6).flip(0))
-    wrapping = lambda _, x, __: (x * 400).to(torch.uint8).float()
-    yield "wrong/lost-clamp", compared(lambda _, x, __: (x * 400).clamp(0, 255).to(torch.uint8).float(), wrapping)
-    yield "wrong/lost-rounding", compared(lambda _, x, __: x.tanh().round(decimals=2), lambda _, x, __: x.tanh())
-    dropping = lambda _, x, __: torch.bernoulli(x.sigmoid())
-    yield "wrong/random", compared(lambda _, x, __: x.sigmoid(), dropping)
-    yield "right/random", compared(dropping, dropping)
+    yield "wrong/lost-clamp", compared(lambda _, x, __: (x * 400).clamp(0, 255).to(torch.uint8).float(), to_bytes)
+    yield "wrong/lost-rounding", compared(lambda _, x, __: x.tanh().round(decimals=2), unwritten)
+    yield "wrong/random", compared(lambda _, x, __: x.sigmoid(), sampled)
+    yield "right/random", compared(sampled, sampled)
 
+
+def adding(statistic):
+    return lambda _, x, values: x + statistic(values).float()
+
+
+def variance(values):
+    return (values * values).mean() - values.mean() ** 2
+
+
+def lost_float64():
     cancelling = torch.tensor([3e8, 2.0, -3e8])
     for name, reduce in {"mean": torch.mean, "sum": torch.sum, "cumsum": lambda v, **k: v.cumsum(0, **k)[-1]}.items():
-        wide = lambda _, x, v, reduce=reduce: x + reduce(v, dtype=torch.float64).float()
-        narrow = lambda _, x, v, reduce=reduce: x + reduce(v)
+        wide, narrow = adding(partial(reduce, dtype=torch.float64)), adding(reduce)
         yield f"wrong/narrow-{name}", compared(wide, narrow, cancelling)
         yield f"right/narrow-{name}-of-mild-values", compared(wide, narrow, torch.tensor([0.3, -1.7, 0.9]))
         yield f"right/{name}-in-float32-on-both-sides", compared(narrow, narrow, cancelling)
-    wide = lambda _, x, v: x + v.double().sum().float()
+    wide = adding(lambda values: values.double().sum())
     yield "right/wide-on-both-sides", compared(wide, wide, cancelling)
-    variance = lambda v: (v * v).mean() - v.mean() ** 2
-    wide, narrow = (lambda _, x, v: x + variance(v.double()).float()), (lambda _, x, v: x + variance(v))
-    yield "wrong/narrow-variance", compared(wide, narrow, torch.randn(50) + 3000)
+    wide = adding(lambda values: variance(values.double()))
+    yield "wrong/narrow-variance", compared(wide, adding(variance), torch.randn(50) + 3000)
 
 
 def attention(scale, fill):
@@ -189,7 +208,6 @@ def filled(_, x, mask):
 
 
 def writes():
-    unwritten = lambda _, x, __: x.tanh()
     ways = through_a_view, through_data, by_assigning_data, through_detach, through_numpy, through_out, through_a_list
     for write in ways:
 
@@ -216,6 +234,10 @@ def failing(*_):
     raise RuntimeError("no compiler")
 
 
+def branching(_, x, __):
+    return torch.cond(x.sum() > 0, lambda y: y.sin(), lambda y: y.cos(), (x,))
+
+
 def compiled_modules():
     for name, backend in {"healthy": "eager", "faulty": doubling, "failing": failing}.items():
         torch.compiler.reset()
@@ -228,6 +250,8 @@ def compiled_modules():
         yield f"compiled/{name}-function", check_export(net, X, model)
     net.core = torch.compile(Core(lambda _, x, __: x.sigmoid()).eval(), backend="eager")
     yield "wrong/compiled-part", check_export(net, X, model)
+    # PyTorch compiles this function's branches by itself.
+    yield "right/cond", compared(branching, branching, opset=23)
 
 
 def as_on_a_gpu(_, x, __):
@@ -274,6 +298,6 @@ def names():
     yield "names/ranks", check_export(net, args, exported(net, args, input_names=["extra", "x"]))
 
 
-groups = definite_results, hidden_rows, writes, compiled_modules, tf32, names
+groups = definite_results, lost_float64, hidden_rows, writes, compiled_modules, tf32, names
 results = {name: result.json | {"text": str(result)} for group in groups for name, result in group()}
 Path(sys.argv[1]).write_text(json.dumps(results))

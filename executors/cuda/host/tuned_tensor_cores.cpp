@@ -107,7 +107,8 @@ NODEDIFF_VECTORISED TensorCores::Sums fast_sums(const Factors& f) {
     std::ranges::fill(largest, kZeroExponent);
     for (Index p = first; p < first + f.step; ++p) {
       for (Index i = 0; i < kRows; ++i) {
-        largest[i] = std::max(largest[i], static_cast<Exponent>(f.row_exponents[p * kRows + i] + f.column_exponents[p]));
+        largest[i] =
+            std::max(largest[i], static_cast<Exponent>(f.row_exponents[p * kRows + i] + f.column_exponents[p]));
       }
     }
     float per_unit[kRows];
@@ -143,7 +144,8 @@ TensorCores::Operands TensorCores::load(std::vector<float> values) const {
   const Index count = std::ssize(values);
   if (dtype_ == DType::Float32) round_to_tf32(values.data(), count);
   std::vector<Exponent> exponents(count);
-  const Exponent highest = find_exponents(values.data(), exponents.data(), count, dtype_ == DType::Float16 ? -14 : -126);
+  const Exponent highest =
+      find_exponents(values.data(), exponents.data(), count, dtype_ == DType::Float16 ? -14 : -126);
   return {std::move(values), std::move(exponents), highest};
 }
 

@@ -26,6 +26,7 @@
 #include "engine/support/random.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
+#include "engine/trial/loss.h"
 #include "engine/trial/outside_reference.h"
 #include "executors/cpu/cpu.h"
 #include "executors/dump/dump.h"
@@ -68,12 +69,16 @@ class Check {
     if (stopped_) note_stop();
     // Explanations and reproducers add no verdict, so the check is whole without them.
     const Stop is_late = [this] { return must_stop(); };
+    // Generated inputs say nothing of how well a quantised copy was calibrated.
+    const Loss loss = converted_ ? loss_of({whole_window(*graph_), whole_window(*converted_)}) : Loss::None;
+    const Lossy lossy =
+        loss == Loss::None || (loss == Loss::Quantised && source_->is_generated()) ? Lossy::AsFitted : Lossy::Yes;
     for (NamedCandidate& candidate : candidates_) {
       if (candidate.executor && candidate.samples > 0 && has_unreached_branches(*graph_, candidate.result))
         add_remark(candidate.result, remark(Code::BranchNotRun));
       candidate.executor.reset();
       copy_.add_to(candidate.result);
-      explain_findings(request_, *graph_, candidate.result, is_late);
+      explain_findings(request_, *graph_, candidate.result, is_late, lossy);
     }
     if (stored_.samples > 0) explain_findings(request_, *graph_, stored_.result, is_late);
     if (!request_.repro.empty()) reproduce(request_, settings_, candidates_, stored_, is_late);

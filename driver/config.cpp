@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "driver/options/toml.h"
-#include "engine/diagnose/allowances.h"
+#include "engine/arithmetic/allowances.h"
 #include "engine/support/text.h"
 
 namespace nodediff {

@@ -15,6 +15,7 @@ Remark coverage_of(const CandidateResult& result, const Tried& tried) {
     what += tried.repeated  ? ", nodes alone, together and run again"
             : tried.windows ? ", nodes alone and together"
                             : ", nodes alone";
+  if (!result.arithmetic.empty()) what += ", which fitted " + join(result.arithmetic, ", ");
   std::vector<double> resolutions;
   for (const NodeResult& node : result.nodes) {
     if (node.resolution > 0) resolutions.push_back(*node.resolution);

@@ -58,12 +58,12 @@ CandidateResult compare_values(const std::string& name, const Value& expected, c
                         expected.items().size() == actual.items().size();
   Evidence evidence{window_of(graph, {0})};
   Values given;
-  std::vector<Tolerance> tolerances;
+  std::vector<Criterion> criteria;
   for (std::size_t i = 0; i < (itemwise ? expected.items().size() : 1); ++i) {
     const Value wanted = itemwise ? expected.items()[i] : expected;
     const Value got = itemwise ? actual.items()[i] : actual;
     const DType common = common_type(wanted.dtype(), got.dtype());
-    tolerances.push_back(tolerance_for(wanted, got, request));
+    criteria.push_back({.fixed = tolerance_for(wanted, got, request)});
     evidence.expected.push_back(retyped(wanted, common));
     given.push_back(retyped(got, common));
   }
@@ -71,7 +71,7 @@ CandidateResult compare_values(const std::string& name, const Value& expected, c
   const auto subject = recorded_subject(given, Origination::Live, {});
   const Structure structure(graph);
   Ledger ledger(structure, {});
-  ledger.enter(settled(*subject, run_trial(*subject, ask_within_tolerance(evidence, tolerances), Effort::Full)));
+  ledger.enter(settled(*subject, run_trial(*subject, ask_within(evidence, criteria), Effort::Full)));
   return ledger.close();
 }
 

@@ -7,6 +7,7 @@
 #include "driver/optimiser_passes.h"
 #include "driver/report/causes.h"
 #include "driver/report/summary.h"
+#include "engine/arithmetic/allowances.h"
 #include "engine/diagnose/agreement.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
@@ -45,10 +46,17 @@ void accept_findings(const std::vector<Acceptance>& rules, CandidateResult& resu
   }
 }
 
-void require_agreement(double least, const Graph& graph, CandidateResult& result) {
-  for (const Agreement& output : result.outputs) {
-    const double decibels = decibels_of(output);
-    if (decibels >= least) continue;
+/// With noise of a third of the signal, an output is of no use however legal each rounding was.
+constexpr double kLeastSqnr = 10;
+
+bool is_narrower(const CandidateResult& result) {
+  return std::ranges::any_of(result.arithmetic,
+                             [](const std::string& name) { return find_allowance(name) != nullptr; });
+}
+
+void require_agreement(double least, const Agreement& output, CandidateResult& result) {
+  const double decibels = decibels_of(output);
+  if (decibels < least) {
     Finding finding{.kind = FindingKind::Precision, .scope = Scope::Stretch, .tensor = output.name, .effect = output};
     if (decibels > kNoAgreement) finding.score = std::pow(10, (least - decibels) / 20);
     // Rounded down, so that it never reads as enough.
@@ -56,6 +64,10 @@ void require_agreement(double least, const Graph& graph, CandidateResult& result
     set_diagnoses(finding, {remark(Code::LowAgreement, {figure, text("{}", least)})});
     result.findings.push_back(std::move(finding));
   }
+}
+
+void require_agreement(double least, const Graph& graph, CandidateResult& result) {
+  for (const Agreement& output : result.outputs) require_agreement(least, output, result);
   for (const ValueId output : graph.outputs) {
     const std::string& name = graph.edges[output].name;
     if (result.problem.empty() && !is_stored(result) && std::ranges::count(result.outputs, name, &Agreement::name) == 0)
@@ -65,11 +77,22 @@ void require_agreement(double least, const Graph& graph, CandidateResult& result
 
 }  // namespace
 
-void explain_findings(const CheckRequest& request, const Graph& graph, CandidateResult& result, const Stop& stop) {
+void explain_findings(const CheckRequest& request, const Graph& graph, CandidateResult& result, const Stop& stop,
+                      Lossy lossy) {
   warn_of_idle_faults(request, result);
+  // Any other finding is the likelier cause of a poor output.
+  const bool unexplained = result.findings.empty();
   if (!result.findings.empty()) accept_findings(acceptances_of(request, graph), result);
   blame_passes(request, result, stop);
-  if (request.min_sqnr) require_agreement(*request.min_sqnr, graph, result);
+  if (request.min_sqnr) {
+    require_agreement(*request.min_sqnr, graph, result);
+  } else if (unexplained && (lossy == Lossy::Yes || is_narrower(result))) {
+    for (const Agreement& output : result.outputs) {
+      // An index or a truth value has no noise to speak of.
+      const DType dtype = graph.edges[graph.find_edge(output.name)].type.dtype;
+      if (is_real(dtype)) require_agreement(kLeastSqnr, output, result);
+    }
+  }
   for (Finding& finding : result.findings) finding.group = group_of(finding);
 }
 

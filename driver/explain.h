@@ -7,8 +7,12 @@
 
 namespace nodediff {
 
+/// Whether arithmetic that loses precision on purpose is held to a least SQNR although no --min-sqnr is given.
+enum class Lossy { AsFitted, Yes };
+
 /// Adds to one candidate's result over all samples what helps a user to act on it. Findings may still have their
 /// evidence, and the status is yet to be set.
-void explain_findings(const CheckRequest& request, const Graph& graph, CandidateResult& result, const Stop& stop);
+void explain_findings(const CheckRequest& request, const Graph& graph, CandidateResult& result, const Stop& stop,
+                      Lossy lossy = Lossy::AsFitted);
 
 }  // namespace nodediff

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "driver/library/tolerance.h"
+#include "driver/library/criterion.h"
 #include "driver/registry.h"
 #include "driver/report/report.h"
 #include "engine/search/check.h"
@@ -59,12 +59,12 @@ CandidateResult judge_by_function(const Graph& graph, const Values& inputs, Subj
   require_one_each(expected, graph.outputs, "output");
   Evidence evidence{whole_window(graph), inputs, {}, expected};
   for (const ValueId constant : evidence.window.constants) evidence.constants.push_back(graph.edges[constant].constant);
-  std::vector<Tolerance> tolerances;
-  for (const Value& value : expected) tolerances.push_back(tolerance_of({value, {}, options.atol, options.rtol}));
+  std::vector<Criterion> criteria;
+  for (const Value& value : expected) criteria.push_back(criterion_of({value, {}, options.atol, options.rtol}));
 
   const Structure structure(graph);
   Ledger ledger(structure, {});
-  Trial trial = run_trial(subject, ask_within_tolerance(evidence, tolerances), Effort::Full);
+  Trial trial = run_trial(subject, ask_within(evidence, criteria), Effort::Full);
   const Values actual = trial.outcome == Trial::Outcome::Wrong ? trial.actual : Values();
   trial = settled(subject, std::move(trial));
   if (!actual.empty()) trial = {.window = trial.window, .flaky = trial.flaky};
@@ -72,8 +72,7 @@ CandidateResult judge_by_function(const Graph& graph, const Values& inputs, Subj
   for (std::size_t i = 0; i < actual.size(); ++i) {
     const Window window = window_to(graph, {graph.outputs[i]}, [](ValueId) { return false; });
     const auto output = recorded_subject({actual[i]}, Origination::Live, {});
-    Trial part =
-        run_trial(*output, ask_within_tolerance({window, {}, {}, {expected[i]}}, {tolerances[i]}), Effort::Full);
+    Trial part = run_trial(*output, ask_within({window, {}, {}, {expected[i]}}, {criteria[i]}), Effort::Full);
     part.flaky = trial.flaky;
     part.conclude();
     if (part.finding) part.finding->scope = window.nodes.size() == 1 ? Scope::Node : Scope::Stretch;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "driver/library/tolerance.h"
+#include "driver/library/criterion.h"
 #include "driver/report/report.h"
 #include "engine/diagnose/describe.h"
 #include "engine/ir/elements.h"
@@ -46,19 +46,27 @@ bool matches_on_device(const Compared& pair) {
     return false;
   const Tolerance tolerance =
       tolerance_of(pair, [&] { return judge->screen(expected, expected, 0).largest_magnitude; });
-  return judge->screen(actual, expected, tolerance.atol).suspect_count == 0;
+  const bool by_elements = pair.atol || pair.rtol || !is_half(actual.dtype());
+  return judge->screen(actual, expected, by_elements ? tolerance.atol : 0).suspect_count == 0;
 }
 
 }  // namespace
 
-Tolerance tolerance_of(const Compared& pair) {
-  return tolerance_of(pair, [&] { return largest_of(pair.expected.dense()); });
+Criterion criterion_of(const Compared& pair) {
+  const double largest = pair.atol || pair.rtol ? 0 : largest_of(pair.expected.dense());
+  const Tolerance tolerance = tolerance_of(pair, [&] { return largest; });
+  if (pair.atol || pair.rtol || !is_half(pair.expected.dtype())) return {.fixed = tolerance};
+  // Half precision is so coarse that a fault can hide within each element's bound, so the errors are tested together
+  // too.
+  const double of_sums = derived_tolerance(DType::Float32, DType::Float32, pair.terms, largest);
+  return {.reach = {.noise = [=](std::int64_t) { return (tolerance.atol - of_sums) / kSigmas; },
+                    .bias = [=](std::int64_t) { return of_sums; }}};
 }
 
 std::optional<Finding> compare(const Compared& pair) {
   require(static_cast<bool>(pair.expected), "there is no expected value to compare with");
   if (matches_on_device(pair)) return std::nullopt;
-  const Judge judge(pair.expected, {.fixed = tolerance_of(pair)});
+  const Judge judge(pair.expected, criterion_of(pair));
   const Value actual = pair.actual.dense();
   if (judge.compare(actual).passed()) return std::nullopt;
   return describe_failure(judge, actual);

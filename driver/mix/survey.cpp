@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "engine/analysis/work.h"
+#include "engine/arithmetic/masks.h"
 #include "engine/ir/elements.h"
-#include "engine/reference/masks.h"
 #include "engine/reference/reference.h"
 #include "executors/cpu/cpu.h"
 

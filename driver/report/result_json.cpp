@@ -121,6 +121,7 @@ static void list_fields(Fields& field, NodeResult& node) {
   field("max_rel", node.max_rel);
   field.when(node.drift && std::isfinite(*node.drift), "drift", node.drift);
   field.when(node.resolution && std::isfinite(*node.resolution), "resolution", node.resolution);
+  field.unless_empty("arithmetic", node.arithmetic);
   field.unless_empty("reason", node.reason);
   field.unless_empty("kernel", node.kernel);
   field("producers", node.producers);
@@ -148,6 +149,7 @@ static void list_fields(Fields& field, CandidateResult& candidate) {
   field.unless_empty("problem", candidate.problem);
   field("runs", candidate.runs);
   field.when(candidate.loads > 0, "loads", candidate.loads);
+  field.unless_empty("arithmetic", candidate.arithmetic);
   Counts counts{&candidate};
   field("counts", counts);
   field("warnings", candidate.warnings);

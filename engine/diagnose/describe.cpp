@@ -62,15 +62,18 @@ std::vector<Ruling> differing_elements(const Tensor& expected, const Tensor& act
 }
 
 Remark words_for(const Departure& departure) {
+  const auto biased = [&](const std::string& way) {
+    return remark(Code::Biased, {departure.in_line ? way + " in a row or channel" : way});
+  };
   switch (departure.kind) {
     case Departure::Kind::Inward:
-      return remark(Code::Biased, {"toward zero"});
+      return biased("toward zero");
     case Departure::Kind::Outward:
-      return remark(Code::Biased, {"away from zero"});
+      return biased("away from zero");
     case Departure::Kind::Downward:
-      return remark(Code::Biased, {"downward"});
+      return biased("downward");
     case Departure::Kind::Upward:
-      return remark(Code::Biased, {"upward"});
+      return biased("upward");
     default:
       return remark(Code::Noisy);
   }
@@ -118,13 +121,16 @@ Finding describe_failure(const Judge& judge, const Value& actual, std::span<cons
 
   const std::optional<Remark> what = transformation(judge, given, wrong);
   const std::optional<Remark> where = confinement(expected.shape(), wrong);
-  // Errors that lean by less than an ulp fit any factor near 1.
+  // Errors that do not lean as a whole, or by less than an ulp, fit any factor near 1.
   const bool slight =
-      departure && is_half(expected.dtype()) && finding.max_abs <= spacing_of(expected.dtype(), largest);
-  if (const Allowance* narrow = precision ? precision({wrong, what.has_value(), where.has_value()}) : nullptr) {
+      departure && (departure->kind == Departure::Kind::Noisy || departure->in_line ||
+                    (is_half(expected.dtype()) && finding.max_abs <= spacing_of(expected.dtype(), largest)));
+  if (const Allowance* narrow = precision ? precision({what && !slight, where.has_value()}) : nullptr) {
     finding.kind = FindingKind::Precision;
     finding.allow = narrow->name;
-    end_with(finding, remark(Code::NarrowArithmetic, {std::string(narrow->words), finding.allow}));
+    std::vector<std::string> parameters{std::string(narrow->words)};
+    if (!finding.allow.empty()) parameters.push_back(finding.allow);
+    end_with(finding, remark(Code::NarrowArithmetic, std::move(parameters)));
   } else {
     if (what || departure) end_with(finding, what && !slight ? *what : words_for(*departure));
     if (where && !(what && is(*what, Code::AllZeros))) end_with(finding, *where);

@@ -4,19 +4,9 @@
 #include <span>
 #include <string>
 
-#include "engine/diagnose/allowances.h"
-#include "engine/judge/compare.h"
+#include "engine/judge/fit.h"
 
 namespace nodediff {
-
-/// What is plain to see in a wrong tensor.
-struct Symptoms {
-  std::span<const Ruling> wrong;
-  /// It is the right one scaled, shifted or the like.
-  bool transformed = false;
-  /// The wrong elements lie in one place.
-  bool confined = false;
-};
 
 /// A finding on a value that failed its judge: its kind, figures, worst elements and hint, but not its nodes.
 /// `operands` are an elementwise node's inputs. `precision` gives the approximation that explains the errors, or null.

@@ -7,6 +7,7 @@
 
 #include "engine/ir/elements.h"
 #include "engine/ir/statistics.h"
+#include "engine/judge/residual.h"
 #include "engine/judge/scan.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
@@ -40,8 +41,9 @@ Comparison mismatch(FindingKind kind, const Value& expected, const Value& actual
 
 }  // namespace
 
-double ulp_of(DType dtype, double value) {
-  return spacing_of(dtype, value) + (dtype == DType::Float64 ? 0x1p-1022 : 0x1p-126);
+double ulp_of(DType dtype, double value, Format format) {
+  return (format > format_of(dtype) ? spacing_of(format, value) : spacing_of(dtype, value)) +
+         (dtype == DType::Float64 ? 0x1p-1022 : 0x1p-126);
 }
 
 double Ruling::ratio() const { return error == 0 || allowed == kInfinity ? 0 : error / allowed; }
@@ -57,6 +59,8 @@ void Comparison::merge(const Comparison& other) {
   max_rel = std::max(max_rel, other.max_rel);
   ties += other.ties;
   gain = std::max(gain, other.gain);
+  overall = std::max(overall, other.overall);
+  differing = std::max(differing, other.differing);
 }
 
 /// The elements that need a ruling of their own, the likeliest to be wrong first.
@@ -80,7 +84,7 @@ Judge::Judge(const Value& expected, Criterion criterion)
 std::unique_ptr<Judge> Judge::item(std::size_t position) const {
   const Tensor& tensor = expected_.items()[position];
   Criterion criterion = criterion_;
-  criterion.overall = {};
+  criterion.ensemble.reset();
   // A sequence's deviations lie end to end.
   if (criterion.deviations) {
     std::int64_t offset = 0;
@@ -141,8 +145,10 @@ double Judge::allowance(Ruling& ruling, double expected, double actual, bool app
   if (criterion_.deviations) {
     const double deviation = real_at(criterion_.deviations, ruling.index);
     allowed = criterion_.discrete ? (deviation > 0 ? kInfinity : 0)
-                                  : kSigmas * std::max(deviation, criterion_.typical_deviation);
+                                  : criterion_.level * kSigmas * std::max(deviation, criterion_.typical_deviation);
   }
+  const Reach& reach = criterion_.reach;
+  allowed += reach.bias_at(ruling.index) + criterion_.level * kSigmas * reach.peak * reach.noise_at(ruling.index);
   if (budget.low) {
     const double low = real_at(budget.low, ruling.index);
     const double high = real_at(budget.high, ruling.index);
@@ -155,32 +161,56 @@ double Judge::allowance(Ruling& ruling, double expected, double actual, bool app
   if (!budget.has_scale() || !is_real(dtype) || !std::isfinite(expected))
     return std::max(allowed, tolerated(criterion_.least));
 
-  const double unit = unit_of(dtype);
-  double scale = 0;
-  fill_scales(budget, criterion_.arithmetic, !appeal, ruling.index, {&expected, 1}, {&scale, 1});
-  if (!std::isfinite(scale)) scale = 0;
-  allowed += ulp_of(dtype, expected);
-  if (budget.terms && appeal) {
+  const double unit = kSigmas * unit_of(dtype);
+  double scale = scale_at(budget, ruling.index, expected);
+  allowed += ulp_of(dtype, expected, criterion_.format);
+  if (appeal && ruling.error > allowed + unit * scale && (budget.terms || budget.appeal)) {
+    const double appealed = appealed_at(ruling.index, expected);
+    // An estimate of a sum's terms may well be off by half.
+    if (scale > 0 && ruling.error > allowed + (budget.terms ? 2 : 1) * unit * scale)
+      ruling.gain = kSigmas * ruling.error / (unit * scale);
+    scale = std::max(scale, appealed);
+  }
+  return std::max(allowed + unit * scale, tolerated(criterion_.least));
+}
+
+double Judge::appealed_at(std::int64_t index, double expected) const {
+  const Budget& budget = criterion_.budget;
+  double scale = budget.appeal ? budget.appeal(index) : 0;
+  if (budget.terms) {
     thread_local Sum sum;
     sum.terms.clear();
     sum.bias = 0;
-    budget.terms(ruling.index, sum);
-    const double rest = budget.relative * std::fabs(expected) + budget.floor +
-                        (budget.scales ? real_at(budget.scales, ruling.index) : 0);
-    const double statistical =
-        sum_scale(static_cast<double>(sum.terms.size()), total_of(sum.terms), squares_of(sum.terms), sum.bias);
-    if (std::isfinite(statistical)) scale = std::max(scale, rest + statistical);
-    if (ruling.error > allowed + kSigmas * unit * scale) {
-      if (scale > 0) ruling.gain = ruling.error / (unit * scale);
-      scale = std::max(scale, rest + appealed_scale(sum, dtype, criterion_.arithmetic));
-    }
+    sum.taps = 1;
+    budget.terms(index, sum);
+    scale = budget.relative * std::fabs(expected) + budget.floor + (budget.scales ? real_at(budget.scales, index) : 0) +
+            appealed_scale(sum, expected_.dtype(), budget.accumulator);
   }
-  if (budget.appeal && appeal && ruling.error > allowed + kSigmas * unit * scale) {
-    if (scale > 0) ruling.gain = ruling.error / (unit * scale);
-    const double appealed = budget.appeal(ruling.index, criterion_.arithmetic);
-    if (std::isfinite(appealed)) scale = std::max(scale, appealed);
+  return std::isfinite(scale) ? scale : 0;
+}
+
+double Judge::budget_at(std::int64_t index) const {
+  return kSigmas * unit_of(expected_.dtype()) * scale_at(criterion_.budget, index, real_at(expected_.tensor(), index));
+}
+
+double Judge::gain_on_appeal(std::span<const std::int64_t> indices) const {
+  constexpr std::size_t kAppeals = 3;
+  double estimated = 0;
+  double appealed = 0;
+  for (std::size_t i = 0; i < std::min(kAppeals, indices.size()); ++i) {
+    const std::int64_t index = indices[i * indices.size() / std::min(kAppeals, indices.size())];
+    const double expected = real_at(expected_.tensor(), index);
+    estimated += scale_at(criterion_.budget, index, expected);
+    appealed += appealed_at(index, expected);
   }
-  return std::max(allowed + kSigmas * unit * scale, tolerated(criterion_.least));
+  return estimated > 0 ? std::max(appealed / estimated, 1.0) : 1;
+}
+
+bool Judge::tests_residual() const {
+  const Criterion& held = criterion_;
+  if (held.fixed || held.ensemble) return !held.fixed;
+  const bool coarse = is_half(expected_.dtype()) || held.format != Format::None || held.reach.noise || held.reach.bias;
+  return coarse && is_real(expected_.dtype()) && !held.budget.low && !held.deviations;
 }
 
 double Judge::allowed_at(std::int64_t index) const {
@@ -204,7 +234,7 @@ Ruling Judge::rule(const Suspects& suspects, std::size_t position, bool appeal) 
   // A value within its budget of the largest finite one may overflow.
   const bool at_the_top = std::isinf(actual) && std::isfinite(expected) && actual * expected > 0 &&
                           criterion_.budget.has_scale() &&
-                          ruling.allowed - ulp_of(right.dtype(), expected) >=
+                          ruling.allowed - ulp_of(right.dtype(), expected, criterion_.format) >=
                               highest_of(right.dtype()) - std::fabs(expected) + spacing_of(right.dtype(), expected) / 2;
   if (at_the_top) ruling.allowed = kInfinity;
   return ruling;
@@ -241,9 +271,15 @@ Comparison Judge::compare_elements(const Tensor& actual) const {
     });
     for (const Comparison& part : parts) all.merge(part);
   }
-  // A tensor that was screened on a device stays there.
-  if (all.fault || all.max_abs == 0 || !criterion_.overall.test || !suspects.actual) return all;
-  const Departure departure = criterion_.overall.test(*this, suspects.actual);
+  if (all.fault || all.max_abs == 0 || !tests_residual()) return all;
+  const Tensor given = suspects.actual ? suspects.actual : actual.dense();
+  const Tensor& right = expected_.tensor();
+  const Departure departure =
+      criterion_.ensemble ? criterion_.ensemble->test(*this, given) : Ensemble(right).test(*this, given);
+  const std::int64_t stride = (given.size() / kChunk) | 1;
+  for (std::int64_t i = 0; i < given.size(); i += stride)
+    all.differing +=
+        real_at(given, i) != real_at(right, i) ? static_cast<double>(stride) / static_cast<double>(given.size()) : 0;
   all.overall = departure.score;
   if (departure.score > 1) all.merge({.fault = FindingKind::Values, .score = departure.score, .departure = departure});
   return all;

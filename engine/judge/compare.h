@@ -31,6 +31,8 @@ struct Comparison {
   std::optional<Departure> departure;
   /// The score of one tensor's errors as a whole, where that was tested.
   double overall = 0;
+  /// The share of the elements that are not the right ones, where it was.
+  double differing = 0;
 
   bool passed() const { return !fault; }
   /// Keeps the worse of each figure, and the first fault.
@@ -62,6 +64,12 @@ class Judge {
   std::vector<Ruling> wrong_elements(const Tensor& actual) const;
   /// The error that one element of a numeric tensor is allowed, short of an appeal.
   double allowed_at(std::int64_t index) const;
+  /// The part of that which float32 or float64 arithmetic may lean by.
+  double budget_at(std::int64_t index) const;
+  /// By how much appeals would raise it, judging by a few of these elements.
+  double gain_on_appeal(std::span<const std::int64_t> indices) const;
+  /// Whether its bounds are so much wider than that as to hide errors which show together.
+  bool tests_residual() const;
 
   const Value& expected() const { return expected_; }
   const Criterion& criterion() const { return criterion_; }
@@ -74,6 +82,7 @@ class Judge {
   Suspects find_suspects(const Tensor& actual) const;
   Comparison compare_elements(const Tensor& actual) const;
   Ruling rule(const Suspects& suspects, std::size_t position, bool appeal) const;
+  double appealed_at(std::int64_t index, double expected) const;
   double allowance(Ruling& ruling, double expected, double actual, bool appeal) const;
 
   Value expected_;

@@ -1,49 +1,51 @@
 #pragma once
 
-#include <functional>
-#include <limits>
+#include <memory>
 #include <optional>
 
+#include "engine/arithmetic/reach.h"
 #include "engine/reference/budget.h"
+#include "engine/reference/format.h"
 #include "engine/reference/settings.h"
 
 namespace nodediff {
 
-class Judge;
+class Ensemble;
 
-/// How far a tensor's errors, taken together, are from those of rounding.
+/// How far a tensor's errors, taken together, are from those of its arithmetic.
 struct Departure {
   enum class Kind { Noisy, Inward, Outward, Downward, Upward };
   Kind kind = Kind::Noisy;
   /// Above 1 fails.
   double score = 0;
+  /// It shows in one row or channel, and not in the whole tensor.
+  bool in_line = false;
 };
 
-/// A test of a dense tensor whose elements have each passed.
-struct Overall {
-  std::function<Departure(const Judge& judge, const Tensor& actual)> test;
-  /// Errors of this RMS would fail it.
-  double largest_rms = std::numeric_limits<double>::infinity();
-};
-
-/// All that decides how far one tensor's elements may be off.
+/// All that decides how far one tensor may be off.
 struct Criterion {
   Budget budget;
-  Arithmetic arithmetic;
   /// Replaces everything else, for real elements.
   std::optional<Tolerance> fixed;
+  /// The format of the results, if it is narrower than their type.
+  Format format = Format::None;
+  /// What the arithmetic's formulas add to the budget.
+  Reach reach;
 
-  /// What shadows allow on top of the budget: 8 times the larger of the element's deviation and the typical one.
+  /// What shadows add to it: 8 times the larger of the element's deviation and the typical one.
   Tensor deviations;
   double typical_deviation = 0;
+  std::shared_ptr<const Ensemble> ensemble;
   /// An element that deviated at all may be anything.
   bool discrete = false;
+
+  /// The share of that noise, the formulas' and the shadows', that the candidate has been seen to make.
+  double level = 1;
   /// Accepted whatever the rest says, for real elements.
   Tolerance least;
-  Overall overall;
 };
 
 /// One unit in the last place, plus the smallest normal float32, since hardware may flush what lies below it.
-double ulp_of(DType dtype, double value);
+double ulp_of(DType dtype, double value, Format format = Format::None);
 
 }  // namespace nodediff

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "engine/judge/compare.h"
+#include "engine/reference/node_arithmetic.h"
 
 namespace nodediff {
 
@@ -14,6 +15,8 @@ enum class Effort {
   /// All, unless an output is still far out after the first few.
   Hurried,
   Full,
+  /// As Hurried, and to the end even if the check is stopped.
+  Explaining,
 };
 
 /// What a judge makes of all the outputs of a window.
@@ -27,17 +30,23 @@ struct Judgement {
   /// Its place among the outputs, where edges do not tell them apart.
   std::size_t position = 0;
 
+  /// The places of all outputs that were not acquitted.
+  std::vector<std::size_t> open;
+  /// It lies behind a step or a comparison, which the least error can tip.
+  bool after_choice = false;
+
   /// The last node was held to its own budget.
   bool alone = false;
-  /// The allowance that it was last held to over the signal, at the output where that is largest, and at most 1. A
-  /// relative error of that size would have failed. Nothing where no output is real, or all are zeros.
+  /// A relative error of this size would have failed, at the output where that is largest. It is at most 1, and nothing
+  /// where no output is real, or all are zeros.
   std::optional<double> resolution;
   /// Why its difference is benign.
   std::optional<Remark> excuse;
   /// What to say of the subject as a whole.
   std::optional<Remark> note;
-  /// The legal algorithms that it needed to pass, as in `Conditions`.
-  unsigned algorithms = 0;
+  /// What a lone node's results fitted, and the names of all that these nodes' did.
+  NodeArithmetic fitted;
+  std::vector<std::string> arithmetic;
   /// It passed by a fixed tolerance or as one of several right results, so shadows cannot account for its error.
   bool beyond_shadows = false;
   /// The results follow a shadow that keeps halves in float32 more closely than they follow the reference.

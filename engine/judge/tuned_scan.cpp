@@ -24,8 +24,8 @@ using Bits = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
 
 template <class T>
 struct Weights {
-  T constant, relative, on_scales, on_ulp, least_normal, on_sum, on_value, on_squares, truncation, on_deviation,
-      typical, atol, rtol;
+  T constant, relative, on_scales, on_ulp, least_normal, on_sum, on_value, on_squares, on_norm, on_deviation, typical,
+      atol, rtol;
 };
 
 template <class T>
@@ -37,20 +37,23 @@ Weights<T> weights_of(DType dtype, const Criterion& criterion) {
   };
   Weights<T> weights{.atol = narrow(tolerance.atol), .rtol = narrow(tolerance.rtol)};
   if (criterion.fixed) return weights;
-  weights.on_deviation = kSigmas;
+  weights.on_deviation = static_cast<T>(criterion.level * kSigmas);
   weights.typical = narrow(criterion.typical_deviation);
   if (!budget.has_scale()) return weights;
   const double unit = kSigmas * unit_of(dtype);
-  const SumWeights sum = sum_weights(budget, criterion.arithmetic, false);
+  const SumWeights sum = sum_weights(budget);
   weights.constant = narrow(unit * budget.floor + ulp_of(dtype, 0) - spacing_of(dtype, 0));
-  weights.relative = narrow(unit * budget.relative);
+  weights.relative = narrow(unit * (budget.relative + (budget.terms ? sum.cut_value : 0)));
   weights.on_scales = static_cast<T>(unit);
-  weights.on_ulp = static_cast<T>(spacing_of(dtype, 1));
-  weights.least_normal = static_cast<T>(spacing_of(dtype, 0) / spacing_of(dtype, 1));
+  const auto spacing_at = [&](double value) {
+    return criterion.format > format_of(dtype) ? spacing_of(criterion.format, value) : spacing_of(dtype, value);
+  };
+  weights.on_ulp = static_cast<T>(spacing_at(1));
+  weights.least_normal = static_cast<T>(spacing_at(0) / spacing_at(1));
   weights.on_sum = budget.terms ? static_cast<T>(unit) : 0;
   weights.on_value = static_cast<T>(sum.on_value);
   weights.on_squares = static_cast<T>(sum.on_squares);
-  weights.truncation = static_cast<T>(sum.least);
+  weights.on_norm = static_cast<T>(sum.cut_squares);
   return weights;
 }
 
@@ -77,8 +80,9 @@ template <class T>
   if (w.on_sum != 0) {
     for (std::int64_t i = 0; i < in.size; ++i) {
       const T value = std::fabs(in.expected[i]);
-      const T variance = w.on_value * value * value + (in.squares != nullptr ? w.on_squares * in.squares[i] : 0);
-      allowed[i] += w.on_sum * std::max(variance <= kHighest ? std::sqrt(variance) : 0, w.truncation * value);
+      const T squares = in.squares != nullptr ? in.squares[i] : 0;
+      const T variance = w.on_value * value * value + w.on_squares * squares;
+      allowed[i] += w.on_sum * (variance <= kHighest ? std::sqrt(variance) + w.on_norm * std::sqrt(squares) : 0);
     }
   }
   if (in.deviations != nullptr) {

@@ -5,24 +5,20 @@
 #include <limits>
 
 #include "engine/ir/elements.h"
-#include "engine/reference/accumulator.h"
+#include "engine/ir/statistics.h"
 #include "engine/reference/sum_weights.h"
 #include "engine/support/parallel.h"
 
 namespace nodediff {
 namespace {
 
-/// The unit roundoff of float16 in units of float32's.
-constexpr double kHalfUnits = 0x1p13;
-/// How much more another order of summation may err than the two that were tried.
-constexpr double kOtherOrders = 3;
-
 NODEDIFF_VECTORISED void add_sum_scales(SumWeights weights, std::span<const double> values, const float* squares,
                                         double* scales) {
   for (std::size_t i = 0; i < values.size(); ++i) {
     const double known = squares != nullptr && squares[i] <= std::numeric_limits<float>::max() ? squares[i] : 0;
     const double variance = weights.on_value * values[i] * values[i] + weights.on_squares * known;
-    scales[i] += std::max(variance < 1e300 ? std::sqrt(variance) : 0, weights.least * std::fabs(values[i]));
+    scales[i] += (variance < 1e300 ? std::sqrt(variance) : 0) + weights.cut_value * std::fabs(values[i]) +
+                 weights.cut_squares * std::sqrt(known);
   }
 }
 
@@ -41,6 +37,44 @@ bool repeats(const std::vector<double>& terms, double spacing) {
   return 4 * distinct < std::ssize(rounded);
 }
 
+/// Sums over the partial sums S of one order of summation.
+struct Partials {
+  double squares = 0;
+  double magnitudes = 0;
+  double largest = 0;
+  /// Of |S| times the sign of the term that is added to it.
+  double signed_magnitudes = 0;
+};
+
+/// The largest of each: forward and backward, with the bias first or last, and with the channels innermost too.
+Partials partials_of(const Sum& sum, double factor) {
+  const auto count = std::ssize(sum.terms);
+  const double result = (total_of(sum.terms) + sum.bias) * factor;
+  Partials most;
+  for (int order = 0; order < 8; ++order) {
+    const bool backward = (order & 1) != 0;
+    const bool bias_first = (order & 2) != 0;
+    const std::int64_t taps = (order & 4) != 0 ? sum.taps : 1;
+    if ((bias_first && sum.bias == 0) || ((order & 4) != 0 && (taps == 1 || taps == count))) continue;
+    double partial = bias_first ? sum.bias * factor : 0;
+    Partials these{result * result, std::fabs(result)};
+    for (std::int64_t tap = 0; tap < taps; ++tap) {
+      for (std::int64_t i = tap; i < count; i += taps) {
+        const double term = sum.terms[backward ? count - 1 - i : i];
+        if (term == 0) continue;
+        partial += term * factor;
+        these.squares += partial * partial;
+        these.magnitudes += std::fabs(partial);
+        these.signed_magnitudes += std::copysign(partial, term);
+        most.largest = std::max(most.largest, std::fabs(partial));
+      }
+    }
+    most = {std::max(most.squares, these.squares), std::max(most.magnitudes, these.magnitudes), most.largest,
+            std::max(most.signed_magnitudes, std::fabs(these.signed_magnitudes))};
+  }
+  return most;
+}
+
 }  // namespace
 
 double sum_scale(double count, double total, double squares, double bias) {
@@ -50,7 +84,7 @@ double sum_scale(double count, double total, double squares, double bias) {
   return std::sqrt(variance);
 }
 
-double appealed_scale(const Sum& sum, DType dtype, const Arithmetic& arithmetic) {
+double appealed_scale(const Sum& sum, DType dtype, Accumulator accumulator) {
   // In units of the largest term, so that no square overflows or vanishes.
   double unit = std::fabs(sum.bias);
   for (const double term : sum.terms) {
@@ -69,59 +103,29 @@ double appealed_scale(const Sum& sum, DType dtype, const Arithmetic& arithmetic)
     magnitudes += std::fabs(term * inverse);
   }
 
-  // The partial sums, forward and backward, with the bias added first or last.
-  double partial_squares = 0;
-  double partial_magnitudes = 0;
-  double largest = 0;
-  for (const bool forward : {true, false}) {
-    for (const double start : {0.0, bias}) {
-      double partial = start;
-      double these_squares = (total + bias) * (total + bias);
-      double these_magnitudes = std::fabs(total + bias);
-      for (std::size_t i = 0; i < sum.terms.size(); ++i) {
-        const double term = sum.terms[forward ? i : sum.terms.size() - 1 - i];
-        if (term == 0) continue;
-        partial += term * inverse;
-        these_squares += partial * partial;
-        these_magnitudes += std::fabs(partial);
-        largest = std::max(largest, std::fabs(partial));
-      }
-      partial_squares = std::max(partial_squares, these_squares);
-      partial_magnitudes = std::max(partial_magnitudes, these_magnitudes);
-      if (bias == 0) break;
-    }
-  }
-
-  const DType accumulator = dtype == DType::Float64 ? dtype : DType::Float32;
+  const Partials partials = partials_of(sum, inverse);
   double scale = std::max(sum_scale(static_cast<double>(sum.terms.size()), total, squares, bias),
-                          std::sqrt((partial_squares + squares) / 3));
-  if (arithmetic.f16_accumulate && dtype != DType::Float64 && !arithmetic.truncating) {
-    // At a half's spacing nearly all terms repeat, and the worst case would admit anything. So the sum is tried.
-    const double farthest =
-        std::max(add_in_half(sum, Order::Forward).farthest, add_in_half(sum, Order::Backward).farthest);
-    const double tried = std::isfinite(farthest) ? kOtherOrders * farthest / (kSigmas * unit_of(dtype)) : 0;
-    return std::max(scale * unit * kHalfUnits, tried);
-  }
-  // Rounding toward zero errs by up to 2 u, and always the same way.
-  const double worst_case = (arithmetic.truncating ? 2 : 1) * (partial_magnitudes + magnitudes) / kSigmas;
-  if (worst_case > scale && (arithmetic.truncating || repeats(sum.terms, spacing_of(accumulator, largest * unit))))
-    scale = worst_case;
-  return scale * unit * (arithmetic.f16_accumulate && dtype != DType::Float64 ? kHalfUnits : 1);
+                          std::sqrt((partials.squares + squares) / 3));
+  const double worst_case = (partials.magnitudes + magnitudes) / kSigmas;
+  const DType wide = dtype == DType::Float64 ? dtype : DType::Float32;
+  if (worst_case > scale && repeats(sum.terms, spacing_of(wide, partials.largest * unit))) scale = worst_case;
+  // A term loses up to u |S|, half of that on average, and a step of four terms or more up to 2 u |S| again.
+  if (accumulator == Accumulator::TensorCore)
+    scale += (partials.signed_magnitudes / 2 + partials.magnitudes / 4) / kSigmas;
+  return scale * unit;
 }
 
-SumWeights sum_weights(const Budget& budget, const Arithmetic& arithmetic, bool estimate) {
+SumWeights sum_weights(const Budget& budget) {
   // However y splits into terms and bias, sum_scale's count (total^2 / 9 + bias^2 / 3) is at least count y^2 / 12.
   const auto count = static_cast<double>(budget.count);
-  const double units = arithmetic.f16_accumulate ? kHalfUnits : 1;
-  // A forward and a backward partial sum add up to y, so the worst case is at least count |y| / 8. Tensor cores
-  // truncate once per block of terms, so a quarter of that bounds them and an eighth is typical.
-  const double truncation = arithmetic.truncating ? count / kSigmas / (estimate ? 8 : 4) : 0;
-  return {units * units * (count / 12 + 1.0 / 3),
-          units * units * (count / 6 + 1.0 / 3) * (estimate ? budget.squares_factor : 1), truncation};
+  // An H100 shrinks a sum of positive terms by count u / 8, and scatters one of signed terms by count u / 50 of their
+  // norm.
+  const double cut = budget.accumulator == Accumulator::TensorCore ? count / kSigmas : 0;
+  return {count / 12 + 1.0 / 3, (count / 6 + 1.0 / 3) * budget.squares_factor, cut / 8,
+          cut / 16 * std::sqrt(budget.squares_factor)};
 }
 
-void fill_scales(const Budget& budget, const Arithmetic& arithmetic, bool estimate, std::int64_t begin,
-                 std::span<const double> values, std::span<double> scales) {
+void fill_scales(const Budget& budget, std::int64_t begin, std::span<const double> values, std::span<double> scales) {
   if (budget.scales) {
     read_reals(budget.scales, begin, scales);
   } else {
@@ -129,9 +133,14 @@ void fill_scales(const Budget& budget, const Arithmetic& arithmetic, bool estima
   }
   if (budget.relative != 0 || budget.floor != 0) add_relative(budget.relative, budget.floor, values, scales.data());
   if (!budget.terms) return;
-  const SumWeights weights = sum_weights(budget, arithmetic, estimate);
-  add_sum_scales(weights, values, budget.squares ? budget.squares.span<const float>().data() + begin : nullptr,
-                 scales.data());
+  add_sum_scales(sum_weights(budget), values,
+                 budget.squares ? budget.squares.span<const float>().data() + begin : nullptr, scales.data());
+}
+
+double scale_at(const Budget& budget, std::int64_t index, double value) {
+  double scale = 0;
+  fill_scales(budget, index, {&value, 1}, {&scale, 1});
+  return std::isfinite(scale) ? scale : 0;
 }
 
 }  // namespace nodediff

@@ -5,10 +5,9 @@
 #include <memory>
 #include <vector>
 
-#include "nodediff/executor.h"
 #include "nodediff/value.h"
 
-// What rounding can explain in one output of one node. docs/verdicts.md derives the formulas.
+// What rounding can explain in one output of one node. docs/budgets.md derives the formulas.
 
 namespace nodediff {
 
@@ -16,6 +15,14 @@ namespace nodediff {
 struct Sum {
   std::vector<double> terms;
   double bias = 0;
+  /// The terms come channel by channel, so many each. Kernels may also take them with the channels innermost.
+  std::int64_t taps = 1;
+};
+
+enum class Accumulator : std::uint8_t {
+  Nearest,
+  /// It cuts each term, and each sum of a few, toward zero.
+  TensorCore,
 };
 
 /// Appends the terms of the element at a row-major index to an empty Sum. It owns what it reads and is thread-safe.
@@ -23,7 +30,7 @@ using Terms = std::function<void(std::int64_t index, Sum& sum)>;
 
 /// The scale of the element at a row-major index, with the sums behind it taken term by term. Like Terms, it owns what
 /// it reads and is thread-safe.
-using Appeal = std::function<double(std::int64_t index, const Arithmetic& arithmetic)>;
+using Appeal = std::function<double(std::int64_t index)>;
 
 /// The default is exact: the candidate must give the reference's value.
 ///
@@ -31,6 +38,7 @@ using Appeal = std::function<double(std::int64_t index, const Arithmetic& arithm
 /// type, and scale = relative |y| + floor + scales[i] + the scale of its sum.
 struct Budget {
   double relative = 0;
+  /// What approximations are let off by. Unlike rounding, it never excuses an infinity.
   double floor = 0;
   /// Float32, or Float64 for a float64 output.
   Tensor scales;
@@ -41,8 +49,12 @@ struct Budget {
   /// Float32: a lower bound of each element's sum of squared terms. Times `squares_factor`, it is an estimate.
   Tensor squares;
   double squares_factor = 1;
+  Accumulator accumulator = Accumulator::Nearest;
   /// For an element that is no sum itself but depends on one, as a softmax's does on its denominator.
   Appeal appeal;
+
+  /// The relative error of a row that went into fitting its factor to the candidate's.
+  double fitted = 0;
 
   /// In place of all that: the element must lie between these, which have the output's type.
   Tensor low;
@@ -72,11 +84,10 @@ inline constexpr double kSigmas = 8;
 double sum_scale(double count, double total, double squares, double bias = 0);
 
 /// The largest scale that some order of summation justifies for this very sum.
-double appealed_scale(const Sum& sum, DType dtype, const Arithmetic& arithmetic);
+double appealed_scale(const Sum& sum, DType dtype, Accumulator accumulator = Accumulator::Nearest);
 
-/// Each element's scale, from `begin` on, given the right `values` there. For a sum this is a lower bound, or an
-/// estimate if `estimate` is set.
-void fill_scales(const Budget& budget, const Arithmetic& arithmetic, bool estimate, std::int64_t begin,
-                 std::span<const double> values, std::span<double> scales);
+/// Each element's scale, from `begin` on, given the right `values` there. For a sum this is an estimate.
+void fill_scales(const Budget& budget, std::int64_t begin, std::span<const double> values, std::span<double> scales);
+double scale_at(const Budget& budget, std::int64_t index, double value);
 
 }  // namespace nodediff

@@ -7,7 +7,6 @@
 namespace nodediff {
 
 /// Moves each element of a fresh, dense, real tensor by gain u scale + relative |y|, with a random sign.
-void add_noise(const Tensor& values, const Budget& budget, const Arithmetic& arithmetic, double gain, double relative,
-               std::uint64_t seed);
+void add_noise(const Tensor& values, const Budget& budget, double gain, double relative, std::uint64_t seed);
 
 }  // namespace nodediff

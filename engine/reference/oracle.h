@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 
 #include "engine/reference/budget.h"
+#include "engine/reference/node_arithmetic.h"
 #include "nodediff/executor.h"
 #include "nodediff/graph.h"
 
@@ -20,9 +22,23 @@ struct Rounding {
   std::uint64_t seed = 0;
   /// Which way a shadow moves a value before a step: up (1), down (-1) or at random (0).
   int direction = 0;
-  /// What a shadow's sums may do, and a factor on its noise.
-  Arithmetic arithmetic;
+  /// A factor on a shadow's noise.
   double gain = 1;
+  /// A shadow errs as approximations may, and not only by rounding.
+  bool approximates = true;
+  /// What the specification leaves open has one right value all the same, so no shadow gives another.
+  bool definite = false;
+
+  /// The caller rounds the node's own operands and results. This is for what happens inside it.
+  NodeArithmetic arithmetic;
+  /// How the values inside it that have a narrow format are rounded, as for `round_all`. With 0 they are not.
+  double stretch = 0;
+  /// What the candidate gave for output 0, to which a kernel fits the narrow factors that its rows may have.
+  Tensor given;
+  /// For a converted copy: what its quantisers do. A shadow then moves codes that are rounded by up to half a step.
+  std::optional<Clipping> clipping;
+  /// The operator is a part of another, or lies in its body.
+  bool inner = false;
 
   /// For a step: how uncertain each element of input 0 is. It widens the interval, or moves a shadow.
   Tensor margin;

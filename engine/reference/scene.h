@@ -1,6 +1,6 @@
 #pragma once
 
-#include <map>
+#include <optional>
 
 #include "engine/analysis/structure.h"
 #include "engine/reference/reference.h"
@@ -28,18 +28,25 @@ struct Scene {
 
 /// What is known of how a candidate rounds.
 struct Conditions {
+  /// What the executor declares and the user allows.
   Arithmetic arithmetic;
-  /// Nodes whose sums passed on appeal, and how much more noise their shadows need for it.
-  std::map<NodeId, double> gains;
-  /// The values were recorded: no node pass has seen the sums, and a half may have been rounded only for the record.
+  /// What its nodes have fitted, or are being tried with.
+  Arithmetics fitted;
+  /// No node pass has seen its nodes, so any of them may use any formula.
+  bool unseen = false;
+  /// The values were saved: a half may have been rounded only for the record.
   bool recorded = false;
   /// They may have been through text.
   bool printed = false;
-  /// No legal algorithm excuses it.
+  /// It uses no formula that errs more than the plain one.
   bool strict = false;
-  /// The legal algorithms whose errors its shadows make too, one bit for each.
-  unsigned algorithms = 0;
+  /// The nodes are a converted copy's, and stand for an original in which no value is rounded to their types.
+  std::optional<Clipping> converted;
 
+  NodeArithmetic of(NodeId node) const {
+    const auto found = fitted.find(node);
+    return found != fitted.end() ? found->second : NodeArithmetic();
+  }
   bool operator==(const Conditions&) const = default;
 };
 

@@ -30,6 +30,8 @@ struct Tolerances {
   }
 };
 
+inline constexpr const char* kStoppedReason = "the check was stopped before it";
+
 struct CheckSettings {
   std::uint64_t seed = 0;
   /// The node pass alone.

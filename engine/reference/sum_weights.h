@@ -4,14 +4,15 @@
 
 namespace nodediff {
 
-/// The scale of a sum y, without its terms: sqrt(on_value y^2 + on_squares squares), and at least `least` |y|.
+/// The scale of a sum y without its terms, where s is its entry in `Budget::squares`:
+/// sqrt(on_value y^2 + on_squares s) + cut_value |y| + cut_squares sqrt(s).
 struct SumWeights {
   double on_value;
   double on_squares;
-  double least;
+  double cut_value;
+  double cut_squares;
 };
 
-/// For a lower bound, or for an estimate.
-SumWeights sum_weights(const Budget& budget, const Arithmetic& arithmetic, bool estimate);
+SumWeights sum_weights(const Budget& budget);
 
 }  // namespace nodediff

@@ -24,7 +24,7 @@ NODEDIFF_VECTORISED void move(std::span<double> values, const double* scales, do
 
 /// The factors of a step in float32, with the unit roundoff in them.
 struct Step {
-  float on_value, constant, on_scales, on_sum, sum_on_value, sum_on_squares, sum_least;
+  float on_value, constant, on_scales, on_sum, sum_on_value, sum_on_squares, sum_least, on_norm;
 };
 
 /// What `fill_scales` and `move` do, in one pass and without widening.
@@ -40,7 +40,8 @@ NODEDIFF_VECTORISED void move_floats(std::span<float> values, const float* scale
   if (squares != nullptr) {
     for (std::uint32_t i = 0; i < size; ++i) {
       const float root = std::sqrt(w.sum_on_value * values[i] * values[i] + w.sum_on_squares * squares[i]);
-      steps[i] += w.on_sum * std::max(root <= kHighest ? root : 0, w.sum_least * std::fabs(values[i]));
+      steps[i] += w.on_sum * std::max(root <= kHighest ? root : 0, w.sum_least * std::fabs(values[i])) +
+                  w.on_norm * std::sqrt(std::min(squares[i], kHighest));
     }
   }
   for (std::uint32_t i = 0; i < size; ++i) {
@@ -49,18 +50,18 @@ NODEDIFF_VECTORISED void move_floats(std::span<float> values, const float* scale
   }
 }
 
-void add_noise_to_floats(const Tensor& values, const Budget& budget, const Arithmetic& arithmetic, double unit,
-                         double relative, std::uint32_t seed) {
-  const SumWeights sum = sum_weights(budget, arithmetic, true);
+void add_noise_to_floats(const Tensor& values, const Budget& budget, double unit, double relative, std::uint32_t seed) {
+  const SumWeights sum = sum_weights(budget);
   const auto narrow = [](double value) { return static_cast<float>(value); };
   // The value's own share of a sum's scale survives where its square overflows or vanishes.
-  const Step step{narrow(unit * budget.relative + relative),
+  const Step step{narrow(unit * (budget.relative + sum.cut_value) + relative),
                   narrow(unit * budget.floor),
                   narrow(unit),
                   narrow(unit),
                   narrow(sum.on_value),
                   narrow(sum.on_squares),
-                  narrow(std::max(sum.least, std::sqrt(sum.on_value)))};
+                  narrow(std::sqrt(sum.on_value)),
+                  narrow(unit * sum.cut_squares)};
   parallel_for(values.size(), 32 * kChunk, [&](std::int64_t begin, std::int64_t end) {
     for (; begin < end; begin += kChunk) {
       move_floats(values.span<float>().subspan(begin, std::min(kChunk, end - begin)),
@@ -73,19 +74,18 @@ void add_noise_to_floats(const Tensor& values, const Budget& budget, const Arith
 
 }  // namespace
 
-void add_noise(const Tensor& values, const Budget& budget, const Arithmetic& arithmetic, double gain, double relative,
-               std::uint64_t seed) {
+void add_noise(const Tensor& values, const Budget& budget, double gain, double relative, std::uint64_t seed) {
   const double unit = gain * unit_of(values.declared());
   if (values.dtype() == DType::Float32 && (!budget.scales || budget.scales.dtype() == DType::Float32) &&
       (!budget.terms || budget.squares))
-    return add_noise_to_floats(values, budget, arithmetic, unit, relative, static_cast<std::uint32_t>(seed));
+    return add_noise_to_floats(values, budget, unit, relative, static_cast<std::uint32_t>(seed));
   parallel_for(values.size(), 32 * kChunk, [&](std::int64_t begin, std::int64_t end) {
     std::array<double, kChunk> reals;
     std::array<double, kChunk> scales;
     for (; begin < end; begin += kChunk) {
       const std::span chunk(reals.data(), std::min(kChunk, end - begin));
       read_reals(values, begin, chunk);
-      fill_scales(budget, arithmetic, true, begin, chunk, {scales.data(), chunk.size()});
+      fill_scales(budget, begin, chunk, {scales.data(), chunk.size()});
       move(chunk, scales.data(), unit, relative, highest_of(values.dtype()), static_cast<std::uint32_t>(seed),
            static_cast<std::uint32_t>(begin));
       write_reals(values, begin, chunk);

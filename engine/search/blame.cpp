@@ -6,8 +6,8 @@
 #include <set>
 #include <unordered_map>
 
+#include "engine/arithmetic/masks.h"
 #include "engine/ir/statistics.h"
-#include "engine/reference/masks.h"
 #include "engine/search/trail.h"
 #include "engine/support/names.h"
 #include "engine/support/remarks.h"

@@ -44,9 +44,7 @@ std::optional<std::string> CopyFaults::flaw_in(const Excerpt& stretch) const {
     if (const auto* invalid = copy_.converted.nodes[id].op.get_if<op::Invalid>()) return invalid->reason;
   }
   try {
-    Reference values(copy_.converted, scene_.reference.oracle);
-    values.pin(window.inputs, copy_.ask(scene_, stretch)->evidence.copy->inputs);
-    values.get(window.outputs);
+    CopyScene(copy_, copy_.ask(scene_, stretch)->evidence, scene_).reference.get(window.outputs);
   } catch (const InvalidInputs& error) {
     return error.what();
   } catch (const Unsupported&) {

@@ -5,10 +5,11 @@
 #include <cmath>
 #include <deque>
 
+#include "engine/arithmetic/candidates.h"
+#include "engine/arithmetic/shadow.h"
 #include "engine/generate/decoder.h"
 #include "engine/ir/elements.h"
 #include "engine/ir/statistics.h"
-#include "engine/reference/shadow.h"
 #include "engine/search/window_pass.h"
 #include "engine/support/errors.h"
 #include "engine/support/memory.h"
@@ -213,8 +214,9 @@ class Decoding {
       outputs = reference.get(graph_.outputs);
       CheckSettings settings = settings_;
       settings.seed += &tokens - tokens_.data();
-      const auto shadow = run_shadow({graph_, structure_, reference, settings}, conditions, nodes, graph_.outputs, 0,
-                                     narrowing_of(conditions.arithmetic, 0));
+      const Scene scene{graph_, structure_, reference, settings};
+      const auto shadow =
+          run_shadow(scene, with_coarsest_format(scene, conditions, nodes), nodes, graph_.outputs, shadow_recipe(0));
       for (std::size_t i = 0; i < outputs.size(); ++i) {
         if (const auto found = shadow.find(graph_.outputs[i]); found != shadow.end() && found->second.is_tensor())
           outputs[i] = convert(found->second.tensor(), outputs[i].dtype());

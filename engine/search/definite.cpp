@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/arithmetic/masks.h"
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/attention.h"
 #include "engine/ir/ops/normalization.h"
 #include "engine/ir/shapes.h"
-#include "engine/reference/masks.h"
 
 namespace nodediff {
 namespace {
@@ -102,12 +102,15 @@ Values evened(const op::Attention& op, std::span<const Value> inputs) {
 }  // namespace
 
 Result<Expected> DefiniteOracle::evaluate(const Node& node, std::span<const Value> inputs,
-                                          const Rounding& rounding) const {
+                                          const Rounding& asked) const {
+  Rounding rounding = asked;
+  rounding.definite = true;
   const auto* softmax = node.op.get_if<op::Softmax>();
   const auto* attention = node.op.get_if<op::Attention>();
   Values even;
   // Before a Softmax the reference has rounded the sum itself, but Attention keeps more.
-  if (softmax != nullptr && rounding.shadow && inputs[0].is_tensor()) even = evened(*softmax, inputs);
+  if (softmax != nullptr && rounding.carrier != DType::Undefined && inputs[0].is_tensor())
+    even = evened(*softmax, inputs);
   if (attention != nullptr && inputs[0].is_tensor() && inputs[0].tensor().declared() != DType::Float64)
     even = evened(*attention, inputs);
   Result<Expected> expected = oracle_.evaluate(node, even.empty() ? inputs : even, rounding);

@@ -10,7 +10,7 @@ class DefiniteOracle final : public Oracle {
  public:
   explicit DefiniteOracle(const Oracle& oracle) : oracle_(oracle) {}
 
-  Result<Expected> evaluate(const Node& node, std::span<const Value> inputs, const Rounding& rounding) const override;
+  Result<Expected> evaluate(const Node& node, std::span<const Value> inputs, const Rounding& asked) const override;
   /// Whether the specification leaves any element of the node's results open.
   bool leaves_open(const Node& node, std::span<const Value> inputs) const;
 

@@ -12,8 +12,7 @@
 #include "engine/support/names.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
-#include "engine/trial/audit.h"
-#include "engine/trial/rehearsal.h"
+#include "engine/trial/conversion.h"
 
 namespace nodediff {
 namespace {
@@ -132,8 +131,8 @@ class Ranking {
     std::optional<Sources> sources;
     if (loss_of(excerpt) == Loss::Quantised) {
       const auto question = copy_.ask(scene_, excerpt);
-      sources = sources_of_loss(scene_.reference.oracle, question->evidence,
-                                [&](const Values& values) { return copy_.read(question->evidence, values).values; });
+      const CopyScene own(copy_, question->evidence, scene_);
+      sources = sources_of_loss({scene_, own.scene, question->evidence, Loss::Quantised});
       loss.cause = sources->cause();
     }
     stretches_.push_back({&loss, std::move(excerpt), sources});
@@ -189,7 +188,7 @@ class Ranking {
     if (copy_.overflowing_input(scene, *excerpt.copy)) throw InvalidInputs("an input overflows");
     const auto question = copy_.ask(scene, excerpt);
     const Evidence& evidence = question->evidence;
-    const Values results = Rehearsal(altered.oracle, *evidence.copy).run({});
+    const Values results = CopyScene(copy_, evidence, scene).reference.get(evidence.copy->window.outputs);
     altered.pin(excerpt.window.outputs, copy_.read(evidence, results).values);
   }
 

@@ -89,6 +89,7 @@ enum class Code {
   Printed,
   FixedPoint,
   LateBias,
+  SplitSum,
   Winograd,
   Strassen,
   DistributedScale,

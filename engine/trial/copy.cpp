@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/support/errors.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
-#include "engine/trial/audit.h"
+#include "engine/trial/conversion.h"
 
 namespace nodediff {
 namespace {
@@ -35,8 +36,8 @@ Evidence evidence_for(const Scene& scene, const Copy& copy, const Excerpt& excer
   return evidence;
 }
 
-/// A lossless stretch is held to rounding, like any window. A lossy one is first held to what its types and scales
-/// explain.
+/// A lossless copy is held to the original. A lossy one raises two questions: whether it means what the original does,
+/// and whether the executor runs it rightly, as it must any model.
 class OfCopy final : public Question {
  public:
   OfCopy(const Scene& scene, const Copy& copy, const Excerpt& excerpt)
@@ -44,97 +45,124 @@ class OfCopy final : public Question {
         copy_(copy),
         loss_(loss_of(excerpt)),
         joined_(excerpt.joined),
-        local_(scene.graph, scene.reference.oracle),
-        scene_{scene.graph, scene.structure, loss_ == Loss::None ? scene.reference : local_, scene.settings} {
+        scene_{scene.graph, scene.structure, scene.reference, scene.settings},
+        own_(copy, evidence, scene) {
     const std::vector<NodeId>& nodes = evidence.window.nodes;
-    by_loss_ = loss_ != Loss::None && (nodes.empty() || !scene.settings.tolerances.of(scene.graph.nodes[nodes.back()]));
+    tolerated_ = !nodes.empty() && scene.settings.tolerances.of(scene.graph.nodes[nodes.back()]);
   }
 
   Judgement judge(const Values& actual, Effort effort) override {
     const Copy::Reading reading = copy_.read(evidence, actual);
     const Distance& distance = reading.distance;
     if (reading.incomparable) return {};
-    const bool lossy = by_loss_ && !std::isinf(distance.relative);
-    // Rounding may flip a discrete result, and over many stretches it adds up to anything.
-    const bool unbounded = joined_ || !is_real(reading.values.front().dtype());
-    const auto in_original_form = [&](const Values& values) { return copy_.read(evidence, values).values; };
-    const Audit audit = lossy && !unbounded
-                            ? audit_loss(scene_.reference.oracle, evidence, loss_, reading.values, in_original_form)
-                            : Audit();
-    if (lossy && audit.score <= 1) {
-      const auto works = [&](NodeId node) { return scene_.structure.role(node) != Structure::Role::Constant; };
-      Judgement judgement{
-          .comparison = {.score = audit.score, .max_abs = distance.max_abs, .max_rel = distance.max_rel},
-          .alone = std::ranges::count_if(evidence.window.nodes, works) == 1,
-          .note = audit.note};
-      if (evidence.window.untouched && distance.relative > 0) {
-        judgement.note = remark(distance.relative > kSuspiciousLoss ? Code::HighOutputNoise : Code::OutputNoise,
-                                {text("{:.1f}", distance.decibels())});
-      }
-      return judgement;
+    if (loss_ == Loss::None || tolerated_ || std::isinf(distance.relative))
+      return against_original(reading.values, effort);
+    if (!of_executor_) {
+      Conditions conditions = copy_.conditions({});
+      conditions.unseen = true;
+      of_executor_ = ask_within_rounding(own_.scene, evidence.copy->window, conditions);
     }
-    if (audit.conviction) rounding_ = audit.conviction;
-    if (!rounding_) rounding_ = ask_rounding(lossy);
-    return rounding_->judge(reading.values, effort);
+    // Over many stretches, the losses add up to anything.
+    if (!joined_ && has_one_result()) {
+      const Copy::Reading own = copy_.read(evidence, of_executor_->evidence.expected);
+      if (std::isinf(own.distance.relative)) return against_original(own.values, effort);
+      if (!conversion_) conversion_ = judge_conversion({scene_, own_.scene, evidence, loss_});
+      if (conversion_->conviction) return (asked_ = conversion_->conviction)->judge(own.values, effort);
+    }
+
+    const Judgement run = (asked_ = of_executor_)->judge(actual, effort);
+    if (!run.passed()) return in_original_terms(run);
+    const auto works = [&](NodeId node) { return scene_.structure.role(node) != Structure::Role::Constant; };
+    Judgement judgement{
+        .comparison = {.score = std::max(run.comparison.score, std::optional(conversion_ ? conversion_->score : 0)),
+                       .max_abs = distance.max_abs,
+                       .max_rel = distance.max_rel},
+        .alone = std::ranges::count_if(evidence.window.nodes, works) == 1,
+        .resolution = joined_ ? run.resolution : std::nullopt,
+        .note = conversion_ ? conversion_->note : std::nullopt,
+        .arithmetic = run.arithmetic};
+    if (evidence.window.untouched && distance.relative > 0) {
+      judgement.note = remark(distance.relative > kSuspiciousLoss ? Code::HighOutputNoise : Code::OutputNoise,
+                              {text("{:.1f}", distance.decibels())});
+    }
+    return judgement;
   }
 
   Finding describe(const Judgement& judgement) const override {
-    Finding finding = rounding_->describe(judgement);
-    const Distance distance = distance_between(evidence.expected[position_of(judgement.edge)], judgement.given);
-    if (loss_ != Loss::None && distance.overflowed > 0) {
+    if (asked_ == of_executor_) {
+      Judgement run = judgement;
+      run.edge = evidence.copy->window.outputs[judgement.position];
+      Finding finding = asked_->describe(run);
+      if (finding.allow.empty()) end_with(finding, remark(Code::CopyIsRight));
+      return finding;
+    }
+    Finding finding = asked_->describe(judgement);
+    const auto position = std::ranges::find(evidence.window.outputs, judgement.edge) - evidence.window.outputs.begin();
+    if (loss_ != Loss::None && distance_between(evidence.expected[position], judgement.given).overflowed > 0) {
       finding.kind = FindingKind::NonFinite;
+      finding.allow.clear();
       set_diagnoses(finding, {remark(Code::OverflowsType, {loss_ == Loss::Float16 ? "float16" : "the narrower type"})});
     }
     return finding;
   }
 
  private:
-  std::size_t position_of(ValueId edge) const {
-    return std::ranges::find(evidence.window.outputs, edge) - evidence.window.outputs.begin();
+  bool has_one_result() const {
+    return std::ranges::none_of(evidence.window.nodes, [&](NodeId node) {
+      return scene_.structure.is_random(node) || scene_.graph.nodes[node].op.traits().unordered;
+    });
   }
 
-  std::shared_ptr<Question> ask_rounding(bool lossy) {
-    const Window& window = evidence.window;
-    Conditions conditions = copy_.conditions(window.nodes);
-    // No node pass has seen the sums inside a stretch.
-    conditions.recorded = window.nodes.size() > 1;
-    if (loss_ == Loss::None) return ask_within_rounding(scene_, window, conditions);
-    local_.pin(window.inputs, evidence.inputs);
-    local_.pin(window.constants, evidence.constants);
-    if (lossy) {
-      conditions.arithmetic =
-          conditions.arithmetic | Arithmetic{.f16 = loss_ == Loss::Float16, .bf16 = loss_ == Loss::BFloat16};
-      // The rounding of its inputs is not the fault of a stretch, however much that magnifies it.
-      for (std::size_t i = 0; const ValueId pair : evidence.copy->window.inputs) {
-        const ValueId edge = copy_.pairing.original_of(pair);
-        const Value& fed = evidence.copy->inputs[i++];
-        if (std::ranges::count(window.inputs, edge) > 0) local_.pin(edge, retyped(fed, local_.dtype(edge)));
-      }
+  Judgement in_original_terms(Judgement run) const {
+    const std::vector<ValueId>& outputs = evidence.copy->window.outputs;
+    run.position = std::ranges::find(outputs, run.edge) - outputs.begin();
+    run.edge = copy_.pairing.contains(run.edge) ? copy_.pairing.original_of(run.edge) : evidence.window.outputs.front();
+    return run;
+  }
+
+  Judgement against_original(const Values& values, Effort effort) {
+    if (!of_original_) {
+      Conditions conditions = copy_.conditions(evidence.window.nodes);
+      // No node pass has seen the nodes inside a stretch.
+      conditions.unseen = evidence.window.nodes.size() > 1;
+      of_original_ = ask_within_rounding(scene_, evidence.window, conditions);
     }
-    return ask_within_rounding(scene_, window, conditions);
+    return (asked_ = of_original_)->judge(values, effort);
   }
 
   const Copy& copy_;
   Loss loss_;
   bool joined_;
-  /// It is lossy, and the user gave no tolerance for it.
-  bool by_loss_ = false;
-  Reference local_;
+  /// The user gave a tolerance for it.
+  bool tolerated_ = false;
   Scene scene_;
-  std::shared_ptr<Question> rounding_;
+  CopyScene own_;
+  std::optional<ConversionVerdict> conversion_;
+  std::shared_ptr<Question> of_original_;
+  std::shared_ptr<Question> of_executor_;
+  /// The one that was last asked.
+  std::shared_ptr<Question> asked_;
 };
 
 }  // namespace
 
 Copy::Copy(Executor& executor, const Graph& original_graph, const Graph& converted_graph, const CheckSettings& settings)
-    : Subject(executor, settings), original(original_graph), converted(converted_graph), pairing(original, converted) {
-  // A band of a lossy copy could be held to nothing.
-  traits.fuses = traits.fuses && loss_of(whole(original)) == Loss::None;
+    : Subject(executor, settings),
+      original(original_graph),
+      converted(converted_graph),
+      structure(converted),
+      pairing(original, converted) {}
+
+CopyScene::CopyScene(const Copy& copy, const Evidence& evidence, const Scene& original)
+    : reference(copy.converted, original.reference.oracle),
+      scene{copy.converted, copy.structure, reference, original.settings} {
+  reference.pin(evidence.copy->window.inputs, evidence.copy->inputs);
+  reference.pin(evidence.copy->window.constants, evidence.copy->constants);
 }
 
-Excerpt Copy::cut(const Structure& structure, const Members& members, const std::vector<char>& healed,
+Excerpt Copy::cut(const Structure& wiring, const Members& members, const std::vector<char>& healed,
                   Quantisers quantisers) const {
-  return pairing.join(structure, cut_window(structure, members, healed, quantisers).nodes, healed);
+  return pairing.join(wiring, cut_window(wiring, members, healed, quantisers).nodes, healed);
 }
 
 Excerpt Copy::whole(const Graph& graph) const {

@@ -14,7 +14,7 @@ class Copy final : public Subject {
   /// Throws Error unless the two graphs can be paired.
   Copy(Executor& executor, const Graph& original, const Graph& converted, const CheckSettings& settings);
 
-  Excerpt cut(const Structure& structure, const Members& members, const std::vector<char>& healed,
+  Excerpt cut(const Structure& wiring, const Members& members, const std::vector<char>& healed,
               Quantisers quantisers) const override;
   Excerpt whole(const Graph& graph) const override;
   std::shared_ptr<Question> ask(const Scene& scene, Excerpt excerpt) const override;
@@ -37,8 +37,18 @@ class Copy final : public Subject {
 
   const Graph& original;
   const Graph& converted;
+  /// The converted graph's.
+  Structure structure;
   Pairing pairing;
   std::map<ValueId, DType> seen_types;
+};
+
+/// The copy's side of some evidence, with what the reference makes of it.
+struct CopyScene {
+  CopyScene(const Copy& copy, const Evidence& evidence, const Scene& original);
+
+  Reference reference;
+  Scene scene;
 };
 
 }  // namespace nodediff

@@ -14,7 +14,7 @@ using Outcome = Trial::Outcome;
 
 /// A fusion is a few nodes. A finding with more could not be narrowed.
 constexpr std::size_t kLargestFusion = 64;
-/// A stretch that would pass at half or twice its values proves nothing.
+/// A result that would pass at half or twice its values proves nothing.
 constexpr double kBlind = 0.5;
 /// Evidence that only serves to explain findings gets one part in so many of the memory.
 constexpr std::size_t kEvidenceInMemory = 8;
@@ -55,6 +55,7 @@ CandidateResult assemble(const Graph& graph, std::vector<NodeResult> nodes, std:
     std::ranges::move(body->second.findings, std::back_inserter(result.findings));
     result.runs += body->second.runs;
     result.loads += body->second.loads;
+    add_names(result.arithmetic, body->second.arithmetic);
     for (Remark& inner : body->second.remarks) add_remark(result, std::move(inner));
   }
   return result;
@@ -66,6 +67,7 @@ Ledger::Ledger(const Structure& structure, const CheckSettings& settings, const 
     : structure_(structure),
       graph_(structure.graph),
       keep_evidence_(settings.keep_evidence),
+      tolerances_(settings.tolerances),
       nodes_(graph_.nodes.size(), {.reason = unreached}),
       healed_(graph_.nodes.size()),
       unusable_(graph_.nodes.size()) {}
@@ -120,6 +122,8 @@ void Ledger::acquit(const Trial& trial) {
   raise_figures(nodes_[last], judgement.comparison);
   if (judgement.beyond_shadows) heal(last, !structure_.is_random(last) && !judgement.unsettled_shape);
   if (judgement.alone) nodes_[last].resolution = judgement.resolution;
+  add_names(nodes_[last].arithmetic, judgement.arithmetic);
+  note_arithmetic(judgement);
   if (judgement.note && !judgement.excuse) note(*judgement.note);
   if (!judgement.excuse) return;
   nodes_[last].reason = words_of(*judgement.excuse);
@@ -130,6 +134,7 @@ void Ledger::acquit(const Trial& trial) {
 void Ledger::enter_together(Trial trial) {
   const Window& window = trial.window;
   if (trial.outcome == Outcome::Passed) {
+    note_arithmetic(trial.judgement);
     if (trial.judgement.note) note(*trial.judgement.note);
     if (trial.judgement.carried_wider) note(remark(Code::CarriedWider));
     if (trial.judgement.comparison.ties > 0) note(remark(Code::TiesTogether));
@@ -251,10 +256,10 @@ void Ledger::fold_shapes(const std::string& refusal) {
   }
 }
 
-void Ledger::call_blind(NodeId node) {
-  if (verdict(node) != Verdict::Match) return;
-  nodes_[node] = {
-      .verdict = Verdict::Unchecked, .score = 0, .reason = "it saw only NaN or zeros, which would hide any fault"};
+void Ledger::call_blind(NodeId node) { call_blind(node, "it saw only NaN or zeros, which would hide any fault"); }
+
+void Ledger::call_blind(NodeId node, const std::string& reason) {
+  if (verdict(node) == Verdict::Match) nodes_[node] = {.verdict = Verdict::Unchecked, .score = 0, .reason = reason};
 }
 
 bool Ledger::has_finding(FindingKind kind) const {
@@ -263,6 +268,11 @@ bool Ledger::has_finding(FindingKind kind) const {
 
 void Ledger::add_drift(NodeId node, double drift) {
   nodes_[node].drift = std::max(nodes_[node].drift.value_or(0), drift);
+}
+
+void Ledger::note_arithmetic(const Judgement& judgement) {
+  const std::scoped_lock lock(mutex_);
+  add_names(rest_.arithmetic, judgement.arithmetic);
 }
 
 void Ledger::note(Remark remark) {
@@ -291,6 +301,12 @@ void Ledger::note_excuses() {
 }
 
 CandidateResult Ledger::close(const Subject* subject) {
+  for (NodeId node = 0; node < std::ssize(nodes_); ++node) {
+    // What is fixed would be the same on any other inputs.
+    if (nodes_[node].resolution >= kBlind && structure_.role(node) == Structure::Role::Varying &&
+        !tolerances_.of(graph_.nodes[node]))
+      call_blind(node, "its values are so small that rounding could explain an error as large");
+  }
   // They came from several threads, in any order.
   std::vector<Remark> notes = std::exchange(rest_.remarks, {});
   std::ranges::stable_sort(notes, {}, &Remark::code);

@@ -67,11 +67,14 @@ class Ledger {
   void acquit(const Trial& trial);
   void enter_fusion(const std::vector<NodeId>& nodes, Finding finding);
   void heal(NodeId node, bool usable);
+  void call_blind(NodeId node, const std::string& reason);
+  void note_arithmetic(const Judgement& judgement);
   void note_excuses();
 
   const Structure& structure_;
   const Graph& graph_;
   bool keep_evidence_;
+  Tolerances tolerances_;
   std::vector<NodeResult> nodes_;
   std::vector<char> healed_;
   std::vector<char> unusable_;
@@ -104,6 +107,8 @@ void merge_variant(CandidateResult& all, CandidateResult variant, int number);
 std::size_t lead_of(const Finding& finding);
 /// It ran, on values which would have hidden any fault.
 bool is_blind(const NodeResult& node);
+/// Keeps them sorted, and each once.
+void add_names(std::vector<std::string>& all, const std::vector<std::string>& more);
 /// Adds a remark with its words, unless the result has one of that code.
 void add_remark(CandidateResult& result, Remark remark);
 /// One entry per node that is not a Constant, linked to its producers.

@@ -12,13 +12,13 @@ namespace {
 
 bool is_number(DType dtype) { return is_real(dtype) || is_integer(dtype) || dtype == DType::Bool; }
 
-struct Arithmetics {
+struct Types {
   std::set<DType> reals;
   int quantised_nodes = 0;
 };
 
-Arithmetics arithmetics_in(const Window& window) {
-  Arithmetics found;
+Types types_in(const Window& window) {
+  Types found;
   for (const NodeId id : window.nodes) {
     const Node& node = window.graph->nodes[id];
     found.quantised_nodes += is_quantised(*window.graph, node);
@@ -74,8 +74,6 @@ Distance distance_between_tensors(const Tensor& expected, const Tensor& actual) 
 
 }  // namespace
 
-double roundoff_of(Loss loss) { return loss == Loss::BFloat16 ? 0x1p-8 : 0x1p-11; }
-
 bool is_quantised(const Graph& graph, const Node& node) {
   const OpTraits& traits = node.op.traits();
   const auto is_code = [&](ValueId edge) {
@@ -94,8 +92,8 @@ void Distance::merge(const Distance& other) {
 }
 
 Loss loss_of(const Excerpt& stretch) {
-  const Arithmetics before = arithmetics_in(stretch.window);
-  const Arithmetics after = arithmetics_in(*stretch.copy);
+  const Types before = types_in(stretch.window);
+  const Types after = types_in(*stretch.copy);
   if (after.quantised_nodes > before.quantised_nodes) return Loss::Quantised;
   const auto introduces = [&](DType dtype) { return after.reals.contains(dtype) && !before.reals.contains(dtype); };
   if (introduces(DType::BFloat16)) return Loss::BFloat16;

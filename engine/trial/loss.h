@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "engine/analysis/windows.h"
-#include "engine/reference/masks.h"
+#include "engine/arithmetic/masks.h"
 #include "nodediff/result.h"
 
 namespace nodediff {
@@ -13,8 +13,6 @@ namespace nodediff {
 enum class Loss { None, Float32, Float16, BFloat16, Quantised };
 
 Loss loss_of(const Excerpt& stretch);
-/// The relative error of one rounding to a half type. For quantisation, that of float16, as a floor.
-double roundoff_of(Loss loss);
 /// Quantised arithmetic shows in its narrow operands. Moving or converting them is none.
 bool is_quantised(const Graph& graph, const Node& node);
 

@@ -23,6 +23,7 @@ void merge_node(NodeResult& all, NodeResult sample) {
     all.score = std::max(all.score, sample.score);
     all.max_abs = std::max(all.max_abs, sample.max_abs);
     all.max_rel = std::max(all.max_rel, sample.max_rel);
+    add_names(all.arithmetic, sample.arithmetic);
     all.drift = std::max(all.drift, sample.drift);
     if (sample.resolution) all.resolution = std::min(all.resolution.value_or(*sample.resolution), *sample.resolution);
     if (all.reason.empty()) all.reason = std::move(sample.reason);
@@ -37,6 +38,11 @@ void add_new(std::vector<std::string>& all, const std::vector<std::string>& more
 
 }  // namespace
 
+void add_names(std::vector<std::string>& all, const std::vector<std::string>& more) {
+  add_new(all, more, {});
+  std::ranges::sort(all);
+}
+
 void add_remark(CandidateResult& result, Remark remark) {
   if (std::ranges::count(result.remarks, remark.code, &Remark::code) > 0) return;
   (is_warning(remark) ? result.warnings : result.notes).push_back(words_of(remark));
@@ -46,6 +52,7 @@ void add_remark(CandidateResult& result, Remark remark) {
 void merge_sample(CandidateResult& all, CandidateResult sample, int number) {
   all.runs += sample.runs;
   all.loads += sample.loads;
+  add_names(all.arithmetic, sample.arithmetic);
   if (all.version.empty()) all.version = sample.version;
   if (all.problem.empty()) all.problem = sample.problem;
   merge_agreements(all.outputs, sample.outputs, number);

@@ -16,7 +16,7 @@ void allow_for(const Tensor& outside, const Tensor& right, Budget& budget) {
   const std::vector<double> values = right.to_reals();
   const std::vector<double> errors = deviation(outside, right).to_reals();
   std::vector<double> limits(values.size());
-  fill_scales(budget, {}, true, 0, values, limits);
+  fill_scales(budget, 0, values, limits);
   std::vector<double> scales = budget.scales ? budget.scales.to_reals() : std::vector<double>(values.size());
   const double unit = kSigmas * unit_of(right.dtype());
   for (std::size_t i = 0; i < scales.size(); ++i)
@@ -34,7 +34,9 @@ class OutsideReference final : public Oracle {
 
   Result<Expected> evaluate(const Node& node, std::span<const Value> inputs, const Rounding& rounding) const override {
     Result<Expected> expected = budgets_.evaluate(node, inputs, rounding);
-    if (!expected || rounding.shadow || rounding.margin || node.op.traits().random) return expected;
+    if (!expected || rounding.shadow || rounding.margin || rounding.carrier != DType::Undefined ||
+        node.op.traits().random)
+      return expected;
     const Graph& graph = *graphs_.at(&node);
     const Window window = window_of(graph, {static_cast<NodeId>(&node - graph.nodes.data())});
     const auto values_of = [&](const std::vector<ValueId>& edges) { return pick(edges, node.inputs, inputs); };

@@ -3,10 +3,8 @@
 #include <algorithm>
 
 #include "engine/diagnose/describe.h"
-#include "engine/diagnose/precision.h"
 #include "engine/ir/elements.h"
-#include "engine/judge/node_judge.h"
-#include "engine/judge/window_judge.h"
+#include "engine/judge/fit.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
 #include "engine/trial/deployment.h"
@@ -52,7 +50,7 @@ class WithinRounding final : public Question {
     Judgement judgement;
     if (alone_) {
       const Node& last = scene_.graph.nodes[nodes_.back()];
-      judgement = alone_->judge(pick(last.outputs, evidence.window.outputs, actual));
+      judgement = alone_->judge(pick(last.outputs, evidence.window.outputs, actual), effort);
       if (!judgement.passed() && together_ && last.op.traits().unordered)
         unsupported("node '{}' may give its results in any order, and its input is not known", last.name);
     }
@@ -66,7 +64,8 @@ class WithinRounding final : public Question {
     const bool elementwise = judgement.alone && scene_.graph.nodes[nodes_.back()].op.traits().elementwise;
     const Values operands = elementwise ? scene_.reference.get(scene_.graph.nodes[nodes_.back()].inputs) : Values();
     return describe_failure(*judgement.judge, judgement.given, operands, [&](const Symptoms& symptoms) {
-      return explain_precision(scene_, conditions_, nodes_, judgement.edge, judgement.given.tensor(), symptoms);
+      const Allowance* found = alone_ ? alone_->diagnose(judgement, symptoms) : nullptr;
+      return found == nullptr && together_ ? together_->diagnose(judgement, symptoms) : found;
     });
   }
 
@@ -76,7 +75,7 @@ class WithinRounding final : public Question {
     if (nodes_.empty()) return false;
     const auto before = std::span(nodes_).first(nodes_.size() - 1);
     for (const NodeId id : before) {
-      if (conditions_.recorded && has_several_results(scene_.structure, id))
+      if (conditions_.unseen && has_several_results(scene_.structure, id))
         unsupported("node '{}' may give any of several results, and its own is not known", scene_.graph.nodes[id].name);
     }
     const auto from_last = [&](ValueId edge) { return scene_.graph.edges[edge].producer == nodes_.back(); };
@@ -88,22 +87,22 @@ class WithinRounding final : public Question {
   Scene scene_;
   Conditions conditions_;
   const std::vector<NodeId>& nodes_;
-  std::optional<NodeJudge> alone_;
-  std::optional<WindowJudge> together_;
+  mutable std::optional<Fitter> alone_;
+  mutable std::optional<Fitter> together_;
 };
 
-class WithinTolerance final : public Question {
+class WithinCriteria final : public Question {
  public:
-  WithinTolerance(Evidence asked, std::vector<Tolerance> tolerances)
-      : Question(std::move(asked)), tolerances_(std::move(tolerances)) {}
+  WithinCriteria(Evidence asked, std::vector<Criterion> criteria)
+      : Question(std::move(asked)), criteria_(std::move(criteria)) {}
 
   Judgement judge(const Values& actual, Effort /*effort*/) override {
     Judgement judgement{.alone = evidence.window.nodes.size() == 1};
-    for (std::size_t i = 0; i < tolerances_.size() && judgement.passed(); ++i) {
+    for (std::size_t i = 0; i < criteria_.size() && judgement.passed(); ++i) {
       judgement.edge = evidence.window.outputs[i];
       judgement.position = i;
       judgement.given = actual[i];
-      judgement.judge = std::make_shared<Judge>(evidence.expected[i], Criterion{.fixed = tolerances_[i]});
+      judgement.judge = std::make_shared<Judge>(evidence.expected[i], criteria_[i]);
       judgement.comparison.merge(judgement.judge->compare(actual[i]));
     }
     return judgement;
@@ -118,7 +117,7 @@ class WithinTolerance final : public Question {
   }
 
  private:
-  std::vector<Tolerance> tolerances_;
+  std::vector<Criterion> criteria_;
 };
 
 }  // namespace
@@ -148,15 +147,15 @@ Evidence Evidence::of(Window window, const Scene& scene, const ValuesIn& values_
   return evidence;
 }
 
-std::shared_ptr<Question> ask_to_run(Evidence evidence) { return ask_within_tolerance(std::move(evidence), {}); }
+std::shared_ptr<Question> ask_to_run(Evidence evidence) { return ask_within(std::move(evidence), {}); }
 
 std::shared_ptr<Question> ask_within_rounding(const Scene& scene, Window window, Conditions conditions,
                                               const Expected* known) {
   return std::make_shared<WithinRounding>(scene, std::move(window), std::move(conditions), known);
 }
 
-std::shared_ptr<Question> ask_within_tolerance(Evidence evidence, std::vector<Tolerance> tolerances) {
-  return std::make_shared<WithinTolerance>(std::move(evidence), std::move(tolerances));
+std::shared_ptr<Question> ask_within(Evidence evidence, std::vector<Criterion> criteria) {
+  return std::make_shared<WithinCriteria>(std::move(evidence), std::move(criteria));
 }
 
 Values pick(std::span<const ValueId> edges, std::span<const ValueId> known, std::span<const Value> values) {

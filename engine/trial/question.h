@@ -52,8 +52,8 @@ class Question {
 std::shared_ptr<Question> ask_within_rounding(const Scene& scene, Window window, Conditions conditions,
                                               const Expected* known = nullptr);
 
-/// Holds the outputs to the evidence's expected values, with one tolerance for each.
-std::shared_ptr<Question> ask_within_tolerance(Evidence evidence, std::vector<Tolerance> tolerances);
+/// Holds the outputs to the evidence's expected values, with one criterion for each.
+std::shared_ptr<Question> ask_within(Evidence evidence, std::vector<Criterion> criteria);
 
 /// Asks only that the window runs.
 std::shared_ptr<Question> ask_to_run(Evidence evidence);

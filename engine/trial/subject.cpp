@@ -31,7 +31,7 @@ class Recorded final : private Playback, public Subject {
   Recorded(Values played, Origination origination, const CheckSettings& settings)
       : Playback(std::move(played)), Subject(*static_cast<Executor*>(this), settings) {
     is_recording = true;
-    conditions_.recorded = origination != Origination::Live;
+    conditions_.unseen = conditions_.recorded = origination != Origination::Live;
     conditions_.printed = origination == Origination::Saved;
   }
 };
@@ -87,19 +87,18 @@ std::unique_ptr<Subject> Subject::inside(NodeId /*owner*/, const Graph& /*body*/
 
 Conditions Subject::conditions(std::span<const NodeId> within) const {
   const std::scoped_lock lock(mutex_);
-  Conditions conditions{conditions_.arithmetic, {}, conditions_.recorded, conditions_.printed, conditions_.strict};
+  Conditions conditions{conditions_.arithmetic, {}, conditions_.unseen, conditions_.recorded, conditions_.printed,
+                        conditions_.strict};
   for (const NodeId node : within) {
-    if (const auto found = conditions_.gains.find(node); found != conditions_.gains.end())
-      conditions.gains.insert(*found);
-    if (const auto found = algorithms_.find(node); found != algorithms_.end()) conditions.algorithms |= found->second;
+    if (const auto found = conditions_.fitted.find(node); found != conditions_.fitted.end())
+      conditions.fitted.insert(*found);
   }
   return conditions;
 }
 
 void Subject::learn(NodeId node, const Judgement& judgement) {
   const std::scoped_lock lock(mutex_);
-  if (judgement.comparison.gain > 1) conditions_.gains[node] = judgement.comparison.gain;
-  if (judgement.algorithms != 0) algorithms_[node] = judgement.algorithms;
+  if (judgement.fitted != NodeArithmetic()) conditions_.fitted[node] = judgement.fitted;
 }
 
 std::unique_ptr<Subject> recorded_subject(Values values, Origination origination, const CheckSettings& settings) {

@@ -10,8 +10,6 @@
 
 namespace nodediff {
 
-inline constexpr const char* kStoppedReason = "the check was stopped before it";
-
 /// Where the actual values come from. This one is a live executor. Thread-safe.
 class Subject {
  public:
@@ -36,7 +34,7 @@ class Subject {
 
   /// The conditions under which shadows of these nodes stand for it.
   Conditions conditions(std::span<const NodeId> within) const;
-  /// Takes note of how a node passed alone, so that its shadows err as much.
+  /// Takes note of how a node passed alone, so that its windows are evaluated with that arithmetic.
   void learn(NodeId node, const Judgement& judgement);
 
   /// An executor that would rather have few loads compiles its models.
@@ -57,7 +55,6 @@ class Subject {
  private:
   std::function<bool()> stopped_;
   std::counting_semaphore<> slots_;
-  std::map<NodeId, unsigned> algorithms_;
   mutable std::mutex mutex_;
 };
 

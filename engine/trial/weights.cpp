@@ -4,10 +4,11 @@
 #include <array>
 #include <cmath>
 
+#include "engine/arithmetic/masks.h"
 #include "engine/ir/elements.h"
+#include "engine/ir/ops/quantize.h"
 #include "engine/ir/ops/quantized.h"
 #include "engine/ir/statistics.h"
-#include "engine/reference/masks.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
 
@@ -22,15 +23,20 @@ constexpr double kScaledRms = 0.5;
 /// Enough elements to tell constants of one size apart.
 constexpr std::int64_t kGlance = 512;
 
-Weight quantised_weight(const Rehearsal& rehearsal, ValueId edge, op::Granularity granularity, const Values& operands) {
+Weight quantised_weight(const Scene& scene, ValueId edge, op::Granularity granularity, const Values& operands) {
+  const auto dequantised = [&](const Values& inputs) {
+    const Node node{.op_type = "DequantizeLinear", .op = op::Dequantize{granularity, DType::Float32}, .outputs = {0}};
+    const Result<Expected> expected = scene.reference.oracle.evaluate(node, inputs, {.values_only = true});
+    if (!expected) throw Unsupported(expected.failure().message);
+    return expected->values[0].tensor().dense();
+  };
   const Tensor codes = operands[0].tensor().dense();
-  Weight weight{edge, rehearsal.dequantised(granularity, operands), codes};
+  Weight weight{edge, dequantised(operands), codes};
   std::vector<double> units(codes.size(), 1);
   if (is_real(codes.dtype()))
     std::ranges::transform(codes.to_reals(), units.begin(),
                            [&](double code) { return spacing_of(codes.dtype(), code); });
-  weight.steps =
-      rehearsal.dequantised(granularity, {Tensor::of_reals(codes.dtype(), codes.shape(), units), operands[1]});
+  weight.steps = dequantised({Tensor::of_reals(codes.dtype(), codes.shape(), units), operands[1]});
   return weight;
 }
 
@@ -111,20 +117,19 @@ Tally tally_of(const Weight& weight, const Tensor& original) {
   return tally;
 }
 
-}  // namespace
-
-void collect_weights(const Rehearsal& rehearsal, const Graph& graph, const Node& node, const Values& operands,
-                     const Values& results, std::vector<Weight>& weights) {
+void collect_weights(const Scene& scene, const Node& node, std::vector<Weight>& weights) {
+  const Graph& graph = scene.graph;
+  const Values operands = scene.reference.get(node.inputs);
   if (const auto* dequantize = node.op.get_if<op::Dequantize>()) {
-    if (rehearsal.is_fixed(node.outputs[0]) && results[0].tensor().size() > 0)
-      weights.push_back(quantised_weight(rehearsal, node.outputs[0], dequantize->granularity, operands));
+    if (scene.structure.is_fixed(node.outputs[0]) && operands[0].tensor().size() > 0)
+      weights.push_back(quantised_weight(scene, node.outputs[0], dequantize->granularity, operands));
   } else if (const auto* product = node.op.get_if<op::IntegerProduct>()) {
     const op::QuantizedInputs& b = product->b;
-    if (b.scale >= operands.size() || !rehearsal.is_fixed(node.inputs[b.data])) return;
+    if (b.scale >= operands.size() || !scene.structure.is_fixed(node.inputs[b.data])) return;
     const Value zero = b.zero < operands.size() ? operands[b.zero] : Value();
     const Tensor scale = operands[b.scale].tensor().dense();
     if (scale.rank() > 1 || (zero && zero.tensor().size() != scale.size())) return;
-    weights.push_back(quantised_weight(rehearsal, kAbsent, {product->conv || product->transpose_b ? 0 : -1},
+    weights.push_back(quantised_weight(scene, node.inputs[b.data], {product->conv || product->transpose_b ? 0 : -1},
                                        {operands[b.data], scale, zero}));
   } else if (!node.op.traits().step && node.op.get_if<op::BlockMatMul>() == nullptr) {
     for (const ValueId input : node.inputs) {
@@ -136,9 +141,26 @@ void collect_weights(const Rehearsal& rehearsal, const Graph& graph, const Node&
   }
 }
 
+}  // namespace
+
+std::vector<Weight> weights_of(const Scene& scene, std::span<const NodeId> nodes) {
+  std::vector<Weight> weights;
+  for (const NodeId node : nodes) collect_weights(scene, scene.graph.nodes[node], weights);
+  return weights;
+}
+
+Tensor stand_in_for(const Scene& scene, const Weight& weight, const Tensor& values) {
+  const DType dtype = scene.reference.dtype(weight.edge);
+  std::vector<double> reals = values.to_reals();
+  const bool holds_codes = weight.codes && dtype == weight.codes.dtype();
+  for (std::int64_t i = 0; holds_codes && i < values.size(); ++i)
+    reals[i] = real_at(weight.codes, i) + (reals[i] - real_at(weight.values, i)) / real_at(weight.steps, i);
+  return Tensor::of_reals(dtype == DType::Float64 ? dtype : DType::Float32, values.shape(), reals).declared_as(dtype);
+}
+
 std::optional<WeightMatch> compare_weight(const Weight& weight, const Evidence& original) {
   using enum WeightMatch::Kind;
-  WeightMatch match{.edge = weight.edge};
+  WeightMatch match;
   std::string name;
   double least = INFINITY;
   for (std::size_t i = 0; i < original.constants.size(); ++i) {

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "engine/trial/rehearsal.h"
+#include "engine/trial/question.h"
 
 namespace nodediff {
 
 /// A constant of a lossy copy, as the numbers that it stands for.
 struct Weight {
-  /// Where a rehearsal can replace it. Absent for one that is dequantised inside a node.
+  /// Where a shadow can replace it: that of its values or, if it is dequantised inside a node, that of its codes.
   ValueId edge = kAbsent;
   Tensor values;
   /// If it is quantised: its codes, and the distance between neighbours at each.
@@ -14,9 +14,11 @@ struct Weight {
   Tensor steps;
 };
 
-/// Adds those that a node of a rehearsal makes or reads.
-void collect_weights(const Rehearsal& rehearsal, const Graph& graph, const Node& node, const Values& operands,
-                     const Values& results, std::vector<Weight>& weights);
+/// Those that the nodes make or read.
+std::vector<Weight> weights_of(const Scene& scene, std::span<const NodeId> nodes);
+
+/// What gives the weight these other values, in place of its edge's.
+Tensor stand_in_for(const Scene& scene, const Weight& weight, const Tensor& values);
 
 /// How a weight compares with the constant of the original that is most like it.
 struct WeightMatch {
@@ -31,7 +33,6 @@ struct WeightMatch {
     Changed,
   };
   Kind kind = Kind::Rounded;
-  ValueId edge = kAbsent;
   Tensor original;
   /// For one that differs.
   Remark diagnosis;

@@ -173,11 +173,50 @@ void Call::step(std::size_t output, const std::function<Step(std::int64_t)>& bef
   budget(output) = {.low = low, .high = high};
 }
 
+void Call::quantise(std::size_t output, const std::function<Step(std::int64_t)>& before,
+                    const std::function<double(std::int64_t, double)>& round) {
+  const Clipping clipping = rounding_.clipping.value_or(Clipping::Rounded);
+  if (clipping == Clipping::Rounded) return step(output, before, round);
+  const TensorType& type = output_type(output);
+  const Tensor codes(DType::Float32, type.shape);
+  const double lowest = lowest_of(type.dtype);
+  const double highest = clipping == Clipping::Kept ? highest_of(type.dtype) : kInfinity;
+  parallel_for(codes.size(), 4 * kChunk, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) {
+      const double zero = round(i, 0);
+      const bool floored = clipping == Clipping::Kept || (clipping == Clipping::AtZero && zero == lowest);
+      codes.span<float>()[i] =
+          static_cast<float>(std::clamp(before(i).value + zero, floored ? lowest : -kInfinity, highest));
+    }
+  });
+  slot(output).value = codes.declared_as(type.dtype);
+}
+
+Tensor Call::codes(std::size_t input) const {
+  const Tensor& source = tensor(input);
+  if (!rounding_.clipping || !rounding_.shadow || rounding_.stretch == 0 || source.dtype() != source.declared())
+    return source;
+  const DType dtype = source.dtype();
+  const Tensor moved(bits_of(dtype) > 16 ? DType::Float64 : DType::Float32, source.shape());
+  const auto seed = static_cast<std::uint32_t>(mix(rounding_.seed, ~input));
+  parallel_for(source.size(), 32 * kChunk, [&](std::int64_t begin, std::int64_t end) {
+    std::vector<double> values(end - begin);
+    read_reals(source, begin, values);
+    // With the RMS of rounding.
+    for (auto i = static_cast<std::uint32_t>(begin); double& value : values)
+      value += (is_real(dtype) ? spacing_of(dtype, value) : 1) * random_sign(seed, i++) / std::sqrt(12.0);
+    write_reals(moved, begin, values);
+  });
+  return moved.declared_as(dtype);
+}
+
 Rounding Call::inner_rounding(bool precise) {
   Rounding inner = rounding_;
   if (precise && !inner.shadow) inner.carrier = DType::Float64;
   inner.seed = mix(rounding_.seed, parts_++);
   inner.margin = {};
+  inner.given = {};
+  inner.inner = true;
   inner.values_only = !inner.shadow;
   inner.on_body = nullptr;
   return inner;

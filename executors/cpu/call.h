@@ -63,6 +63,12 @@ class Call : public Operands {
   void step(std::size_t output, const std::function<Step(std::int64_t)>& before,
             const std::function<double(std::int64_t, double)>& round);
 
+  /// The same for a quantiser, whose `round` adds a zero point. Under `Rounding::clipping` its codes are real numbers.
+  void quantise(std::size_t output, const std::function<Step(std::int64_t)>& before,
+                const std::function<double(std::int64_t, double)>& round);
+  /// An input that holds codes, as what they may have been before a conversion rounded them. Read it as reals.
+  Tensor codes(std::size_t input) const;
+
   /// Evaluates another operator as a part of this one, with no rounding in between. This makes the node a composite:
   /// its budget comes from shadows of the parts, so the kernel needs no error analysis of its own.
   Values apply(const Op& op, const Values& inputs, std::size_t output_count);

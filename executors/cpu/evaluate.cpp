@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 #include <unordered_map>
+#include <utility>
 
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/basic.h"
@@ -21,17 +22,48 @@ std::map<std::string_view, Kernel>& registry() {
 }
 
 Tensor carry_tensor(const Tensor& tensor, const Rounding& rounding) {
-  return convert(tensor.dense(), storage_of(tensor.declared(), rounding)).declared_as(tensor.declared());
+  Tensor source = tensor.dense();
+  // Codes that were left unrounded, for a kernel that cannot take them so.
+  if (rounding.clipping && is_integer(tensor.declared()) && is_real(tensor.dtype())) {
+    std::vector<double> codes = source.to_reals();
+    for (double& code : codes) code = std::nearbyint(code);
+    source = Tensor::of_reals(tensor.declared(), tensor.shape(), codes);
+  }
+  return convert(source, storage_of(tensor.declared(), rounding)).declared_as(tensor.declared());
 }
 
-void shake(const Expected& expected, const Rounding& rounding, bool is_part) {
+/// The format that a product inside a node may round its factors to is the node's.
+void round_factors(Values& operands, const Rounding& rounding) {
+  const NodeArithmetic& arithmetic = rounding.arithmetic;
+  const bool leans = arithmetic.direction == Direction::TowardZero;
+  if (arithmetic.operands == NodeArithmetic::Rounds::Nothing || (rounding.stretch == 0 && !leans)) return;
+  for (Value& factor : std::span(operands).first(std::min<std::size_t>(operands.size(), 2))) {
+    if (factor.is_tensor() && is_real(factor.dtype()))
+      factor = rounded(factor.tensor(), arithmetic.format, arithmetic.direction, std::max(rounding.stretch, 1.0));
+  }
+}
+
+/// Adds a shadow's noise, and stores the results of a node's parts in its narrow format.
+void round_results(const Op& op, Expected& expected, const Rounding& rounding) {
+  const NodeArithmetic& arithmetic = rounding.arithmetic;
   for (std::size_t output = 0; output < expected.values.size(); ++output) {
-    const Value& value = expected.values[output];
-    const Budget& budget = expected.budgets[output];
+    Value& value = expected.values[output];
+    Budget& budget = expected.budgets[output];
     if (!value.is_tensor() || !is_real(value.dtype()) || budget.composite || !budget.has_scale()) continue;
-    // The reference keeps a composite's parts unrounded, but a candidate may store each in the half type.
-    const double relative = is_part && is_half(value.dtype()) ? std::ldexp(0.5, -precision_of(value.dtype())) : 0;
-    add_noise(value.tensor(), budget, rounding.arithmetic, rounding.gain, relative, mix(rounding.seed, output));
+    const DType dtype = value.tensor().declared();
+    if (op.traits().product && (is_half(dtype) || arithmetic.format > Format::Float32 ||
+                                (rounding.inner && arithmetic.has(Formula::Truncating))))
+      budget.accumulator = Accumulator::TensorCore;
+    if (rounding.shadow) {
+      Budget noise = budget;
+      if (!rounding.approximates && std::exchange(noise.floor, 0) != 0) noise.relative = std::max(noise.relative, 1.0);
+      const bool narrow_sum = rounding.inner && budget.terms && arithmetic.has(Formula::HalfAccumulator);
+      const double units = narrow_sum ? roundoff_of(std::max(format_of(dtype), Format::Float16)) / unit_of(dtype) : 1;
+      add_noise(value.tensor(), noise, units * rounding.gain, 0, mix(rounding.seed, output));
+    }
+    const Format format = arithmetic.format_of_result(dtype);
+    if (rounding.inner && rounding.stretch != 0 && format > Format::Float32)
+      value = rounded(value.tensor(), format, Direction::ToEven, rounding.stretch);
   }
 }
 
@@ -69,10 +101,11 @@ Expected evaluate(const Op& op, std::span<const Value> inputs, std::size_t outpu
   Values carried;
   carried.reserve(inputs.size());
   for (const Value& input : inputs) carried.push_back(kernel.any_storage ? input.dense() : carry(input, rounding));
+  if (rounding.inner && op.traits().product) round_factors(carried, rounding);
   Call call(carried, output_count, op, rounding, node);
   kernel.run(op, call);
   Expected expected = call.finish();
-  if (rounding.shadow) shake(expected, rounding, node == nullptr);
+  round_results(op, expected, rounding);
   return expected;
 } catch (const OutOfMemory& error) {
   throw OutOfMemory(place_of(node) + error.what());

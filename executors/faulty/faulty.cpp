@@ -8,7 +8,7 @@
 #include <thread>
 #include <unordered_map>
 
-#include "engine/reference/narrow.h"
+#include "engine/reference/format.h"
 #include "executors/faulty/damage.h"
 
 namespace nodediff::faulty {
@@ -102,7 +102,7 @@ class SplitPlan final : public Plan {
         values.push_back(edge == kAbsent ? Value() : values_[edge]);
         const bool factor = has(Kind::Tf32) && std::ranges::find(node.inputs, edge) - node.inputs.begin() < 2;
         if (factor && values.back().dtype() == DType::Float32)
-          values.back() = narrowed(values.back().tensor(), Narrow::Tf32);
+          values.back() = rounded(values.back().tensor(), Format::Tf32);
       }
       return values;
     };

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/diagnose/allowances.h"
+#include "engine/arithmetic/allowances.h"
 #include "engine/support/json.h"
 #include "engine/support/text.h"
 #include "executors/process/tensor_file.h"

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/arithmetic/masks.h"
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/control.h"
-#include "engine/reference/masks.h"
 #include "engine/support/text.h"
 #include "importers/onnx/graph_import.h"
 #include "importers/onnx/proto_walk.h"

@@ -94,6 +94,7 @@ class Node:
     reason: str = ""
     kernel: str = ""
     resolution: float | None = None
+    arithmetic: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,7 @@ class Candidate:
     remarks: tuple[Remark, ...] = field(default=(), repr=False)
     outputs: tuple[Agreement, ...] = ()
     loads: int = 0
+    arithmetic: tuple[str, ...] = ()
 
     def node(self, name: str) -> Node:
         """Raises KeyError if there is no such node."""

@@ -127,13 +127,20 @@ def test_a_relu_is_missed_where_the_range_does_not_replace_it(quantised, compare
 
 
 def test_clipping_by_calibration_is_told_from_a_fault(quantised, compare):
-    mild = compare(quantised(calibration=X * 0.45))
+    mild = compare(quantised(calibration=X * 0.55))
     assert (mild["status"], mild["losses"][0]["cause"]) == ("pass", "clipping")
     assert {"clipped-tensor", "loss-in-clipping"} <= set(codes(mild))
     severe = compare(quantised(calibration=X * 0.05))
     assert {(f["kind"], f["diagnoses"][0]["code"]) for f in severe["findings"]} == {("precision", "clipped")}
     both = compare(edit(quantised(calibration=X * 0.45), "w1_scale", lambda scale: scale * 1.2))
     assert causes(both) == [("conv1", "wrong-scale")]
+
+
+def test_outputs_under_10_db_on_stored_inputs_are_a_finding_unless_that_line_is_moved(quantised, compare):
+    copy = quantised(calibration=X * 0.45)
+    (finding,) = compare(copy)["findings"]
+    assert (finding["kind"], finding["diagnoses"][0]["code"]) == ("precision", "low-agreement")
+    assert compare(copy, *UNFUSED, "--min-sqnr", "5")["status"] == "pass"
 
 
 def test_a_scale_moved_between_layers_is_no_wrong_scale(quantised, compare):
@@ -143,8 +150,7 @@ def test_a_scale_moved_between_layers_is_no_wrong_scale(quantised, compare):
 
 def test_the_executor_is_blamed_where_the_copy_is_right(quantised, compare):
     result = compare(quantised(), *UNFUSED, "--inject", "conv1:scale=0.8")
-    assert causes(result) == [("conv1", "beyond-loss")]
-    assert result["findings"][0]["diagnoses"][1]["code"] == "copy-is-right"
+    assert causes(result) == [("conv1", "copy-is-right")]
 
 
 @pytest.mark.parametrize(("factor", "found"), [(1, []), (1.2, [("y", "scaled")])])

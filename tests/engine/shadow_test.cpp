@@ -1,4 +1,4 @@
-#include "engine/reference/shadow.h"
+#include "engine/arithmetic/shadow.h"
 
 #include <gtest/gtest.h>
 
@@ -13,7 +13,8 @@ namespace nodediff {
 namespace {
 
 /// The last node's result in one shadow of a chain of operators, each fed `x` or the one before, then `x` again.
-Tensor shadow_of(const std::vector<Operator>& chain, const Tensor& x, int index, Arithmetic arithmetic = {}) {
+Tensor shadow_of(const std::vector<Operator>& chain, const Tensor& x, const Recipe& recipe,
+                 const Arithmetics& arithmetics = {}) {
   GraphBuilder builder;
   std::string last = builder.input("x", x.dtype(), x.shape());
   for (const Operator& op : chain) {
@@ -24,26 +25,21 @@ Tensor shadow_of(const std::vector<Operator>& chain, const Tensor& x, int index,
   const Structure structure(*graph);
   Reference reference(*graph, cpu::oracle());
   reference.pin(graph->inputs[0], x);
+  reference.get(graph->outputs);
   const CheckSettings settings;
-  return run_shadow({*graph, structure, reference, settings}, {arithmetic}, whole_window(*graph).nodes, graph->outputs,
-                    index, narrowing_of(arithmetic, index))[graph->outputs[0]]
+  return run_shadow({*graph, structure, reference, settings}, {.fitted = arithmetics}, whole_window(*graph).nodes,
+                    graph->outputs, recipe)[graph->outputs[0]]
       .tensor();
 }
 
 Tensor filled(DType dtype, double value) { return Tensor::of_reals(dtype, {64}, std::vector<double>(64, value)); }
 
-int index_of(std::string_view recipe) {
-  int index = 0;
-  while (index < kAllShadows && recipe_of(index).name != recipe) ++index;
-  return index;
-}
-
 TEST(Shadows, RepeatThemselvesAndDifferFromEachOtherByRoundingOnly) {
   const Tensor x = filled(DType::Float32, 0.7F);
   std::set<std::vector<double>> seen;
   for (int index = 0; index < kAllShadows; ++index) {
-    const std::vector<double> values = shadow_of({{"Exp"}}, x, index).to_reals();
-    EXPECT_EQ(values, shadow_of({{"Exp"}}, x, index).to_reals());
+    const std::vector<double> values = shadow_of({{"Exp"}}, x, shadow_recipe(index)).to_reals();
+    EXPECT_EQ(values, shadow_of({{"Exp"}}, x, shadow_recipe(index)).to_reals());
     for (const double value : values) EXPECT_NEAR(value, std::exp(double{0.7F}), 8 * 0x1p-24 * 2);
     seen.insert(values);
   }
@@ -52,28 +48,30 @@ TEST(Shadows, RepeatThemselvesAndDifferFromEachOtherByRoundingOnly) {
 
 TEST(Shadows, LeaveMovedElementsAlone) {
   const Tensor x = filled(DType::Float32, 0.7);
-  EXPECT_TRUE(identical(shadow_of({{"Identity"}, {"Transpose"}}, x, 1), x));
+  EXPECT_TRUE(identical(shadow_of({{"Identity"}, {"Transpose"}}, x, shadow_recipe(1)), x));
 }
 
 TEST(Shadows, TipAValueOnAStepBothWays) {
   // 0.5 squared is 0.25, and that over 0.5 lies on the tie between 0 and 1.
-  const auto rounded = [](std::string_view recipe) {
-    return shadow_of({{"Mul"}, {"Div"}, {"Round"}}, filled(DType::Float32, 0.5), index_of(recipe)).to_reals();
+  const auto rounded = [](int direction) {
+    return shadow_of({{"Mul"}, {"Div"}, {"Round"}}, filled(DType::Float32, 0.5), {.direction = direction}).to_reals();
   };
-  EXPECT_EQ(rounded("steps up"), std::vector<double>(64, 1));
-  EXPECT_EQ(rounded("steps down"), std::vector<double>(64, 0));
+  EXPECT_EQ(rounded(1), std::vector<double>(64, 1));
+  EXPECT_EQ(rounded(-1), std::vector<double>(64, 0));
 }
 
 TEST(Shadows, OneHasTheRangeOfAFusedKernel) {
   const Tensor x = filled(DType::Float32, 1e30);
-  EXPECT_TRUE(std::isinf(shadow_of({{"Mul"}, {"Div"}}, x, index_of("nearest")).to_reals()[0]));
-  EXPECT_NEAR(shadow_of({{"Mul"}, {"Div"}}, x, index_of("wide range")).to_reals()[0], 1e30, 1e25);
+  EXPECT_TRUE(std::isinf(shadow_of({{"Mul"}, {"Div"}}, x, {}).to_reals()[0]));
+  EXPECT_NEAR(shadow_of({{"Mul"}, {"Div"}}, x, {.carrier = DType::Float64}).to_reals()[0], 1e30, 1e25);
 }
 
-TEST(Shadows, RoundToTheFormatThatIsAllowed) {
+TEST(Shadows, RoundToTheFormatThatWasFitted) {
   // The square of 1 + 2^-7 needs 15 bits, and bfloat16 has 8.
   const Tensor x = filled(DType::Float32, 1 + 0x1p-7);
-  EXPECT_EQ(shadow_of({{"Mul"}}, x, index_of("nearest"), {.bf16 = true}).to_reals()[0], 1 + 0x1p-6);
+  EXPECT_EQ(shadow_of({{"Mul"}}, x, {Recipe::Kind::Rounded}, {{0, {.format = Format::BFloat16, .rounds_result = true}}})
+                .to_reals()[0],
+            1 + 0x1p-6);
 }
 
 }  // namespace

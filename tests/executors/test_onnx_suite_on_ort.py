@@ -18,6 +18,7 @@ FINDINGS = {
     "node/test_attention_4d_diff_heads_mask4d_padded_kv": "loads, then fails on a mask shorter than the keys",
     "node/test_attention_4d_with_past_and_present_qk_matmul_bias_3d_mask_causal": "gives -3.4e38 for -inf",
     "node/test_attention_4d_with_past_and_present_qk_matmul_bias_4d_mask_causal": "gives -3.4e38 for -inf",
+    "node/test_attention_4d_gqa_with_past_and_present_fp16": "accumulates in float16",
     "node/test_convinteger_with_padding": "loads, then fails on a zero point per channel",
     "node/test_flexattention_double_expanded_ver26": "cannot load: fuses a float64 MatMul into one with no kernel",
     "node/test_maxunpool_export_with_output_shape": "reads the indices as positions in output_shape",

@@ -107,7 +107,8 @@ def lost_float64():
         wide, narrow = adding(partial(reduce, dtype=torch.float64)), adding(reduce)
         yield f"wrong/narrow-{name}", compared(wide, narrow, cancelling)
         yield f"right/narrow-{name}-of-mild-values", compared(wide, narrow, torch.tensor([0.3, -1.7, 0.9]))
-        yield f"right/{name}-in-float32-on-both-sides", compared(narrow, narrow, cancelling)
+        # Rounding could explain any result of such a sum.
+        yield f"blind/{name}-in-float32-on-both-sides", compared(narrow, narrow, cancelling)
     wide = adding(lambda values: values.double().sum())
     yield "right/wide-on-both-sides", compared(wide, wide, cancelling)
     wide = adding(lambda values: variance(values.double()))

@@ -91,6 +91,7 @@ def test_faults_that_are_easily_missed_or_misplaced(tmp_path):
 
     right = outcomes("right", lambda result: result["status"])
     assert right == dict.fromkeys(right, "pass")
+    assert set(outcomes("blind", lambda result: result["status"]).values()) == {"inconclusive"}
     wrong = outcomes("wrong", lambda result: [finding.get("module") for finding in findings(result)])
     assert wrong == {name: ["core"] for name in wrong}
 

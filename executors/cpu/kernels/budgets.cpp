@@ -25,7 +25,18 @@ void write_scales(const Tensor& tensor, std::int64_t begin, std::span<double> sc
 }
 
 void leave_open(Call& call, std::size_t output, std::span<const std::int64_t> indices) {
-  if (indices.empty() || call.rounding().shadow || call.rounding().values_only) return;
+  const Rounding& rounding = call.rounding();
+  if (indices.empty() || rounding.values_only) return;
+  if (rounding.shadow) {
+    // Some shadows give what is infinitely far from the reference's choice, and so stands for any.
+    if (rounding.approximates || rounding.definite || !is_real(call.output(output).dtype())) return;
+    const Tensor other = copy_of(call.output(output));
+    for (const std::int64_t index : indices) {
+      const double value = std::isnan(real_at(other, index)) ? 0 : NAN;
+      write_reals(other, index, {&value, 1});
+    }
+    return call.set(output, other);
+  }
   Budget& budget = call.budget(output);
   if (!budget.low) {
     budget.low = copy_of(call.output(output));
@@ -60,17 +71,14 @@ void allow_appeals(Call& call, const Rows& rows, RowScales scales_of) {
   if (call.rounding().values_only || call.rounding().shadow) return;
   struct Known {
     std::mutex mutex;
-    std::map<std::pair<std::int64_t, bool>, std::vector<double>> rows;
+    std::map<std::int64_t, std::vector<double>> rows;
   };
   call.budget().appeal = [rows, scales_of = std::move(scales_of), dtype = call.output_type().dtype,
-                          known = std::make_shared<Known>()](std::int64_t index, const Arithmetic& arithmetic) {
+                          known = std::make_shared<Known>()](std::int64_t index) {
     const std::int64_t place = rows.place_of(index);
     const std::scoped_lock lock(known->mutex);
-    std::vector<double>& scales = known->rows[{place / rows.length(), arithmetic.f16_accumulate}];
-    // These sums do not run on tensor cores, so nothing truncates them.
-    const auto error_of = [&](std::vector<double> terms) {
-      return appealed_scale({std::move(terms)}, dtype, {.f16_accumulate = arithmetic.f16_accumulate});
-    };
+    std::vector<double>& scales = known->rows[place / rows.length()];
+    const auto error_of = [&](std::vector<double> terms) { return appealed_scale({std::move(terms)}, dtype); };
     if (scales.empty()) scales = scales_of(place / rows.length(), error_of);
     return scales[place % rows.length()];
   };

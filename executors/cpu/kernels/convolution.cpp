@@ -65,7 +65,8 @@ void conv(const op::Conv& op, Call& call) {
        .run = run,
        .bias = call.has(2) ? call.tensor(2).to_reals() : std::vector<double>{},
        .bias_batch = filters,
-       .bias_row = 1},
+       .bias_row = 1,
+       .taps = extent_of(weights, 2, std::ssize(weights))},
       call);
 }
 

@@ -6,6 +6,7 @@
 
 #include "engine/ir/shapes.h"
 #include "executors/cpu/kernels/budgets.h"
+#include "executors/cpu/kernels/narrow_factors.h"
 #include "executors/cpu/kernels/strided.h"
 #include "executors/cpu/kernels/vector_math.h"
 
@@ -65,17 +66,28 @@ void softmax(const op::Softmax& op, Call& call) {
   const RowWriter y(call, rows, call.shape(0));
   const op::Unary exp{op::Unary::Kind::Exp};
   const bool quick = call.dtype(0) != DType::Float64;
+  const auto exponentiate = [&](std::int64_t row, std::vector<double>& shifted, std::vector<double>& powers) {
+    x.read(row * rows.length(), shifted);
+    scale_and_shift(shifted, 1, -largest_of(shifted));
+    powers = shifted;
+    if (!quick || !apply_quickly(exp, powers)) apply_plainly(exp, powers);
+    return moments_of(powers).total;
+  };
+  const std::vector<double> factors =
+      op.log ? std::vector<double>() : narrow_factors(call, rows, call.shape(0), [&](std::int64_t row) {
+        std::vector<double> shifted(rows.length());
+        FactoredRow parts;
+        parts.factor = 1 / exponentiate(row, shifted, parts.terms);
+        parts.scaled = parts.terms;
+        return parts;
+      });
   // The squared relative error of the denominator, and of an exponential and a quotient.
-  const double fixed = static_cast<double>(rows.length()) / 9 + 2;
+  const double fixed = (factors.empty() ? static_cast<double>(rows.length()) / 9 : 0) + 2;
   rows.for_ranges([&](std::int64_t first, std::int64_t end) {
     std::vector<double> shifted(rows.length());
     std::vector<double> powers(rows.length());
     for (std::int64_t row = first; row < end; ++row) {
-      x.read(row * rows.length(), shifted);
-      scale_and_shift(shifted, 1, -largest_of(shifted));
-      powers = shifted;
-      if (!quick || !apply_quickly(exp, powers)) apply_plainly(exp, powers);
-      const double total = moments_of(powers).total;
+      const double total = exponentiate(row, shifted, powers);
       if (op.log) {
         scale_and_shift(shifted, 1, -std::log(total));
         // The denominator's relative error becomes an absolute one, beside the rounding of y, which is never positive.
@@ -83,7 +95,7 @@ void softmax(const op::Softmax& op, Call& call) {
         scale_and_shift(powers, -1, std::sqrt(fixed));
         y.write(row, shifted, powers);
       } else {
-        scale_and_shift(powers, 1 / total, 0);
+        scale_and_shift(powers, factors.empty() ? 1 / total : factors[row], 0);
         if (y.wants_scales()) softmax_scales(shifted, powers.data(), fixed);
         y.write(row, powers, shifted);
       }
@@ -159,14 +171,32 @@ std::vector<RowStatistics> normalise(const Normalization& how, const Rows& rows,
   if (how.x.size() == 0) return {};
   const bool stashes = how.stash != DType::Undefined;
   const double units = stashes ? units_of(how.stash, dtype) : 1;
-  // Two roundings in X's type, of z and of z gain, at their worst.
-  const double restored =
-      stashes && precision_of(how.x.declared()) < 24 ? 2 * units_of(how.x.declared(), dtype) / kSigmas : 0;
-  const auto standardisation = [units, restored](const RowStatistics& found) {
+  const auto standardisation = [units](const RowStatistics& found) {
     const double fixed = units * found.inverse * found.mean_scale;
-    const double on_z = units * found.inverse_scale + restored;
+    const double on_z = units * found.inverse_scale;
     return Standardise{found.mean, found.inverse, fixed * fixed, on_z * on_z};
   };
+  const std::vector<double> factors = narrow_factors(call, rows, how.x.shape(), [&](std::int64_t row) {
+    FactoredRow parts{.scaled = read_row(x, row, rows.length()), .offsets = read_row(bias, row, rows.length())};
+    const RowStatistics found = statistics_of(how, parts.scaled);
+    const std::vector<double> gains = read_row(gain, row, rows.length());
+    for (std::size_t i = 0; i < gains.size(); ++i) {
+      parts.terms.push_back(std::pow(parts.scaled[i] - found.mean, 2));
+      parts.scaled[i] = (parts.scaled[i] - found.mean) * gains[i];
+    }
+    parts.factor = found.inverse;
+    parts.epsilon = how.epsilon;
+    return parts;
+  });
+  // The definition stores z, and then z gain, in X's type.
+  const Rounding& rounding = call.rounding();
+  const auto stored_in = [&](Formula store) {
+    const Format format = rounding.arithmetic.format_of_result(how.x.declared());
+    const bool stores = rounding.inner ? stashes : rounding.arithmetic.has(store);
+    return stores && rounding.stretch != 0 && format > Format::Float32 ? format : Format::None;
+  };
+  const Format of_z = stored_in(Formula::StoredNormalised);
+  const Format of_scaled = stored_in(Formula::StoredScaled);
   allow_appeals(call, rows, [=, length = rows.length()](std::int64_t row, const SumError& error_of) {
     std::vector<double> values = read_row(x, row, length);
     std::vector<double> scales(length);
@@ -185,7 +215,17 @@ std::vector<RowStatistics> normalise(const Normalization& how, const Rows& rows,
       gain.read(row * rows.length(), gains);
       bias.read(row * rows.length(), biases);
       all[row] = statistics_of(how, values);
+      if (!factors.empty()) all[row] = {all[row].mean, all[row].variance, factors[row], std::fabs(all[row].mean), 1};
+      std::vector<double> z = std::max(of_z, of_scaled) != Format::None ? values : std::vector<double>();
       standardise(standardisation(all[row]), values, gains.data(), biases.data(), scales.data());
+      if (!z.empty()) {
+        scale_and_shift(z, all[row].inverse, -all[row].mean * all[row].inverse);
+        round_all(z, of_z, Direction::ToEven, rounding.stretch);
+        combine(op::Binary::Kind::Mul, z, gains.data());
+        round_all(z, of_scaled, Direction::ToEven, rounding.stretch);
+        combine(op::Binary::Kind::Add, z, biases.data());
+        values = z;
+      }
       y.write(row, values, scales);
     }
   });

@@ -28,7 +28,7 @@ using Scorer = std::function<void(std::span<const double> features, std::span<Su
 Score score_of(const Sum& sum, DType dtype) {
   long double total = sum.bias;
   for (const double term : sum.terms) total += term;
-  return {static_cast<double>(total), appealed_scale(sum, dtype, {})};
+  return {static_cast<double>(total), appealed_scale(sum, dtype)};
 }
 
 Scores with_first_class(Prediction::FirstClass rule, Scores scores) {
@@ -47,7 +47,7 @@ void transform(Prediction::Transform kind, Scores& scores) {
   if (kind == Prediction::Transform::Logistic) {
     for (Score& score : scores) {
       const double y = 1 / (1 + std::exp(-score.value));
-      score = {y, 1 + y * (1 - y) * score.scale};
+      score = {y, y * (1 + (1 - y) * score.scale)};
     }
     return;
   }
@@ -110,6 +110,8 @@ void predict(const Prediction& prediction, Call& call, const Scorer& scorer) {
       (is_real(call.dtype(0)) ? call.tensor(0) : convert(call.tensor(0), DType::Float32)).to_reals();
   const std::span<double> values = call.real_output(output);
   const std::span<double> scales = call.scales(output);
+  // As for Sigmoid.
+  if (prediction.transform == Prediction::Transform::Logistic) call.budget(output).floor = 1;
   std::vector<std::vector<std::int64_t>> contenders(rows);
   parallel_for(rows, 16, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t row = begin; row < end; ++row) {

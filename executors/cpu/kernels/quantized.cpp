@@ -77,23 +77,23 @@ void requantize(Call& call, const op::QuantizedInputs& output, DType fallback, c
     return Step{v[i], kUnit * (kSigmas * (std::fabs(v[i]) + error) + std::fabs(zero(i))), 0, 1, std::isnan(v[i])};
   };
   const bool whole = is_integer(dtype);
-  call.step(0, before, [&](std::int64_t i, double value) {
+  call.quantise(0, before, [&](std::int64_t i, double value) {
     return std::clamp((whole ? std::nearbyint(value) : value) + zero(i), lowest, highest);
   });
 }
 
 void integer_product(const op::IntegerProduct& op, Call& call) {
   const auto operand = [&](std::size_t input, bool transpose) {
-    return transpose ? transposed(call.tensor(input), {1, 0}) : call.tensor(input);
+    return transpose ? transposed(call.codes(input), {1, 0}) : call.codes(input);
   };
-  const Tensor a = op.channels_last ? with_channels(call.tensor(op.a.data), true) : operand(op.a.data, op.transpose_a);
+  const Tensor a = op.channels_last ? with_channels(call.codes(op.a.data), true) : operand(op.a.data, op.transpose_a);
   const Tensor b = operand(op.b.data, op.transpose_b);
   const std::int64_t spatial = op.conv ? std::max<std::int64_t>(b.rank() - 2, 0) : 0;
   Tensor sums = exactly(op.conv ? Op(*op.conv) : Op(op::MatMul{}),
                         {less_zero_point(call, a, op.a.zero, op.conv ? spatial : 1),
                          less_zero_point(call, b, op.b.zero, op.conv ? spatial + 1 : 0)});
   const bool real_bias = call.has(op.bias) && is_real(call.dtype(op.bias));
-  if (call.has(op.bias) && !real_bias) sums = combined(Kind::Add, sums, parameter(call.tensor(op.bias), spatial));
+  if (call.has(op.bias) && !real_bias) sums = combined(Kind::Add, sums, parameter(call.codes(op.bias), spatial));
   if (!call.has(op.a.scale)) return call.set(0, convert(convert(sums, DType::Int64), DType::Int32));
 
   const Tensor scales = exactly(op::Binary{Kind::Mul}, {parameter(call.tensor(op.a.scale), op.conv ? spatial : 1),
@@ -101,7 +101,12 @@ void integer_product(const op::IntegerProduct& op, Call& call) {
   Tensor values =
       combined(Kind::Mul, sums, combined(Kind::Mul, scales, Tensor::of_reals(DType::Float64, {}, {op.alpha})));
   if (op.channels_last) values = with_channels(values, false);
-  if (call.has(op.output.scale)) return requantize(call, op.output, a.declared(), values, {}, 0);
+  if (call.has(op.output.scale)) {
+    // A multiplier in fixed point first rounds to about one unit of the accumulator.
+    const bool twice = call.rounding().arithmetic.has(Formula::FixedPoint) && scales.size() > 0;
+    const double unit = twice ? std::fabs(op.alpha) * std::ranges::max(scales.span<const double>()) : 0;
+    return requantize(call, op.output, a.declared(), values, {}, unit / (kSigmas * kUnit));
+  }
 
   const Tensor result = real_bias ? combined(Kind::Add, values, parameter(call.tensor(op.bias), 0)) : values;
   call.declare(0, {call.dtype(op.a.scale), result.shape()});
@@ -124,6 +129,7 @@ void requantized(const op::Requantized& op, Call& call) {
   for (const op::QuantizedInputs& input : op.operands) {
     Tensor operand = call.tensor(input.data);
     if (call.has(input.scale)) {
+      operand = call.codes(input.data);
       dtype = operand.declared();
       ranges += std::fabs(call.real(input.scale)) * highest_of(dtype);
       operand =
@@ -135,7 +141,7 @@ void requantized(const op::Requantized& op, Call& call) {
   const Expected real = evaluate(op.inner, operands, 1, Rounding{.carrier = DType::Float64}, nullptr);
   const Tensor values = wide(real.values[0].tensor());
   const Tensor errors(DType::Float64, values.shape());
-  fill_scales(real.budgets[0], {}, true, 0, values.span<const double>(), errors.span<double>());
+  fill_scales(real.budgets[0], 0, values.span<const double>(), errors.span<double>());
   const auto laid_out = [&](const Tensor& tensor) { return op.channels_last ? with_channels(tensor, false) : tensor; };
   requantize(call, op.output, dtype, laid_out(values), laid_out(errors), ranges);
 }
@@ -194,7 +200,7 @@ void block_matmul(const op::BlockMatMul& op, Call& call) {
   call.set(0, y.reshaped(shape));
 }
 
-const Kernels kKernels{kernel(integer_product), kernel(dynamic_matmul), kernel(requantized),
+const Kernels kKernels{kernel(integer_product, true), kernel(dynamic_matmul), kernel(requantized, true),
                        kernel(block_matmul, true)};
 
 }  // namespace

@@ -114,8 +114,7 @@ void log_of_sums(bool exponentiates, const Rows& rows, Call& call) {
       values[row] = std::log(total) + shift;
       if (scales.empty() || call.rounding().values_only || !std::isfinite(values[row])) continue;
       // The sum's relative error becomes an absolute one. The logarithm and the shift add their own.
-      scales[row] = appealed_scale(sum, call.dtype(0), call.rounding().arithmetic) / total + 1 + std::fabs(shift) +
-                    std::fabs(std::log(total));
+      scales[row] = appealed_scale(sum, call.dtype(0)) / total + 1 + std::fabs(shift) + std::fabs(std::log(total));
     }
   });
   if (is_real(call.dtype(0))) return;

@@ -131,8 +131,9 @@ void quantize(const op::Quantize& op, Call& call) {
       return Step{value, slack * std::fabs(value) + kUnit * std::fabs(zeros[i * zero_stride]), 1 / scale, 1,
                   std::isnan(value)};
     };
-    call.step(0, before,
-              [&](std::int64_t i, double value) { return quantized(value, zeros[i * zero_stride], lowest, highest); });
+    call.quantise(0, before, [&](std::int64_t i, double value) {
+      return quantized(value, zeros[i * zero_stride], lowest, highest);
+    });
     return;
   }
   const auto before = [&](std::int64_t i) {
@@ -141,7 +142,7 @@ void quantize(const op::Quantize& op, Call& call) {
     const double value = zero == 0 ? quotient(x[i], scale) : quotient(x[i], scale) + zero;
     return Step{value, slack * std::fabs(value), 1 / scale, std::isfinite(value) ? spacing_of(dtype, value) : 1};
   };
-  call.step(0, before, [&](std::int64_t /*index*/, double value) {
+  call.quantise(0, before, [&](std::int64_t /*index*/, double value) {
     return round_to(dtype, op.saturate ? std::clamp(value, lowest, highest) : value);
   });
 }
@@ -149,7 +150,7 @@ void quantize(const op::Quantize& op, Call& call) {
 void dequantize(const op::Dequantize& op, Call& call) {
   const Spread scales(call, 1, op.granularity);
   const Spread zeros(call, 2, op.granularity);
-  const Tensor& x = call.tensor(0);
+  const Tensor x = call.codes(0);
   const Tensor& y = call.output();
   parallel_for(x.size(), 32 * kChunk, [&](std::int64_t begin, std::int64_t end) {
     std::array<double, kChunk> values;
@@ -226,7 +227,7 @@ void dynamic_quantize(const op::DynamicQuantize& /*op*/, Call& call) {
     const double value = quotient(x[i], scale);
     return Step{value, slack * std::fabs(value) + kUnit * zero, gain, 1, !range.finite};
   };
-  call.step(0, before, [&](std::int64_t /*index*/, double value) { return quantized(value, zero, 0, 255); });
+  call.quantise(0, before, [&](std::int64_t /*index*/, double value) { return quantized(value, zero, 0, 255); });
   if (const Budget& zeros = call.budget(2); zeros.low) {
     shift(call.budget(0).low, real_at(zeros.low, 0) - zero);
     shift(call.budget(0).high, real_at(zeros.high, 0) - zero);

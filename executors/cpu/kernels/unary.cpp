@@ -90,10 +90,13 @@ Scale scale_of(const op::Unary& op) {
       return {.relative = 1};
     // Polynomials and rational functions are fitted to an absolute error.
     case Sigmoid:
-    case Tanh:
     case Sin:
     case Cos:
       return {.floor = 1};
+    // The usual quotient of two polynomials rounds 13 times. All large arguments are clamped to one, so they share what
+    // those errors happen to add up to there.
+    case Tanh:
+      return {.floor = 1.5};
     // The usual formula, Abramowitz and Stegun's 7.1.26, is 1 - p(t) exp(-x^2) with t = 1 / (1 + a x). Near 0 it is off
     // by 2.5 u itself, by 5 u from the roundings of t, as p's slope is 3.4, and by 6 u from the other operations.
     case Erf:
@@ -127,7 +130,7 @@ Scale scale_of(const op::Unary& op) {
       return {.of_input = true};
     // exp(x) - 1 and log(1 + exp(x)) keep the absolute error of a number near 1.
     case Softplus:
-      return {.varying = [](double, double y, const op::Unary&) { return std::max(y, 1.0); }};
+      return {.relative = 1, .floor = 1};
     case Elu:
     case Celu:
     case Selu:

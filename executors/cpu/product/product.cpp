@@ -36,6 +36,7 @@ void terms_of(const Product& product, std::int64_t index, Sum& sum) {
   const std::int64_t column = index / product.run / rows / batches * product.run + index % product.run;
   if (!product.bias.empty())
     sum.bias = product.bias[batch * product.bias_batch + row * product.bias_row + column * product.bias_column];
+  sum.taps = product.taps;
   if (product.left.depth.empty()) return;
   with_line(product.left, batch, row, [&](const auto* left) {
     with_line(product.right, batch, column, [&](const auto* right) { append_terms(product, left, right, sum.terms); });
@@ -69,7 +70,7 @@ Tensor factor_data(const Tensor& tensor) {
 void multiply(Product product, Call& call) {
   const Tensor& result = call.output();
   // Rounding in float32 is one of the legal roundings that a shadow stands for, and takes half the time.
-  multiply_values(product, result, call.rounding().shadow && result.dtype() == DType::Float32);
+  multiply_values(product, result, call.rounding().carrier == DType::Float32 && result.dtype() == DType::Float32);
   if (call.rounding().values_only) return;
   Budget& budget = call.budget();
   budget.count = std::ssize(product.left.depth);

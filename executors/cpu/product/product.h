@@ -31,6 +31,8 @@ struct Product {
   std::int64_t bias_batch = 0;
   std::int64_t bias_row = 0;
   std::int64_t bias_column = 0;
+  /// As in Sum.
+  std::int64_t taps = 1;
 };
 
 /// 0, stride, 2 stride, ... for `count` entries.

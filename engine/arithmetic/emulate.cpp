@@ -1,0 +1,172 @@
+#include "engine/arithmetic/emulate.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numbers>
+
+#include "engine/arithmetic/masks.h"
+#include "engine/ir/elements.h"
+#include "engine/ir/ops/elementwise.h"
+#include "engine/support/random.h"
+
+namespace nodediff {
+namespace {
+
+using Rounds = NodeArithmetic::Rounds;
+
+constexpr std::int64_t kParameterSize = 8;
+/// The least normal float16.
+constexpr double kLeastNormal = 0x1p-14;
+
+Tensor tensor_like(const Tensor& like, const std::vector<double>& values) {
+  return Tensor::of_reals(like.dtype(), like.shape(), values).declared_as(like.declared());
+}
+
+/// In a shadow, some kernels flush and some do not, and a value near the edge may lie on either side of it.
+void flush(Value& value, const Rounding& rounding, std::uint64_t choice) {
+  const bool drawn = rounding.shadow && rounding.stretch > 1;
+  const std::uint64_t seed = mix(rounding.seed, choice);
+  if (!is_real_tensor(value) || (drawn && uniform(seed, 1) < 0.25)) return;
+  const double least = kLeastNormal * (drawn ? 1 + uniform(seed, 0) / 2 : 1);
+  std::vector<double> values = value.tensor().dense().to_reals();
+  std::ranges::replace_if(values, [&](double element) { return std::fabs(element) < least; }, 0);
+  value = tensor_like(value.tensor(), values);
+}
+
+/// Each run of `group` elements of a row, rounded to 127 steps up to its largest. A shadow moves each at random.
+Tensor in_int8_groups(const Tensor& tensor, std::int64_t group, const Rounding& rounding) {
+  const Tensor copy = wide_copy(tensor);
+  std::vector<double> values = copy.to_reals();
+  for (std::int64_t begin = 0; begin < std::ssize(values);) {
+    const std::int64_t row = tensor.shape().back();
+    const std::int64_t end = begin + std::min(group, row - begin % row);
+    double step = 0;
+    for (std::int64_t i = begin; i < end; ++i) step = std::max(step, std::fabs(values[i]) / 127);
+    for (std::int64_t i = begin; i < end && std::isnormal(step); ++i)
+      values[i] = rounding.shadow ? values[i] + step * (uniform(rounding.seed, i) - 0.5)
+                                  : step * std::nearbyint(values[i] / step);
+    begin = end;
+  }
+  return tensor_like(copy, values);
+}
+
+Tensor with_tanh_for_erf(const Node& node, const Tensor& input, const Tensor& result) {
+  const bool whole = node.op.get_if<op::Unary>()->kind == op::Unary::Kind::Gelu;
+  const std::vector<double> inputs = input.dense().to_reals();
+  std::vector<double> values = result.to_reals();
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const double x = whole ? inputs[i] : inputs[i] * std::numbers::sqrt2;
+    const double change =
+        std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)) - std::erf(x / std::numbers::sqrt2);
+    if (std::isfinite(x)) values[i] += whole ? x / 2 * change : change;
+  }
+  return tensor_like(result, values);
+}
+
+Tensor with_late_bias(const Site& site, Values inputs, const Tensor& result, const Rounding& rounding) {
+  inputs[2] = {};
+  const auto unbiased =
+      site.scene.reference.oracle.evaluate(site.node(), inputs, {.carrier = rounding.carrier, .values_only = true});
+  if (!unbiased) return result;
+  const std::vector<double> sums = unbiased->values[0].tensor().to_reals();
+  std::vector<double> stored = sums;
+  round_all(stored, std::max(site.result_format(), site.arithmetic.format), Direction::ToEven, rounding.stretch);
+  std::vector<double> values = result.to_reals();
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] += std::isfinite(sums[i]) ? stored[i] - sums[i] : 0;
+  return tensor_like(result, values);
+}
+
+}  // namespace
+
+bool is_real_tensor(const Value& value) {
+  return value.is_tensor() && is_real(value.tensor().declared()) && bits_of(value.tensor().declared()) >= 16;
+}
+
+Tensor wide_copy(const Tensor& tensor) {
+  if (is_half(tensor.dtype())) return convert(tensor.dense(), DType::Float32).declared_as(tensor.declared());
+  const Tensor copy(tensor.dtype(), tensor.shape());
+  std::memcpy(copy.bytes(), tensor.dense().bytes(), copy.byte_size());
+  return copy.declared_as(tensor.declared());
+}
+
+bool is_parameter(const Scene& scene, ValueId edge, const Tensor& value) {
+  return scene.structure.is_fixed(edge) && value.size() <= kParameterSize;
+}
+
+bool rounds_operand(const Site& site, std::size_t input, const Value& operand) {
+  const Rounds rounds = site.arithmetic.operands;
+  const OpTraits& traits = site.node().op.traits();
+  if (rounds == Rounds::Nothing || !is_real_tensor(operand)) return false;
+  if (format_of(operand.tensor().declared()) >= site.arithmetic.format) return false;
+  const ValueId edge = site.node().inputs[input];
+  // A node with several outputs may hand an operand on as it is, so only the products inside it round.
+  if (traits.product && input < 2 && site.node().outputs.size() == 1) return true;
+  if (rounds == Rounds::Factors || (rounds == Rounds::Varying && site.scene.structure.is_fixed(edge))) return false;
+  return traits.elementwise || traits.product || !is_parameter(site.scene, edge, operand.tensor());
+}
+
+Result<Expected> emulate(const Site& site, Values inputs, Rounding rounding) {
+  const NodeArithmetic& arithmetic = rounding.arithmetic = site.arithmetic;
+  const OpTraits& traits = site.node().op.traits();
+  if (arithmetic.int8_group > 0 && rounding.stretch != 0)
+    inputs[0] = in_int8_groups(inputs[0].tensor(), arithmetic.int8_group, rounding);
+  for (std::size_t i = 0; i < inputs.size() && arithmetic.has(Formula::FlushedOperands); ++i) {
+    if (!traits.step && !traits.dequantize) flush(inputs[i], rounding, i);
+  }
+  Result<Expected> expected = site.scene.reference.oracle.evaluate(site.node(), inputs, rounding);
+  if (!expected || !is_real_tensor(expected->values[0])) return expected;
+  Value& result = expected->values[0];
+  if (arithmetic.has(Formula::TanhGelu)) result = with_tanh_for_erf(site.node(), inputs[0].tensor(), result.tensor());
+  if (arithmetic.has(Formula::LateBias) && rounding.stretch != 0)
+    result = with_late_bias(site, inputs, result.tensor(), rounding);
+  if (arithmetic.has(Formula::FlushedResults) && site.window.size() > 1) flush(result, rounding, inputs.size());
+  return expected;
+}
+
+Result<Expected> emulate_alone(const Site& site, const Tensor& given) {
+  const NodeArithmetic& arithmetic = site.arithmetic;
+  Values inputs = site.scene.reference.get(site.node().inputs);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (rounds_operand(site, i, inputs[i]))
+      inputs[i] = rounded(inputs[i].tensor(), arithmetic.format, arithmetic.direction);
+  }
+  // These change the result before it is rounded.
+  const bool wide = arithmetic.has(Formula::TanhGelu) || arithmetic.has(Formula::LateBias);
+  const Tensor margin = widened_margin(site, inputs, {});
+  Result<Expected> expected =
+      emulate(site, inputs,
+              {.carrier = wide ? DType::Float64 : DType::Undefined, .stretch = 1, .given = given, .margin = margin});
+  if (!expected) return expected;
+  for (Value& value : expected->values) {
+    if (!is_real_tensor(value)) continue;
+    const DType dtype = value.tensor().declared();
+    if (arithmetic.rounds_result) value = rounded(value.tensor(), arithmetic.format);
+    value = convert(value.tensor(), dtype);
+  }
+  return expected;
+}
+
+Tensor without_substitutes(const Tensor& right, const Tensor& actual, const Arithmetic& permitted,
+                           const NodeArithmetic& arithmetic) {
+  const bool flushes = arithmetic.has(Formula::FlushedResults);
+  if ((!permitted.f16 && !flushes) || !is_real(right.dtype()) || right.dtype() != actual.dtype() ||
+      right.shape() != actual.shape())
+    return actual;
+  const std::vector<double> wanted = right.to_reals();
+  std::vector<double> given = actual.dense().to_reals();
+  bool restored = false;
+  const double lowest = lowest_of(DType::Float16);
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    // What the mask was added to may have moved it up again, and rounding may have moved a value below the edge.
+    const bool clipped = given[i] == -INFINITY || (given[i] >= lowest && given[i] <= lowest / 2);
+    const bool masked = permitted.f16 && clipped && wanted[i] <= kLargestSentinel;
+    const bool flushed = flushes && given[i] == 0 && std::fabs(wanted[i]) <= kLeastNormal * (1 + 0x1p-9);
+    if ((!masked && !flushed) || given[i] == wanted[i]) continue;
+    given[i] = wanted[i];
+    restored = true;
+  }
+  return restored ? tensor_like(actual, given) : actual;
+}
+
+}  // namespace nodediff

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "engine/arithmetic/reach.h"
+#include "engine/reference/scene.h"
+#include "engine/support/remarks.h"
+
+// The ways to compute a node that err otherwise than its plain formula. docs/budgets.md derives their errors.
+
+namespace nodediff {
+
+/// A node among the sorted nodes of a window, with the arithmetic that it is evaluated in.
+struct Site {
+  const Scene& scene;
+  std::span<const NodeId> window;
+  NodeId id;
+  NodeArithmetic arithmetic;
+
+  const Node& node() const { return scene.graph.nodes[id]; }
+  /// The format whose values its first result takes.
+  Format result_format() const;
+};
+
+/// A node's inputs and its first result. For a quantiser, whose errors are those of its input, that input.
+struct Evaluation {
+  const Values& inputs;
+  const Tensor& result;
+  const Budget& budget;
+};
+
+struct FormulaRow {
+  enum class Kind : std::uint8_t {
+    /// It changes the right result, and is evaluated.
+    Exact,
+    Noisy,
+    /// Its errors may look like a gain.
+    Leaning,
+  };
+  /// When a window is tried with it although none of its nodes has used it alone. Later rounds err more.
+  enum class Round : std::uint8_t { First, Unseen, Second, Allowed, Last, Never };
+
+  Formula formula;
+  /// As a result's `arithmetic` has it.
+  std::string_view name;
+  /// Null for one that keeps the declared precision, and so is legal unless an executor is strict.
+  bool Arithmetic::* allowance;
+  Kind kind;
+  Round round;
+  bool (*applies)(const Site& site);
+  Reach (*reach)(const Site& site, const Evaluation& evaluation) = nullptr;
+  std::optional<Code> note = {};
+};
+
+/// From the tightest to the loosest.
+std::span<const FormulaRow> formulas();
+
+/// Of all the formulas of the site's arithmetic, and of the constants that a kernel in a half type may round.
+Reach reach_of(const Site& site, const Evaluation& evaluation);
+/// The margin of a quantiser's input, which may be absent, plus that reach.
+Tensor widened_margin(const Site& site, const Values& inputs, const Tensor& margin);
+
+/// The names of --allow and of the formulas that the site's arithmetic uses.
+std::vector<std::string> names_of(const Site& site);
+
+/// It multiplies each row by a factor that comes from a sum over that row.
+bool has_row_factors(const Node& node);
+/// A matrix product whose weights are quantised, and whose input 0 is not.
+bool has_only_weights_quantised(const Site& site);
+/// An optimiser may fold its constants together with a neighbour's in the window, and round the new ones.
+bool is_folded(const Site& site);
+
+}  // namespace nodediff

@@ -1,0 +1,341 @@
+#include "engine/arithmetic/shadow.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_set>
+
+#include "engine/arithmetic/emulate.h"
+#include "engine/arithmetic/masks.h"
+#include "engine/arithmetic/printing.h"
+#include "engine/arithmetic/radius.h"
+#include "engine/ir/elements.h"
+#include "engine/ir/statistics.h"
+#include "engine/reference/noise.h"
+#include "engine/support/random.h"
+
+namespace nodediff {
+namespace {
+
+using Kind = Recipe::Kind;
+
+/// How many of a tensor's sums are looked at, and how much an appeal must gain on one before its noise is added.
+constexpr std::uint64_t kSumsSampled = 4;
+constexpr double kTellingGain = 2;
+
+/// A node that is no long sum rounds about this often.
+constexpr std::int64_t kRoundingsOfNode = 16;
+
+/// A folded factor is rounded about this often: a variance plus epsilon, its root, and a quotient.
+constexpr int kRoundingsOfFold = 3;
+
+/// Each element moved by this share of a tolerance, with a random sign.
+Tensor moved_within(const Tensor& tensor, const Tolerance& tolerance, double share, std::uint64_t seed) {
+  Tensor copy = wide_copy(tensor);
+  add_noise(copy, {.relative = tolerance.rtol, .floor = tolerance.atol}, share / unit_of(copy.declared()), 0, seed);
+  return copy;
+}
+
+/// Whether a half that is carried wide differs from the reference's by its rounding, and not only by a shadow's noise.
+bool keeps_more_digits(const Value& wide, const Value& right) {
+  return is_real_tensor(wide) && is_half(right.dtype()) && wide.tensor().shape() == right.tensor().shape() &&
+         relative_error(right.tensor(), wide.tensor()) > 0x1p-18;
+}
+
+class Shadow {
+ public:
+  Shadow(const Scene& scene, const Conditions& conditions, std::span<const NodeId> nodes, const Recipe& recipe,
+         const Edges& replaced)
+      : scene_(scene),
+        conditions_(conditions),
+        nodes_(nodes),
+        recipe_(recipe),
+        replaced_(replaced),
+        draws_(recipe.kind == Kind::Drawn),
+        seed_(mix(scene.settings.seed, recipe.index)) {}
+
+  void evaluate(NodeId id) {
+    const Site site{scene_, nodes_, id, conditions_.of(id)};
+    const Node& node = site.node();
+    const std::uint64_t seed = mix(seed_, id);
+    Values inputs;
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) inputs.push_back(operand(site, i));
+    const bool leans = recipe_.kind == Kind::Leaning;
+    Rounding rounding{.carrier = recipe_.carrier,
+                      .shadow = draws_ || leans,
+                      .seed = seed,
+                      .direction = recipe_.direction,
+                      .gain = site.arithmetic.gain * (leans ? kSigmas : 1),
+                      .approximates = recipe_.approximates,
+                      .stretch = stretch(),
+                      .clipping = conditions_.converted,
+                      .values_only = !draws_ && !leans};
+    const bool step = rounding.rounds_half = is_step(scene_, conditions_, id);
+    const bool decider = scene_.structure.is_decider(id) && std::ranges::any_of(inputs, is_real_tensor);
+    if (step && draws_) rounding.margin = widened_margin(site, inputs, margin_of_step(node.inputs[0], inputs[0]));
+    if (decider && draws_) {
+      std::vector<Tensor> radii;
+      for (std::size_t i = 0; i < inputs.size(); ++i) radii.push_back(margin(node.inputs[i], inputs[i]));
+      tip(node, inputs, radii, recipe_.direction, seed);
+    }
+    const Result<Expected> result = emulate(site, inputs, rounding);
+
+    const bool fixed = scene_.structure.role(id) != Structure::Role::Varying;
+    const bool after_choice = ((step || decider) && !fixed) ||
+                              std::ranges::any_of(node.inputs, [&](ValueId edge) { return chosen_.contains(edge); });
+    // Even among constants, since those may be folded without rounding them.
+    const bool chooses_on_halves = (step || decider) && std::ranges::any_of(inputs, [](const Value& input) {
+                                     return is_real_tensor(input) && is_half(input.tensor().declared());
+                                   });
+    const bool narrowed = (node.op.traits().product && site.arithmetic.format != Format::None) ||
+                          std::ranges::any_of(node.inputs, [&](ValueId edge) { return narrowed_.contains(edge); });
+    if (fixed && narrowed) narrowed_.insert(node.outputs.begin(), node.outputs.end());
+    narrowed_.erase(kAbsent);
+    std::int64_t roundings = 0;
+    for (const ValueId input : node.inputs) {
+      if (const auto found = chosen_.find(input); found != chosen_.end())
+        roundings = std::max(roundings, found->second);
+    }
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      const ValueId output = node.outputs[i];
+      if (output == kAbsent) continue;
+      if (after_choice) {
+        const bool rounds = result && result->budgets[i].has_scale();
+        chosen_[output] = step ? 0 : roundings + (rounds ? std::max(result->budgets[i].count, kRoundingsOfNode) : 0);
+      }
+      // A shadow that took another turn, so that shapes no longer fit, goes on from the reference.
+      Value value = result ? result->values[i] : Value();
+      const bool converts = node.op.traits().quantize || (conditions_.converted && node.op.traits().dequantize);
+      const bool parameter =
+          fixed && !converts && !chooses_on_halves && !narrowed &&
+          (step || !is_real_tensor(value) || (is_parameter(scene_, output, value.tensor()) && !is_mere_number(output)));
+      if (!value || parameter) {
+        // Constants may be folded without rounding the halves between them.
+        const Value right = scene_.reference.get(output);
+        if (step || !keeps_more_digits(value, right)) value = right;
+      } else if (is_real_tensor(value)) {
+        const Budget& budget = result->budgets[i];
+        if (recipe_.thorough && conditions_.unseen) line_up_errors(value.tensor(), budget, seed);
+        if (recipe_.thorough && !after_choice && is_curved(node))
+          value =
+              within_range(scene_.reference.oracle, node, scene_.reference.get(node.inputs), inputs, value.tensor());
+        if (i == 0 && rounding.shadow) value = with_errors(site, {inputs, value.tensor(), budget}, seed);
+        const Format format = site.arithmetic.format_of_result(value.tensor().declared());
+        if (format > Format::Float32 && !step && (!node.op.traits().moves || site.arithmetic.rounds_result))
+          unstored_[output] = format;
+      }
+      const auto other = replaced_.find(output);
+      values[output] = other != replaced_.end() ? other->second : std::move(value);
+    }
+  }
+
+  /// A result is rounded to its format only when it is read, since some readers may get it as it was computed.
+  Value stored(ValueId edge, double stretch) const {
+    const Value& value = values.at(edge);
+    const auto format = unstored_.find(edge);
+    if (format == unstored_.end() || stretch == 0) return value;
+    return rounded(value.tensor(), format->second, Direction::ToEven, stretch);
+  }
+
+  /// For roundings that are not determined. One grid serves the whole run, so that what is exact on it stays exact,
+  /// and a small term vanishes beside a large one as it does in the candidate.
+  double stretch(std::uint64_t other = 0) const {
+    return draws_ ? std::exp2(0.02 + 0.96 * uniform(mix(seed_, "grid"), other)) : recipe_.kind == Kind::Rounded ? 1 : 0;
+  }
+
+  Edges values;
+
+ private:
+  Value operand(const Site& site, std::size_t input) const {
+    const ValueId edge = site.node().inputs[input];
+    if (edge == kAbsent) return {};
+    const NodeArithmetic& arithmetic = site.arithmetic;
+    const bool inside = values.contains(edge);
+    const double grid = stretch(recipe_.splits ? mix(site.id, input) : 0);
+    Value value = inside                     ? stored(edge, grid)
+                  : replaced_.contains(edge) ? replaced_.at(edge)
+                                             : scene_.reference.get(edge);
+    if (!is_real_tensor(value)) return value;
+    const OpTraits& traits = site.node().op.traits();
+    // Such a number is the same in any format.
+    const bool plain =
+        is_parameter(scene_, edge, value.tensor()) &&
+        ((!traits.elementwise && !traits.product) || is_representable(value.tensor().dense(), Format::Float8E5M2));
+    if (rounds_operand(site, input, value)) {
+      const bool determined = (!inside && !arithmetic.undetermined) || plain;
+      // Truncating leans, which is known even where its errors are not.
+      const double chosen = determined || (grid == 0 && arithmetic.direction == Direction::TowardZero) ? 1 : grid;
+      if (chosen != 0) value = rounded(value.tensor(), arithmetic.format, arithmetic.direction, chosen);
+    }
+    if (!draws_ || plain) return value;
+    const auto redraw = [&](Format format, std::uint64_t draw) {
+      value = rounded(value.tensor(), format, Direction::ToEven, stretch(mix(edge, draw)));
+    };
+    if (scene_.structure.is_fixed(edge) && value.tensor().size() > 1 && !conditions_.strict && is_folded(site)) {
+      for (int i = 0; i < (traits.product ? 1 : kRoundingsOfFold); ++i) redraw(site.result_format(), i + 1);
+    }
+    if (inside) return value;
+    if (arithmetic.unrounded_inputs && is_rounded_for_the_record(scene_, edge)) {
+      if (const auto place = last_printed_place(value))
+        return moved_within(value.tensor(), *place, 0.3, mix(seed_, ~edge));
+      redraw(format_of(value.tensor().declared()), 0);
+    } else if (conditions_.converted) {
+      redraw(format_of(value.tensor().declared()), 0);
+    }
+    return value;
+  }
+
+  /// A small fixed tensor that holds no size or exponent, and sets nothing up. The later shadows give it its noise.
+  bool is_mere_number(ValueId edge) const {
+    const auto is_whole = [](double value) { return value == std::trunc(value); };
+    const auto computes_with_it = [&](NodeId id) {
+      const Node& reader = scene_.graph.nodes[id];
+      const OpTraits& traits = reader.op.traits();
+      const bool is_data =
+          std::ranges::count(reader.inputs, edge) == 1 && reader.inputs[0] == edge && reader.op_type != "Range";
+      return !traits.quantize && !traits.dequantize &&
+             (is_data || traits.elementwise || traits.product || reader.op_type == "Concat");
+    };
+    return recipe_.thorough && std::ranges::all_of(scene_.graph.edges[edge].readers, computes_with_it) &&
+           !std::ranges::all_of(scene_.reference.get(edge).tensor().dense().to_reals(), is_whole);
+  }
+
+  /// Those that the node's formulas make, that it has shown alone, and that the user has allowed in it.
+  Tensor with_errors(const Site& site, const Evaluation& evaluation, std::uint64_t seed) const {
+    Tensor value = evaluation.result;
+    const Reach reach = reach_of(site, evaluation);
+    const double on_noise = draws_ && !reach.sparse && reach.noise ? 1 : 0;
+    const double on_bias = !reach.bias ? 0 : !draws_ ? 1 : recipe_.approximates ? 1.0 / 6 : 0;
+    const double excess = draws_ ? site.arithmetic.excess : 0;
+    if (on_noise + on_bias + excess > 0) {
+      std::vector<double> sizes(value.size());
+      for (std::int64_t i = 0; i < value.size(); ++i)
+        sizes[i] = (on_noise > 0 ? reach.noise(i) : 0) + (on_bias > 0 ? on_bias * reach.bias(i) : 0);
+      value = wide_copy(value);
+      add_noise(value, {.scales = Tensor::of_reals(value.dtype(), value.shape(), sizes)}, 1 / unit_of(value.declared()),
+                excess, mix(seed, 6));
+    }
+    const auto tolerance = recipe_.approximates ? own_tolerance(scene_, site.node()) : std::nullopt;
+    return tolerance ? moved_within(value, *tolerance, draws_ ? 0.5 : 1, mix(seed, 5)) : value;
+  }
+
+  /// How far this shadow suggests that a candidate's value may be from the reference's.
+  Tensor margin(ValueId edge, const Value& value) const {
+    if (!is_real_tensor(value) || (!recipe_.tips && chosen_.contains(edge))) return {};
+    const Tensor right = scene_.reference.get(edge).tensor();
+    if (right.shape() != value.tensor().shape() || right.bytes() == value.tensor().bytes()) return {};
+    const Tensor deviations = deviation(value.tensor(), right);
+    return margin_of(deviations, typical_movement(deviations, right, chosen_.contains(edge)));
+  }
+
+  /// Behind an earlier step, a value's deviation is no longer rounding but whole steps, which tip later ones as they
+  /// would in a candidate. A margin of 8 times that, at step after step, would make the noise as large as the values.
+  /// So a shadow that tips at random tips only what float32 arithmetic could since that step, with its errors adding
+  /// up as a random walk. The two that go one way bound the rest.
+  Tensor margin_of_step(ValueId edge, const Value& value) const {
+    const auto has_format = [](const auto& entry) { return entry.second.format != Format::None; };
+    const bool narrows = std::ranges::any_of(conditions_.fitted, has_format);
+    const bool plain = is_real_tensor(value) && !is_half(value.tensor().declared()) && !narrows;
+    if (!plain || recipe_.direction != 0 || !chosen_.contains(edge)) return margin(edge, value);
+    const double usual = unit_of(DType::Float32) * std::sqrt(chosen_.at(edge) + kRoundingsOfNode);
+    return margin_of(Tensor::zeros(DType::Float32, value.tensor().shape()), usual * typical_unmasked(value.tensor()));
+  }
+
+  /// Adds the noise of the worst case, where a few of the sums show that an appeal would grant it.
+  void line_up_errors(const Tensor& value, const Budget& budget, std::uint64_t seed) const {
+    if (!budget.terms || budget.composite || value.size() == 0) return;
+    double gain = 0;
+    for (std::uint64_t i = 0; i < std::min<std::uint64_t>(value.size(), kSumsSampled); ++i) {
+      Sum sum;
+      budget.terms(static_cast<std::int64_t>(mix(seed, i) % value.size()), sum);
+      const double usual =
+          sum_scale(static_cast<double>(sum.terms.size()), total_of(sum.terms), squares_of(sum.terms), sum.bias);
+      if (usual > 0) gain = std::max(gain, appealed_scale(sum, value.declared()) / usual);
+    }
+    if (gain > kTellingGain) add_noise(value, budget, gain, 0, mix(seed, 4));
+  }
+
+  const Scene& scene_;
+  const Conditions& conditions_;
+  std::span<const NodeId> nodes_;
+  const Recipe& recipe_;
+  const Edges& replaced_;
+  bool draws_;
+  std::uint64_t seed_;
+  /// Edges whose values have yet to be rounded to this format.
+  std::unordered_map<ValueId, Format> unstored_;
+  /// Fixed edges behind a product of narrow operands, which are no exact parameters however small they are.
+  std::unordered_set<ValueId> narrowed_;
+  /// Edges behind a step or a decider, each with the most roundings on a path to it since the last step.
+  std::unordered_map<ValueId, std::int64_t> chosen_;
+};
+
+}  // namespace
+
+Recipe shadow_recipe(int index) {
+  Recipe recipe{.index = index};
+  if (index == 1 || index == 2) recipe.direction = index == 1 ? 1 : -1;
+  // For a fused kernel that does not overflow where its parts do.
+  if (index == kFewShadows) recipe.carrier = DType::Float64;
+  if (index >= kAllShadows) return {.index = index, .direction = index % 2 == 0 ? 1 : -1, .tips = false};
+  recipe.thorough = index >= kFewShadows;
+  recipe.approximates = !recipe.thorough || index % 3 == 2;
+  recipe.splits = recipe.thorough && index % 2 == 0;
+  return recipe;
+}
+
+bool is_step(const Scene& scene, const Conditions& conditions, NodeId node) {
+  const bool unrounded = conditions.converted.value_or(Clipping::Rounded) != Clipping::Rounded;
+  const OpTraits& traits = scene.graph.nodes[node].op.traits();
+  if (conditions.converted && traits.cast && is_half(*traits.cast)) return false;
+  // Rounding to a whole number is elementwise, and no part of a conversion.
+  return scene.is_step(node) && !(unrounded && !traits.elementwise);
+}
+
+bool is_rounded_for_the_record(const Scene& scene, ValueId edge) {
+  if (edge == kAbsent || scene.structure.is_fixed(edge)) return false;
+  const bool computed = scene.graph.edges[edge].producer != kAbsent;
+  if (is_half(scene.reference.dtype(edge))) return computed;
+  // A model's own input may well have only a few decimals.
+  const auto place = last_printed_place(scene.reference.get(edge));
+  return place && (computed || std::max(place->atol, place->rtol) < 2e-5);
+}
+
+std::optional<Tolerance> own_tolerance(const Scene& scene, const Node& node) {
+  const Tolerances& tolerances = scene.settings.tolerances;
+  const bool own = tolerances.by_node.contains(node.name) || tolerances.by_op.contains(node.op_type);
+  return own ? tolerances.of(node) : std::nullopt;
+}
+
+Tensor margin_of(const Tensor& deviations, double typical_deviation) {
+  const Tensor margin(deviations.dtype(), deviations.shape());
+  const auto fill = [&]<class T>(T least) {
+    std::ranges::transform(deviations.span<const T>(), margin.span<T>().begin(),
+                           [&](T value) { return T{kSigmas} * std::max(value, least); });
+  };
+  deviations.dtype() == DType::Float32 ? fill(static_cast<float>(typical_deviation)) : fill(typical_deviation);
+  return margin;
+}
+
+Edges run_shadow(const Scene& scene, const Conditions& conditions, std::span<const NodeId> nodes,
+                 std::span<const ValueId> wanted, const Recipe& recipe, const Edges& replaced) {
+  const std::vector<NodeId> needed = scene.structure.ancestors(nodes, wanted);
+  std::unordered_map<ValueId, NodeId> last_reader;
+  for (const NodeId id : needed) {
+    for (const ValueId input : scene.graph.nodes[id].inputs) last_reader[input] = id;
+  }
+  for (const ValueId edge : wanted) last_reader[edge] = kAbsent;
+  Shadow shadow(scene, conditions, nodes, recipe, replaced);
+  for (const NodeId id : needed) {
+    shadow.evaluate(id);
+    for (const ValueId input : scene.graph.nodes[id].inputs) {
+      if (last_reader[input] == id) shadow.values.erase(input);
+    }
+  }
+  Edges results;
+  for (const ValueId edge : wanted) {
+    if (shadow.values.contains(edge)) results[edge] = shadow.stored(edge, shadow.stretch());
+  }
+  return results;
+}
+
+}  // namespace nodediff

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cmath>
+#include <memory>
+#include <vector>
+
+#include "engine/arithmetic/shadow.h"
+#include "engine/judge/judgement.h"
+#include "engine/judge/residual.h"
+
+namespace nodediff {
+
+/// Judges what a candidate made of some nodes under one arithmetic for each, by how far other legal roundings land.
+/// Shadows run only when they are needed, and serve every later call.
+class ShadowJudge {
+ public:
+  ShadowJudge(const Scene& scene, std::vector<NodeId> nodes, std::vector<ValueId> outputs, Conditions conditions);
+
+  /// Takes one value per output, of which an absent one is not judged. The shadows' noise counts as `tolerance` times
+  /// what the candidate shows of it, at most.
+  Judgement judge(const Values& actual, Effort effort, double tolerance = INFINITY);
+  /// What shadows would allow in these outputs, even where a candidate has not needed them.
+  std::optional<double> resolution(const Values& actual);
+
+  const Conditions& conditions() const { return conditions_; }
+
+ private:
+  /// How far shadows have put one tensor from a right one.
+  struct Spread {
+    Tensor deviations;
+    double typical = 0;
+    void add(const Value& shadow, const Value& right, bool after_choice, const Recipe& recipe);
+  };
+
+  struct Output {
+    int shadows = 0;
+    /// What is determined of it.
+    Value centre;
+    Spread own;
+    /// The step that makes it, or that feeds the dequantiser that does; and the spread of that step's input.
+    NodeId step = kAbsent;
+    Spread before_step;
+    bool after_choice = false;
+    std::optional<Ensemble> ensemble;
+    /// The last place of a recorded value that has been through text.
+    std::optional<Tolerance> printed;
+    bool reshaped = false;
+    std::shared_ptr<const Judge> judge;
+  };
+
+  bool is_inside(NodeId node) const;
+  Site site_of(NodeId node) const { return {scene_, nodes_, node, conditions_.of(node)}; }
+  NodeId step_behind(ValueId edge) const;
+  void find_choices();
+  Criterion base_criterion(std::size_t output) const;
+  Criterion screen(std::size_t output) const;
+  bool interval(std::size_t output, Criterion& criterion) const;
+  void update_judge(std::size_t output);
+  Edges run(const std::vector<std::size_t>& outputs, const Recipe& recipe) const;
+  void add(const std::vector<std::size_t>& outputs, const Edges& values, const Recipe& recipe);
+  void begin(const std::vector<std::size_t>& outputs);
+  void add_shadow(const std::vector<std::size_t>& outputs, int index);
+  Comparison compare(std::size_t output, const Value& actual, double tolerance, std::shared_ptr<const Judge>& judge);
+
+  Scene scene_;
+  std::vector<NodeId> nodes_;
+  std::vector<ValueId> edges_;
+  Conditions conditions_;
+  Values expected_;
+  std::vector<Output> outputs_;
+  bool holds_halves_ = false;
+  /// Its arithmetics make errors far larger than float32's.
+  bool coarse_ = false;
+};
+
+}  // namespace nodediff

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "engine/trial/loss.h"
+#include "engine/trial/question.h"
+
+// Whether a stretch of a lossy copy means what the original's does: the original's result must be one that the copy
+// could give without the roundings that its types and scales state. No executor has a part in that.
+
+namespace nodediff {
+
+/// One stretch, on both sides. Each scene holds the values that its side is fed.
+struct Conversion {
+  const Scene& original;
+  const Scene& copy;
+  /// The original's, with the copy's within it. It has one output.
+  const Evidence& evidence;
+  Loss loss;
+};
+
+struct ConversionVerdict {
+  double score = 0;
+  /// For a stretch that fails: the question that convicts the copy's result, and names the cause.
+  std::shared_ptr<Question> conviction;
+  /// What to say of one that passes.
+  std::optional<Remark> note;
+};
+
+/// The copy's result has the original's shape, and is finite where that is.
+ConversionVerdict judge_conversion(const Conversion& conversion);
+
+/// What a quantised stretch loses by each cause, as shares of 1.
+struct Sources {
+  double weights = 1;
+  /// The rounding of activations.
+  double ranges = 0;
+  double clipping = 0;
+
+  /// The largest, as `StretchLoss::cause` names it.
+  std::string_view cause() const;
+};
+
+Sources sources_of_loss(const Conversion& conversion);
+
+}  // namespace nodediff

@@ -52,15 +52,20 @@ void tip_equality(Values& operands, std::span<const Tensor> radii, int direction
   operands[0] = wide_like(first, shape, values);
 }
 
-/// The operand at some values of which the result is infinite although it is finite on both sides, if there is one.
+bool is_remainder(const Node& node) {
+  const auto* binary = node.op.get_if<op::Binary>();
+  return binary != nullptr && (binary->kind == Binary::Mod || binary->kind == Binary::FMod);
+}
+
+/// The operand at some values of which the result is not finite although it is finite on both sides, if there is one.
 std::optional<std::size_t> operand_with_poles(const Node& node, const Values& operands) {
   if (const auto* unary = node.op.get_if<op::Unary>()) {
     const bool has_poles = unary->kind == op::Unary::Kind::Reciprocal || unary->kind == op::Unary::Kind::Tan;
     return has_poles ? std::optional(0) : std::nullopt;
   }
   const auto* binary = node.op.get_if<op::Binary>();
-  if (binary == nullptr || (binary->kind != Binary::Div && binary->kind != Binary::Pow)) return {};
-  if (binary->kind == Binary::Div) return 1;
+  if (binary != nullptr && (binary->kind == Binary::Div || is_remainder(node))) return 1;
+  if (binary == nullptr || binary->kind != Binary::Pow) return {};
   const auto is_negative = [](double exponent) { return exponent < 0; };
   return std::ranges::any_of(operands[1].tensor().dense().to_reals(), is_negative) ? std::optional(0) : std::nullopt;
 }
@@ -81,7 +86,6 @@ void tip(const Node& node, Values& operands, std::span<const Tensor> radii, int 
     return tip_equality(operands, radii, direction);
   // Operands that are moved apart, one way and then the other, tip every threshold that can tip.
   const bool apart = direction != 0 && node.op.traits().elementwise;
-  const bool divides = binary != nullptr && (binary->kind == Binary::Mod || binary->kind == Binary::FMod);
   for (std::size_t i = 0; i < operands.size(); ++i) {
     if (!radii[i]) continue;
     const Tensor& operand = operands[i].tensor();
@@ -89,11 +93,6 @@ void tip(const Node& node, Values& operands, std::span<const Tensor> radii, int 
     const std::vector<double> radius = radii[i].to_reals();
     const auto signs = static_cast<std::uint32_t>(mix(seed, i + 1));
     for (std::uint32_t k = 0; k < values.size(); ++k) {
-      // A divisor that may be 0 leaves no remainder at all.
-      if (i == 1 && divides && std::fabs(values[k]) <= radius[k]) {
-        values[k] = 0;
-        continue;
-      }
       const double share = apart ? direction * (i == 0 ? 1 : -1) : uniform(seed, 0) * random_sign(signs, k);
       if (std::fabs(values[k] + share * radius[k]) <= highest_of(DType::Float32)) values[k] += share * radius[k];
     }
@@ -102,6 +101,7 @@ void tip(const Node& node, Values& operands, std::span<const Tensor> radii, int 
 }
 
 bool is_curved(const Node& node) {
+  if (is_remainder(node)) return true;
   const OpTraits& traits = node.op.traits();
   const auto* binary = node.op.get_if<op::Binary>();
   return traits.elementwise && !traits.moves && !traits.cast && !traits.step && !traits.decider && !traits.random &&

@@ -66,12 +66,15 @@ class Shadow {
                       .direction = recipe_.direction,
                       .gain = site.arithmetic.gain * (leans ? kSigmas : 1),
                       .approximates = recipe_.approximates,
+                      // Some keep the reference's choice, and so a NaN that stands for any value.
+                      .definite = recipe_.splits,
                       .stretch = stretch(),
                       .clipping = conditions_.converted,
                       .values_only = !draws_ && !leans};
     const bool step = rounding.rounds_half = is_step(scene_, conditions_, id);
     const bool decider = scene_.structure.is_decider(id) && std::ranges::any_of(inputs, is_real_tensor);
     if (step && draws_) rounding.margin = widened_margin(site, inputs, margin_of_step(node.inputs[0], inputs[0]));
+    const Values untipped = inputs;
     if (decider && draws_) {
       std::vector<Tensor> radii;
       for (std::size_t i = 0; i < inputs.size(); ++i) radii.push_back(margin(node.inputs[i], inputs[i]));
@@ -80,8 +83,8 @@ class Shadow {
     const Result<Expected> result = emulate(site, inputs, rounding);
 
     const bool fixed = scene_.structure.role(id) != Structure::Role::Varying;
-    const bool after_choice = ((step || decider) && !fixed) ||
-                              std::ranges::any_of(node.inputs, [&](ValueId edge) { return chosen_.contains(edge); });
+    const bool behind_choice = std::ranges::any_of(node.inputs, [&](ValueId edge) { return chosen_.contains(edge); });
+    const bool after_choice = behind_choice || ((step || decider) && !fixed);
     // Even among constants, since those may be folded without rounding them.
     const bool chooses_on_halves = (step || decider) && std::ranges::any_of(inputs, [](const Value& input) {
                                      return is_real_tensor(input) && is_half(input.tensor().declared());
@@ -115,9 +118,9 @@ class Shadow {
       } else if (is_real_tensor(value)) {
         const Budget& budget = result->budgets[i];
         if (recipe_.thorough && conditions_.unseen) line_up_errors(value.tensor(), budget, seed);
-        if (recipe_.thorough && !after_choice && is_curved(node))
+        if (recipe_.thorough && !behind_choice && is_curved(node))
           value =
-              within_range(scene_.reference.oracle, node, scene_.reference.get(node.inputs), inputs, value.tensor());
+              within_range(scene_.reference.oracle, node, scene_.reference.get(node.inputs), untipped, value.tensor());
         if (i == 0 && rounding.shadow) value = with_errors(site, {inputs, value.tensor(), budget}, seed);
         const Format format = site.arithmetic.format_of_result(value.tensor().declared());
         if (format > Format::Float32 && !step && (!node.op.traits().moves || site.arithmetic.rounds_result))

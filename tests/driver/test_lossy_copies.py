@@ -174,6 +174,24 @@ def test_float16_has_no_fixed_threshold(compare):
     assert [finding["nodes"] for finding in compare(copy)["findings"]] == [["conv1"]]
 
 
+def test_a_fault_that_only_a_fusion_of_the_copy_has_is_found(compare):
+    copy = convert_float_to_float16(network(), keep_io_types=True)
+    assert compare(copy, *UNFUSED)["findings"] == []
+    (finding,) = compare(copy, *UNFUSED, "--inject", "relu1:fused=1.02")["findings"]
+    assert "relu1" in finding["nodes"]
+
+
+@pytest.mark.parametrize(("choice", "found"), [("ArgMax", 0), ("ArgMin", 1)])
+def test_a_discrete_result_of_a_float16_copy_is_judged(compare, choice, found):
+    def classifier(op):
+        constants = {"w": np.random.default_rng(3).standard_normal((12, 10), np.float32)}
+        nodes = [node("MatMul", ["x", "w"], "scores"), node(op, ["scores"], "label", axis=-1)]
+        return make_model(nodes, {"x": X}, constants=constants)
+
+    copy = convert_float_to_float16(classifier(choice), keep_io_types=True)
+    assert len(compare(copy, original=classifier("ArgMax"))["findings"]) == found
+
+
 def test_a_constant_that_the_converter_clamped(compare):
     gains = np.linspace(1, 12000, 12, dtype=np.float32)
     original = make_model([node("Mul", ["x", "gain"], "y")], {"x": X}, constants={"gain": gains})

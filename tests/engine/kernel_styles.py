@@ -17,8 +17,8 @@ from nodediff.adapter import serve
 
 F = np.float32
 STYLES = {name: float(number or 1) for name, _, number in (word.partition("=") for word in sys.argv[1:])}
-# Winograd's F(4,3) or F(6,3), at these points and infinity.
-TILE = 6 if STYLES.get("winograd") == 6 else 4
+# Winograd's F(2,3), F(4,3) or F(6,3), at these points and infinity.
+TILE = int(STYLES["winograd"]) if STYLES.get("winograd") in (2, 6) else 4
 POINTS = np.array([0.0, 1, -1, 2, -2, *((0.5, -0.5) if "halves" in STYLES else (3, -3))])[: TILE + 1]
 
 
@@ -40,11 +40,14 @@ def conv(x, w, b=None):
     if "winograd" in STYLES:
         back, of_filter, of_tile = (m.astype(F) for m in (powers(TILE).T, powers(3), np.linalg.inv(powers(TILE + 2)).T))
         tiles = of_tile @ sliding_window_view(x, (TILE + 2, TILE + 2), (2, 3))[:, :, ::TILE, ::TILE] @ of_tile.T
-        y = back @ np.einsum("nchwij,mcij->nmhwij", tiles, of_filter @ w @ of_filter.T) @ back.T
+        stored = half if "half-tiles" in STYLES else np.asarray
+        products = np.einsum("nchwij,mcij->nmhwij", stored(tiles), stored(of_filter @ w @ of_filter.T))
+        y = back @ stored(products) @ back.T
         y = y.swapaxes(3, 4).reshape(len(x), len(w), x.shape[2] - 2, -1)
     else:
         y = np.einsum("nchwij,mcij->nmhw", sliding_window_view(x.astype(float), (3, 3), (2, 3)), w).astype(F)
     y = half(y) if "late-bias" in STYLES else y
+    y[:, -1] += STYLES.get("last-channel", 0)
     return (y if b is None else y + b[:, None, None]) * F(STYLES.get("gain", 1))
 
 

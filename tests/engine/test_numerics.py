@@ -120,6 +120,8 @@ def run(chain, folder, styles, *options):
 LEGAL = {
     "winograd": (convolution, "Winograd"),
     "winograd=6": (convolution, "Winograd"),
+    "winograd=2 half-tiles": (lambda: convolution(F16), "Winograd"),
+    "winograd half-tiles": (lambda: convolution(F16), "Winograd"),
     "late-bias": (lambda: convolution(F16), "adding the bias after rounding"),
     "clamped-exp": (lambda: masked(-1e4).then("Softmax"), "clamped near 1e-38"),
     "log-sum-exp": (lambda: dense().then("Add", 90.0).then("Softmax"), "before its maximum is taken off"),
@@ -216,6 +218,12 @@ def test_an_approximation_is_named_wherever_it_shows_and_that_name_accepts_it(st
 )
 def test_an_allowance_accepts_no_bias(styles, model, allow, tmp_path):
     assert ["MatMul0"] in [f["nodes"] for f in run(model(), tmp_path, styles, "--allow", allow)["findings"]]
+
+
+@pytest.mark.parametrize("shift", [0.003, 0.01, 0.03])
+def test_one_wrong_channel_is_not_taken_for_winograd_in_half_precision(shift, tmp_path):
+    found = run(convolution(F16), tmp_path, f"last-channel={shift}")["findings"]
+    assert [(finding["kind"], finding["nodes"]) for finding in found] == [("values", ["Conv0"])]
 
 
 def test_a_store_that_truncates_is_found_although_each_element_is_within_an_ulp(tmp_path):

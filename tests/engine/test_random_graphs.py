@@ -1,4 +1,4 @@
-"""Generated graphs raise no false alarm on ONNX Runtime."""
+"""Generated graphs raise no false alarm."""
 
 from pathlib import Path
 
@@ -10,6 +10,11 @@ from zoo_support import reported
 
 #: ONNX Runtime's kernels and rewrites for these are right in every type.
 SOUND = "Add,Sub,Mul,Neg,Abs,Relu,Tanh,Exp,Sqrt,Softmax,Log,Concat,Reshape,Flatten,Where,Less,Greater,Floor"
+#: These amplify rounding errors, or turn them into whole steps.
+DELICATE = (
+    "MatMul,Gemm,Conv,ConvTranspose,ReduceSum,Div,Reciprocal,Mod,Add,Sub,Abs,Relu,Less,Equal,Where,ArgMax,"
+    "QuantizeLinear,DequantizeLinear,DynamicQuantizeLinear"
+)
 #: Float16 graphs that amplify errors at an element where the reference happens to round well.
 LUCKY_ROUNDINGS = sorted(Path(__file__).with_name("lucky-roundings").glob("*.onnx"))
 
@@ -18,6 +23,19 @@ def test_no_false_alarm():
     status, report = reported("hunt", "-c", "ort", "--ops", SOUND, "--nodes", 12, "--graphs", 600)
     assert (status, report["groups"]) == (0, [])
     assert report["candidates"][0]["judged"] > 570
+
+
+@pytest.mark.parametrize("executor", ["cuda-host", "cuda-host:math=tf32"])
+def test_no_false_alarm_behind_products_poles_comparisons_and_quantisers(executor):
+    status, report = reported("hunt", "-c", executor, "--ops", DELICATE, "--nodes", 10, "--graphs", 1500)
+    assert (status, report["groups"]) == (0, [])
+    assert report["candidates"][0]["judged"] > 1000
+
+
+def test_a_product_of_constants_has_its_operands_rounded_like_any_other(tmp_path):
+    model = """folded (float[2] x) => (float[2] y) <float[2, 2] a = {0.3, 1.7, -0.9, 1.1}, float[2] b = {1.3, 0.7}> {
+        p = MatMul(a, b)  n = Neg(p)  y = Mul(x, n) }"""
+    assert check(save_model(tmp_path, model), "-c", "cuda-host:math=tf32").status == 0
 
 
 @pytest.mark.parametrize("model", LUCKY_ROUNDINGS, ids=lambda model: model.stem)

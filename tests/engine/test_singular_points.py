@@ -34,6 +34,9 @@ POLES = {
     "tan": "shifted = Add(d, half_pi)  y = Tan(shifted)",
     "reciprocal": "y = Reciprocal(d)",
     "div": "y = Div(x, d)",
+    "abs": "size = Abs(d)  y = Reciprocal(size)",
+    "log": "size = Abs(d)  y = Log(size)",
+    "mod": "y = Mod<fmod = 1>(x, d)",
     "pow": "y = Pow(d, minus_two)",
 }
 
@@ -58,3 +61,31 @@ def test_within_rounding_of_a_pole_any_result_is_right(pole, tmp_path):
 @pytest.mark.parametrize("pole", POLES)
 def test_the_other_elements_are_still_judged(pole, tmp_path):
     assert check(*cancelling_then(pole, tmp_path), "--inject", "difference:fused=1.01").status == 1
+
+
+def recorded(tmp_path, model, x, y, *options):
+    """The findings on outputs that are stored with the model."""
+    status, report = check(save_model(tmp_path, model, {"x": x}, {"y": y}), "-c", "cpu", *options)
+    found = [finding["kind"] for finding in report["candidates"][1]["findings"]]
+    assert status == int(bool(found))
+    return found
+
+
+def test_an_operand_that_cancels_to_its_last_place_may_reach_a_pole_through_abs(tmp_path):
+    model = """cancels (float[64, 3] x) => (float[64] y) <int64[1] axes = {1}> {
+        s = ReduceSum<keepdims = 0>(x, axes)  a = Abs(s)  y = Reciprocal(a) }"""
+    x = np.random.default_rng(0).uniform(1, 2, (64, 3)).astype(np.float32)
+    x[0] = [1 + 2.0**-23, 2, -3]
+    with np.errstate(divide="ignore"):
+        y = 1 / abs(x[:, 0] + x[:, 1] + x[:, 2])
+    assert np.isinf(y[0])
+    assert recorded(tmp_path, model, x, y) == []
+
+
+def test_an_error_that_is_tolerated_excuses_no_infinity(tmp_path):
+    """A Sigmoid that is fitted to an absolute error may give 0 in its tail, but not where a Log follows."""
+    model = "tail (float[64] x) => (float[64] y) { s = Sigmoid(x)  y = Log(s) }"
+    x = np.linspace(-30, 4, 64, dtype=np.float32)
+    y = -np.logaddexp(np.float32(0), -x)
+    assert recorded(tmp_path, model, x, y) == []
+    assert recorded(tmp_path, model, x, np.where(x < -20, -np.inf, y).astype(np.float32)) == ["nonfinite"]

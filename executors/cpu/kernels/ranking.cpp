@@ -17,7 +17,7 @@ bool is_disputed(const Call& call, std::span<const Value> values) {
 
 void leave_nan_open(Call& call, std::initializer_list<std::size_t> others) {
   const Value output = call.output();
-  if (!is_disputed(call, {&output, 1})) return;
+  if (call.rounding().values_only || !holds_nan(std::span(&output, 1))) return;
   std::vector<std::int64_t> indices;
   for (std::int64_t i = 0; i < output.tensor().size(); ++i) {
     if (std::isnan(real_at(output.tensor(), i))) indices.push_back(i);

@@ -8,6 +8,7 @@
 
 #include "driver/registry.h"
 #include "engine/ir/elements.h"
+#include "engine/judge/compare.h"
 #include "engine/judge/screen.h"
 #include "engine/support/random.h"
 #include "executors/cuda/executor.h"
@@ -254,6 +255,17 @@ TEST_P(OnDevice, ComparesTwoDeviceTensorsWithADerivedTolerance) {
   const Screening screening = actual.storage()->judge()->screen(actual, expected, tolerance);
   ASSERT_EQ(screening.suspect_count, 1);
   EXPECT_EQ(screening.suspects[0].index, 8000);
+}
+
+TEST_P(OnDevice, AGainUnderOneUlpShowsInTheWholeTensor) {
+  const auto with_gain = [](double gain) {
+    return generate(DType::BFloat16, 50'000, [&](Index i) { return gain * normal(1, i); });
+  };
+  const Judge judge(with_gain(1), {.budget = {.relative = 1}});
+  EXPECT_TRUE(judge.compare(runtime->upload(with_gain(1))).passed());
+  const auto scaled = judge.compare(runtime->upload(with_gain(1.001)));
+  EXPECT_FALSE(scaled.passed());
+  EXPECT_TRUE(scaled.departure);
 }
 
 TEST(IntegerPower, AnEstimateThatIsTwoUnitsLowStillGivesTheWholeNumber) {

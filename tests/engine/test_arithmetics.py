@@ -1,0 +1,80 @@
+"""Right kernels pass in the arithmetic that they use, and the report names it."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from onnx import helper
+
+from support import check, make_model, save_model
+
+F32 = np.float32
+
+
+def stored(folder, nodes, inputs, y, *options, **model):
+    """The verdict on an output that is stored with the model."""
+    _, report = check(save_model(folder, nodes, inputs, {"y": y}, **model), "-c", "cpu", *options)
+    return report["candidates"][1]
+
+
+def kinds(candidate):
+    return [(finding["kind"], finding.get("allow")) for finding in candidate["findings"]]
+
+
+@pytest.mark.parametrize(("offset", "found"), [(0.5, []), (0.25, [("values", None)])])
+def test_a_requantiser_may_round_twice(offset, found, tmp_path):
+    """In fixed point, a product with the multiplier is rounded, and then its shift."""
+    random = np.random.default_rng(0)
+    a, b = (random.integers(0, 256, shape, np.uint8) for shape in [(64, 4), (4, 64)])
+    constants = {"b": b, "sa": F32(0.05), "sb": F32(0.04), "sy": F32(0.13), "zero": np.uint8(128)}
+    node = helper.make_node("QLinearMatMul", ["a", "sa", "zero", "b", "sb", "zero", "sy", "zero"], ["y"])
+    sums = (a.astype(int) - 128) @ (b.astype(int) - 128)
+    fraction, shift = np.frexp(0.05 * 0.04 / 0.13)
+    y = np.clip(np.floor(np.ldexp(np.floor(sums * fraction + 0.5), shift) + offset) + 128, 0, 255).astype(np.uint8)
+    assert kinds(stored(tmp_path, [node], {"a": a}, y, constants=constants)) == found
+
+
+def in_short_sums(a, b):
+    """As float8 tensor cores add: 32 terms at a time, and 14 bits of the total."""
+    total = np.zeros((len(a), b.shape[1]))
+    for first in range(0, len(b), 32):
+        fraction, exponent = np.frexp(total + a[:, first : first + 32].astype(float) @ b[first : first + 32])
+        total = np.ldexp(np.trunc(np.ldexp(fraction, 14)), exponent - 14)
+    return total.astype(F32)
+
+
+def test_the_short_sums_of_float8_are_named_and_hide_no_gain(tmp_path):
+    random = np.random.default_rng(0)
+    a, b = (random.normal(0, 1, shape).astype(ml_dtypes.float8_e4m3fn).astype(F32) for shape in [(32, 1024), (1024, 32)])
+    case = tmp_path, [helper.make_node("MatMul", ["a", "b"], ["y"])], {"a": a, "b": b}
+    y = in_short_sums(a, b)
+    assert kinds(stored(*case, y)) == [("precision", "fp8-accumulate")]
+    assert stored(*case, y, "--allow", "fp8-accumulate")["nodes"][0]["arithmetic"] == ["fp8-accumulate"]
+    assert kinds(stored(*case, y * F32(1.02), "--allow", "fp8-accumulate")) == [("values", None)]
+
+
+def test_an_allowance_that_a_node_does_not_use_is_not_reported(tmp_path):
+    model = "two (float[32, 64] x, float[64, 32] w) => (float[32, 32] y) { [product] p = MatMul(x, w)  [exp] y = Exp(p) }"
+    _, report = check(save_model(tmp_path, model), "-c", "cuda-host:math=tf32", "-c", "cuda-host", "--allow", "bf16")
+    fitted = [[node.get("arithmetic", []) for node in candidate["nodes"]] for candidate in report["candidates"]]
+    assert fitted == [[["tf32"], []], [[], []]]
+
+
+def test_permitted_arithmetic_that_leaves_nothing_of_the_outputs_is_a_finding(tmp_path):
+    """The product's terms cancel, so that TF32's roundings are all that is left."""
+    random = np.random.default_rng(0)
+    half, w = random.normal(0, 1, (2, 32, 32))
+    x = np.concatenate([half, -half + random.normal(0, 2e-4, half.shape)], 1).astype(F32)
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["y"])]
+    path = save_model(tmp_path, make_model(nodes, {"x": x}, constants={"w": np.concatenate([w, w]).astype(F32)}), {"x": x})
+    status, report = check(path, "-c", "cuda-host:math=tf32")
+    assert (status, [finding["kind"] for finding in report["candidates"][0]["findings"]]) == (1, ["precision"])
+    assert check(path, "-c", "cuda-host:math=tf32", "--min-sqnr=-10").status == 0
+
+
+def test_a_pool_that_drops_a_nan_is_no_fault_inside_a_stretch(tmp_path):
+    nodes = [helper.make_node("MaxPool", ["x"], ["p"], kernel_shape=[2], strides=[2]), helper.make_node("Neg", ["p"], ["y"])]
+    x = np.random.default_rng(0).normal(0, 1, (1, 1, 64)).astype(F32)
+    x[0, 0, 5] = np.nan
+    y = -np.nanmax(x.reshape(1, 1, 32, 2), -1)
+    assert kinds(stored(tmp_path, nodes, {"x": x}, y)) == []
+    assert kinds(stored(tmp_path, nodes, {"x": x}, y * F32(1.01))) == [("values", None)]

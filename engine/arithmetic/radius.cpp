@@ -135,8 +135,10 @@ Tensor within_range(const Oracle& oracle, const Node& node, const Values& right_
     const std::vector<double> end = result_at(reach);
     for (std::size_t i = 0; i < values.size(); ++i) {
       const double far = (end[i] - middle[i]) / kSigmas;
+      // A mask that is the lowest value of its type was meant so, and is made exactly.
+      if (middle[i] == lowest_of(result.declared())) continue;
       if (std::isfinite(middle[i]) != std::isfinite(end[i])) {
-        values[i] = std::isfinite(middle[i]) ? NAN : end[i];
+        values[i] = end[i];
       } else if (std::fabs(far) > 2 * std::fabs(values[i] - middle[i])) {
         values[i] = middle[i] + far;
       }

@@ -44,7 +44,9 @@ def in_short_sums(a, b):
 
 def test_the_short_sums_of_float8_are_named_and_hide_no_gain(tmp_path):
     random = np.random.default_rng(0)
-    a, b = (random.normal(0, 1, shape).astype(ml_dtypes.float8_e4m3fn).astype(F32) for shape in [(32, 1024), (1024, 32)])
+    a, b = (
+        random.normal(0, 1, shape).astype(ml_dtypes.float8_e4m3fn).astype(F32) for shape in [(32, 1024), (1024, 32)]
+    )
     case = tmp_path, [helper.make_node("MatMul", ["a", "b"], ["y"])], {"a": a, "b": b}
     y = in_short_sums(a, b)
     assert kinds(stored(*case, y)) == [("precision", "fp8-accumulate")]
@@ -53,7 +55,9 @@ def test_the_short_sums_of_float8_are_named_and_hide_no_gain(tmp_path):
 
 
 def test_an_allowance_that_a_node_does_not_use_is_not_reported(tmp_path):
-    model = "two (float[32, 64] x, float[64, 32] w) => (float[32, 32] y) { [product] p = MatMul(x, w)  [exp] y = Exp(p) }"
+    model = (
+        "two (float[32, 64] x, float[64, 32] w) => (float[32, 32] y) { [product] p = MatMul(x, w)  [exp] y = Exp(p) }"
+    )
     _, report = check(save_model(tmp_path, model), "-c", "cuda-host:math=tf32", "-c", "cuda-host", "--allow", "bf16")
     fitted = [[node.get("arithmetic", []) for node in candidate["nodes"]] for candidate in report["candidates"]]
     assert fitted == [[["tf32"], []], [[], []]]
@@ -65,14 +69,19 @@ def test_permitted_arithmetic_that_leaves_nothing_of_the_outputs_is_a_finding(tm
     half, w = random.normal(0, 1, (2, 32, 32))
     x = np.concatenate([half, -half + random.normal(0, 2e-4, half.shape)], 1).astype(F32)
     nodes = [helper.make_node("MatMul", ["x", "w"], ["y"])]
-    path = save_model(tmp_path, make_model(nodes, {"x": x}, constants={"w": np.concatenate([w, w]).astype(F32)}), {"x": x})
+    path = save_model(
+        tmp_path, make_model(nodes, {"x": x}, constants={"w": np.concatenate([w, w]).astype(F32)}), {"x": x}
+    )
     status, report = check(path, "-c", "cuda-host:math=tf32")
     assert (status, [finding["kind"] for finding in report["candidates"][0]["findings"]]) == (1, ["precision"])
     assert check(path, "-c", "cuda-host:math=tf32", "--min-sqnr=-10").status == 0
 
 
 def test_a_pool_that_drops_a_nan_is_no_fault_inside_a_stretch(tmp_path):
-    nodes = [helper.make_node("MaxPool", ["x"], ["p"], kernel_shape=[2], strides=[2]), helper.make_node("Neg", ["p"], ["y"])]
+    nodes = [
+        helper.make_node("MaxPool", ["x"], ["p"], kernel_shape=[2], strides=[2]),
+        helper.make_node("Neg", ["p"], ["y"]),
+    ]
     x = np.random.default_rng(0).normal(0, 1, (1, 1, 64)).astype(F32)
     x[0, 0, 5] = np.nan
     y = -np.nanmax(x.reshape(1, 1, 32, 2), -1)

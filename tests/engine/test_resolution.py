@@ -16,7 +16,9 @@ ALLOWANCES = "tf32 f16 bf16 f16-accumulate fp8-accumulate truncating flush gelu-
 def families(dtype, seed):
     """One node of each, side by side, on sizes and values that the seed picks."""
     random = np.random.default_rng(seed)
-    rows, depth, columns, channels, side = (int(random.integers(*ends)) for ends in [(2, 40), (8, 300), (4, 64), (2, 9), (6, 15)])
+    rows, depth, columns, channels, side = (
+        int(random.integers(*ends)) for ends in [(2, 40), (8, 300), (4, 64), (2, 9), (6, 15)]
+    )
     deviation = 2 ** random.uniform(-2, 1)
 
     def normal(*shape, scale=deviation):
@@ -60,7 +62,9 @@ def families(dtype, seed):
     return nodes, inputs, constants
 
 
-CASES = [(dtype, "cpu" if dtype is np.float64 else "cuda-host", allow) for dtype in TYPES for allow in [None, *ALLOWANCES]]
+CASES = [
+    (dtype, "cpu" if dtype is np.float64 else "cuda-host", allow) for dtype in TYPES for allow in [None, *ALLOWANCES]
+]
 CASES += [(F32, "cuda-host:math=tf32", None), (F32, "ort", None), (np.float16, "ort", None)]
 
 

@@ -89,3 +89,20 @@ def test_an_error_that_is_tolerated_excuses_no_infinity(tmp_path):
     y = -np.logaddexp(np.float32(0), -x)
     assert recorded(tmp_path, model, x, y) == []
     assert recorded(tmp_path, model, x, np.where(x < -20, -np.inf, y).astype(np.float32)) == ["nonfinite"]
+
+
+@pytest.mark.parametrize("dtype", ["float", "float16"])
+def test_a_mask_at_the_lowest_value_does_not_overflow_and_excuse_its_rows(dtype, tmp_path):
+    kind = np.float32 if dtype == "float" else np.float16
+    one, lowest = (v if kind is np.float32 else v.view(np.uint16) for v in (kind(1), np.finfo(kind).min))
+    model = f"""masked ({dtype}[32, 32] x, {dtype}[32, 32] keep) => ({dtype}[32, 32] y)
+        <{dtype} one = {{{one}}}, {dtype} lowest = {{{lowest}}}> {{
+        hidden = Sub(one, keep)  mask = Mul(hidden, lowest)  scores = Add(x, mask)  [softmax] y = Softmax(scores) }}"""
+    x = np.random.default_rng(0).normal(size=(32, 32)).astype(kind)
+    np.savez(tmp_path / "x.npz", x=x, keep=np.tri(32, 32, dtype=kind) * (np.arange(32) < 24))
+    case = save_model(tmp_path, model), "--inputs", tmp_path / "x.npz"
+    terms = np.exp(x.astype(float)) * np.load(case[2])["keep"]
+    y = terms / terms.sum(-1, keepdims=True)
+    for gain, found in (1, 0), (1.01, 1):
+        np.savez(tmp_path / "dump.npz", **np.load(case[2]), y=(y * gain).astype(kind))
+        assert check(case[0], "-c", f"dump:dir={tmp_path / 'dump.npz'}").status == found

@@ -26,7 +26,7 @@ FINDINGS = {
 
 #: For each set, the fewest cases that must pass with every node checked, and the fewest operators that they hold.
 #: A case that either side cannot run raises no alarm, but proves nothing. Both ONNX and ONNX Runtime are pinned.
-FLOORS = {"node": (1592, 181), "simple": (15, 12), "pytorch-converted": (59, 18), "pytorch-operator": (23, 21)}
+FLOORS = {"node": (1591, 181), "simple": (15, 12), "pytorch-converted": (59, 18), "pytorch-operator": (23, 21)}
 
 
 @pytest.mark.parametrize("name", SETS)

@@ -127,7 +127,7 @@ class Shadow {
           unstored_[output] = format;
       }
       const auto other = replaced_.find(output);
-      values[output] = other != replaced_.end() ? other->second : std::move(value);
+      values[output] = other != replaced_.end() ? other->second : value;
     }
   }
 

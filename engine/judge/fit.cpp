@@ -24,6 +24,9 @@ constexpr double kClosely = 0.85;
 constexpr double kLeastLikeness = 0.3;
 /// An emulation that leaves less than this share of the error is what the kernel does, and leaves nothing open.
 constexpr double kSettled = 0.5;
+/// One that makes the errors of so many elements this much larger is not what it does.
+constexpr double kRefuted = 1.05;
+constexpr std::int64_t kFewestToRefute = 1024;
 /// No other variant of a format can explain an error of which one variant makes less than this share.
 constexpr double kFarShort = 1.0 / 16;
 /// Fewer errors than this have no shape to tell rounding by.
@@ -210,6 +213,27 @@ class Fitter::Search {
     return run_shadow(fit_.scene_, conditions, fit_.nodes_, {&edge, 1}, {Recipe::Kind::Rounded})[edge];
   }
 
+  /// Roundings that a kernel does not make would add noise to what is left, and so hide a lean. Those of values from
+  /// outside the window are determined, so it shows whether the candidate makes them.
+  bool is_refuted(const Arithmetics& other) const {
+    const std::size_t output = wrong_output();
+    if (!judgement.comparison.departure || other == best_ || actual_[output].tensor().size() < kFewestToRefute)
+      return false;
+    const auto is_unknown = [&](ValueId edge) {
+      return edge != kAbsent && !fit_.scene_.structure.is_fixed(edge) &&
+             std::ranges::binary_search(fit_.nodes_, fit_.scene_.graph.edges[edge].producer);
+    };
+    for (const auto& [node, arithmetic] : other) {
+      if (arithmetic != fit_.site_of(best_, node).arithmetic &&
+          (is_sampled(arithmetic) || std::ranges::any_of(fit_.scene_.graph.nodes[node].inputs, is_unknown)))
+        return false;
+    }
+    const Value without = emulated(best_, output);
+    const Value with = emulated(other, output);
+    return without.is_tensor() && with.is_tensor() &&
+           likeness_of(without.tensor(), with.tensor(), without.tensor(), actual_[output].tensor()).rest > kRefuted;
+  }
+
   /// Makes the change of the group that comes nearest to the candidate, if any is like it. Gives whether one passed.
   bool choose_from(const std::vector<Adjustment>& group) {
     const std::size_t output = wrong_output();
@@ -231,7 +255,7 @@ class Fitter::Search {
       tried.push_back(other);
       const bool sampled = fit_.takes_shadows(other);
       const bool was_settled = std::exchange(settled_, settled_ || change.format != Format::None);
-      if (!sampled && accept(other, INFINITY)) return true;
+      if (!sampled && !is_refuted(other) && accept(other, INFINITY)) return true;
       settled_ = was_settled;
       if (!right) right = emulated(best_, output);
       const Value value = emulated(other, output);
@@ -249,7 +273,7 @@ class Fitter::Search {
       least = likeness.rest;
       chosen = other;
       changed_exactly_ = changed_exactly_ || !is_permitted(change);
-      if (change.format != Format::None) settled_ = least < kSettled;
+      settled_ = least < kSettled || (settled_ && change.format == Format::None);
       if (sampled && least < kFarShort) break;
     }
     if (chosen) best_ = std::move(*chosen);
@@ -312,7 +336,8 @@ class Fitter::Search {
   /// A window cannot try each formula at each node, so it takes all of a round at once.
   bool fits_in_rounds(std::vector<Adjustment> changes) {
     for (const std::vector<Adjustment>& group : exact_changes(conditions_)) {
-      if (!group.empty() && group.front().formula != nullptr && group.front().allowance == nullptr)
+      if (!group.empty() && group.front().formula != nullptr && group.front().allowance == nullptr &&
+          !is_refuted(changed(best_, group.front())))
         changes.insert(changes.begin(), group.front());
     }
     const std::vector<NodeId> suspects = fit_.scene_.structure.ancestors(fit_.nodes_, {&judgement.edge, 1});

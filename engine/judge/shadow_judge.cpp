@@ -274,7 +274,7 @@ Comparison ShadowJudge::compare(std::size_t output, const Value& actual, double 
     criterion.level = std::min(1.0, tolerance * state.ensemble->level_of(*judge, actual.tensor().dense()));
     judge = std::make_shared<Judge>(judge->expected(), std::move(criterion));
   }
-  const Comparison comparison = judge->compare(actual);
+  Comparison comparison = judge->compare(actual);
   if (!dense || !comparison.departure || state.ensemble->has_leaning()) return comparison;
   const Value leaning = run({output}, {Kind::Leaning})[edges_[output]];
   state.ensemble->set_leaning((is_like(leaning, state.centre) ? leaning : state.centre).tensor().dense());

@@ -329,7 +329,7 @@ double Ensemble::floor_of(const Judge& judge, const Line& line, std::size_t way)
     const double term = std::fabs(weight_of(value, profile_->usual, way)) * lean;
     total += std::isfinite(term) ? std::min(term, 1.0) : 0;
   }
-  return total * static_cast<double>(centre.size() / line.count) / static_cast<double>(indices.size());
+  return total * static_cast<double>(centre.size()) / static_cast<double>(line.count * std::ssize(indices));
 }
 
 Departure Ensemble::test_lines(const Judge& judge, const Tensor& actual) const {
@@ -410,22 +410,31 @@ double Ensemble::level_of(const Judge& judge, const Tensor& actual) const {
   // Noise that excuses a lean must be more than the rounding of a result with a gain.
   // That is under 0.75 ulp in nine elements of ten, and up to 1 where the centre was rounded too.
   const double ulps = !members_.empty() ? 0.75 : criterion.reach.shared == Reach::Shared::Slope ? 1 : 0;
+  // But rounding keeps the order of values, so a lean too small to move most of them moves none the other way.
+  std::array<double, 2> leans{};
+  for (const std::int64_t i : telling) {
+    const double sign = (errors[i] > 0 ? 1 : 0) - (errors[i] < 0 ? 1 : 0);
+    leans = {leans[kSlope] + sign * std::copysign(1.0, values[i]), leans[kMean] + sign};
+  }
+  const auto is_against_lean = [&](std::int64_t i) {
+    return members_.empty() && gain == 0 && errors[i] * values[i] * leans[kSlope] < 0 && errors[i] * leans[kMean] < 0;
+  };
   double level = INFINITY;
   for (const Indices& stratum : members_.empty() ? strata_of(telling, noises) : std::vector<Indices>{telling}) {
     Reals shares;
     for (const std::int64_t i : stratum) {
-      const double rounding = ulps * ulp_of(actual.dtype(), values[i], criterion.format) / noises[i];
+      const double rounding =
+          is_against_lean(i) ? 0 : ulps * ulp_of(actual.dtype(), values[i], criterion.format) / noises[i];
       shares.push_back(
           std::sqrt(std::max(std::pow((errors[i] - gain * values[i]) / noises[i], 2) - rounding * rounding, 0.0)));
     }
     level = std::min(level, quantile_of(shares, 0.9) / kNinetieth);
   }
-  // A formula errs everywhere, and a fault in a few channels does not. Rounding hides no noise of two ulps.
+  // Such noise must also be everywhere, as a fault in a few channels is not. Rounding may hide half an ulp of it.
   Reals plain;
-  for (const std::int64_t i : members_.empty() ? telling : Indices()) {
-    if (noises[i] > 2 * ulp_of(actual.dtype(), values[i], criterion.format))
-      plain.push_back(std::fabs(errors[i]) / noises[i]);
-  }
+  for (const std::int64_t i : members_.empty() && ulps > 0 ? telling : Indices())
+    plain.push_back(std::max(std::fabs(errors[i]), ulp_of(actual.dtype(), values[i], criterion.format) / 2) /
+                    noises[i]);
   if (plain.size() >= kLeastStratum) level = std::min(level, kNoiseFactor * quantile_of(plain, 0.5) / kMedian);
   return level;
 }

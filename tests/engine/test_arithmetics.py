@@ -54,6 +54,22 @@ def test_the_short_sums_of_float8_are_named_and_hide_no_gain(tmp_path):
     assert kinds(stored(*case, y * F32(1.02), "--allow", "fp8-accumulate")) == [("values", None)]
 
 
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_a_rounded_factor_for_each_row_is_narrow_and_one_gain_for_all_rows_is_a_fault(dtype, tmp_path):
+    x = np.random.default_rng(0).normal(0, [[1], [1.7], [2.9], [0.6], [4.3]], (5, 1000)).astype(dtype)
+    nodes = [helper.make_node("RMSNormalization", ["x", "gain"], ["y"])]
+    factors = 1 / np.sqrt(np.mean(x.astype(float) ** 2, -1, keepdims=True) + 1e-5)
+
+    def found(factors):
+        y = (x.astype(float) * factors).astype(dtype)
+        candidate = stored(tmp_path, nodes, {"x": x}, y, constants={"gain": np.ones(1000, dtype)}, opset=23)
+        return [finding["kind"] for finding in candidate["findings"]]
+
+    assert found(factors) == []
+    assert found(factors.astype(dtype).astype(float)) == ["precision"]
+    assert found(factors * 1.012) == ["values"]
+
+
 def test_an_allowance_that_a_node_does_not_use_is_not_reported(tmp_path):
     model = (
         "two (float[32, 64] x, float[64, 32] w) => (float[32, 32] y) { [product] p = MatMul(x, w)  [exp] y = Exp(p) }"

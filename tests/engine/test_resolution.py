@@ -86,6 +86,17 @@ def test_three_times_the_stated_resolution_is_found(dtype, executor, allow, tmp_
         assert {node["name"]: stated[node["name"]] for node in wrong["nodes"] if node["verdict"] == "match"} == {}
 
 
+@pytest.mark.parametrize("stores", [False, True])
+@pytest.mark.parametrize(("gain", "status"), [(1, 0), (1.0005, 1)])
+def test_roundings_that_a_kernel_does_not_make_hide_no_gain(stores, gain, status, tmp_path):
+    random = np.random.default_rng(0)
+    x, w = random.normal(0, 1, (16, 1000)).astype(BF16), random.normal(1, 0.2, 1000).astype(BF16)
+    normalised = gain * x.astype(float) / np.sqrt(np.mean(x.astype(float) ** 2, -1, keepdims=True) + 1e-5)
+    y = rounded((rounded(normalised, 8, np.rint) if stores else normalised) * w.astype(float), 8, np.rint)
+    nodes = [helper.make_node("RMSNormalization", ["x", "w"], ["y"])]
+    assert judged(tmp_path, nodes, x, w, y.astype(BF16))[0] == status
+
+
 def rounded(x, bits, how):
     fraction, exponent = np.frexp(x.astype(float))
     return np.ldexp(how(np.ldexp(fraction, bits)), exponent - bits)
@@ -111,7 +122,7 @@ def product(op, rows, dtype=F32):
 
 
 def judged(folder, nodes, x, w, y, *options):
-    path = save_model(folder, nodes, {"x": x}, {"y": y}, constants={"w": w}, opset=22)
+    path = save_model(folder, nodes, {"x": x}, {"y": y}, constants={"w": w}, opset=23)
     status, report = check(path, "-c", "cpu", *options)
     return status, report["candidates"][1]
 
@@ -129,6 +140,16 @@ def test_rounded_operands_cost_almost_no_resolution(op, allow, bits, how, tmp_pa
     assert (status, candidate["nodes"][0]["arithmetic"]) == (0, [allow])
     status, candidate = judged(tmp_path, nodes, x, w, (y * 1.0001).astype(F32), "--allow", allow)
     assert (status, [f["kind"] for f in candidate["findings"]]) == (1, ["values"])
+
+
+@pytest.mark.parametrize(("gain", "status"), [(1, 0), (1.0001, 1)])
+def test_a_sum_that_is_rounded_before_its_bias_leaves_no_room_for_other_roundings(gain, status, tmp_path):
+    _, x, w, compute = product("Conv", 0)
+    bias = np.linspace(-9, 9, len(w), dtype=F32)
+    y = rounded(compute(rounded(x, 11, np.rint), rounded(w, 11, np.rint)), 11, np.rint) + bias[:, None, None]
+    nodes = [helper.make_node("Conv", ["x", "w", "b"], ["y"])]
+    path = save_model(tmp_path, nodes, {"x": x}, {"y": (y * gain).astype(F32)}, constants={"w": w, "b": bias})
+    assert check(path, "-c", "cpu", "--allow", "f16").status == status
 
 
 @pytest.mark.parametrize(("gain", "status"), [(1, 0), (1.0002, 1)])

@@ -1,6 +1,7 @@
 #include "executors/cpu/kernels/narrow_factors.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "engine/ir/statistics.h"
@@ -13,6 +14,7 @@ namespace {
 constexpr double kRoundings = 4;
 /// The gains of rows lean one way by this many standard errors once in a million tensors.
 constexpr double kLeaning = 5;
+constexpr double kFarNearer = 2;
 
 double nearest(Format format, double value) {
   round_all({&value, 1}, format);
@@ -40,12 +42,22 @@ double implied_factor(const FactoredRow& row, std::span<const double> given, For
   return products / squares;
 }
 
-/// The last value to be stored is the factor, its inverse, or a variance.
-double on_grid(const FactoredRow& row, double implied, Format format) {
-  std::vector<double> factors{nearest(format, implied), 1 / nearest(format, 1 / implied)};
-  if (row.epsilon)
-    factors.push_back(1 / std::sqrt(nearest(format, std::pow(implied, -2) - *row.epsilon) + *row.epsilon));
-  return std::ranges::min(factors, {}, [&](double factor) { return std::fabs(factor - implied); });
+/// The last value that a kernel stores is the factor, its inverse, or a variance.
+using ByStore = std::array<double, 3>;
+
+ByStore on_grids(const FactoredRow& row, double implied, Format format) {
+  const double factor = nearest(format, implied);
+  return {factor, 1 / nearest(format, 1 / implied),
+          row.epsilon ? 1 / std::sqrt(nearest(format, std::pow(implied, -2) - *row.epsilon) + *row.epsilon) : factor};
+}
+
+/// Whether the rows' gains, each known to about `error`, are far nearer to one another than to the grid, which they
+/// miss by these squares.
+bool is_one_gain(std::vector<double> gains, double misses, double error) {
+  const auto count = static_cast<double>(gains.size());
+  const double mean = total_of(gains) / count;
+  for (double& gain : gains) gain -= mean;
+  return count > 1 && misses > kFarNearer * kFarNearer * (squares_of(gains) + count * error * error);
 }
 
 }  // namespace
@@ -59,19 +71,34 @@ std::vector<double> narrow_factors(Call& call, const Rows& rows, const Shape& sh
   std::vector<double> factors(rows.count());
   std::vector<double> gains(rows.count());
   std::vector<double> given(rows.length());
+  std::vector<ByStore> fitted(rounding.given ? rows.count() : 0);
+  ByStore misses{};
+  std::vector<double> shown;
   for (std::int64_t i = 0; i < rows.count(); ++i) {
     const FactoredRow row = parts_of(i);
     const double reach = reach_of(row, format, accumulates);
     factors[i] = row.factor;
     if (rounding.given) {
       rows.of(rounding.given.reshaped(shape)).read(i * rows.length(), given);
-      const double gain = on_grid(row, implied_factor(row, given, format), format) / row.factor - 1;
-      if (std::fabs(gain) <= reach) gains[i] = gain;
+      const double implied = implied_factor(row, given, format);
+      if (std::isfinite(implied / row.factor)) shown.push_back(implied / row.factor - 1);
+      const ByStore stored = on_grids(row, implied, format);
+      for (std::size_t k = 0; k < stored.size(); ++k) {
+        const double gain = stored[k] / row.factor - 1;
+        fitted[i][k] = std::fabs(gain) <= reach ? gain : 0;
+        const double miss = std::pow(stored[k] / implied - 1, 2);
+        misses[k] += std::isfinite(miss) ? miss : 0;
+      }
       if (std::isfinite(reach)) call.budget().fitted = std::max(call.budget().fitted, reach);
     } else if (rounding.shadow && rounding.stretch != 0 && std::isfinite(reach)) {
       gains[i] = reach / kRoundings * normal(rounding.seed, i);
     }
   }
+  if (is_one_gain(shown, std::ranges::min(misses), kRmsOfRounding * roundoff_of(format) / std::sqrt(rows.length())))
+    return factors;
+  // One kernel makes every row.
+  for (std::size_t i = 0; i < fitted.size(); ++i)
+    gains[i] = fitted[i][std::ranges::min_element(misses) - misses.begin()];
   // Only a sum that stalls makes all rows err one way. Rows that are equal count once.
   std::vector<double> distinct = gains;
   std::ranges::sort(distinct);

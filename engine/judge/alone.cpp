@@ -6,6 +6,7 @@
 #include "engine/ir/elements.h"
 #include "engine/ir/nan.h"
 #include "engine/judge/residual.h"
+#include "engine/judge/resolution.h"
 
 namespace nodediff {
 namespace {

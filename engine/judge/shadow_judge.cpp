@@ -10,6 +10,7 @@
 #include "engine/arithmetic/printing.h"
 #include "engine/ir/elements.h"
 #include "engine/ir/statistics.h"
+#include "engine/judge/resolution.h"
 #include "engine/support/text.h"
 
 namespace nodediff {

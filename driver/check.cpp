@@ -71,8 +71,8 @@ class Check {
     const Stop is_late = [this] { return must_stop(); };
     // Generated inputs say nothing of how well a quantised copy was calibrated.
     const Loss loss = converted_ ? loss_of({whole_window(*graph_), whole_window(*converted_)}) : Loss::None;
-    const Lossy lossy =
-        loss == Loss::None || (loss == Loss::Quantised && source_->is_generated()) ? Lossy::AsFitted : Lossy::Yes;
+    const bool uncalibrated = loss == Loss::Quantised && source_->is_generated();
+    const Lossy lossy = loss == Loss::None ? Lossy::AsFitted : uncalibrated ? Lossy::No : Lossy::Yes;
     for (NamedCandidate& candidate : candidates_) {
       if (candidate.executor && candidate.samples > 0 && has_unreached_branches(*graph_, candidate.result))
         add_remark(candidate.result, remark(Code::BranchNotRun));

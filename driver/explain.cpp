@@ -11,6 +11,7 @@
 #include "engine/diagnose/agreement.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
+#include "engine/trial/loss.h"
 #include "executors/faulty/faulty.h"
 
 namespace nodediff {
@@ -49,6 +50,12 @@ void accept_findings(const std::vector<Acceptance>& rules, CandidateResult& resu
 /// With noise of a third of the signal, an output is of no use however legal each rounding was.
 constexpr double kLeastSqnr = 10;
 
+/// Its quantisers turn any rounding into whole steps, so its outputs drift in float32 too.
+bool requantises(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes,
+                             [&](const Node& node) { return node.op.traits().step && is_quantised(graph, node); });
+}
+
 bool is_narrower(const CandidateResult& result) {
   return std::ranges::any_of(result.arithmetic,
                              [](const std::string& name) { return find_allowance(name) != nullptr; });
@@ -86,11 +93,13 @@ void explain_findings(const CheckRequest& request, const Graph& graph, Candidate
   blame_passes(request, result, stop);
   if (request.min_sqnr) {
     require_agreement(*request.min_sqnr, graph, result);
-  } else if (unexplained && (lossy == Lossy::Yes || is_narrower(result))) {
+  } else if (unexplained && (lossy == Lossy::Yes || (lossy == Lossy::AsFitted && is_narrower(result)))) {
+    const bool drifts = lossy == Lossy::AsFitted && requantises(graph);
     for (const Agreement& output : result.outputs) {
       // An index or a truth value has no noise to speak of.
       const DType dtype = graph.edges[graph.find_edge(output.name)].type.dtype;
-      if (is_real(dtype)) require_agreement(kLeastSqnr, output, result);
+      if (is_real(dtype) && (!drifts || decibels_of(output) <= kNoAgreement))
+        require_agreement(kLeastSqnr, output, result);
     }
   }
   for (Finding& finding : result.findings) finding.group = group_of(finding);

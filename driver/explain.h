@@ -8,7 +8,7 @@
 namespace nodediff {
 
 /// Whether arithmetic that loses precision on purpose is held to a least SQNR although no --min-sqnr is given.
-enum class Lossy { AsFitted, Yes };
+enum class Lossy { No, AsFitted, Yes };
 
 /// Adds to one candidate's result over all samples what helps a user to act on it. Findings may still have their
 /// evidence, and the status is yet to be set.

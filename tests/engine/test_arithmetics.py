@@ -93,6 +93,17 @@ def test_permitted_arithmetic_that_leaves_nothing_of_the_outputs_is_a_finding(tm
     assert check(path, "-c", "cuda-host:math=tf32", "--min-sqnr=-10").status == 0
 
 
+def test_the_drift_that_a_models_own_quantisers_make_is_not_blamed_on_tf32(tmp_path):
+    """The output is what the quantiser loses, which a tipped step changes wholly."""
+    model = """loss (float[64, 64] x, float[64, 64] w) => (float[64, 64] y) <float scale = {0.01}, int16 zero = {0}> {
+        p = MatMul(x, w)  q = QuantizeLinear(p, scale, zero)  d = DequantizeLinear(q, scale, zero)  y = Sub(d, p) }"""
+    path = save_model(tmp_path, '<ir_version: 10, opset_import: ["" : 21]>' + model)
+    status, report = check(path, "-c", "cuda-host:math=tf32", "--allow-unchecked")
+    (candidate,) = report["candidates"]
+    assert (status, candidate["findings"]) == (0, [])
+    assert candidate["outputs"][0]["sqnr"] < 10
+
+
 def test_a_pool_that_drops_a_nan_is_no_fault_inside_a_stretch(tmp_path):
     nodes = [
         helper.make_node("MaxPool", ["x"], ["p"], kernel_shape=[2], strides=[2]),

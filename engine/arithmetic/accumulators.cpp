@@ -72,7 +72,9 @@ Reach accumulated_in(const NarrowAccumulator& accumulator, const Evaluation& eva
                        std::sqrt((count + 2) * (std::pow(real_at(result, i), 2) / 3 + std::pow(norm(i), 2) / 6) / 3);
               },
           .bias = [=](std::int64_t i) { return lean * std::fabs(real_at(result, i)); },
-          .peak = 2};
+          .peak = 2,
+          // Terms under half the spacing are lost, and those of one row of weights may mostly have one sign.
+          .lost = accumulator.truncates ? 0.0 : 1.0};
 }
 
 }  // namespace nodediff

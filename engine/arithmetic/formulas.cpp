@@ -460,8 +460,11 @@ Reach reach_of(const Site& site, const Evaluation& evaluation) {
   Reach all{.sparse = true};
   const auto add = [&](const Reach& reach) {
     all = {joined(all.noise, reach.noise, [](double a, double b) { return std::hypot(a, b); }),
-           joined(all.bias, reach.bias, [](double a, double b) { return a + b; }), std::max(all.peak, reach.peak),
-           all.sparse && (reach.sparse || !reach.noise), std::max(all.shared, reach.shared)};
+           joined(all.bias, reach.bias, [](double a, double b) { return a + b; }),
+           std::max(all.peak, reach.peak),
+           all.sparse && (reach.sparse || !reach.noise),
+           std::max(all.shared, reach.shared),
+           std::max(all.lost, reach.lost)};
   };
   for (const FormulaRow& row : kFormulas) {
     if (row.reach != nullptr && is_used(row, site)) add(row.reach(site, evaluation));

@@ -20,6 +20,8 @@ struct Reach {
   bool sparse = false;
   /// What the noise of a row or channel may have in common.
   enum class Shared : std::uint8_t { Nothing, Mean, Slope } shared = Shared::Nothing;
+  /// The share of the noise by which a row or channel may lean, although its elements round independently.
+  double lost = 0;
 
   double noise_at(std::int64_t index) const { return noise ? noise(index) : 0; }
   double bias_at(std::int64_t index) const { return bias ? bias(index) : 0; }

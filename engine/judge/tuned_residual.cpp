@@ -295,8 +295,9 @@ double Ensemble::floor_of(const Judge& judge, const Line& line, std::size_t way)
   for (const auto& member : members_) usual = std::max(usual, member->typical);
   usual *= errors_ == Errors::Sparse ? kLeanOfTies : line.count > 1 ? kLeanOfLine : 0;
   // Noise that a line shares averages out over the lines.
-  double shared =
-      criterion.reach.shared > (way == kSlope ? Reach::Shared::Mean : Reach::Shared::Nothing) ? kSigmas / 2 : 0;
+  double shared = criterion.reach.shared > (way == kSlope ? Reach::Shared::Mean : Reach::Shared::Nothing)
+                      ? kSigmas / 2
+                      : criterion.reach.lost;
   if (line.count == 1 && profile_->families.size() > 1)
     shared /= std::sqrt(std::ranges::min(std::span(profile_->families).subspan(1), {}, &Line::count).count);
   const Indices indices = line.elements(centre.size(), kSampledInLine);
@@ -396,7 +397,13 @@ double Ensemble::level_of(const Judge& judge, const Tensor& actual) const {
   // Noise that excuses a lean must be more than the rounding of a result with a gain.
   // That is under 0.75 ulp in nine elements of ten, and up to 1 where the centre was rounded too.
   const double ulps = !members_.empty() ? 0.75 : criterion.reach.shared == Reach::Shared::Slope ? 1 : 0;
-  // But rounding keeps the order of values, so a lean too small to move most of them moves none the other way.
+  // So it is best seen where terms cancel, and it is many ulps.
+  Indices clear;
+  std::ranges::copy_if(telling, std::back_inserter(clear), [&](std::int64_t i) {
+    return noises[i] > 2 * ulps * ulp_of(actual.dtype(), values[i], criterion.format);
+  });
+  if (members_.empty() && clear.size() >= kLeastStratum) telling = clear;
+  // Rounding keeps the order of values, so a lean too small to move most of them moves none the other way.
   std::array<double, 2> leans{};
   for (const std::int64_t i : telling) {
     const double sign = (errors[i] > 0 ? 1 : 0) - (errors[i] < 0 ? 1 : 0);

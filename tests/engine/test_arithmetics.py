@@ -70,6 +70,41 @@ def test_a_rounded_factor_for_each_row_is_narrow_and_one_gain_for_all_rows_is_a_
     assert found(factors * 1.012) == ["values"]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_batch_normalisation_whose_folded_constants_are_halves_is_narrow_and_hides_no_gain(seed, tmp_path):
+    random = np.random.default_rng(seed)
+    x = random.normal(0, 1, (1, 64, 28, 28)).astype(np.float16)
+    gain, variance = random.uniform(0.2, 2, (2, 64)).astype(np.float16)
+    bias, mean = random.normal(0, 0.06, (2, 64)).astype(np.float16)
+    constants = {"gain": gain, "bias": bias, "mean": mean, "variance": variance}
+    nodes = [helper.make_node("BatchNormalization", ["x", *constants], ["y"])]
+
+    def found(dtype, error=1.0):
+        g, b, m, v = (each.astype(dtype)[:, None, None] for each in constants.values())
+        factor = g / np.sqrt(v + dtype(1e-5))
+        y = (x.astype(float) * factor + (b - m * factor)) * error
+        return kinds(stored(tmp_path, nodes, {"x": x}, y.astype(np.float16), constants=constants))
+
+    assert found(np.float64) == []
+    assert found(np.float16) == [("precision", "f16")]
+    assert found(np.float64, 1.001) == [("values", None)]
+
+
+def test_a_half_accumulator_may_lose_the_small_terms_of_one_column(tmp_path):
+    random = np.random.default_rng(0)
+    x = random.uniform(0.5, 1.5, (2048, 256)).astype(np.float16)
+    w = random.normal(0, 1, (256, 64)).astype(np.float16)
+    w[:, 7] = np.where(np.arange(256) % 16 == 0, 0.01, 0.5)
+    y = np.zeros((2048, 64), np.float16)
+    for k in range(256):
+        y += x[:, k, None] * w[k]
+    case = tmp_path, [helper.make_node("MatMul", ["x", "w"], ["y"])], {"x": x}
+    assert kinds(stored(*case, y, constants={"w": w})) == [("precision", "f16-accumulate")]
+    exact = x.astype(float) @ w
+    exact[:, 7] *= 0.999
+    assert kinds(stored(*case, exact.astype(np.float16), constants={"w": w})) == [("values", None)]
+
+
 def test_an_allowance_that_a_node_does_not_use_is_not_reported(tmp_path):
     model = (
         "two (float[32, 64] x, float[64, 32] w) => (float[32, 32] y) { [product] p = MatMul(x, w)  [exp] y = Exp(p) }"

@@ -16,7 +16,7 @@ target_include_directories(nodediff-executors SYSTEM PRIVATE ${ORT_INCLUDE})
 set_property(SOURCE executors/ort/library.cpp PROPERTY COMPILE_DEFINITIONS NODEDIFF_ORT_LIBRARY="${ORT_LIBRARY}")
 set_property(SOURCE executors/ort/options.cpp PROPERTY COMPILE_DEFINITIONS
              NODEDIFF_ORT_SESSION_KEYS="${ORT_SESSION_KEYS}")
-set_property(SOURCE driver/version.cpp PROPERTY COMPILE_DEFINITIONS NODEDIFF_VERSION="${PROJECT_VERSION}")
+set_property(SOURCE driver/show/version.cpp PROPERTY COMPILE_DEFINITIONS NODEDIFF_VERSION="${PROJECT_VERSION}")
 
 # One shared library, so that the program, the CUDA modules and users' programs see the same registries.
 add_library(nodediff-library SHARED)

@@ -8,12 +8,12 @@
 #include <map>
 #include <mutex>
 
-#include "driver/inputs.h"
-#include "driver/registry.h"
+#include "driver/candidates/registry.h"
+#include "driver/inputs/inputs.h"
 #include "engine/analysis/structure.h"
+#include "engine/check/sample.h"
 #include "engine/judge/criterion.h"
 #include "engine/platform/allocator.h"
-#include "engine/search/check.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"
 #include "executors/cpu/cpu.h"

@@ -5,10 +5,10 @@
 #include <chrono>
 #include <cstdio>
 
-#include "driver/inputs.h"
-#include "driver/registry.h"
+#include "driver/candidates/registry.h"
+#include "driver/inputs/inputs.h"
+#include "engine/check/sample.h"
 #include "engine/platform/allocator.h"
-#include "engine/search/check.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
 #include "executors/cpu/cpu.h"

@@ -1,10 +1,10 @@
-#include "driver/check.h"
+#include "driver/check/check.h"
 
 #include "cli/command.h"
 #include "cli/outputs.h"
 #include "cli/progress.h"
+#include "driver/isolation/restart.h"
 #include "driver/options/table.h"
-#include "driver/restart.h"
 #include "engine/platform/interrupt.h"
 
 namespace nodediff::cli {

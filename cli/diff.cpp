@@ -1,4 +1,4 @@
-#include "driver/diff.h"
+#include "driver/diff/diff.h"
 
 #include "cli/command.h"
 #include "cli/outputs.h"

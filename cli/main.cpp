@@ -6,9 +6,9 @@
 #include <cstdlib>
 
 #include "cli/command.h"
+#include "driver/isolation/supervisor.h"
 #include "driver/report/report.h"
-#include "driver/supervisor.h"
-#include "driver/version.h"
+#include "driver/show/version.h"
 #include "engine/platform/allocator.h"
 #include "engine/support/shortage.h"
 #include "engine/support/text.h"

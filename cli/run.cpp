@@ -1,4 +1,4 @@
-#include "driver/run.h"
+#include "driver/run/run.h"
 
 #include "cli/command.h"
 #include "cli/outputs.h"

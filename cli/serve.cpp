@@ -1,6 +1,6 @@
 #include "cli/command.h"
+#include "driver/isolation/supervisor.h"
 #include "driver/options/table.h"
-#include "driver/supervisor.h"
 #include "engine/support/memory.h"
 #include "engine/support/parallel.h"
 

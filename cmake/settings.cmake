@@ -27,7 +27,7 @@ if(NODEDIFF_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=address,undefined;-fno-sanitize-recover=all>")
   add_link_options(-fsanitize=address,undefined)
   # oneTBB's flow graph casts a task down after destroying it.
-  set_property(SOURCE engine/search/schedule.cpp PROPERTY COMPILE_OPTIONS -fno-sanitize=vptr)
+  set_property(SOURCE engine/evaluate/schedule.cpp PROPERTY COMPILE_OPTIONS -fno-sanitize=vptr)
 endif()
 
 # The target nodediff-FOLDER, from every source under FOLDER. Operators register themselves, so a layer is an object

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "engine/search/check.h"
+#include "engine/check/sample.h"
 #include "engine/trial/deployment.h"
 #include "executors/cpu/cpu.h"
 
@@ -36,7 +36,7 @@ Evidence evidence_of(const Sketch& sketch, const Graph& graph) {
                       [&](std::span<const ValueId> edges) { return values_of(sketch, graph, edges); });
 }
 
-Glance Examiner::glance(const Sketch& sketch) const {
+Probe Examiner::probe(const Sketch& sketch) const {
   const std::shared_ptr<const Graph> graph = graph_of(sketch);
   const Structure structure(*graph);
   Reference reference(*graph, cpu::oracle());
@@ -44,31 +44,31 @@ Glance Examiner::glance(const Sketch& sketch) const {
     const auto found = sketch.values.find(graph->edges[id].name);
     if (found != sketch.values.end() && !graph->edges[id].constant) reference.pin(id, found->second);
   }
-  const Scene scene{*graph, structure, reference, settings_};
-  const Deployment deployment(scene, earlier_runs(sketch, *graph));
+  const Context context{*graph, structure, reference, settings_};
+  const Deployment deployment(context, earlier_runs(sketch, *graph));
   deployment.set_repeats(false);
-  Subject subject(executor_, settings_);
-  const Trial trial = run_trial(subject,
+  Source source(executor_, settings_);
+  const Trial trial = run_trial(source,
                                 sketch.warm            ? deployment.warm()
                                 : sketch.is_symbolic() ? deployment.cold()
-                                                       : scene,
-                                subject.whole(*graph), Effort::Hurried);
+                                                       : context,
+                                source.whole(*graph), Effort::Hurried);
   const Comparison& comparison = trial.judgement.comparison;
   if (trial.outcome == Trial::Outcome::Wrong)
     return {trial.outcome, *comparison.fault, comparison.score.value_or(INFINITY)};
   return {trial.outcome, trial.finding ? trial.finding->kind : FindingKind::Refused, INFINITY, trial.timed_out};
 }
 
-Examination Examiner::examine(const Sketch& sketch, const Glance& seen) const {
+Examination Examiner::examine(const Sketch& sketch, const Probe& seen) const {
   const std::shared_ptr<const Graph> graph = graph_of(sketch);
   // Only as deployed does it count that nodes which each load are refused together.
   const bool refused = seen.outcome == Trial::Outcome::Refused && sketch.steps.size() > 1;
-  const Occasion occasion{.earlier = earlier_runs(sketch, *graph),
-                          .deployed = refused || sketch.warm || sketch.is_symbolic(),
-                          .repeated = false};
+  const SampleOptions options{.earlier = earlier_runs(sketch, *graph),
+                              .deployed = refused || sketch.warm || sketch.is_symbolic(),
+                              .repeated = false};
   Executor* const executor = &executor_;
-  SampleResult checked = check_sample(*graph, values_of(sketch, *graph, graph->inputs), cpu::oracle(), {&executor, 1},
-                                      settings_, occasion);
+  SampleResult checked =
+      check_sample(*graph, values_of(sketch, *graph, graph->inputs), cpu::oracle(), {&executor, 1}, settings_, options);
   return {graph, std::move(checked.candidates[0])};
 }
 

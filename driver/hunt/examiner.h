@@ -8,7 +8,7 @@ namespace nodediff::hunt {
 using synthesis::Sketch;
 
 /// What one run of a whole sketch shows.
-struct Glance {
+struct Probe {
   Trial::Outcome outcome = Trial::Outcome::Passed;
   /// For one that did not pass.
   FindingKind kind = FindingKind::Values;
@@ -28,9 +28,9 @@ class Examiner {
  public:
   Examiner(Executor& executor, const CheckSettings& settings) : executor_(executor), settings_(settings) {}
 
-  Glance glance(const Sketch& sketch) const;
-  /// Finds the nodes to blame for what a glance has `seen`.
-  Examination examine(const Sketch& sketch, const Glance& seen) const;
+  Probe probe(const Sketch& sketch) const;
+  /// Finds the nodes to blame for what a probe has `seen`.
+  Examination examine(const Sketch& sketch, const Probe& seen) const;
   bool compiles() const { return executor_.traits().packing > 1; }
 
  private:

@@ -7,11 +7,11 @@
 #include <thread>
 #include <utility>
 
-#include "driver/candidates.h"
+#include "driver/candidates/candidates.h"
 #include "driver/hunt/baseline.h"
 #include "driver/hunt/orders.h"
-#include "driver/reproduce.h"
-#include "driver/worker_process.h"
+#include "driver/isolation/worker_process.h"
+#include "driver/reproduce/reproduce.h"
 #include "engine/platform/files.h"
 #include "engine/platform/interrupt.h"
 #include "engine/support/memory.h"

@@ -4,17 +4,17 @@
 #include <filesystem>
 #include <set>
 
-#include "driver/candidates.h"
-#include "driver/config.h"
+#include "driver/candidates/candidates.h"
+#include "driver/check/optimiser_passes.h"
 #include "driver/hunt/orders.h"
 #include "driver/hunt/shrink.h"
-#include "driver/optimiser_passes.h"
+#include "driver/isolation/supervisor.h"
+#include "driver/isolation/worker_process.h"
+#include "driver/options/config.h"
+#include "driver/options/scoped_limits.h"
 #include "driver/report/summary.h"
-#include "driver/reproduce.h"
-#include "driver/reproducer.h"
-#include "driver/scoped_limits.h"
-#include "driver/supervisor.h"
-#include "driver/worker_process.h"
+#include "driver/reproduce/reproduce.h"
+#include "driver/reproduce/reproducer.h"
 #include "engine/platform/output_files.h"
 #include "engine/support/random.h"
 #include "executors/cpu/cpu.h"
@@ -115,7 +115,7 @@ class Hunter {
     bool supported = false;
     for (int probe = 0; probe < kProbes && !supported; ++probe) {
       const std::optional<Sketch> node = generator_.draw_node(probe, op_type, opset, dtype);
-      const Outcome outcome = node ? examiner.glance(*node).outcome : Outcome::Unjudged;
+      const Outcome outcome = node ? examiner.probe(*node).outcome : Outcome::Unjudged;
       probe_failed_ = probe_failed_ || outcome == Outcome::Failed;
       supported = outcome != Outcome::Refused;
     }
@@ -127,7 +127,7 @@ class Hunter {
     const std::string key = label + " float64";
     if (const auto known = knowledge_.supported.find(key); known != knowledge_.supported.end()) return !known->second;
     const auto is_wrong = [&](DType dtype) {
-      const Outcome outcome = examiner.glance(negated_tenth(dtype)).outcome;
+      const Outcome outcome = examiner.probe(negated_tenth(dtype)).outcome;
       probe_failed_ = probe_failed_ || outcome == Outcome::Failed;
       return outcome == Outcome::Wrong;
     };
@@ -154,7 +154,7 @@ class Hunter {
         loses_float64(examiner, tallies.label))
       sketch = negated_tenth(DType::Float64);
     if (!request_.save.empty()) save(*sketch, tallies.label);
-    const Glance seen = examiner.glance(*sketch);
+    const Probe seen = examiner.probe(*sketch);
     const bool is_refused_node = seen.outcome == Outcome::Refused && sketch->steps.size() == 1;
     Examination examination =
         seen.outcome == Outcome::Passed || is_refused_node ? Examination() : examiner.examine(*sketch, seen);

@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "driver/hunt/result.h"
+#include "driver/report/console.h"
 #include "driver/report/escape.h"
 #include "driver/report/formats.h"
-#include "driver/report/screen.h"
 #include "driver/report/summary.h"
 #include "driver/report/write_each.h"
 #include "engine/support/text.h"
@@ -11,7 +11,7 @@
 namespace nodediff::hunt {
 namespace {
 
-using Ink = Screen::Ink;
+using Ink = Console::Ink;
 
 constexpr std::size_t kMostRows = 40;
 
@@ -45,29 +45,30 @@ std::string cause_of(const Group& group) {
 }
 
 std::string terminal_report(const Result& result, bool colour) {
-  Screen screen(colour);
-  screen.line(
-      text("{}  {}", screen.paint(status_word(result.status), Screen::ink_of(result.status)), totals_of(result)));
+  Console console(colour);
+  console.line(
+      text("{}  {}", console.paint(status_word(result.status), Console::ink_of(result.status)), totals_of(result)));
   for (const Candidate& candidate : result.candidates)
-    screen.line(text("  {}: {}", title_of(candidate), coverage_of(candidate)));
+    console.line(text("  {}: {}", title_of(candidate), coverage_of(candidate)));
   for (const std::string& problem : result.problems)
-    screen.line(text("  {} {}", screen.paint("warning:", Ink::Yellow), brief(problem, 400)));
+    console.line(text("  {} {}", console.paint("warning:", Ink::Yellow), brief(problem, 400)));
   for (const std::string& note : result.notes)
-    screen.line(text("  {} {}", screen.paint("note:", Ink::Faint), brief(note, 400)));
-  screen.gap();
+    console.line(text("  {} {}", console.paint("note:", Ink::Faint), brief(note, 400)));
+  console.gap();
   const std::size_t fresh = std::ranges::count(result.groups, false, &Group::known);
   for (const Group& group : std::span(result.groups).first(std::min(fresh, kMostRows))) {
-    screen.line(text("  {:>6}  {}{}: {}", group.count, screen.paint(title_of(group), Ink::Bold),
-                     result.candidates.size() > 1 ? " on " + brief(group.label, 40) : "", cause_of(group)));
-    if (!group.errors.empty()) screen.line(text("{:10}{}", "", screen.paint(brief(group.errors[0], 160), Ink::Faint)));
-    if (!group.reproducer.empty()) screen.line(text("{:10}{}", "", printable(group.reproducer)));
+    console.line(text("  {:>6}  {}{}: {}", group.count, console.paint(title_of(group), Ink::Bold),
+                      result.candidates.size() > 1 ? " on " + brief(group.label, 40) : "", cause_of(group)));
+    if (!group.errors.empty())
+      console.line(text("{:10}{}", "", console.paint(brief(group.errors[0], 160), Ink::Faint)));
+    if (!group.reproducer.empty()) console.line(text("{:10}{}", "", printable(group.reproducer)));
   }
-  if (fresh > kMostRows) screen.line(text("  and {} more; --json and --html list them all", fresh - kMostRows));
+  if (fresh > kMostRows) console.line(text("  and {} more; --json and --html list them all", fresh - kMostRows));
   if (fresh > 0 && result.groups[0].reproducer.empty()) {
-    screen.gap();
-    screen.line("Next: --repro DIR writes a small model for each group, and --html FILE shows them.");
+    console.gap();
+    console.line("Next: --repro DIR writes a small model for each group, and --html FILE shows them.");
   }
-  return screen.contents();
+  return console.contents();
 }
 
 std::string markdown_report(const Result& result) {

@@ -23,7 +23,7 @@ constexpr int kMostSlowLoads = 24;
 /// Drives the reducer. Its items are the edits that have not been made.
 class Shrinker {
  public:
-  Shrinker(const Examiner& examiner, Sketch sketch, const Glance& seen, int loads)
+  Shrinker(const Examiner& examiner, Sketch sketch, const Probe& seen, int loads)
       : examiner_(examiner), best_(std::move(sketch)), seen_(seen), loads_left_(loads) {}
 
   /// Whether any edit held.
@@ -58,7 +58,7 @@ class Shrinker {
     std::optional<Sketch> next = loads_left_ > 0 ? edited(best_, edit, cpu::oracle()) : std::nullopt;
     if (!next) return Effect::Invalid;
     --loads_left_;
-    const Glance now = examiner_.glance(*next);
+    const Probe now = examiner_.probe(*next);
     if (now.outcome != seen_.outcome || now.kind != seen_.kind || now.timed_out ||
         now.score < std::min(seen_.score / 2, kClearScore))
       return Effect::Cures;
@@ -68,13 +68,13 @@ class Shrinker {
 
   const Examiner& examiner_;
   Sketch best_;
-  Glance seen_;
+  Probe seen_;
   int loads_left_;
   std::set<std::string> needs_;
 };
 
 /// The case with this sketch, if a full check finds the same kind of fault in it.
-std::optional<Case> confirmed(const Examiner& examiner, const Sketch& sketch, const Glance& seen, const Finding& like) {
+std::optional<Case> confirmed(const Examiner& examiner, const Sketch& sketch, const Probe& seen, const Finding& like) {
   Examination examination = examiner.examine(sketch, seen);
   for (Finding& finding : examination.result.findings) {
     // A fault may need two nodes only because one of them makes a constant, or an unusual tensor, for the other.
@@ -89,13 +89,13 @@ std::optional<Case> confirmed(const Examiner& examiner, const Sketch& sketch, co
   return std::nullopt;
 }
 
-bool is_faulty(const Glance& glance) {
-  return glance.outcome != Trial::Outcome::Passed && glance.outcome != Trial::Outcome::Unjudged;
+bool is_faulty(const Probe& probe) {
+  return probe.outcome != Trial::Outcome::Passed && probe.outcome != Trial::Outcome::Unjudged;
 }
 
 }  // namespace
 
-Case isolated(const Examiner& examiner, Case found, const Glance& seen) {
+Case isolated(const Examiner& examiner, Case found, const Probe& seen) {
   const Finding& finding = found.finding;
   if (!finding.evidence) return found;
   const Window window = finding.path.empty() ? finding.evidence->window
@@ -103,7 +103,7 @@ Case isolated(const Examiner& examiner, Case found, const Glance& seen) {
   const bool is_all = window.nodes.size() == found.sketch.steps.size();
   Sketch cut = is_all || window.nodes.empty() ? found.sketch : cut_out(found.sketch, window);
   const bool is_unsteady = finding.kind == FindingKind::Nondeterministic;
-  const Glance alone = is_all || seen.timed_out || is_unsteady ? seen : examiner.glance(cut);
+  const Probe alone = is_all || seen.timed_out || is_unsteady ? seen : examiner.probe(cut);
   if (!is_faulty(alone)) return found;
   found.sketch = cut;
   if (alone.timed_out || is_unsteady) return found;
@@ -120,7 +120,7 @@ Case isolated(const Examiner& examiner, Case found, const Glance& seen) {
 
 Case shrunk(const Examiner& examiner, Case found) {
   if (!found.can_shrink) return found;
-  const Glance seen = examiner.glance(found.sketch);
+  const Probe seen = examiner.probe(found.sketch);
   if (!is_faulty(seen)) return found;
   const bool is_slow = examiner.compiles() || seen.outcome == Trial::Outcome::Failed;
   Shrinker shrinker(examiner, found.sketch, seen, is_slow ? kMostSlowLoads : kMostLoads);

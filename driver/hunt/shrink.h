@@ -17,8 +17,8 @@ struct Case {
 };
 
 /// The finding's nodes alone, without all that the fault does not need. If they do not show it alone, the whole
-/// sketch is kept. `seen` is the glance that led to it.
-Case isolated(const Examiner& examiner, Case found, const Glance& seen);
+/// sketch is kept. `seen` is the probe that led to it.
+Case isolated(const Examiner& examiner, Case found, const Probe& seen);
 
 /// The same case with small tensors and round values.
 Case shrunk(const Examiner& examiner, Case found);

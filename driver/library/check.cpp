@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "driver/candidates/registry.h"
 #include "driver/library/criterion.h"
-#include "driver/registry.h"
 #include "driver/report/report.h"
-#include "engine/search/check.h"
+#include "engine/check/sample.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
 #include "executors/cpu/cpu.h"
@@ -53,7 +53,7 @@ Values dense_inputs(const Graph& graph, Values inputs) {
 }
 
 /// Only the outputs have a right value, so all that leads to a wrong one shares the blame.
-CandidateResult judge_by_function(const Graph& graph, const Values& inputs, Subject& subject,
+CandidateResult judge_by_function(const Graph& graph, const Values& inputs, Source& source,
                                   const CheckOptions& options) {
   const Values expected = options.reference(inputs);
   require_one_each(expected, graph.outputs, "output");
@@ -64,21 +64,21 @@ CandidateResult judge_by_function(const Graph& graph, const Values& inputs, Subj
 
   const Structure structure(graph);
   Ledger ledger(structure, {});
-  Trial trial = run_trial(subject, ask_within(evidence, criteria), Effort::Full);
+  Trial trial = run_trial(source, ask_within(evidence, criteria), Effort::Full);
   const Values actual = trial.outcome == Trial::Outcome::Wrong ? trial.actual : Values();
-  trial = settled(subject, std::move(trial));
+  trial = settled(source, std::move(trial));
   if (!actual.empty()) trial = {.window = trial.window, .flaky = trial.flaky};
   if (!trial.window.nodes.empty()) ledger.enter(trial);
   for (std::size_t i = 0; i < actual.size(); ++i) {
     const Window window = window_to(graph, {graph.outputs[i]}, [](ValueId) { return false; });
-    const auto output = recorded_subject({actual[i]}, Origination::Live, {});
+    const auto output = recorded_source({actual[i]}, Transport::Live, {});
     Trial part = run_trial(*output, ask_within({window, {}, {}, {expected[i]}}, {criteria[i]}), Effort::Full);
     part.flaky = trial.flaky;
     part.conclude();
     if (part.finding) part.finding->scope = window.nodes.size() == 1 ? Scope::Node : Scope::Stretch;
     if (part.finding) ledger.convict(window.nodes, std::move(*part.finding));
   }
-  return ledger.close(&subject);
+  return ledger.close(&source);
 }
 
 CheckResult result_of(const Graph& graph, SampleResult sample, const CheckOptions& options) {
@@ -111,8 +111,8 @@ CheckResult check(const Graph& graph, const Values& inputs, Executor& candidate,
     Executor* const executors[]{&candidate};
     return result_of(graph, check_sample(graph, fed, cpu::oracle(), executors, settings_of(options)), options);
   }
-  Subject subject(candidate, {});
-  return result_of(graph, {.candidates = {judge_by_function(graph, fed, subject, options)}}, options);
+  Source source(candidate, {});
+  return result_of(graph, {.candidates = {judge_by_function(graph, fed, source, options)}}, options);
 }
 
 CheckResult check(const Graph& graph, const Values& inputs, const Values& outputs, const CheckOptions& options) {
@@ -120,7 +120,7 @@ CheckResult check(const Graph& graph, const Values& inputs, const Values& output
   require_one_each(outputs, graph.outputs, "output");
   CandidateResult judged =
       options.reference
-          ? judge_by_function(graph, fed, *recorded_subject(outputs, Origination::Live, {}), options)
+          ? judge_by_function(graph, fed, *recorded_source(outputs, Transport::Live, {}), options)
           : check_recording(graph, fed, cpu::oracle(), GivenOutputs(graph, outputs), settings_of(options));
   return result_of(graph, {.candidates = {std::move(judged)}}, options);
 }
@@ -146,8 +146,8 @@ NodeCheck check_node(const Operator& op, const Values& inputs, const Values& act
   for (const ValueId constant : window.constants) constants.push_back(graph->edges[constant].constant);
   const Result<Outputs> right = execute(*cpu::make_executor(), window, fed, constants);
   if (!right) return {.reason = right.failure().message};
-  const CandidateResult result = check_recording(*graph, fed, cpu::oracle(), GivenOutputs(*graph, actual),
-                                                 settings_of(options), Origination::Live);
+  const CandidateResult result =
+      check_recording(*graph, fed, cpu::oracle(), GivenOutputs(*graph, actual), settings_of(options), Transport::Live);
   const NodeResult& node = result.nodes.back();
   if (node.verdict == Verdict::Unchecked) return {.reason = node.reason};
   if (result.findings.empty()) return {.verdict = Verdict::Match, .expected = right->values};

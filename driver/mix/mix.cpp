@@ -4,17 +4,17 @@
 #include <cmath>
 #include <filesystem>
 
-#include "driver/candidates.h"
-#include "driver/converted.h"
-#include "driver/inputs.h"
+#include "driver/candidates/candidates.h"
+#include "driver/check/converted.h"
+#include "driver/inputs/inputs.h"
 #include "driver/mix/search.h"
-#include "driver/scoped_limits.h"
+#include "driver/options/scoped_limits.h"
 #include "engine/analysis/work.h"
+#include "engine/attribution/apportion.h"
+#include "engine/attribution/losses.h"
 #include "engine/platform/files.h"
 #include "engine/platform/folders.h"
 #include "engine/platform/output_files.h"
-#include "engine/search/apportion.h"
-#include "engine/search/losses.h"
 #include "engine/support/errors.h"
 #include "importers/onnx/import.h"
 #include "importers/onnx/rewrite.h"
@@ -86,8 +86,8 @@ class Mix {
     result_.searched = static_cast<int>(known_.size() - (known_.size() > 1 ? (known_.size() + 2) / 3 : 0));
     while (choose() && !verify()) {
     }
-    std::ranges::copy(blend_->warnings, std::back_inserter(result_.warnings));
-    std::ranges::copy(blend_->notes, std::back_inserter(result_.notes));
+    std::ranges::copy(mixture_->warnings, std::back_inserter(result_.warnings));
+    std::ranges::copy(mixture_->notes, std::back_inserter(result_.notes));
     candidates_.clear();
     if (!result_.problem.empty()) return std::move(result_);
     if (result_.held_out == 0)
@@ -175,49 +175,51 @@ class Mix {
     if (progress_) progress_("passes", passes_made_, std::max(passes_made_ + 1, 3 * passes()));
   }
 
-  void make_blend() {
+  void make_mixture() {
     std::vector<Values> samples;
     for (const Known& known : std::span(known_).first(result_.searched)) samples.push_back(known.inputs);
     const auto noise = [this](const Graph& model) {
       count_pass();
-      return noise_of(unless_exact(worst_of(measure(*graph_, *blend_, known_.front(), model))));
+      return noise_of(unless_exact(worst_of(measure(*graph_, *mixture_, known_.front(), model))));
     };
-    blend_ = copy_.graph ? repair(*graph_, *copy_.graph, samples, {.quick = true, .progress = progress_}, passes())
-                         : narrowing(*graph_, samples, result_.to == "f16" ? DType::Float16 : DType::BFloat16, noise);
+    mixture_ = copy_.graph ? repair(*graph_, *copy_.graph, samples, {.quick = true, .progress = progress_}, passes())
+                           : narrowing(*graph_, samples, result_.to == "f16" ? DType::Float16 : DType::BFloat16, noise);
     ranked_ = false;
-    search_.emplace(*graph_, *blend_, std::span(known_).first(result_.searched), [this] { count_pass(); });
+    search_.emplace(*graph_, *mixture_, std::span(known_).first(result_.searched), [this] { count_pass(); });
     result_.before = search_->attempt({});
-    blend_->settle();
+    mixture_->settle();
   }
 
   /// Gives whether there is a model to verify.
   bool choose() {
-    if (!search_) make_blend();
+    if (!search_) make_mixture();
     std::optional<Items> precise = search_->forced();
     const double target = result_.min_sqnr + shortfall_;
     result_.after = search_->attempt(*precise);
     const bool suffices = result_.after.sqnr.value_or(INFINITY) >= target;
     margin_ = suffices ? 0 : std::clamp(search_->spread(), kLeastMargin, kMostMargin);
-    if (!suffices && !std::exchange(ranked_, true)) blend_->rank(passes());
-    if (!ranked_) blend_->rank(kPassesForReport);
+    if (!suffices && !std::exchange(ranked_, true)) mixture_->rank(passes());
+    if (!ranked_) mixture_->rank(kPassesForReport);
     if (!suffices) precise = search_->cheapest(target + margin_, passes());
     // The margin is a precaution, and no reason to give up.
     if (!suffices && !is_lossy(precise)) precise = search_->cheapest(result_.min_sqnr, passes());
     if (!suffices && precise) result_.after = search_->attempt(*precise);
     result_.attempts = search_->attempts;
-    result_.losses = blend_->parts;
+    result_.losses = mixture_->parts;
     for (const std::int32_t part : precise.value_or(Items())) result_.losses[part].keep_precise = true;
     sort_by_effect(result_.losses);
     if (!is_lossy(precise)) return give_up(why_no_model(precise.has_value()));
-    result_.kept = blend_->kept(*precise).nodes;
-    model_ = blend_->model(*precise);
+    result_.kept = mixture_->kept(*precise).nodes;
+    model_ = mixture_->model(*precise);
     return true;
   }
 
-  bool is_lossy(const std::optional<Items>& precise) const { return precise && precise->size() < blend_->parts.size(); }
+  bool is_lossy(const std::optional<Items>& precise) const {
+    return precise && precise->size() < mixture_->parts.size();
+  }
 
   std::string why_no_model(bool reached) const {
-    if (blend_->parts.empty())
+    if (mixture_->parts.empty())
       return copy_.graph ? "the converted model has no lossy stretch"
                          : "no node that ran has both a float32 form and one in " + result_.to;
     if (reached || !copy_.graph)
@@ -240,7 +242,7 @@ class Mix {
     const std::size_t first = result_.held_out > 0 ? result_.searched : 0;
     for (std::size_t i = first; i < known_.size(); ++i) {
       count_pass();
-      const std::vector<Agreement> agreements = measure(*graph_, *blend_, known_[i], *model_);
+      const std::vector<Agreement> agreements = measure(*graph_, *mixture_, known_[i], *model_);
       merge_agreements(result_.outputs, agreements, static_cast<int>(i - first));
       if (result_.held_out == 0 || worst_of(agreements) >= result_.min_sqnr) continue;
       result_.notes.push_back(text("a sample that was held out gave {} at first, and joined the search",
@@ -283,9 +285,10 @@ class Mix {
     Verification run{candidate.result.label, candidate.executor->traits().version};
     double worst = INFINITY;
     for (const Known& known : known_) {
-      const auto outputs = execute(*candidate.executor, window, inputs_for(*blend_, *model_, known.inputs), constants);
+      const auto outputs =
+          execute(*candidate.executor, window, inputs_for(*mixture_, *model_, known.inputs), constants);
       if (!outputs) return {run.label, run.version, kNoAgreement, outputs.failure().message};
-      worst = std::min(worst, worst_of(agreements_of(*graph_, *blend_, known, outputs->values)));
+      worst = std::min(worst, worst_of(agreements_of(*graph_, *mixture_, known, outputs->values)));
     }
     run.sqnr = unless_exact(worst);
     return run;
@@ -300,7 +303,7 @@ class Mix {
   std::vector<NamedCandidate> candidates_;
   /// Those of the search come first.
   std::vector<Known> known_;
-  std::unique_ptr<Blend> blend_;
+  std::unique_ptr<Mixture> mixture_;
   std::optional<Search> search_;
   std::shared_ptr<const Graph> model_;
   bool ranked_ = false;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "driver/check.h"
+#include "driver/check/check.h"
 #include "driver/options/option.h"
 #include "driver/report/report.h"
 #include "engine/support/json.h"

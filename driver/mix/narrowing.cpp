@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <numeric>
 
-#include "driver/mix/blend.h"
+#include "driver/mix/mixture.h"
 #include "driver/mix/survey.h"
+#include "engine/attribution/apportion.h"
 #include "engine/diagnose/agreement.h"
 #include "engine/ir/ops/elementwise.h"
-#include "engine/search/apportion.h"
 #include "engine/support/text.h"
 
 namespace nodediff::mix_precision {
@@ -70,7 +70,7 @@ std::vector<bool> position_arithmetic(const Graph& graph, const std::vector<DTyp
   return nodes;
 }
 
-class Narrowing final : public Blend {
+class Narrowing final : public Mixture {
  public:
   Narrowing(const Graph& graph, std::span<const Values> samples, DType half, NoiseOfModel noise)
       : half_(half), survey_(half), noise_(std::move(noise)) {
@@ -255,7 +255,8 @@ class Narrowing final : public Blend {
 
 }  // namespace
 
-std::unique_ptr<Blend> narrowing(const Graph& graph, std::span<const Values> samples, DType half, NoiseOfModel noise) {
+std::unique_ptr<Mixture> narrowing(const Graph& graph, std::span<const Values> samples, DType half,
+                                   NoiseOfModel noise) {
   return std::make_unique<Narrowing>(graph, samples, half, std::move(noise));
 }
 

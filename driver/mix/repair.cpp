@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "driver/mix/blend.h"
+#include "driver/mix/mixture.h"
 #include "driver/mix/survey.h"
-#include "engine/search/check.h"
+#include "engine/check/sample.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
 #include "engine/trial/loss.h"
@@ -11,7 +11,7 @@
 namespace nodediff::mix_precision {
 namespace {
 
-class Repair final : public Blend {
+class Repair final : public Mixture {
  public:
   Repair(const Graph& original, const Graph& copy, std::span<const Values> samples, const CheckSettings& settings,
          int passes)
@@ -59,8 +59,8 @@ class Repair final : public Blend {
   std::vector<int> positions_of(const std::vector<ValueId>& edges, const std::vector<ValueId>& among) const {
     std::vector<int> positions;
     for (const ValueId edge : edges) {
-      const auto twin = pairs_.contains(edge) ? std::ranges::find(among, pairs_.at(edge)) : among.end();
-      positions.push_back(twin != among.end() ? static_cast<int>(twin - among.begin()) : kAbsent);
+      const auto match = pairs_.contains(edge) ? std::ranges::find(among, pairs_.at(edge)) : among.end();
+      positions.push_back(match != among.end() ? static_cast<int>(match - among.begin()) : kAbsent);
     }
     return positions;
   }
@@ -73,15 +73,15 @@ class Repair final : public Blend {
 
 }  // namespace
 
-std::unique_ptr<Blend> repair(const Graph& original, const Graph& copy, std::span<const Values> samples,
-                              const CheckSettings& settings, int passes) {
+std::unique_ptr<Mixture> repair(const Graph& original, const Graph& copy, std::span<const Values> samples,
+                                const CheckSettings& settings, int passes) {
   return std::make_unique<Repair>(original, copy, samples, settings, passes);
 }
 
-Values inputs_for(const Blend& blend, const Graph& model, const Values& inputs) {
+Values inputs_for(const Mixture& mixture, const Graph& model, const Values& inputs) {
   Values fed;
   for (std::size_t i = 0; i < model.inputs.size(); ++i)
-    fed.push_back(retyped(inputs.at(blend.inputs[i]), model.edges[model.inputs[i]].type.dtype));
+    fed.push_back(retyped(inputs.at(mixture.inputs[i]), model.edges[model.inputs[i]].type.dtype));
   return fed;
 }
 

@@ -1,9 +1,9 @@
 #include "driver/mix/mix.h"
+#include "driver/report/console.h"
 #include "driver/report/escape.h"
 #include "driver/report/fields.h"
 #include "driver/report/formats.h"
 #include "driver/report/result_json.h"
-#include "driver/report/screen.h"
 #include "driver/report/summary.h"
 #include "driver/report/write_each.h"
 #include "engine/diagnose/agreement.h"
@@ -51,7 +51,7 @@ static void list_fields(Fields& field, Result& result) {
 
 namespace {
 
-using Ink = Screen::Ink;
+using Ink = Console::Ink;
 
 constexpr std::size_t kLossesShown = 5;
 
@@ -63,12 +63,12 @@ std::string headline_of(const Result& result) {
 }
 
 std::string terminal_report(const Result& result, bool colour) {
-  Screen screen(colour);
+  Console console(colour);
   const bool found = !result.files.empty();
-  screen.line(
-      text("{}  {}", screen.paint(found ? "WROTE" : "NO MODEL", Screen::ink_of(result.status)), headline_of(result)));
+  console.line(
+      text("{}  {}", console.paint(found ? "WROTE" : "NO MODEL", Console::ink_of(result.status)), headline_of(result)));
   const auto row = [&](const std::string& name, const std::string& value) {
-    screen.line(text("  {:<20} {}", name, value));
+    console.line(text("  {:<20} {}", name, value));
   };
   row(result.to.empty() ? "the converted model" : "all in " + result.to, quality_text(result.before.sqnr));
   if (found) {
@@ -81,18 +81,18 @@ std::string terminal_report(const Result& result, bool colour) {
     if (run.problem.empty()) row(brief(run.label + " " + run.version, 60), quality_text(run.sqnr));
   }
   for (const std::string& warning : result.warnings)
-    screen.line(text("  {} {}", screen.paint("warning:", Ink::Yellow), brief(warning, 400)));
+    console.line(text("  {} {}", console.paint("warning:", Ink::Yellow), brief(warning, 400)));
   for (const std::string& note : result.notes)
-    screen.line(text("  {} {}", screen.paint("note:", Ink::Faint), brief(note, 400)));
-  screen.gap();
+    console.line(text("  {} {}", console.paint("note:", Ink::Faint), brief(note, 400)));
+  console.gap();
   std::size_t shown = 0;
   for (StretchLoss loss : result.losses) {
     if (found && !std::exchange(loss.keep_precise, false)) continue;
-    if (shown == 0) screen.line(screen.paint(found ? "Kept precise, worst first" : "Worst losses", Ink::Bold));
-    if (shown++ < kLossesShown) screen.line("  " + loss_text(loss));
+    if (shown == 0) console.line(console.paint(found ? "Kept precise, worst first" : "Worst losses", Ink::Bold));
+    if (shown++ < kLossesShown) console.line("  " + loss_text(loss));
   }
-  if (shown > kLossesShown) screen.line(text("  and {} more; --json and --html list them all", shown - kLossesShown));
-  return screen.contents();
+  if (shown > kLossesShown) console.line(text("  and {} more; --json and --html list them all", shown - kLossesShown));
+  return console.contents();
 }
 
 }  // namespace

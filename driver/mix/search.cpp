@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/reference/reference.h"
-#include "engine/search/apportion.h"
+#include "engine/attribution/apportion.h"
+#include "engine/evaluate/reference.h"
 #include "engine/support/errors.h"
 #include "executors/cpu/cpu.h"
 
@@ -16,23 +16,24 @@ Values run_reference(const Graph& model, const Values& inputs) {
   return reference.get(model.outputs);
 }
 
-std::vector<Agreement> agreements_of(const Graph& original, const Blend& blend, const Known& known,
+std::vector<Agreement> agreements_of(const Graph& original, const Mixture& mixture, const Known& known,
                                      const Values& actual) {
   std::vector<Agreement> agreements;
-  for (std::size_t i = 0; i < blend.outputs.size(); ++i) {
-    const int twin = blend.outputs[i];
-    if (twin == kAbsent) continue;
-    const ValueId output = original.outputs[twin];
+  for (std::size_t i = 0; i < mixture.outputs.size(); ++i) {
+    const int match = mixture.outputs[i];
+    if (match == kAbsent) continue;
+    const ValueId output = original.outputs[match];
     agreements.push_back(actual.empty() ? Agreement{original.edges[output].name, kNoAgreement}
-                                        : known.gauge.measure(output, known.outputs[twin], actual[i].dense()));
+                                        : known.gauge.measure(output, known.outputs[match], actual[i].dense()));
   }
   return agreements;
 }
 
-std::vector<Agreement> measure(const Graph& original, const Blend& blend, const Known& known, const Graph& model) try {
-  return agreements_of(original, blend, known, run_reference(model, inputs_for(blend, model, known.inputs)));
+std::vector<Agreement> measure(const Graph& original, const Mixture& mixture, const Known& known,
+                               const Graph& model) try {
+  return agreements_of(original, mixture, known, run_reference(model, inputs_for(mixture, model, known.inputs)));
 } catch (const InvalidInputs&) {
-  return agreements_of(original, blend, known, {});
+  return agreements_of(original, mixture, known, {});
 }
 
 double worst_of(const std::vector<Agreement>& agreements) {
@@ -45,15 +46,15 @@ std::optional<double> unless_exact(double decibels) {
   return std::isinf(decibels) ? std::nullopt : std::optional(decibels);
 }
 
-Search::Search(const Graph& original, Blend& blend, std::span<const Known> samples, std::function<void()> count)
-    : original_(original), blend_(blend), count_(std::move(count)) {
+Search::Search(const Graph& original, Mixture& mixture, std::span<const Known> samples, std::function<void()> count)
+    : original_(original), mixture_(mixture), count_(std::move(count)) {
   for (const Known& sample : samples) samples_.push_back(&sample);
 }
 
 Items Search::forced() const {
   Items parts;
-  for (std::int32_t i = 0; i < std::ssize(blend_.parts); ++i) {
-    if (blend_.parts[i].keep_precise) parts.push_back(i);
+  for (std::int32_t i = 0; i < std::ssize(mixture_.parts); ++i) {
+    if (mixture_.parts[i].keep_precise) parts.push_back(i);
   }
   return parts;
 }
@@ -61,13 +62,13 @@ Items Search::forced() const {
 Attempt Search::attempt(const Items& precise) { return attempt(precise, kNoAgreement + 1); }
 
 Attempt Search::attempt(const Items& precise, double target) {
-  const std::shared_ptr<const Graph> model = blend_.model(precise);
+  const std::shared_ptr<const Graph> model = mixture_.model(precise);
   double worst = INFINITY;
   double best = -INFINITY;
   for (auto sample = samples_.begin(); sample != samples_.end(); ++sample) {
     count_();
     ++passes_;
-    const double sqnr = worst_of(measure(original_, blend_, **sample, *model));
+    const double sqnr = worst_of(measure(original_, mixture_, **sample, *model));
     worst = std::min(worst, sqnr);
     best = std::max(best, sqnr);
     if (sqnr >= target) continue;
@@ -75,14 +76,14 @@ Attempt Search::attempt(const Items& precise, double target) {
     break;
   }
   spread_ = std::isfinite(best) ? best - worst : 0;
-  const Blend::Kept kept = blend_.kept(precise);
+  const Mixture::Kept kept = mixture_.kept(precise);
   return attempts.emplace_back(Attempt{std::ssize(kept.nodes), kept.work, unless_exact(worst)});
 }
 
 std::optional<Items> Search::cheapest(double target, int passes) {
-  const std::vector<StretchLoss>& parts = blend_.parts;
+  const std::vector<StretchLoss>& parts = mixture_.parts;
   const auto cost = [&](std::int32_t part) {
-    return parts[part].work + blend_.overhead / static_cast<double>(parts.size());
+    return parts[part].work + mixture_.overhead / static_cast<double>(parts.size());
   };
   Items order;
   for (std::int32_t i = 0; i < std::ssize(parts); ++i) {

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "driver/mix/blend.h"
+#include "driver/mix/mixture.h"
 #include "engine/diagnose/agreement.h"
 
 namespace nodediff::mix_precision {
@@ -17,11 +17,11 @@ struct Known {
 /// A model's outputs on the reference, which rounds each result to its declared type. Throws InvalidInputs.
 Values run_reference(const Graph& model, const Values& inputs);
 
-/// How a model of the blend, which gave `actual`, agrees with the original.
-std::vector<Agreement> agreements_of(const Graph& original, const Blend& blend, const Known& known,
+/// How a model of the mixture, which gave `actual`, agrees with the original.
+std::vector<Agreement> agreements_of(const Graph& original, const Mixture& mixture, const Known& known,
                                      const Values& actual);
 /// The same on the reference. Where a loss leads to an invalid index or shape, nothing agrees.
-std::vector<Agreement> measure(const Graph& original, const Blend& blend, const Known& known, const Graph& model);
+std::vector<Agreement> measure(const Graph& original, const Mixture& mixture, const Known& known, const Graph& model);
 /// In decibels, which are infinite if all are exact.
 double worst_of(const std::vector<Agreement>& agreements);
 std::optional<double> unless_exact(double decibels);
@@ -30,7 +30,7 @@ std::optional<double> unless_exact(double decibels);
 class Search {
  public:
   /// `count` is called before each pass. All must outlive the search.
-  Search(const Graph& original, Blend& blend, std::span<const Known> samples, std::function<void()> count);
+  Search(const Graph& original, Mixture& mixture, std::span<const Known> samples, std::function<void()> count);
 
   /// Those that must be kept.
   Items forced() const;
@@ -50,7 +50,7 @@ class Search {
   Attempt attempt(const Items& precise, double target);
 
   const Graph& original_;
-  Blend& blend_;
+  Mixture& mixture_;
   std::deque<const Known*> samples_;
   std::function<void()> count_;
   double spread_ = 0;

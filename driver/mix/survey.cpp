@@ -5,8 +5,8 @@
 
 #include "engine/analysis/work.h"
 #include "engine/arithmetic/masks.h"
+#include "engine/evaluate/reference.h"
 #include "engine/ir/elements.h"
-#include "engine/reference/reference.h"
 #include "executors/cpu/cpu.h"
 
 namespace nodediff::mix_precision {

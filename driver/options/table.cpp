@@ -4,7 +4,7 @@
 #include <cctype>
 #include <cmath>
 
-#include "driver/config.h"
+#include "driver/options/config.h"
 
 namespace nodediff {
 namespace {

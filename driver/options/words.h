@@ -1,6 +1,6 @@
 #pragma once
 
-#include "driver/request.h"
+#include "driver/options/request.h"
 
 namespace nodediff {
 

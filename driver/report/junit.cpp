@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "driver/report/console.h"
 #include "driver/report/escape.h"
 #include "driver/report/formats.h"
-#include "driver/report/screen.h"
 #include "driver/report/summary.h"
 #include "engine/support/text.h"
 
@@ -31,24 +31,24 @@ std::vector<std::string> differences_of(const ZooModel& model, const std::string
 TestCase case_of(const ZooModel& model, const CandidateResult& candidate) {
   constexpr std::size_t kMaxCauses = 50;
   const std::vector<std::string> differences = differences_of(model, candidate.label);
-  Screen screen(false);
-  for (const std::string& line : differences) screen.line(line);
-  screen.line(candidate_title(candidate) + ": " + outcome_text(candidate));
-  if (!candidate.problem.empty()) screen.line(brief(candidate.problem, 2000));
-  if (model.result.quick) screen.line("fusions were not tested (--quick)");
+  Console console(false);
+  for (const std::string& line : differences) console.line(line);
+  console.line(candidate_title(candidate) + ": " + outcome_text(candidate));
+  if (!candidate.problem.empty()) console.line(brief(candidate.problem, 2000));
+  if (model.result.quick) console.line("fusions were not tested (--quick)");
   const std::vector<Cause> causes = causes_to_show(candidate.findings);
   for (std::size_t i = 0; i < std::min(kMaxCauses, causes.size()); ++i) {
-    screen.gap();
-    show_cause(screen, causes[i], 3);
+    console.gap();
+    show_cause(console, causes[i], 3);
   }
-  show_unchecked(screen, candidate, 10);
+  show_unchecked(console, candidate, 10);
 
   std::string message = candidate.problem.empty() ? outcome_text(candidate) : brief(candidate.problem, 400);
   if (!causes.empty()) message = chain_text(*causes[0].worst) + ": " + fault_text(*causes[0].worst);
   if (!causes.empty() && !module_text(*causes[0].worst).empty())
     message = module_text(*causes[0].worst) + ": " + message;
   if (!differences.empty()) message = differences[0];
-  return {model.result.model, candidate.label, outcome_of(model, candidate), message, screen.contents()};
+  return {model.result.model, candidate.label, outcome_of(model, candidate), message, console.contents()};
 }
 
 void add_cases(std::vector<TestCase>& cases, const ZooModel& model) {

@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "driver/report/causes.h"
+#include "driver/report/console.h"
 #include "driver/report/escape.h"
 #include "driver/report/formats.h"
-#include "driver/report/screen.h"
 #include "driver/report/zoo_summary.h"
 #include "engine/support/text.h"
 

@@ -3,9 +3,9 @@
 #include <map>
 
 #include "driver/report/causes.h"
+#include "driver/report/console.h"
 #include "driver/report/escape.h"
 #include "driver/report/formats.h"
-#include "driver/report/screen.h"
 #include "driver/report/summary.h"
 #include "engine/support/json.h"
 #include "engine/support/text.h"

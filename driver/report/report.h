@@ -23,7 +23,7 @@ void require_writable(const ReportPaths& paths);
 /// Writes the reports that were asked for, and prints the terminal report unless one of them took standard output.
 void write_reports(const CheckResult& result, const ReportPaths& paths);
 
-/// The answer first, on about one screen.
+/// The answer first, on about one console.
 std::string terminal_report(const CheckResult& result, bool colour = false);
 
 /// Strict JSON of the current schema, the same on each run.

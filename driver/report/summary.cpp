@@ -5,7 +5,7 @@
 #include <cctype>
 #include <map>
 
-#include "driver/candidates.h"
+#include "driver/candidates/candidates.h"
 #include "driver/report/causes.h"
 #include "driver/report/escape.h"
 #include "driver/report/report.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "driver/inputs.h"
-#include "driver/registry.h"
+#include "driver/candidates/registry.h"
+#include "driver/inputs/inputs.h"
 #include "driver/report/report.h"
 #include "driver/show/tensor_text.h"
 #include "engine/ir/elements.h"

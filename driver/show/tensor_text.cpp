@@ -21,7 +21,7 @@ class ElementPrinter {
     if (axis == tensor_.rank()) return element_text(tensor_, first);
     const std::int64_t extent = tensor_.shape()[axis];
     const std::int64_t inner = tensor_.rank() - axis;
-    // How many stay at each end: few on the outer axes, so that a tensor of any rank fits a screen.
+    // How many stay at each end: few on the outer axes, so that a tensor of any rank fits a console.
     const std::int64_t ends = all_ ? extent : inner == 1 ? 3 : inner == 2 ? 2 : inner == 3 ? 1 : 0;
     std::vector<std::string> parts;
     for (std::int64_t i = 0; i < extent; ++i) {

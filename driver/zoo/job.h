@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "driver/options/acceptance.h"
+#include "driver/options/request.h"
 #include "driver/options/words.h"
-#include "driver/request.h"
 #include "nodediff/result.h"
 
 namespace nodediff::zoo {

@@ -1,7 +1,7 @@
 // The worker's side of worker.h.
-#include "driver/check.h"
+#include "driver/check/check.h"
+#include "driver/isolation/supervisor.h"
 #include "driver/report/report.h"
-#include "driver/supervisor.h"
 #include "driver/zoo/job.h"
 #include "driver/zoo/worker.h"
 #include "engine/platform/file_log.h"

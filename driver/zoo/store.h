@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "driver/request.h"
+#include "driver/options/request.h"
 #include "nodediff/result.h"
 
 namespace nodediff::zoo {

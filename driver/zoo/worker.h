@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "driver/request.h"
-#include "driver/worker_process.h"
+#include "driver/isolation/worker_process.h"
+#include "driver/options/request.h"
 #include "nodediff/result.h"
 
 namespace nodediff::zoo {

@@ -7,8 +7,8 @@
 #include <mutex>
 #include <thread>
 
-#include "driver/gpu_executors.h"
-#include "driver/registry.h"
+#include "driver/candidates/gpu_executors.h"
+#include "driver/candidates/registry.h"
 #include "driver/report/summary.h"
 #include "driver/zoo/store.h"
 #include "driver/zoo/worker.h"

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "driver/options/request.h"
 #include "driver/report/zoo_result.h"
-#include "driver/request.h"
 #include "driver/zoo/job.h"
 
 namespace nodediff::zoo {

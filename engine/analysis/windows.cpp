@@ -191,14 +191,14 @@ std::vector<bool> edges_wanted(const Structure& structure, bool with_bands) {
   return wanted;
 }
 
-Window cut_window(const Structure& structure, const Members& members, const std::vector<char>& healed,
+Window cut_window(const Structure& structure, const Members& members, const std::vector<char>& bypassed,
                   Quantisers quantisers) {
   const bool pairs = quantisers == Quantisers::Together;
   const Graph& graph = structure.graph;
   std::set<NodeId> nodes;
   std::vector<NodeId> pending;
   const auto add = [&](NodeId node) {
-    if (node != kAbsent && healed[node] == 0 && !graph.is_constant(node) && nodes.insert(node).second)
+    if (node != kAbsent && bypassed[node] == 0 && !graph.is_constant(node) && nodes.insert(node).second)
       pending.push_back(node);
   };
   std::ranges::for_each(members, add);

@@ -17,7 +17,7 @@ inline constexpr int kBandDepth = 24;
 using Members = std::vector<NodeId>;
 
 /// A window, and for a converted copy the window that stands for it.
-struct Excerpt {
+struct Subgraph {
   Window window;
   std::optional<Window> copy;
   /// The copy's window passes through paired tensors.
@@ -48,8 +48,8 @@ std::vector<bool> edges_between_bands(const Structure& structure);
 /// for them.
 enum class Quantisers { Together, Apart };
 
-/// The window of the members that are not healed, with the unhealed constant-only nodes that feed them.
-Window cut_window(const Structure& structure, const Members& members, const std::vector<char>& healed,
+/// The window of the members that are not bypassed, with the unbypassed constant-only nodes that feed them.
+Window cut_window(const Structure& structure, const Members& members, const std::vector<char>& bypassed,
                   Quantisers quantisers);
 
 }  // namespace nodediff

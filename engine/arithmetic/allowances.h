@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "engine/reference/format.h"
+#include "engine/evaluate/format.h"
 #include "nodediff/executor.h"
 
 namespace nodediff {

@@ -28,7 +28,7 @@ std::vector<std::vector<Adjustment>> exact_changes(const Conditions& conditions)
 std::vector<Adjustment> inexact_changes(const Conditions& conditions);
 
 /// The conditions with the coarsest format that they permit, at each of these nodes.
-Conditions with_coarsest_format(const Scene& scene, Conditions conditions, std::span<const NodeId> nodes);
+Conditions with_coarsest_format(const Context& context, Conditions conditions, std::span<const NodeId> nodes);
 
 /// Inputs that were rounded or printed only for the record.
 Adjustment with_unrounded_inputs(const Conditions& conditions);

@@ -67,7 +67,7 @@ Tensor with_tanh_for_erf(const Node& node, const Tensor& input, const Tensor& re
 Tensor with_late_bias(const Site& site, Values inputs, const Tensor& result, const Rounding& rounding) {
   inputs[2] = {};
   const auto unbiased =
-      site.scene.reference.oracle.evaluate(site.node(), inputs, {.carrier = rounding.carrier, .values_only = true});
+      site.context.reference.oracle.evaluate(site.node(), inputs, {.carrier = rounding.carrier, .values_only = true});
   if (!unbiased) return result;
   const std::vector<double> sums = unbiased->values[0].tensor().to_reals();
   std::vector<double> stored = sums;
@@ -90,8 +90,8 @@ Tensor wide_copy(const Tensor& tensor) {
   return copy.declared_as(tensor.declared());
 }
 
-bool is_parameter(const Scene& scene, ValueId edge, const Tensor& value) {
-  return scene.structure.is_fixed(edge) && value.size() <= kParameterSize;
+bool is_parameter(const Context& context, ValueId edge, const Tensor& value) {
+  return context.structure.is_fixed(edge) && value.size() <= kParameterSize;
 }
 
 bool rounds_operand(const Site& site, std::size_t input, const Value& operand) {
@@ -102,8 +102,8 @@ bool rounds_operand(const Site& site, std::size_t input, const Value& operand) {
   const ValueId edge = site.node().inputs[input];
   // A node with several outputs may hand an operand on as it is, so only the products inside it round.
   if (traits.product && input < 2 && site.node().outputs.size() == 1) return true;
-  if (rounds == Rounds::Factors || (rounds == Rounds::Varying && site.scene.structure.is_fixed(edge))) return false;
-  return traits.elementwise || traits.product || !is_parameter(site.scene, edge, operand.tensor());
+  if (rounds == Rounds::Factors || (rounds == Rounds::Varying && site.context.structure.is_fixed(edge))) return false;
+  return traits.elementwise || traits.product || !is_parameter(site.context, edge, operand.tensor());
 }
 
 Result<Expected> emulate(const Site& site, Values inputs, Rounding rounding) {
@@ -114,7 +114,7 @@ Result<Expected> emulate(const Site& site, Values inputs, Rounding rounding) {
   for (std::size_t i = 0; i < inputs.size() && arithmetic.has(Formula::FlushedOperands); ++i) {
     if (!traits.step && !traits.dequantize) flush(inputs[i], rounding, i);
   }
-  Result<Expected> expected = site.scene.reference.oracle.evaluate(site.node(), inputs, rounding);
+  Result<Expected> expected = site.context.reference.oracle.evaluate(site.node(), inputs, rounding);
   if (!expected || !is_real_tensor(expected->values[0])) return expected;
   Value& result = expected->values[0];
   if (arithmetic.has(Formula::TanhGelu)) result = with_tanh_for_erf(site.node(), inputs[0].tensor(), result.tensor());
@@ -126,7 +126,7 @@ Result<Expected> emulate(const Site& site, Values inputs, Rounding rounding) {
 
 Result<Expected> emulate_alone(const Site& site, const Tensor& given) {
   const NodeArithmetic& arithmetic = site.arithmetic;
-  Values inputs = site.scene.reference.get(site.node().inputs);
+  Values inputs = site.context.reference.get(site.node().inputs);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (rounds_operand(site, i, inputs[i]))
       inputs[i] = rounded(inputs[i].tensor(), arithmetic.format, arithmetic.direction);

@@ -11,7 +11,7 @@ bool is_real_tensor(const Value& value);
 Tensor wide_copy(const Tensor& tensor);
 /// It is fixed, and so small that it may be a size, a scale or an exponent, whose noise would change the graph's
 /// meaning.
-bool is_parameter(const Scene& scene, ValueId edge, const Tensor& value);
+bool is_parameter(const Context& context, ValueId edge, const Tensor& value);
 
 /// Whether the site's arithmetic rounds this operand to its format.
 bool rounds_operand(const Site& site, std::size_t input, const Value& operand);

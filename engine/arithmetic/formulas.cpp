@@ -60,9 +60,9 @@ PerElement of_scale(const Evaluation& evaluation, double factor) {
 template <class... T>
 const Node* maker_of(const Site& site, const Node* node, std::size_t input = 0) {
   if (node == nullptr || !has_input(*node, input)) return nullptr;
-  const NodeId maker = site.scene.graph.edges[node->inputs[input]].producer;
+  const NodeId maker = site.context.graph.edges[node->inputs[input]].producer;
   if (!std::ranges::binary_search(site.window, maker)) return nullptr;
-  return is<T...>(site.scene.graph.nodes[maker]) ? &site.scene.graph.nodes[maker] : nullptr;
+  return is<T...>(site.context.graph.nodes[maker]) ? &site.context.graph.nodes[maker] : nullptr;
 }
 
 double largest_of(const Value& values) {
@@ -115,7 +115,7 @@ Reach split_sum(const Site& site, const Evaluation& evaluation) {
 }
 
 std::int64_t taps_of(const Site& site) {
-  const Shape weights = site.scene.reference.get(site.node().inputs[1]).tensor().shape();
+  const Shape weights = site.context.reference.get(site.node().inputs[1]).tensor().shape();
   return element_count(std::span(weights).subspan(2));
 }
 
@@ -199,14 +199,14 @@ Reach half_accumulator(const Site& site, const Evaluation& evaluation) {
 
 bool multiplies_float8(const Site& site) {
   const auto is_float8 = [&](ValueId edge) {
-    const Tensor factor = site.scene.reference.get(edge).tensor().dense();
+    const Tensor factor = site.context.reference.get(edge).tensor().dense();
     return is_representable(factor, Format::Float8E4M3) || is_representable(factor, Format::Float8E5M2);
   };
   // A dequantiser's scale is applied after the product.
   const auto has_float8_codes = [&](ValueId edge) {
-    const NodeId maker = site.scene.graph.edges[edge].producer;
-    if (maker == kAbsent || !site.scene.graph.nodes[maker].op.traits().dequantize) return is_float8(edge);
-    const DType codes = site.scene.graph.edges[site.scene.graph.nodes[maker].inputs[0]].type.dtype;
+    const NodeId maker = site.context.graph.edges[edge].producer;
+    if (maker == kAbsent || !site.context.graph.nodes[maker].op.traits().dequantize) return is_float8(edge);
+    const DType codes = site.context.graph.edges[site.context.graph.nodes[maker].inputs[0]].type.dtype;
     return !is_integer(codes);
   };
   return is_product(site.node()) && is_single(site) &&
@@ -221,7 +221,7 @@ Reach float8_accumulator(const Site& /*site*/, const Evaluation& evaluation) {
 
 /// The largest step of the dequantiser that makes this input, or 0.
 double step_of(const Site& site, std::size_t input) {
-  const Graph& graph = site.scene.graph;
+  const Graph& graph = site.context.graph;
   const NodeId producer = has_input(site.node(), input) ? graph.edges[site.node().inputs[input]].producer : kAbsent;
   if (producer == kAbsent || !is<op::Dequantize>(graph.nodes[producer])) return 0;
   return largest_of(graph.edges[graph.nodes[producer].inputs[1]].constant);
@@ -260,7 +260,7 @@ Reach distributed_scale(const Site& /*site*/, const Evaluation& evaluation) {
 }
 
 DType codes_of(const Site& site) {
-  return site.scene.reference.dtype(is<op::Quantize>(site.node()) ? site.node().outputs[0] : site.node().inputs[0]);
+  return site.context.reference.dtype(is<op::Quantize>(site.node()) ? site.node().outputs[0] : site.node().inputs[0]);
 }
 
 bool quantises_to_integers(const Site& site) {
@@ -325,7 +325,7 @@ Reach powered_erf(const Site& site, const Evaluation& evaluation) {
 
 /// A Gelu, or an Erf to which something is added.
 bool is_exact_gelu(const Site& site) {
-  const Graph& graph = site.scene.graph;
+  const Graph& graph = site.context.graph;
   const Node& node = site.node();
   if (!is_kind<op::Unary>(node, {Unary::Erf}) || node.outputs[0] == kAbsent)
     return is_kind<op::Unary>(node, {Unary::Gelu});
@@ -360,7 +360,7 @@ bool holds_float16(const Site& site) {
     return edge.type.dtype == DType::Float16 || (edge.constant && edge.constant.dtype() == DType::Float16);
   };
   return is_single(site) &&
-         (narrowest_of(site) == Format::Float16 || std::ranges::any_of(site.scene.graph.edges, is_float16));
+         (narrowest_of(site) == Format::Float16 || std::ranges::any_of(site.context.graph.edges, is_float16));
 }
 
 template <Format kFormat>
@@ -375,13 +375,13 @@ bool has_steps_in(const Site& site) {
 bool rounds_a_constant(const Site& site) {
   const Node& node = site.node();
   const auto is_number = [&](ValueId edge) {
-    const Value value = site.scene.structure.is_fixed(edge) ? site.scene.reference.get(edge) : Value();
+    const Value value = site.context.structure.is_fixed(edge) ? site.context.reference.get(edge) : Value();
     int exponent = 0;
     return value && value.tensor().size() == 1 && std::fabs(std::frexp(largest_of(value), &exponent)) != 0.5;
   };
   if (const auto* gemm = node.op.get_if<op::Gemm>()) return gemm->alpha != 1 || gemm->beta != 1;
   if (const auto* unary = node.op.get_if<op::Unary>()) return unary->kind > Unary::Mish;
-  if (is_kind<op::Binary>(node, {Binary::Div})) return site.scene.structure.is_fixed(node.inputs[1]);
+  if (is_kind<op::Binary>(node, {Binary::Div})) return site.context.structure.is_fixed(node.inputs[1]);
   // Two factors in a row may be folded into one.
   if (is_kind<op::Binary>(node, {Binary::Mul}))
     return site.window.size() > 1 && std::ranges::any_of(node.inputs, is_number);
@@ -450,7 +450,7 @@ PerElement joined(const PerElement& first, const PerElement& second, double (*jo
 
 Format Site::result_format() const {
   const ValueId result = node().outputs[0];
-  const DType dtype = result != kAbsent ? scene.reference.dtype(result) : DType::Undefined;
+  const DType dtype = result != kAbsent ? context.reference.dtype(result) : DType::Undefined;
   return is_real(dtype) && bits_of(dtype) >= 16 ? arithmetic.format_of_result(dtype) : Format::None;
 }
 
@@ -510,13 +510,13 @@ bool has_only_weights_quantised(const Site& site) {
   const Node& node = site.node();
   const auto* gemm = node.op.get_if<op::Gemm>();
   if (!is<op::MatMul>(node) && (gemm == nullptr || gemm->transpose_a)) return is<op::BlockMatMul>(node);
-  return site.scene.structure.is_fixed(node.inputs[1]) && is_dequantised(site.scene.graph, node.inputs[1]) &&
-         !is_dequantised(site.scene.graph, node.inputs[0]);
+  return site.context.structure.is_fixed(node.inputs[1]) && is_dequantised(site.context.graph, node.inputs[1]) &&
+         !is_dequantised(site.context.graph, node.inputs[0]);
 }
 
 bool is_folded(const Site& site) {
-  const Graph& graph = site.scene.graph;
-  const auto is_fixed = [&](ValueId edge) { return edge == kAbsent || site.scene.structure.is_fixed(edge); };
+  const Graph& graph = site.context.graph;
+  const auto is_fixed = [&](ValueId edge) { return edge == kAbsent || site.context.structure.is_fixed(edge); };
   const auto weighs = [&](const Node& node) {
     return is<op::BatchNormalization>(node) || (is_product(node) && is_fixed(node.inputs[1]));
   };

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "engine/arithmetic/reach.h"
-#include "engine/reference/scene.h"
+#include "engine/evaluate/context.h"
 #include "engine/support/remarks.h"
 
 // The ways to compute a node that err otherwise than its plain formula. docs/budgets.md derives their errors.
@@ -14,12 +14,12 @@ namespace nodediff {
 
 /// A node among the sorted nodes of a window, with the arithmetic that it is evaluated in.
 struct Site {
-  const Scene& scene;
+  const Context& context;
   std::span<const NodeId> window;
   NodeId id;
   NodeArithmetic arithmetic;
 
-  const Node& node() const { return scene.graph.nodes[id]; }
+  const Node& node() const { return context.graph.nodes[id]; }
   /// The format whose values its first result takes.
   Format result_format() const;
 };

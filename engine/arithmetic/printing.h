@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "engine/reference/settings.h"
+#include "engine/evaluate/settings.h"
 #include "nodediff/result.h"
 
 namespace nodediff {

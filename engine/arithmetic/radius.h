@@ -3,7 +3,7 @@
 #include <functional>
 #include <span>
 
-#include "engine/reference/oracle.h"
+#include "engine/evaluate/oracle.h"
 
 // A shadow moves a value by one standard deviation, and a candidate may move it by 8. Multiplying what the shadow gives
 // by 8 is right only where operators are linear. Any other is asked what it gives within that radius.

@@ -8,9 +8,9 @@
 #include "engine/arithmetic/masks.h"
 #include "engine/arithmetic/printing.h"
 #include "engine/arithmetic/radius.h"
+#include "engine/evaluate/noise.h"
 #include "engine/ir/elements.h"
 #include "engine/ir/statistics.h"
-#include "engine/reference/noise.h"
 #include "engine/support/random.h"
 
 namespace nodediff {
@@ -43,18 +43,18 @@ bool keeps_more_digits(const Value& wide, const Value& right) {
 
 class Shadow {
  public:
-  Shadow(const Scene& scene, const Conditions& conditions, std::span<const NodeId> nodes, const Recipe& recipe,
+  Shadow(const Context& context, const Conditions& conditions, std::span<const NodeId> nodes, const Recipe& recipe,
          const Edges& replaced)
-      : scene_(scene),
+      : context_(context),
         conditions_(conditions),
         nodes_(nodes),
         recipe_(recipe),
         replaced_(replaced),
         draws_(recipe.kind == Kind::Drawn),
-        seed_(mix(scene.settings.seed, recipe.index)) {}
+        seed_(mix(context.settings.seed, recipe.index)) {}
 
   void evaluate(NodeId id) {
-    const Site site{scene_, nodes_, id, conditions_.of(id)};
+    const Site site{context_, nodes_, id, conditions_.of(id)};
     const Node& node = site.node();
     const std::uint64_t seed = mix(seed_, id);
     Values inputs;
@@ -71,8 +71,8 @@ class Shadow {
                       .stretch = stretch(),
                       .clipping = conditions_.converted,
                       .values_only = !draws_ && !leans};
-    const bool step = rounding.rounds_half = is_step(scene_, conditions_, id);
-    const bool decider = scene_.structure.is_decider(id) && std::ranges::any_of(inputs, is_real_tensor);
+    const bool step = rounding.rounds_half = is_step(context_, conditions_, id);
+    const bool decider = context_.structure.is_decider(id) && std::ranges::any_of(inputs, is_real_tensor);
     if (step && draws_) rounding.margin = widened_margin(site, inputs, margin_of_step(node.inputs[0], inputs[0]));
     const Values untipped = inputs;
     if (decider && draws_) {
@@ -82,7 +82,7 @@ class Shadow {
     }
     const Result<Expected> result = emulate(site, inputs, rounding);
 
-    const bool fixed = scene_.structure.role(id) != Structure::Role::Varying;
+    const bool fixed = context_.structure.role(id) != Structure::Role::Varying;
     const bool behind_choice = std::ranges::any_of(node.inputs, [&](ValueId edge) { return chosen_.contains(edge); });
     const bool after_choice = behind_choice || ((step || decider) && !fixed);
     // Even among constants, since those may be folded without rounding them.
@@ -108,19 +108,19 @@ class Shadow {
       // A shadow that took another turn, so that shapes no longer fit, goes on from the reference.
       Value value = result ? result->values[i] : Value();
       const bool converts = node.op.traits().quantize || (conditions_.converted && node.op.traits().dequantize);
-      const bool parameter =
-          fixed && !converts && !chooses_on_halves && !narrowed &&
-          (step || !is_real_tensor(value) || (is_parameter(scene_, output, value.tensor()) && !is_mere_number(output)));
+      const bool parameter = fixed && !converts && !chooses_on_halves && !narrowed &&
+                             (step || !is_real_tensor(value) ||
+                              (is_parameter(context_, output, value.tensor()) && !is_mere_number(output)));
       if (!value || parameter) {
         // Constants may be folded without rounding the halves between them.
-        const Value right = scene_.reference.get(output);
+        const Value right = context_.reference.get(output);
         if (step || !keeps_more_digits(value, right)) value = right;
       } else if (is_real_tensor(value)) {
         const Budget& budget = result->budgets[i];
         if (recipe_.thorough && conditions_.unseen) line_up_errors(value.tensor(), budget, seed);
         if (recipe_.thorough && !behind_choice && is_curved(node))
-          value =
-              within_range(scene_.reference.oracle, node, scene_.reference.get(node.inputs), untipped, value.tensor());
+          value = within_range(context_.reference.oracle, node, context_.reference.get(node.inputs), untipped,
+                               value.tensor());
         if (i == 0 && rounding.shadow) value = with_errors(site, {inputs, value.tensor(), budget}, seed);
         const Format format = site.arithmetic.format_of_result(value.tensor().declared());
         if (format > Format::Float32 && !step && (!node.op.traits().moves || site.arithmetic.rounds_result))
@@ -156,12 +156,12 @@ class Shadow {
     const double grid = stretch(recipe_.splits ? mix(site.id, input) : 0);
     Value value = inside                     ? stored(edge, grid)
                   : replaced_.contains(edge) ? replaced_.at(edge)
-                                             : scene_.reference.get(edge);
+                                             : context_.reference.get(edge);
     if (!is_real_tensor(value)) return value;
     const OpTraits& traits = site.node().op.traits();
     // Such a number is the same in any format.
     const bool plain =
-        is_parameter(scene_, edge, value.tensor()) &&
+        is_parameter(context_, edge, value.tensor()) &&
         ((!traits.elementwise && !traits.product) || is_representable(value.tensor().dense(), Format::Float8E5M2));
     if (rounds_operand(site, input, value)) {
       const bool determined = (!inside && !arithmetic.undetermined) || plain;
@@ -173,11 +173,11 @@ class Shadow {
     const auto redraw = [&](Format format, std::uint64_t draw) {
       value = rounded(value.tensor(), format, Direction::ToEven, stretch(mix(edge, draw)));
     };
-    if (scene_.structure.is_fixed(edge) && value.tensor().size() > 1 && !conditions_.strict && is_folded(site)) {
+    if (context_.structure.is_fixed(edge) && value.tensor().size() > 1 && !conditions_.strict && is_folded(site)) {
       for (int i = 0; i < (traits.product ? 1 : kRoundingsOfFold); ++i) redraw(site.result_format(), i + 1);
     }
     if (inside) return value;
-    if (arithmetic.unrounded_inputs && is_rounded_for_the_record(scene_, edge)) {
+    if (arithmetic.unrounded_inputs && is_rounded_for_the_record(context_, edge)) {
       if (const auto place = last_printed_place(value))
         return moved_within(value.tensor(), *place, 0.3, mix(seed_, ~edge));
       redraw(format_of(value.tensor().declared()), 0);
@@ -191,15 +191,15 @@ class Shadow {
   bool is_mere_number(ValueId edge) const {
     const auto is_whole = [](double value) { return value == std::trunc(value); };
     const auto computes_with_it = [&](NodeId id) {
-      const Node& reader = scene_.graph.nodes[id];
+      const Node& reader = context_.graph.nodes[id];
       const OpTraits& traits = reader.op.traits();
       const bool is_data =
           std::ranges::count(reader.inputs, edge) == 1 && reader.inputs[0] == edge && reader.op_type != "Range";
       return !traits.quantize && !traits.dequantize &&
              (is_data || traits.elementwise || traits.product || reader.op_type == "Concat");
     };
-    return recipe_.thorough && std::ranges::all_of(scene_.graph.edges[edge].readers, computes_with_it) &&
-           !std::ranges::all_of(scene_.reference.get(edge).tensor().dense().to_reals(), is_whole);
+    return recipe_.thorough && std::ranges::all_of(context_.graph.edges[edge].readers, computes_with_it) &&
+           !std::ranges::all_of(context_.reference.get(edge).tensor().dense().to_reals(), is_whole);
   }
 
   /// Those that the node's formulas make, that it has shown alone, and that the user has allowed in it.
@@ -217,14 +217,14 @@ class Shadow {
       add_noise(value, {.scales = Tensor::of_reals(value.dtype(), value.shape(), sizes)}, 1 / unit_of(value.declared()),
                 excess, mix(seed, 6));
     }
-    const auto tolerance = recipe_.approximates ? own_tolerance(scene_, site.node()) : std::nullopt;
+    const auto tolerance = recipe_.approximates ? own_tolerance(context_, site.node()) : std::nullopt;
     return tolerance ? moved_within(value, *tolerance, draws_ ? 0.5 : 1, mix(seed, 5)) : value;
   }
 
   /// How far this shadow suggests that a candidate's value may be from the reference's.
   Tensor margin(ValueId edge, const Value& value) const {
     if (!is_real_tensor(value) || (!recipe_.tips && chosen_.contains(edge))) return {};
-    const Tensor right = scene_.reference.get(edge).tensor();
+    const Tensor right = context_.reference.get(edge).tensor();
     if (right.shape() != value.tensor().shape() || right.bytes() == value.tensor().bytes()) return {};
     const Tensor deviations = deviation(value.tensor(), right);
     return margin_of(deviations, typical_movement(deviations, right, chosen_.contains(edge)));
@@ -257,7 +257,7 @@ class Shadow {
     if (gain > kTellingGain) add_noise(value, budget, gain, 0, mix(seed, 4));
   }
 
-  const Scene& scene_;
+  const Context& context_;
   const Conditions& conditions_;
   std::span<const NodeId> nodes_;
   const Recipe& recipe_;
@@ -286,25 +286,25 @@ Recipe shadow_recipe(int index) {
   return recipe;
 }
 
-bool is_step(const Scene& scene, const Conditions& conditions, NodeId node) {
+bool is_step(const Context& context, const Conditions& conditions, NodeId node) {
   const bool unrounded = conditions.converted.value_or(Clipping::Rounded) != Clipping::Rounded;
-  const OpTraits& traits = scene.graph.nodes[node].op.traits();
+  const OpTraits& traits = context.graph.nodes[node].op.traits();
   if (conditions.converted && traits.cast && is_half(*traits.cast)) return false;
   // Rounding to a whole number is elementwise, and no part of a conversion.
-  return scene.is_step(node) && !(unrounded && !traits.elementwise);
+  return context.is_step(node) && !(unrounded && !traits.elementwise);
 }
 
-bool is_rounded_for_the_record(const Scene& scene, ValueId edge) {
-  if (edge == kAbsent || scene.structure.is_fixed(edge)) return false;
-  const bool computed = scene.graph.edges[edge].producer != kAbsent;
-  if (is_half(scene.reference.dtype(edge))) return computed;
+bool is_rounded_for_the_record(const Context& context, ValueId edge) {
+  if (edge == kAbsent || context.structure.is_fixed(edge)) return false;
+  const bool computed = context.graph.edges[edge].producer != kAbsent;
+  if (is_half(context.reference.dtype(edge))) return computed;
   // A model's own input may well have only a few decimals.
-  const auto place = last_printed_place(scene.reference.get(edge));
+  const auto place = last_printed_place(context.reference.get(edge));
   return place && (computed || std::max(place->atol, place->rtol) < 2e-5);
 }
 
-std::optional<Tolerance> own_tolerance(const Scene& scene, const Node& node) {
-  const Tolerances& tolerances = scene.settings.tolerances;
+std::optional<Tolerance> own_tolerance(const Context& context, const Node& node) {
+  const Tolerances& tolerances = context.settings.tolerances;
   const bool own = tolerances.by_node.contains(node.name) || tolerances.by_op.contains(node.op_type);
   return own ? tolerances.of(node) : std::nullopt;
 }
@@ -319,18 +319,18 @@ Tensor margin_of(const Tensor& deviations, double typical_deviation) {
   return margin;
 }
 
-Edges run_shadow(const Scene& scene, const Conditions& conditions, std::span<const NodeId> nodes,
+Edges run_shadow(const Context& context, const Conditions& conditions, std::span<const NodeId> nodes,
                  std::span<const ValueId> wanted, const Recipe& recipe, const Edges& replaced) {
-  const std::vector<NodeId> needed = scene.structure.ancestors(nodes, wanted);
+  const std::vector<NodeId> needed = context.structure.ancestors(nodes, wanted);
   std::unordered_map<ValueId, NodeId> last_reader;
   for (const NodeId id : needed) {
-    for (const ValueId input : scene.graph.nodes[id].inputs) last_reader[input] = id;
+    for (const ValueId input : context.graph.nodes[id].inputs) last_reader[input] = id;
   }
   for (const ValueId edge : wanted) last_reader[edge] = kAbsent;
-  Shadow shadow(scene, conditions, nodes, recipe, replaced);
+  Shadow shadow(context, conditions, nodes, recipe, replaced);
   for (const NodeId id : needed) {
     shadow.evaluate(id);
-    for (const ValueId input : scene.graph.nodes[id].inputs) {
+    for (const ValueId input : context.graph.nodes[id].inputs) {
       if (last_reader[input] == id) shadow.values.erase(input);
     }
   }

@@ -46,15 +46,15 @@ using Edges = std::unordered_map<ValueId, Value>;
 
 /// Evaluates the sorted nodes, and gives the wanted edges. Their values depend on the recipe and on their ancestors
 /// among the nodes, and on nothing else. Those in `replaced` stand in for the edges' own.
-Edges run_shadow(const Scene& scene, const Conditions& conditions, std::span<const NodeId> nodes,
+Edges run_shadow(const Context& context, const Conditions& conditions, std::span<const NodeId> nodes,
                  std::span<const ValueId> wanted, const Recipe& recipe, const Edges& replaced = {});
 
 /// Whether the node rounds its input 0 to a grid, and the conditions leave that rounding in.
-bool is_step(const Scene& scene, const Conditions& conditions, NodeId node);
+bool is_step(const Context& context, const Conditions& conditions, NodeId node);
 /// Whether a recorded value may be less precise than the one that its readers got.
-bool is_rounded_for_the_record(const Scene& scene, ValueId edge);
+bool is_rounded_for_the_record(const Context& context, ValueId edge);
 /// The tolerance that the user gave for this very node or its operator. Shadows take it for that node's noise.
-std::optional<Tolerance> own_tolerance(const Scene& scene, const Node& node);
+std::optional<Tolerance> own_tolerance(const Context& context, const Node& node);
 
 /// 8 times the larger of each deviation and the typical one.
 Tensor margin_of(const Tensor& deviations, double typical_deviation);

@@ -54,12 +54,13 @@ Values in_reference_order(const Expected& expected, const Values& actual) {
 }
 
 Criterion criterion_of(const Site& site, const Expected& expected, std::size_t output) {
-  Criterion criterion{expected.budgets[output], site.scene.settings.tolerances.of(site.node())};
+  Criterion criterion{expected.budgets[output], site.context.settings.tolerances.of(site.node())};
   const Value& value = expected.values[output];
   if (criterion.fixed || !value.is_tensor() || !is_real(value.dtype())) return criterion;
   if (site.arithmetic.rounds_result) criterion.format = site.arithmetic.format;
   if (output == 0)
-    criterion.reach = reach_of(site, {site.scene.reference.get(site.node().inputs), value.tensor(), criterion.budget});
+    criterion.reach =
+        reach_of(site, {site.context.reference.get(site.node().inputs), value.tensor(), criterion.budget});
   return criterion;
 }
 
@@ -67,8 +68,8 @@ Criterion criterion_of(const Site& site, const Expected& expected, std::size_t o
 
 Judgement judge_alone(const Site& site, const Expected& expected, Values& actual, bool printed, double tolerance) {
   const Node& node = site.node();
-  const bool random = site.scene.structure.is_random(site.id);
-  const bool steps = node.op.traits().step || site.scene.is_step(site.id);
+  const bool random = site.context.structure.is_random(site.id);
+  const bool steps = node.op.traits().step || site.context.is_step(site.id);
   const Values ordered = in_reference_order(expected, actual);
   Judgement judgement{.beyond_shadows = random || node.op.traits().unordered};
   for (std::size_t i = 0; i < ordered.size(); ++i) {
@@ -101,13 +102,13 @@ Judgement judge_alone(const Site& site, const Expected& expected, Values& actual
     // Shadows know that a step may fall either way, but not of other results that have several right values. An
     // integer that is further off than its own tie and its zero point's explain is one that was left open.
     const bool tipped = steps && !(is_integer(ordered[i].dtype()) && comparison.max_abs > 2);
-    if ((comparison.ties > 0 && !tipped && site.scene.structure.is_used(node.outputs[i])) ||
+    if ((comparison.ties > 0 && !tipped && site.context.structure.is_used(node.outputs[i])) ||
         (criterion.fixed && comparison.max_abs > 0 && !Judge(right, {criterion.budget}).compare(ordered[i]).passed()))
       judgement.beyond_shadows = true;
   }
   if (random) judgement.excuse = remark(Code::Random);
   // Fused with others, it may make yet something else of a NaN.
-  const bool open_nan = expected.budgets[0].low && holds_nan(site.scene.reference.get(node.inputs));
+  const bool open_nan = expected.budgets[0].low && holds_nan(site.context.reference.get(node.inputs));
   judgement.beyond_shadows = judgement.beyond_shadows || open_nan;
   if (judgement.comparison.ties > 0)
     judgement.excuse = remark(open_nan ? Code::OpenNan : steps ? Code::Tie : Code::OtherResult);

@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "engine/arithmetic/reach.h"
-#include "engine/reference/budget.h"
-#include "engine/reference/format.h"
-#include "engine/reference/settings.h"
+#include "engine/evaluate/budget.h"
+#include "engine/evaluate/format.h"
+#include "engine/evaluate/settings.h"
 
 namespace nodediff {
 

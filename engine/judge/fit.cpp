@@ -21,7 +21,7 @@ using Round = FormulaRow::Round;
 constexpr double kRoughly = 2;
 constexpr double kClosely = 0.85;
 /// Errors whose cosine with an emulation's is this large share its roundings, if chance cannot explain it.
-constexpr double kLeastLikeness = 0.3;
+constexpr double kLeastSimilarity = 0.3;
 /// An emulation that leaves less than this share of the error is what the kernel does, and leaves nothing open.
 constexpr double kSettled = 0.5;
 /// One that makes the errors of so many elements this much larger is not what it does.
@@ -37,7 +37,7 @@ constexpr double kBeyondFormulas = 256;
 constexpr Allowance kFloat32{"", nullptr, "float32 arithmetic"};
 
 /// How an emulation's change to a right result compares with a candidate's.
-struct Likeness {
+struct Similarity {
   /// As shares of the candidate's error: the change, and what it leaves.
   double size = 0;
   double rest = 1;
@@ -45,7 +45,7 @@ struct Likeness {
 };
 
 /// Compares `actual - from` with `emulated - right`, once a gain is taken off both.
-Likeness likeness_of(const Tensor& right, const Tensor& emulated, const Tensor& from, const Tensor& actual) {
+Similarity similarity_of(const Tensor& right, const Tensor& emulated, const Tensor& from, const Tensor& actual) {
   if (emulated.shape() != right.shape() || from.shape() != right.shape()) return {};
   const double usual = typical_unmasked(right);
   const std::array all{right.to_reals(), emulated.to_reals(), from.to_reals(), actual.dense().to_reals()};
@@ -67,7 +67,7 @@ Likeness likeness_of(const Tensor& right, const Tensor& emulated, const Tensor& 
   const double chance = std::min(0.95, 4 / std::sqrt(static_cast<double>(all[0].size())));
   return {std::sqrt(products[kChange][kChange] / errors),
           std::sqrt(std::max(0.0, errors - 2 * products[kChange][kError] + products[kChange][kChange]) / errors),
-          without_gain(kChange, kError) > std::max(kLeastLikeness, chance) *
+          without_gain(kChange, kError) > std::max(kLeastSimilarity, chance) *
                                               std::sqrt(without_gain(kChange, kChange) * without_gain(kError, kError))};
 }
 
@@ -159,8 +159,8 @@ class Fitter::Search {
 
   /// Whether another arithmetic could make a difference.
   bool is_open() const {
-    const Node& last = fit_.scene_.graph.nodes[fit_.nodes_.back()];
-    return is_about_numbers(judgement) && !(fit_.alone_ && fit_.scene_.settings.tolerances.of(last));
+    const Node& last = fit_.context_.graph.nodes[fit_.nodes_.back()];
+    return is_about_numbers(judgement) && !(fit_.alone_ && fit_.context_.settings.tolerances.of(last));
   }
 
   /// An exact emulation that matches leaves no room for unknown roundings.
@@ -171,7 +171,7 @@ class Fitter::Search {
   Values without_substitutes(const Arithmetics& arithmetics) const {
     Values values = actual_;
     for (std::size_t i = 0; i < values.size(); ++i) {
-      const NodeId maker = values[i].is_tensor() ? fit_.scene_.graph.edges[fit_.edges_[i]].producer : kAbsent;
+      const NodeId maker = values[i].is_tensor() ? fit_.context_.graph.edges[fit_.edges_[i]].producer : kAbsent;
       const NodeArithmetic arithmetic = fit_.site_of(arithmetics, maker).arithmetic;
       if (maker == kAbsent || (!conditions_.arithmetic.f16 && !arithmetic.has(Formula::FlushedResults))) continue;
       if (const Value right = emulated(arithmetics, i, arithmetic.has(Formula::FlushedResults)); right.is_tensor())
@@ -203,14 +203,14 @@ class Fitter::Search {
   /// An output with every rounding of these arithmetics, or else the reference's.
   Value emulated(const Arithmetics& arithmetics, std::size_t output, bool exactly = true) const {
     const ValueId edge = fit_.edges_[output];
-    if (!exactly || arithmetics.empty()) return fit_.scene_.reference.get(edge);
+    if (!exactly || arithmetics.empty()) return fit_.context_.reference.get(edge);
     if (!fit_.takes_shadows(arithmetics)) {
       const Result<Expected> expected = fit_.evaluate(fit_.site_of(arithmetics, fit_.nodes_[0]), actual_);
       return expected ? expected->values[output] : Value();
     }
     Conditions conditions = conditions_;
     conditions.fitted = arithmetics;
-    return run_shadow(fit_.scene_, conditions, fit_.nodes_, {&edge, 1}, {Recipe::Kind::Rounded})[edge];
+    return run_shadow(fit_.context_, conditions, fit_.nodes_, {&edge, 1}, {Recipe::Kind::Rounded})[edge];
   }
 
   /// Roundings that a kernel does not make would add noise to what is left, and so hide a lean. Those of values from
@@ -220,18 +220,18 @@ class Fitter::Search {
     if (!judgement.comparison.departure || other == best_ || actual_[output].tensor().size() < kFewestToRefute)
       return false;
     const auto is_unknown = [&](ValueId edge) {
-      return edge != kAbsent && !fit_.scene_.structure.is_fixed(edge) &&
-             std::ranges::binary_search(fit_.nodes_, fit_.scene_.graph.edges[edge].producer);
+      return edge != kAbsent && !fit_.context_.structure.is_fixed(edge) &&
+             std::ranges::binary_search(fit_.nodes_, fit_.context_.graph.edges[edge].producer);
     };
     for (const auto& [node, arithmetic] : other) {
       if (arithmetic != fit_.site_of(best_, node).arithmetic &&
-          (is_sampled(arithmetic) || std::ranges::any_of(fit_.scene_.graph.nodes[node].inputs, is_unknown)))
+          (is_sampled(arithmetic) || std::ranges::any_of(fit_.context_.graph.nodes[node].inputs, is_unknown)))
         return false;
     }
     const Value without = emulated(best_, output);
     const Value with = emulated(other, output);
     return without.is_tensor() && with.is_tensor() &&
-           likeness_of(without.tensor(), with.tensor(), without.tensor(), actual_[output].tensor()).rest > kRefuted;
+           similarity_of(without.tensor(), with.tensor(), without.tensor(), actual_[output].tensor()).rest > kRefuted;
   }
 
   /// Makes the change of the group that comes nearest to the candidate, if any is like it. Gives whether one passed.
@@ -260,17 +260,17 @@ class Fitter::Search {
       if (!right) right = emulated(best_, output);
       const Value value = emulated(other, output);
       if (!right.is_tensor() || !value.is_tensor()) continue;
-      const Likeness likeness = likeness_of(right.tensor(), value.tensor(), right.tensor(), given);
+      const Similarity similarity = similarity_of(right.tensor(), value.tensor(), right.tensor(), given);
       // Truncating mostly shrinks, as many a fault does. If what it leaves is like rounding to nearest, it is not
       // there.
-      if (change.truncates && (likeness.rest > kSettled ||
-                               (nearest && likeness_of(right.tensor(), nearest, value.tensor(), given).correlates)))
+      if (change.truncates && (similarity.rest > kSettled ||
+                               (nearest && similarity_of(right.tensor(), nearest, value.tensor(), given).correlates)))
         continue;
       if (!nearest) nearest = value.tensor();
-      if (likeness.size > 0 && likeness.size < kFarShort && &change == &group.front()) hopeless = change.format;
-      if (!((likeness.correlates && likeness.rest < std::numbers::sqrt2) || shows_grid) || likeness.rest >= least)
+      if (similarity.size > 0 && similarity.size < kFarShort && &change == &group.front()) hopeless = change.format;
+      if (!((similarity.correlates && similarity.rest < std::numbers::sqrt2) || shows_grid) || similarity.rest >= least)
         continue;
-      least = likeness.rest;
+      least = similarity.rest;
       chosen = other;
       changed_exactly_ = changed_exactly_ || !is_permitted(change);
       settled_ = least < kSettled || (settled_ && change.format == Format::None);
@@ -286,7 +286,7 @@ class Fitter::Search {
     if (!is_real_tensor(actual) || changed(best_, change) == best_) return false;
     const Tensor given = actual.tensor().dense();
     const Format declared = format_of(given.dtype());
-    const auto is_step = [&](NodeId node) { return fit_.scene_.is_step(node); };
+    const auto is_step = [&](NodeId node) { return fit_.context_.is_step(node); };
     // A step's results lie on a grid of their own, which would pass for that of a narrow format.
     if (change.formula == nullptr)
       return given.size() >= kFewestForEvidence &&
@@ -294,7 +294,7 @@ class Fitter::Search {
               (change.format > declared && change.rounds_results && !symptoms_->confined &&
                is_representable(given, change.format) && std::ranges::none_of(fit_.nodes_, is_step)));
     const auto is_pointwise = [&](NodeId id) {
-      const Node& node = fit_.scene_.graph.nodes[id];
+      const Node& node = fit_.context_.graph.nodes[id];
       return node.op.traits().elementwise || (fit_.alone_ && node.inputs.size() == 1);
     };
     switch (change.formula->formula) {
@@ -304,7 +304,7 @@ class Fitter::Search {
         // Among other roundings, bfloat16's would hide too much. A row's sum is seen through its factor.
         if (fit_.takes_shadows(best_)) return fit_.alone_ && declared == Format::Float16;
         return (is_representable(given, std::max(declared, Format::Float16)) ||
-                has_row_factors(fit_.scene_.graph.nodes[fit_.nodes_[0]]));
+                has_row_factors(fit_.context_.graph.nodes[fit_.nodes_[0]]));
       case Formula::FastMath:
         return !symptoms_->transformed && !symptoms_->confined && declared <= Format::Float32 &&
                std::ranges::all_of(fit_.nodes_, is_pointwise) &&
@@ -340,7 +340,7 @@ class Fitter::Search {
           !is_refuted(changed(best_, group.front())))
         changes.insert(changes.begin(), group.front());
     }
-    const std::vector<NodeId> suspects = fit_.scene_.structure.ancestors(fit_.nodes_, {&judgement.edge, 1});
+    const std::vector<NodeId> suspects = fit_.context_.structure.ancestors(fit_.nodes_, {&judgement.edge, 1});
     // The least error can tip a step, so there the score says nothing of its size.
     const bool gross = !judgement.after_choice && judgement.comparison.score > kBeyondFormulas;
     Arithmetics wider = best_;
@@ -394,11 +394,11 @@ class Fitter::Search {
   bool settled_ = false;
 };
 
-Fitter::Fitter(const Scene& scene, std::vector<NodeId> nodes, std::vector<ValueId> outputs, Conditions conditions)
-    : scene_(scene), nodes_(std::move(nodes)), edges_(std::move(outputs)), conditions_(std::move(conditions)) {}
+Fitter::Fitter(const Context& context, std::vector<NodeId> nodes, std::vector<ValueId> outputs, Conditions conditions)
+    : context_(context), nodes_(std::move(nodes)), edges_(std::move(outputs)), conditions_(std::move(conditions)) {}
 
-Fitter::Fitter(const Scene& scene, NodeId node, Expected expected, Conditions conditions)
-    : Fitter(scene, {node}, scene.graph.nodes[node].outputs, std::move(conditions)) {
+Fitter::Fitter(const Context& context, NodeId node, Expected expected, Conditions conditions)
+    : Fitter(context, {node}, context.graph.nodes[node].outputs, std::move(conditions)) {
   alone_ = true;
   conditions_.fitted.clear();
   evaluated_.emplace_back(NodeArithmetic(), std::move(expected));
@@ -406,7 +406,7 @@ Fitter::Fitter(const Scene& scene, NodeId node, Expected expected, Conditions co
 
 Site Fitter::site_of(const Arithmetics& arithmetics, NodeId node) const {
   const auto found = arithmetics.find(node);
-  return {scene_, nodes_, node, found != arithmetics.end() ? found->second : NodeArithmetic()};
+  return {context_, nodes_, node, found != arithmetics.end() ? found->second : NodeArithmetic()};
 }
 
 bool Fitter::takes_shadows(const Arithmetics& arithmetics) const {
@@ -431,7 +431,7 @@ ShadowJudge& Fitter::shadows_of(const Arithmetics& arithmetics) {
   if (known != shadows_.end()) return *known;
   Conditions conditions = conditions_;
   conditions.fitted = arithmetics;
-  return shadows_.emplace_back(scene_, nodes_, edges_, std::move(conditions));
+  return shadows_.emplace_back(context_, nodes_, edges_, std::move(conditions));
 }
 
 Judgement Fitter::attempt(const Arithmetics& arithmetics, const Values& actual, Effort effort, double tolerance) {
@@ -442,7 +442,7 @@ Judgement Fitter::attempt(const Arithmetics& arithmetics, const Values& actual, 
   if (!expected) throw Unsupported(expected.failure().message);
   Values left = actual;
   Judgement judgement = judge_alone(site, *expected, left, conditions_.printed, tolerance);
-  if (!sampled || !is_about_numbers(judgement) || scene_.settings.tolerances.of(site.node())) return judgement;
+  if (!sampled || !is_about_numbers(judgement) || context_.settings.tolerances.of(site.node())) return judgement;
   const bool beyond_shadows = judgement.beyond_shadows;
   judgement = shadows_of(arithmetics).judge(left, effort, tolerance);
   judgement.beyond_shadows = beyond_shadows || judgement.unsettled_shape;
@@ -460,7 +460,7 @@ Judgement Fitter::judge(const Values& actual, Effort effort) {
   if (!passed || !alone_) return std::move(judgement);
 
   const Site site = site_of(search.best_, nodes_[0]);
-  if (!scene_.structure.is_random(site.id)) judgement.resolution = search.resolution();
+  if (!context_.structure.is_random(site.id)) judgement.resolution = search.resolution();
   for (const FormulaRow& row : formulas()) {
     if (row.note && site.arithmetic.has(row.formula)) judgement.excuse = remark(*row.note);
   }

@@ -22,9 +22,9 @@ struct Symptoms {
 class Fitter {
  public:
   /// For sorted nodes that get the reference's inputs.
-  Fitter(const Scene& scene, std::vector<NodeId> nodes, std::vector<ValueId> outputs, Conditions conditions);
+  Fitter(const Context& context, std::vector<NodeId> nodes, std::vector<ValueId> outputs, Conditions conditions);
   /// For one node, whose outputs are all of its own. `expected` is what the reference makes of it.
-  Fitter(const Scene& scene, NodeId node, Expected expected, Conditions conditions);
+  Fitter(const Context& context, NodeId node, Expected expected, Conditions conditions);
 
   /// Takes one value per output. A lone node's may be absent.
   Judgement judge(const Values& actual, Effort effort);
@@ -40,7 +40,7 @@ class Fitter {
   ShadowJudge& shadows_of(const Arithmetics& arithmetics);
   Judgement attempt(const Arithmetics& arithmetics, const Values& actual, Effort effort, double tolerance);
 
-  Scene scene_;
+  Context context_;
   std::vector<NodeId> nodes_;
   std::vector<ValueId> edges_;
   Conditions conditions_;

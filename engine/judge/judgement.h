@@ -3,8 +3,8 @@
 #include <memory>
 #include <optional>
 
+#include "engine/evaluate/node_arithmetic.h"
 #include "engine/judge/compare.h"
-#include "engine/reference/node_arithmetic.h"
 
 namespace nodediff {
 
@@ -42,7 +42,7 @@ struct Judgement {
   std::optional<double> resolution;
   /// Why its difference is benign.
   std::optional<Remark> excuse;
-  /// What to say of the subject as a whole.
+  /// What to say of the source as a whole.
   std::optional<Remark> note;
   /// What a lone node's results fitted, and the names of all that these nodes' did.
   NodeArithmetic fitted;

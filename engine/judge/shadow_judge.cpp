@@ -62,19 +62,19 @@ void ShadowJudge::Spread::add(const Value& shadow, const Value& right, bool afte
   deviations = latest;
 }
 
-ShadowJudge::ShadowJudge(const Scene& scene, std::vector<NodeId> nodes, std::vector<ValueId> outputs,
+ShadowJudge::ShadowJudge(const Context& context, std::vector<NodeId> nodes, std::vector<ValueId> outputs,
                          Conditions conditions)
-    : scene_(scene),
+    : context_(context),
       nodes_(std::move(nodes)),
       edges_(std::move(outputs)),
       conditions_(std::move(conditions)),
-      expected_(scene.reference.get(edges_)),
+      expected_(context.reference.get(edges_)),
       outputs_(edges_.size()) {
   find_choices();
   const auto is_coarse = [&](NodeId id) {
     NodeArithmetic arithmetic = conditions_.of(id);
     arithmetic.gain = 1;
-    return arithmetic != NodeArithmetic() || own_tolerance(scene_, scene_.graph.nodes[id]);
+    return arithmetic != NodeArithmetic() || own_tolerance(context_, context_.graph.nodes[id]);
   };
   coarse_ = holds_halves_ || conditions_.converted || std::ranges::any_of(nodes_, is_coarse);
 }
@@ -84,13 +84,13 @@ bool ShadowJudge::is_inside(NodeId node) const { return std::ranges::binary_sear
 void ShadowJudge::find_choices() {
   std::unordered_set<ValueId> chosen;
   for (const NodeId id : nodes_) {
-    const Node& node = scene_.graph.nodes[id];
-    const auto is_half_edge = [&](ValueId edge) { return edge != kAbsent && is_half(scene_.reference.dtype(edge)); };
+    const Node& node = context_.graph.nodes[id];
+    const auto is_half_edge = [&](ValueId edge) { return edge != kAbsent && is_half(context_.reference.dtype(edge)); };
     holds_halves_ = holds_halves_ || std::ranges::any_of(node.outputs, is_half_edge);
-    const auto is_real_edge = [&](ValueId edge) { return edge != kAbsent && is_real(scene_.reference.dtype(edge)); };
-    const bool chooses = (node.op.traits().step && !conditions_.converted) || is_step(scene_, conditions_, id) ||
-                         (scene_.structure.is_decider(id) && std::ranges::any_of(node.inputs, is_real_edge));
-    if ((chooses && scene_.structure.role(id) == Structure::Role::Varying) ||
+    const auto is_real_edge = [&](ValueId edge) { return edge != kAbsent && is_real(context_.reference.dtype(edge)); };
+    const bool chooses = (node.op.traits().step && !conditions_.converted) || is_step(context_, conditions_, id) ||
+                         (context_.structure.is_decider(id) && std::ranges::any_of(node.inputs, is_real_edge));
+    if ((chooses && context_.structure.role(id) == Structure::Role::Varying) ||
         std::ranges::any_of(node.inputs, [&](ValueId edge) { return edge != kAbsent && chosen.contains(edge); })) {
       chosen.insert(node.outputs.begin(), node.outputs.end());
     }
@@ -100,28 +100,28 @@ void ShadowJudge::find_choices() {
     Output& output = outputs_[i];
     output.step = step_behind(edges_[i]);
     output.after_choice =
-        chosen.contains(output.step != kAbsent ? scene_.graph.nodes[output.step].inputs[0] : edges_[i]);
+        chosen.contains(output.step != kAbsent ? context_.graph.nodes[output.step].inputs[0] : edges_[i]);
   }
 }
 
 NodeId ShadowJudge::step_behind(ValueId edge) const {
-  NodeId producer = scene_.graph.edges[edge].producer;
+  NodeId producer = context_.graph.edges[edge].producer;
   if (!is_inside(producer)) return kAbsent;
-  const Node& node = scene_.graph.nodes[producer];
+  const Node& node = context_.graph.nodes[producer];
   if (node.op.traits().dequantize) {
     if (!std::all_of(node.inputs.begin() + 1, node.inputs.end(),
-                     [&](ValueId input) { return input == kAbsent || scene_.structure.is_fixed(input); }))
+                     [&](ValueId input) { return input == kAbsent || context_.structure.is_fixed(input); }))
       return kAbsent;
-    producer = scene_.graph.edges[node.inputs[0]].producer;
+    producer = context_.graph.edges[node.inputs[0]].producer;
   }
-  return is_inside(producer) && is_step(scene_, conditions_, producer) ? producer : kAbsent;
+  return is_inside(producer) && is_step(context_, conditions_, producer) ? producer : kAbsent;
 }
 
 Criterion ShadowJudge::base_criterion(std::size_t output) const {
   Criterion criterion;
-  const NodeId producer = scene_.graph.edges[edges_[output]].producer;
+  const NodeId producer = context_.graph.edges[edges_[output]].producer;
   if (producer != kAbsent)
-    criterion.least = scene_.settings.tolerances.of(scene_.graph.nodes[producer]).value_or(Tolerance{});
+    criterion.least = context_.settings.tolerances.of(context_.graph.nodes[producer]).value_or(Tolerance{});
   if (const auto& printed = outputs_[output].printed)
     criterion.least = {criterion.least.atol + printed->atol, criterion.least.rtol + printed->rtol};
   return criterion;
@@ -139,14 +139,14 @@ Criterion ShadowJudge::screen(std::size_t output) const {
 bool ShadowJudge::interval(std::size_t output, Criterion& criterion) const {
   Budget& budget = criterion.budget;
   const Output& state = outputs_[output];
-  const Oracle& oracle = scene_.reference.oracle;
-  const Node& step = scene_.graph.nodes[state.step];
-  const Node& producer = scene_.graph.nodes[scene_.graph.edges[edges_[output]].producer];
+  const Oracle& oracle = context_.reference.oracle;
+  const Node& step = context_.graph.nodes[state.step];
+  const Node& producer = context_.graph.nodes[context_.graph.edges[edges_[output]].producer];
   const ValueId stepped = &producer == &step ? edges_[output] : producer.inputs[0];
   Rounding rounding{.arithmetic = conditions_.of(state.step)};
   if (state.before_step.deviations)
     rounding.margin = margin_of(state.before_step.deviations, state.before_step.typical);
-  const Values operands = scene_.reference.get(step.inputs);
+  const Values operands = context_.reference.get(step.inputs);
   rounding.margin = widened_margin(site_of(state.step), operands, rounding.margin);
   const auto bounded = oracle.evaluate(step, operands, rounding);
   if (!bounded) return false;
@@ -156,7 +156,7 @@ bool ShadowJudge::interval(std::size_t output, Criterion& criterion) const {
     budget = {.low = bounds.low, .high = bounds.high};
     return true;
   }
-  Values inputs = scene_.reference.get(producer.inputs);
+  Values inputs = context_.reference.get(producer.inputs);
   std::vector<std::vector<double>> ends;
   for (const Tensor& end : {bounds.low, bounds.high}) {
     inputs[0] = end;
@@ -173,7 +173,7 @@ bool ShadowJudge::interval(std::size_t output, Criterion& criterion) const {
             .low = Tensor::of_reals(like.dtype(), like.shape(), ends[0]),
             .high = Tensor::of_reals(like.dtype(), like.shape(), ends[1])};
   // An interval of codes holds no shadow's noise, so this adds what the dequantiser behind it may err by.
-  const Site site = site_of(scene_.graph.edges[edges_[output]].producer);
+  const Site site = site_of(context_.graph.edges[edges_[output]].producer);
   criterion.reach = reach_of(site, {inputs, like, budget});
   // The scale and the product may each be truncated, by up to two units.
   if (site.arithmetic.format != Format::None)
@@ -185,22 +185,22 @@ void ShadowJudge::update_judge(std::size_t output) {
   Output& state = outputs_[output];
   Criterion criterion = base_criterion(output);
   if (state.ensemble) criterion.ensemble = std::make_shared<Ensemble>(*state.ensemble);
-  const NodeId producer = scene_.graph.edges[edges_[output]].producer;
+  const NodeId producer = context_.graph.edges[edges_[output]].producer;
   if (state.step == kAbsent || !interval(output, criterion)) {
     const bool real = is_real(expected_[output].dtype());
     // The least scale there is, which leaves one ulp. Where no shadow moved at all, the nodes are exact.
     const bool moved = state.own.typical > 0 || (state.own.deviations && !is_all_zeros(state.own.deviations));
     if (real && moved) criterion.budget.floor = std::numeric_limits<double>::denorm_min();
-    if (!real && producer != kAbsent && scene_.graph.nodes[producer].op.traits().step) {
+    if (!real && producer != kAbsent && context_.graph.nodes[producer].op.traits().step) {
       // A step on integer operands, whose own slack comes on top of what they may differ by.
-      const Node& node = scene_.graph.nodes[producer];
-      const auto alone = scene_.reference.oracle.evaluate(node, scene_.reference.get(node.inputs), {});
+      const Node& node = context_.graph.nodes[producer];
+      const auto alone = context_.reference.oracle.evaluate(node, context_.reference.get(node.inputs), {});
       if (alone)
         criterion.budget = alone->budgets[std::ranges::find(node.outputs, edges_[output]) - node.outputs.begin()];
     }
     criterion.deviations = state.own.deviations;
     criterion.typical_deviation = state.own.typical;
-    criterion.discrete = !real && producer != kAbsent && scene_.structure.is_decider(producer);
+    criterion.discrete = !real && producer != kAbsent && context_.structure.is_decider(producer);
   }
   const Value& centre = state.centre;
   state.judge = std::make_shared<Judge>(centre.is_tensor() ? convert(centre.tensor(), centre.dtype()) : centre,
@@ -211,12 +211,12 @@ Edges ShadowJudge::run(const std::vector<std::size_t>& outputs, const Recipe& re
   std::vector<ValueId> wanted;
   for (const std::size_t i : outputs) {
     wanted.push_back(edges_[i]);
-    if (outputs_[i].step != kAbsent) wanted.push_back(scene_.graph.nodes[outputs_[i].step].inputs[0]);
+    if (outputs_[i].step != kAbsent) wanted.push_back(context_.graph.nodes[outputs_[i].step].inputs[0]);
   }
   if (recipe.kind != Kind::Rounded || !conditions_.fitted.empty())
-    return run_shadow(scene_, conditions_, nodes_, wanted, recipe);
+    return run_shadow(context_, conditions_, nodes_, wanted, recipe);
   Edges values;
-  for (const ValueId edge : wanted) values[edge] = scene_.reference.get(edge);
+  for (const ValueId edge : wanted) values[edge] = context_.reference.get(edge);
   return values;
 }
 
@@ -231,9 +231,9 @@ void ShadowJudge::add(const std::vector<std::size_t>& outputs, const Edges& valu
       if (output.ensemble && !extreme && is_like(found->second, output.centre))
         output.ensemble->add(found->second.tensor().dense());
     }
-    const ValueId before = output.step != kAbsent ? scene_.graph.nodes[output.step].inputs[0] : kAbsent;
+    const ValueId before = output.step != kAbsent ? context_.graph.nodes[output.step].inputs[0] : kAbsent;
     if (const auto found = values.find(before); found != values.end() && recipe.tips)
-      output.before_step.add(found->second, scene_.reference.get(before), output.after_choice, recipe);
+      output.before_step.add(found->second, context_.reference.get(before), output.after_choice, recipe);
   }
 }
 
@@ -318,7 +318,7 @@ Judgement ShadowJudge::judge(const Values& actual, Effort effort, double toleran
     }
     std::vector<std::size_t> behind;
     std::ranges::copy_if(open, std::back_inserter(behind), [&](std::size_t i) { return outputs_[i].shadows <= index; });
-    if (!behind.empty() && effort != Effort::Explaining && scene_.settings.is_stopped())
+    if (!behind.empty() && effort != Effort::Explaining && context_.settings.is_stopped())
       throw Unsupported(kStoppedReason);
     if (!behind.empty()) add_shadow(behind, index);
     std::erase_if(open, [&](std::size_t i) {

@@ -14,7 +14,7 @@ namespace nodediff {
 /// Shadows run only when they are needed, and serve every later call.
 class ShadowJudge {
  public:
-  ShadowJudge(const Scene& scene, std::vector<NodeId> nodes, std::vector<ValueId> outputs, Conditions conditions);
+  ShadowJudge(const Context& context, std::vector<NodeId> nodes, std::vector<ValueId> outputs, Conditions conditions);
 
   /// Takes one value per output, of which an absent one is not judged. The shadows' noise counts as `tolerance` times
   /// what the candidate shows of it, at most.
@@ -49,7 +49,7 @@ class ShadowJudge {
   };
 
   bool is_inside(NodeId node) const;
-  Site site_of(NodeId node) const { return {scene_, nodes_, node, conditions_.of(node)}; }
+  Site site_of(NodeId node) const { return {context_, nodes_, node, conditions_.of(node)}; }
   NodeId step_behind(ValueId edge) const;
   void find_choices();
   Criterion base_criterion(std::size_t output) const;
@@ -62,7 +62,7 @@ class ShadowJudge {
   void add_shadow(const std::vector<std::size_t>& outputs, int index);
   Comparison compare(std::size_t output, const Value& actual, double tolerance, std::shared_ptr<const Judge>& judge);
 
-  Scene scene_;
+  Context context_;
   std::vector<NodeId> nodes_;
   std::vector<ValueId> edges_;
   Conditions conditions_;

@@ -6,9 +6,9 @@
 #include <limits>
 #include <tuple>
 
+#include "engine/evaluate/sum_weights.h"
 #include "engine/ir/elements.h"
 #include "engine/judge/scan.h"
-#include "engine/reference/sum_weights.h"
 #include "engine/support/parallel.h"
 
 namespace nodediff {

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "engine/search/inquiry.h"
+#include "engine/search/window_search.h"
 
 namespace nodediff {
 
 /// Narrows a trial that did not pass to nodes of which none can be left out, and concludes it. The result is the first
 /// window itself if no part of it fails, and has passed if all shadows together acquit it.
-Trial bisect(const Inquiry& inquiry, Trial failed);
+Trial bisect(const WindowSearch& search, Trial failed);
 
 }  // namespace nodediff

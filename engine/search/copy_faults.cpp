@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
+#include "engine/evaluate/replay.h"
 #include "engine/ir/ops/invalid.h"
-#include "engine/search/trail.h"
-#include "engine/search/twins.h"
+#include "engine/pairing/by_value.h"
 #include "engine/support/errors.h"
 #include "engine/support/names.h"
 #include "engine/support/remarks.h"
 
 namespace nodediff {
 
-Members CopyFaults::examine(Trial& trial, const Excerpt& stretch, Members working) {
+Members CopyFaults::examine(Trial& trial, const Subgraph& stretch, Members working) {
   const bool refused = trial.outcome == Trial::Outcome::Refused;
   if (refused || trial.outcome == Trial::Outcome::Failed) {
     const std::optional<std::string> flaw = flaw_in(stretch);
@@ -34,17 +34,17 @@ Members CopyFaults::examine(Trial& trial, const Excerpt& stretch, Members workin
   }
   const std::optional<ValueId> folded = misfolded_in(finding);
   if (!folded) return working;
-  end_with(finding, remark(Code::FoldedConstant, {first_few({scene_.graph.edges[*folded].name})}));
-  return scene_.structure.ancestors(working, {&*folded, 1});
+  end_with(finding, remark(Code::FoldedConstant, {first_few({context_.graph.edges[*folded].name})}));
+  return context_.structure.ancestors(working, {&*folded, 1});
 }
 
-std::optional<std::string> CopyFaults::flaw_in(const Excerpt& stretch) const {
+std::optional<std::string> CopyFaults::flaw_in(const Subgraph& stretch) const {
   const Window& window = *stretch.copy;
   for (const NodeId id : window.nodes) {
     if (const auto* invalid = copy_.converted.nodes[id].op.get_if<op::Invalid>()) return invalid->reason;
   }
   try {
-    CopyScene(copy_, copy_.ask(scene_, stretch)->evidence, scene_).reference.get(window.outputs);
+    CopyContext(copy_, copy_.ask(context_, stretch)->evidence, context_).reference.get(window.outputs);
   } catch (const InvalidInputs& error) {
     return error.what();
   } catch (const Unsupported&) {
@@ -54,14 +54,14 @@ std::optional<std::string> CopyFaults::flaw_in(const Excerpt& stretch) const {
 }
 
 /// A slice may be refused for the way it was cut, and an operator whichever model it is in.
-bool CopyFaults::is_refused_for_its_conversion(const Excerpt& stretch) {
+bool CopyFaults::is_refused_for_its_conversion(const Subgraph& stretch) {
   const auto is_refused = [&](const Evidence& evidence) {
     const Result<Outputs> outputs = copy_.run(evidence);
     return !outputs && outputs.failure().kind == Failure::Kind::Unsupported;
   };
   try {
-    if (!file_refused_) file_refused_ = is_refused(copy_.ask(scene_, copy_.whole(scene_.graph))->evidence);
-    return *file_refused_ && !is_refused(Evidence::of(stretch.window, scene_));
+    if (!file_refused_) file_refused_ = is_refused(copy_.ask(context_, copy_.whole(context_.graph))->evidence);
+    return *file_refused_ && !is_refused(Evidence::of(stretch.window, context_));
   } catch (const Unsupported&) {
     return false;
   }
@@ -78,14 +78,15 @@ std::optional<ValueId> CopyFaults::misfolded_in(const Finding& finding) const {
   if (separation(evidence.expected.front(), evidence.actual.front()) <= drift) return std::nullopt;
   int tried = 0;
   for (const NodeId node : window.nodes) {
-    const ValueId edge = scene_.graph.nodes[node].outputs.front();
-    if (scene_.structure.role(node) != Structure::Role::ShapeDerived || edge == kAbsent) continue;
-    const Value right = scene_.reference.get(edge);
+    const ValueId edge = context_.graph.nodes[node].outputs.front();
+    if (context_.structure.role(node) != Structure::Role::ShapeDerived || edge == kAbsent) continue;
+    const Value right = context_.reference.get(edge);
     for (const Value& constant : evidence.copy->constants) {
       if (compare_form(right, constant).fault || identical(right, constant) || tried++ >= kMostTried) continue;
       auto given = fed;
       given[edge] = constant;
-      if (separation(outcome_of(window, scene_.reference.oracle, given), evidence.actual.front()) <= drift) return edge;
+      if (separation(outcome_of(window, context_.reference.oracle, given), evidence.actual.front()) <= drift)
+        return edge;
     }
   }
   return std::nullopt;

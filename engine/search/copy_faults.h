@@ -9,18 +9,18 @@ namespace nodediff {
 
 class CopyFaults {
  public:
-  CopyFaults(const Scene& scene, Copy& copy) : scene_(scene), copy_(copy) {}
+  CopyFaults(const Context& context, Copy& copy) : context_(context), copy_(copy) {}
 
   /// Makes a finding of a stretch that is invalid, or that the executor takes only in the original, and says where an
   /// output changed its shape. Gives those of the `working` nodes that the finding lies on.
-  Members examine(Trial& trial, const Excerpt& stretch, Members working);
+  Members examine(Trial& trial, const Subgraph& stretch, Members working);
 
  private:
-  std::optional<std::string> flaw_in(const Excerpt& stretch) const;
-  bool is_refused_for_its_conversion(const Excerpt& stretch);
+  std::optional<std::string> flaw_in(const Subgraph& stretch) const;
+  bool is_refused_for_its_conversion(const Subgraph& stretch);
   std::optional<ValueId> misfolded_in(const Finding& finding) const;
 
-  const Scene& scene_;
+  const Context& context_;
   Copy& copy_;
   std::optional<bool> file_refused_;
 };

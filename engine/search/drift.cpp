@@ -21,74 +21,74 @@ bool is_numeric(const Value& value) {
   return value.is_tensor() && (is_real(value.dtype()) || is_integer(value.dtype()));
 }
 
-bool has_own_values(const Scene& scene, const Candidate& candidate, NodeId node) {
-  return !candidate.ledger->gives_nothing(node) && !scene.structure.is_random(node);
+bool has_own_values(const Context& context, const Candidate& candidate, NodeId node) {
+  return !candidate.ledger->gives_nothing(node) && !context.structure.is_random(node);
 }
 
 /// The candidate's outputs, or nothing where the reference's must take their place.
-Values run_on_own_values(const Scene& scene, const Candidate& candidate, const Window& window,
+Values run_on_own_values(const Context& context, const Candidate& candidate, const Window& window,
                          const std::unordered_map<ValueId, OwnResult>& own) {
-  if (!has_own_values(scene, candidate, window.nodes[0])) return {};
+  if (!has_own_values(context, candidate, window.nodes[0])) return {};
   Values inputs;
   for (const ValueId input : window.inputs)
-    inputs.push_back(own.contains(input) ? own.at(input).value : scene.reference.get(input));
-  const auto run = candidate.subject->run({window, inputs, scene.reference.get(window.constants)});
+    inputs.push_back(own.contains(input) ? own.at(input).value : context.reference.get(input));
+  const auto run = candidate.source->run({window, inputs, context.reference.get(window.constants)});
   return run ? run->values : Values{};
 }
 
 /// For a candidate that compiles: the results of all these nodes from one load, with what is fixed folded in. Nothing
 /// if that does not run.
-std::optional<std::unordered_map<ValueId, Value>> run_at_once(const Scene& scene, const Candidate& candidate,
+std::optional<std::unordered_map<ValueId, Value>> run_at_once(const Context& context, const Candidate& candidate,
                                                               std::span<const NodeId> nodes,
                                                               const std::unordered_map<ValueId, OwnResult>& own) {
   Members members;
   std::vector<ValueId> outputs;
   for (const NodeId id : nodes) {
-    if (scene.structure.role(id) != Structure::Role::Varying || !has_own_values(scene, candidate, id)) continue;
+    if (context.structure.role(id) != Structure::Role::Varying || !has_own_values(context, candidate, id)) continue;
     members.push_back(id);
-    std::ranges::copy(window_of(scene.graph, {id}).outputs, std::back_inserter(outputs));
+    std::ranges::copy(window_of(context.graph, {id}).outputs, std::back_inserter(outputs));
   }
   std::unordered_map<ValueId, Value> results;
   if (members.empty()) return results;
-  Window window = window_of(scene.graph, members);
+  Window window = window_of(context.graph, members);
   window.outputs = outputs;
   window.shared_outputs.clear();
-  fix_inputs(window, [&](ValueId edge) { return scene.structure.is_fixed(edge); });
-  const Values values = run_on_own_values(scene, candidate, window, own);
+  fix_inputs(window, [&](ValueId edge) { return context.structure.is_fixed(edge); });
+  const Values values = run_on_own_values(context, candidate, window, own);
   if (values.empty()) return std::nullopt;
   for (std::size_t i = 0; i < values.size(); ++i) results[outputs[i]] = values[i];
   return results;
 }
 
 /// The same as `run_on_own_values` by the oracle, and nothing where the node reads only the reference's values.
-Values evaluate_on_own_values(const Scene& scene, const Window& window,
+Values evaluate_on_own_values(const Context& context, const Window& window,
                               const std::unordered_map<ValueId, OwnResult>& own) {
   if (std::ranges::none_of(window.inputs, [&](ValueId input) { return own.contains(input); })) return {};
-  const Node& node = scene.graph.nodes[window.nodes[0]];
+  const Node& node = context.graph.nodes[window.nodes[0]];
   const Values operands = operands_of(
-      node, [&](ValueId input) { return own.contains(input) ? own.at(input).value : scene.reference.get(input); });
-  const Result<Expected> result = scene.reference.oracle.evaluate(node, operands, {.values_only = true});
+      node, [&](ValueId input) { return own.contains(input) ? own.at(input).value : context.reference.get(input); });
+  const Result<Expected> result = context.reference.oracle.evaluate(node, operands, {.values_only = true});
   return result ? pick(window.outputs, node.outputs, result->values) : Values();
 }
 
-Remark locate(const Scene& scene, NodeId amplifier, double factor) {
+Remark locate(const Context& context, NodeId amplifier, double factor) {
   // Alone, each node rounds as declared. A choice may tip only when they run together.
-  for (NodeId id = 0; factor < kAmplifies && id < std::ssize(scene.graph.nodes); ++id) {
-    const Node& node = scene.graph.nodes[id];
-    if (scene.structure.role(id) == Structure::Role::Varying &&
-        (scene.structure.is_decider(id) || node.op.traits().step))
+  for (NodeId id = 0; factor < kAmplifies && id < std::ssize(context.graph.nodes); ++id) {
+    const Node& node = context.graph.nodes[id];
+    if (context.structure.role(id) == Structure::Role::Varying &&
+        (context.structure.is_decider(id) || node.op.traits().step))
       return remark(Code::DriftTipsChoice, {node.name, node.op_type});
   }
   if (amplifier == kAbsent) return remark(Code::Drift);
-  const Node& node = scene.graph.nodes[amplifier];
+  const Node& node = context.graph.nodes[amplifier];
   return remark(Code::DriftAmplified, {node.name, node.op_type, text("{:.3g}", factor)});
 }
 
 }  // namespace
 
-bool has_drifted(const Scene& scene, const WholeRun& whole) {
+bool has_drifted(const Context& context, const WholeRun& whole) {
   for (std::size_t i = 0; i < whole.edges.size(); ++i) {
-    const Value expected = scene.reference.get(whole.edges[i]);
+    const Value expected = context.reference.get(whole.edges[i]);
     if (!expected.is_tensor() || !is_real(expected.dtype()) || compare_form(expected, whole.actual[i]).fault) continue;
     if (relative_error(expected.tensor(), whole.actual[i].tensor().dense()) >
         (is_half(expected.dtype()) ? kHalfDrift : kDrift))
@@ -97,16 +97,16 @@ bool has_drifted(const Scene& scene, const WholeRun& whole) {
   return false;
 }
 
-void run_on_own_results(const Scene& scene, const Candidate& candidate, const Members& nodes, Own which,
+void run_on_own_results(const Context& context, const Candidate& candidate, const Members& nodes, Own which,
                         const std::function<void(const OwnResult&)>& visit) {
-  const Graph& graph = scene.graph;
+  const Graph& graph = context.graph;
   std::unordered_map<ValueId, OwnResult> own;
-  const std::size_t packing = candidate.subject->traits.packing;
+  const std::size_t packing = candidate.source->traits.packing;
   std::optional<std::unordered_map<ValueId, Value>> packed;
   for (std::size_t place = 0; place < nodes.size(); ++place) {
-    if (which == Own::AllNodes && candidate.subject->compiles() && place % packing == 0)
-      packed =
-          run_at_once(scene, candidate, std::span(nodes).subspan(place, std::min(packing, nodes.size() - place)), own);
+    if (which == Own::AllNodes && candidate.source->compiles() && place % packing == 0)
+      packed = run_at_once(context, candidate, std::span(nodes).subspan(place, std::min(packing, nodes.size() - place)),
+                           own);
     const NodeId id = nodes[place];
     const Window window = window_of(graph, {id});
     Values outputs;
@@ -114,10 +114,10 @@ void run_on_own_results(const Scene& scene, const Candidate& candidate, const Me
       for (const ValueId output : window.outputs) {
         if (packed->contains(output)) outputs.push_back(packed->at(output));
       }
-    } else if (which == Own::AllNodes || candidate.ledger->healed()[id] != 0) {
-      outputs = run_on_own_values(scene, candidate, window, own);
+    } else if (which == Own::AllNodes || candidate.ledger->bypassed()[id] != 0) {
+      outputs = run_on_own_values(context, candidate, window, own);
     } else {
-      outputs = evaluate_on_own_values(scene, window, own);
+      outputs = evaluate_on_own_values(context, window, own);
     }
     double before = 0;
     for (const ValueId input : window.inputs) {
@@ -125,7 +125,7 @@ void run_on_own_results(const Scene& scene, const Candidate& candidate, const Me
       if (graph.edges[input].readers.back() == id) own.erase(input);
     }
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      const Value right = scene.reference.get(window.outputs[i]);
+      const Value right = context.reference.get(window.outputs[i]);
       if (compare_form(right, outputs[i]).fault) continue;
       OwnResult result{window.outputs[i], outputs[i].dense(), 0, before};
       if (is_numeric(right)) result.error = relative_error(right.tensor(), result.value.tensor());
@@ -135,11 +135,11 @@ void run_on_own_results(const Scene& scene, const Candidate& candidate, const Me
   }
 }
 
-Remark trace_drift(const Scene& scene, const Candidate& candidate) {
-  const Graph& graph = scene.graph;
+Remark trace_drift(const Context& context, const Candidate& candidate) {
+  const Graph& graph = context.graph;
   NodeId amplifier = kAbsent;
   double factor = 1;
-  run_on_own_results(scene, candidate, whole_window(graph).nodes, Own::AllNodes, [&](const OwnResult& result) {
+  run_on_own_results(context, candidate, whole_window(graph).nodes, Own::AllNodes, [&](const OwnResult& result) {
     const NodeId id = graph.edges[result.edge].producer;
     if (is_numeric(result.value)) candidate.ledger->add_drift(id, result.error);
     if (result.error_before > kNoticeable && result.error / result.error_before > factor &&
@@ -147,9 +147,9 @@ Remark trace_drift(const Scene& scene, const Candidate& candidate) {
       amplifier = id;
       factor = result.error / result.error_before;
     }
-    if (scene.settings.progress) scene.settings.progress("drift", id + 1, std::ssize(graph.nodes));
+    if (context.settings.progress) context.settings.progress("drift", id + 1, std::ssize(graph.nodes));
   });
-  return locate(scene, amplifier, factor);
+  return locate(context, amplifier, factor);
 }
 
 }  // namespace nodediff

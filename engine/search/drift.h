@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "engine/search/effect.h"
+#include "engine/attribution/effect.h"
 #include "engine/trial/ledger.h"
 
 namespace nodediff {
@@ -19,18 +19,18 @@ struct OwnResult {
 enum class Own {
   AllNodes,
   /// The others are right, so the oracle can stand in for them and spare the candidate a load.
-  HealedNodes,
+  BypassedNodes,
 };
 
 /// Runs these sorted nodes that way, starting from the reference's values. A result of the wrong form is replaced by
 /// the reference's, and not visited.
-void run_on_own_results(const Scene& scene, const Candidate& candidate, const Members& nodes, Own which,
+void run_on_own_results(const Context& context, const Candidate& candidate, const Members& nodes, Own which,
                         const std::function<void(const OwnResult&)>& visit);
 
 /// Whether an output is far from the reference's.
-bool has_drifted(const Scene& scene, const WholeRun& whole);
+bool has_drifted(const Context& context, const WholeRun& whole);
 
 /// Enters each node's drift. Gives the note that says where it grows most.
-Remark trace_drift(const Scene& scene, const Candidate& candidate);
+Remark trace_drift(const Context& context, const Candidate& candidate);
 
 }  // namespace nodediff

@@ -4,7 +4,7 @@
 #include <bit>
 #include <set>
 
-#include "engine/search/schedule.h"
+#include "engine/evaluate/schedule.h"
 #include "engine/support/memory.h"
 #include "engine/support/text.h"
 
@@ -33,10 +33,10 @@ using Jobs = std::vector<std::shared_ptr<Job>>;
 
 class Runner {
  public:
-  Runner(const Scene& scene, std::span<const Candidate> candidates, const std::vector<bool>& wanted, Trials trials,
+  Runner(const Context& context, std::span<const Candidate> candidates, const std::vector<bool>& wanted, Trials trials,
          Blindness& blindness)
-      : scene_(scene),
-        graph_(scene.graph),
+      : context_(context),
+        graph_(context.graph),
         candidates_(candidates),
         wanted_(wanted),
         trials_(trials),
@@ -50,14 +50,14 @@ class Runner {
       unread_[edge] = graph_.edges[edge].readers.size();
       values_[edge] = graph_.edges[edge].constant;
     }
-    for (const ValueId input : graph_.inputs) values_[input] = scene.reference.get(input);
+    for (const ValueId input : graph_.inputs) values_[input] = context.reference.get(input);
     for (NodeId node = 0; node < std::ssize(graph_.nodes); ++node)
       total_ += graph_.is_constant(node) ? 0 : std::ssize(candidates);
   }
 
   std::vector<BodyRun> run() {
     run_schedule(
-        scene_.structure, candidates_.size(), [&](NodeId node) { produce(node); },
+        context_.structure, candidates_.size(), [&](NodeId node) { produce(node); },
         [&](NodeId node, std::size_t candidate) { consume(node, candidate); });
     if (!errors_.empty()) throw InvalidInputs(errors_.begin()->second);
     for (std::size_t i = 0; i < waiting_.size(); ++i) check(std::exchange(waiting_[i], {}), i);
@@ -80,7 +80,7 @@ class Runner {
         if (--unread_[input] == 0) values_[input] = {};
       }
     }
-    if (scene_.settings.is_stopped()) return give_up(id, id, kStoppedReason);
+    if (context_.settings.is_stopped()) return give_up(id, id, kStoppedReason);
     if (lost_at != kAbsent)
       return give_up(id, lost_at,
                      text("it depends on node '{}', which nothing here can run", graph_.nodes[lost_at].name));
@@ -94,46 +94,46 @@ class Runner {
       const bool carried = failure.kind == Failure::Kind::Unsupported && carry_candidate_values(id, inputs);
       return give_up(id, carried ? kAbsent : id, failure.message);
     }
-    publish(id, expected->values, scene_.structure.is_random(id));
+    publish(id, expected->values, context_.structure.is_random(id));
     blindness_.see(id, inputs, expected->values);
     if (trials_ == Trials::EachNode) pose(id, inputs, *expected);
   }
 
   void pose(NodeId id, const Values& inputs, const Expected& expected) {
     const Node& node = graph_.nodes[id];
-    const auto job = std::make_shared<Job>(graph_, scene_.reference.oracle);
+    const auto job = std::make_shared<Job>(graph_, context_.reference.oracle);
     job->values.pin(node.inputs, inputs);
     job->values.pin(node.outputs, expected.values);
     job->node = id;
     job->expected = expected;
     const auto is_like = [&](std::size_t a, std::size_t b) {
-      const Subject& first = *candidates_[a].subject;
-      const Subject& second = *candidates_[b].subject;
+      const Source& first = *candidates_[a].source;
+      const Source& second = *candidates_[b].source;
       return first.conditions({}) == second.conditions({}) && first.compiles() == second.compiles();
     };
     for (std::size_t i = 0; i < candidates_.size(); ++i) {
       std::size_t alike = 0;
       while (!is_like(alike, i)) ++alike;
-      const Subject& subject = *candidates_[i].subject;
-      job->questions.push_back(alike < i ? job->questions[alike] : ask(*job, subject, subject.compiles()));
+      const Source& source = *candidates_[i].source;
+      job->questions.push_back(alike < i ? job->questions[alike] : ask(*job, source, source.compiles()));
       jobs_[id * candidates_.size() + i] = job;
     }
   }
 
   /// With `folded`, what the node reads from shapes and constants is given as constants, as a compiler would see it.
-  std::shared_ptr<Question> ask(Job& job, const Subject& subject, bool folded) const {
+  std::shared_ptr<Question> ask(Job& job, const Source& source, bool folded) const {
     Window window = window_of(graph_, {job.node});
-    if (folded) fix_inputs(window, [&](ValueId edge) { return scene_.structure.is_fixed(edge); });
-    return ask_within_rounding({graph_, scene_.structure, job.values, scene_.settings}, std::move(window),
-                               subject.conditions({}), &job.expected);
+    if (folded) fix_inputs(window, [&](ValueId edge) { return context_.structure.is_fixed(edge); });
+    return ask_within_rounding({graph_, context_.structure, job.values, context_.settings}, std::move(window),
+                               source.conditions({}), &job.expected);
   }
 
   Result<Expected> evaluate(NodeId id, const Values& inputs) {
     const Node& node = graph_.nodes[id];
     if (std::ranges::count(node.outputs, kAbsent) == std::ssize(node.outputs))
       return Failure{Failure::Kind::Error, "it has no outputs"};
-    Rounding rounding{.seed = scene_.structure.is_random(id) ? scene_.settings.seed : 0};
-    if (node.bodies.empty()) return scene_.reference.oracle.evaluate(node, inputs, rounding);
+    Rounding rounding{.seed = context_.structure.is_random(id) ? context_.settings.seed : 0};
+    if (node.bodies.empty()) return context_.reference.oracle.evaluate(node, inputs, rounding);
     std::vector<BodyRun> runs;
     bool provisional = false;
     rounding.on_body = [&](const Graph& body, const Values& body_inputs, std::int64_t iteration) {
@@ -141,7 +141,7 @@ class Runner {
       runs.push_back({id, &body, body_inputs, iteration});
       provisional = iteration >= kIterationsChecked && !std::has_single_bit(static_cast<std::uint64_t>(iteration));
     };
-    auto expected = scene_.reference.oracle.evaluate(node, inputs, rounding);
+    auto expected = context_.reference.oracle.evaluate(node, inputs, rounding);
     const std::scoped_lock lock(mutex_);
     bodies_[id] = std::move(runs);
     return expected;
@@ -153,8 +153,8 @@ class Runner {
     const Evidence evidence = Evidence::of(
         window_of(graph_, {id}), [&](std::span<const ValueId> edges) { return pick(edges, node.inputs, inputs); });
     for (const Candidate& candidate : candidates_) {
-      ++candidate.subject->runs;
-      auto run = candidate.subject->run(evidence);
+      ++candidate.source->runs;
+      auto run = candidate.source->run(evidence);
       if (!run) continue;
       for (Value& value : run->values) value = value.dense();
       publish(id, pick(node.outputs, evidence.window.outputs, run->values), true);
@@ -167,11 +167,11 @@ class Runner {
     for (std::size_t i = 0; i < values.size(); ++i) {
       const ValueId output = graph_.nodes[id].outputs[i];
       if (output == kAbsent) continue;
-      const bool small = scene_.structure.is_fixed(output) && values[i].byte_size() <= kSmallValue;
+      const bool small = context_.structure.is_fixed(output) && values[i].byte_size() <= kSmallValue;
       if (for_good || small || std::ranges::count(graph_.outputs, output) > 0) {
-        scene_.reference.pin(output, values[i]);
+        context_.reference.pin(output, values[i]);
       } else {
-        scene_.reference.offer(output, values[i], wanted_[output]);
+        context_.reference.offer(output, values[i], wanted_[output]);
       }
       const std::scoped_lock lock(mutex_);
       if (unread_[output] > 0) values_[output] = values[i];
@@ -189,9 +189,9 @@ class Runner {
   void consume(NodeId id, std::size_t position) {
     if (auto job = std::move(jobs_[id * candidates_.size() + position]))
       check(due_with(std::move(job), position), position);
-    if (!scene_.settings.progress) return;
+    if (!context_.settings.progress) return;
     const std::scoped_lock lock(mutex_);
-    scene_.settings.progress("nodes", ++done_, total_);
+    context_.settings.progress("nodes", ++done_, total_);
   }
 
   /// The jobs to check now. They wait until they fill a pack.
@@ -207,37 +207,37 @@ class Runner {
       }
     }
     const bool full =
-        std::ssize(waiting) >= candidates_[position].subject->traits.packing || bytes > memory_limit() / kPacksInMemory;
+        std::ssize(waiting) >= candidates_[position].source->traits.packing || bytes > memory_limit() / kPacksInMemory;
     return full ? std::exchange(waiting, {}) : Jobs();
   }
 
   void check(const Jobs& jobs, std::size_t position) const {
-    Subject& subject = *candidates_[position].subject;
-    if (!jobs.empty() && subject.is_stopped()) {
+    Source& source = *candidates_[position].source;
+    if (!jobs.empty() && source.is_stopped()) {
       for (const auto& job : jobs) candidates_[position].ledger->leave_unchecked(job->node, kStoppedReason);
       return;
     }
     std::vector<std::shared_ptr<Question>> questions;
     for (const auto& job : jobs) questions.push_back(job->questions[position]);
     std::vector<std::optional<Trial>> packed(jobs.size());
-    if (jobs.size() > 1) packed = run_packed(subject, questions, Effort::Full);
+    if (jobs.size() > 1) packed = run_packed(source, questions, Effort::Full);
     for (std::size_t i = 0; i < jobs.size(); ++i) {
-      Trial trial = packed[i] ? std::move(*packed[i]) : run_trial(subject, questions[i], Effort::Full);
-      const auto is_fixed = [&](ValueId edge) { return scene_.structure.is_fixed(edge); };
+      Trial trial = packed[i] ? std::move(*packed[i]) : run_trial(source, questions[i], Effort::Full);
+      const auto is_fixed = [&](ValueId edge) { return context_.structure.is_fixed(edge); };
       if (trial.outcome == Trial::Outcome::Refused && std::ranges::any_of(trial.window.inputs, is_fixed))
-        trial = run_trial(subject, ask(*jobs[i], subject, true), Effort::Full);
+        trial = run_trial(source, ask(*jobs[i], source, true), Effort::Full);
       const auto is_computed = [&](ValueId edge) { return !graph_.edges[edge].constant; };
-      if (trial.outcome == Trial::Outcome::Refused && subject.compiles() &&
+      if (trial.outcome == Trial::Outcome::Refused && source.compiles() &&
           std::ranges::any_of(trial.window.constants, is_computed)) {
         // Only a pass counts, since a runtime that has no tensors for shapes may misread them.
-        Trial fed = run_trial(subject, ask(*jobs[i], subject, false), Effort::Full);
+        Trial fed = run_trial(source, ask(*jobs[i], source, false), Effort::Full);
         if (fed.outcome == Trial::Outcome::Passed) trial = std::move(fed);
       }
-      candidates_[position].ledger->enter(settled(subject, std::move(trial)));
+      candidates_[position].ledger->enter(settled(source, std::move(trial)));
     }
   }
 
-  const Scene& scene_;
+  const Context& context_;
   const Graph& graph_;
   std::span<const Candidate> candidates_;
   const std::vector<bool>& wanted_;
@@ -260,9 +260,9 @@ class Runner {
 
 }  // namespace
 
-std::vector<BodyRun> run_node_pass(const Scene& scene, std::span<const Candidate> candidates,
+std::vector<BodyRun> run_node_pass(const Context& context, std::span<const Candidate> candidates,
                                    const std::vector<bool>& wanted, Trials trials, Blindness& blindness) {
-  return Runner(scene, candidates, wanted, trials, blindness).run();
+  return Runner(context, candidates, wanted, trials, blindness).run();
 }
 
 }  // namespace nodediff

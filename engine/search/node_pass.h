@@ -18,10 +18,10 @@ struct BodyRun {
 /// Without trials, the pass only runs the reference.
 enum class Trials { EachNode, None };
 
-/// Runs each node alone, on the reference's inputs, on every candidate. The scene's reference must hold the graph's
+/// Runs each node alone, on the reference's inputs, on every candidate. The context's reference must hold the graph's
 /// inputs, and is offered every value; those `wanted`, by edge, it may keep. Gives the runs of bodies in graph
 /// order; of a long loop, only some iterations.
-std::vector<BodyRun> run_node_pass(const Scene& scene, std::span<const Candidate> candidates,
+std::vector<BodyRun> run_node_pass(const Context& context, std::span<const Candidate> candidates,
                                    const std::vector<bool>& wanted, Trials trials, Blindness& blindness);
 
 }  // namespace nodediff

@@ -6,8 +6,8 @@
 #include <numbers>
 
 #include "engine/analysis/ranges.h"
+#include "engine/evaluate/replay.h"
 #include "engine/ir/elements.h"
-#include "engine/search/trail.h"
 
 namespace nodediff {
 namespace {
@@ -84,9 +84,9 @@ bool RangePass::wants(Scale scale) const {
 
 SampleResult RangePass::run(const Values& inputs, Scale scale) {
   passes_.push_back(scale);
-  Subjects subjects;
-  for (Executor* executor : executors_) subjects.push_back(subject_for(*executor, graph_, nullptr, settings_));
-  std::vector<CandidateResult> results = walk(graph_, inputs, subjects, scale);
+  Sources sources;
+  for (Executor* executor : executors_) sources.push_back(source_for(*executor, graph_, nullptr, settings_));
+  std::vector<CandidateResult> results = walk(graph_, inputs, sources, scale);
   for (CandidateResult& result : results) {
     if (result.findings.empty()) result.nodes.clear();
   }
@@ -125,40 +125,40 @@ Values RangePass::operands_to_try(const Node& node, Values operands, Scale scale
   return operands;
 }
 
-std::vector<CandidateResult> RangePass::walk(const Graph& graph, const Values& inputs, const Subjects& subjects,
+std::vector<CandidateResult> RangePass::walk(const Graph& graph, const Values& inputs, const Sources& sources,
                                              Scale scale) {
   const Structure structure(graph);
   std::deque<Ledger> ledgers;
-  for (std::size_t i = 0; i < subjects.size(); ++i)
+  for (std::size_t i = 0; i < sources.size(); ++i)
     ledgers.emplace_back(structure, settings_, "it ran only on scaled inputs");
 
   const auto try_node = [&](NodeId id, const Values& operands) {
     Reference reference(graph, oracle_);
     reference.pin(graph.nodes[id].inputs, operands);
-    const Scene scene{graph, structure, reference, settings_};
-    for (std::size_t i = 0; i < subjects.size(); ++i) {
+    const Context context{graph, structure, reference, settings_};
+    for (std::size_t i = 0; i < sources.size(); ++i) {
       Window window = window_of(graph, {id});
-      if (subjects[i]->compiles()) fix_inputs(window, [&](ValueId edge) { return structure.is_fixed(edge); });
-      ledgers[i].enter(settled(*subjects[i], run_trial(*subjects[i], scene, {std::move(window)}, Effort::Full)));
+      if (sources[i]->compiles()) fix_inputs(window, [&](ValueId edge) { return structure.is_fixed(edge); });
+      ledgers[i].enter(settled(*sources[i], run_trial(*sources[i], context, {std::move(window)}, Effort::Full)));
     }
   };
   const auto try_body = [&](NodeId owner, const Graph& body, const Values& body_inputs) {
-    Subjects inner;
-    for (const auto& subject : subjects) inner.push_back(subject->inside(owner, body, settings_));
+    Sources inner;
+    for (const auto& source : sources) inner.push_back(source->inside(owner, body, settings_));
     for (std::size_t i = 0; CandidateResult& found : walk(body, body_inputs, inner, scale))
       ledgers[i++].enter_body(owner, std::move(found), 0);
   };
 
   auto end = static_cast<NodeId>(graph.nodes.size());
   while (end > 0 && !is_due(graph.nodes[end - 1], scale)) --end;
-  Trail trail(graph, oracle_, inputs);
+  Replay replay(graph, oracle_, inputs);
   for (NodeId id = 0; id < end && !settings_.is_stopped(); ++id) {
     if (graph.is_constant(id)) continue;
     const Node& node = graph.nodes[id];
-    const auto is_known = [&](ValueId edge) { return edge == kAbsent || trail.value(edge); };
+    const auto is_known = [&](ValueId edge) { return edge == kAbsent || replay.value(edge); };
     if (structure.role(id) == Structure::Role::Varying && is_due(node, scale) &&
         std::ranges::all_of(node.inputs, is_known)) {
-      const Values operands = operands_of(node, [&](ValueId edge) { return trail.value(edge); });
+      const Values operands = operands_of(node, [&](ValueId edge) { return replay.value(edge); });
       if (node.bodies.empty()) {
         if (const Values tried = operands_to_try(node, operands, scale); !tried.empty()) try_node(id, tried);
       } else {
@@ -167,10 +167,10 @@ std::vector<CandidateResult> RangePass::walk(const Graph& graph, const Values& i
     }
     // Behind a normalisation, values are seldom small again.
     if (!is_small_ && scale == Scale::Small && tried_.contains({&node, scale})) break;
-    trail.advance(id);
+    replay.advance(id);
   }
   std::vector<CandidateResult> results;
-  for (std::size_t i = 0; i < subjects.size(); ++i) results.push_back(ledgers[i].close(subjects[i].get()));
+  for (std::size_t i = 0; i < sources.size(); ++i) results.push_back(ledgers[i].close(sources[i].get()));
   return results;
 }
 

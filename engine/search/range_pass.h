@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "engine/search/check.h"
+#include "engine/check/sample.h"
 
 namespace nodediff {
 
@@ -26,10 +26,10 @@ class RangePass {
     double low = 0;
     double high = 0;
   };
-  using Subjects = std::vector<std::unique_ptr<Subject>>;
+  using Sources = std::vector<std::unique_ptr<Source>>;
 
   bool is_due(const Node& node, Scale scale) const;
-  std::vector<CandidateResult> walk(const Graph& graph, const Values& inputs, const Subjects& subjects, Scale scale);
+  std::vector<CandidateResult> walk(const Graph& graph, const Values& inputs, const Sources& sources, Scale scale);
   /// Takes those that the model gave the node. Gives none if they would show nothing new.
   Values operands_to_try(const Node& node, Values operands, Scale scale);
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/attribution/effect.h"
 #include "engine/diagnose/describe.h"
-#include "engine/search/effect.h"
 #include "engine/support/errors.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
@@ -28,9 +28,9 @@ std::vector<std::string> tensors_to_save(const Structure& structure, const std::
 }
 
 /// The settled trial of a stretch whose recorded values are the expected ones.
-Trial try_against(Subject& recorded, const Scene& scene, const Window& window) {
+Trial try_against(Source& recorded, const Context& context, const Window& window) {
   try {
-    scene.reference.get(window.outputs);
+    context.reference.get(window.outputs);
   } catch (const InvalidInputs& error) {
     Trial failed{.outcome = Trial::Outcome::Failed, .window = window, .finding = Finding{.kind = FindingKind::Crash}};
     set_diagnoses(*failed.finding, {remark(Code::ExportFails, {error.what()})});
@@ -38,7 +38,7 @@ Trial try_against(Subject& recorded, const Scene& scene, const Window& window) {
   } catch (const Unsupported&) {
     // The trial says so.
   }
-  Trial trial = run_trial(recorded, scene, {window}, Effort::Full);
+  Trial trial = run_trial(recorded, context, {window}, Effort::Full);
   const Judgement judgement = trial.judgement;
   trial = settled(recorded, std::move(trial));
   if (trial.outcome != Trial::Outcome::Wrong || !trial.finding->allow.empty()) return trial;
@@ -61,7 +61,7 @@ Members working_nodes(const Structure& structure, const Members& nodes) {
 
 /// With a review, the recording is the expected side.
 CandidateResult check_stretches(const Graph& graph, const Values& inputs, const Oracle& oracle,
-                                const Recording& recording, const CheckSettings& settings, Origination origination,
+                                const Recording& recording, const CheckSettings& settings, Transport transport,
                                 const Review& review) {
   require(inputs.size() == graph.inputs.size(), "the model takes {}, not {}",
           counted(std::ssize(graph.inputs), "input"), inputs.size());
@@ -93,10 +93,10 @@ CandidateResult check_stretches(const Graph& graph, const Values& inputs, const 
     }
     Values actual;
     for (const ValueId output : outputs) actual.push_back(recording.observed(output).dense());
-    const auto subject = recorded_subject(std::move(actual), origination, settings);
-    const Scene scene{graph, structure, reference, settings};
-    Trial trial = review ? try_against(*subject, scene, window)
-                         : settled(*subject, run_trial(*subject, scene, {window}, Effort::Full));
+    const auto source = recorded_source(std::move(actual), transport, settings);
+    const Context context{graph, structure, reference, settings};
+    Trial trial = review ? try_against(*source, context, window)
+                         : settled(*source, run_trial(*source, context, {window}, Effort::Full));
 
     const bool evaluated = trial.outcome == Trial::Outcome::Passed || trial.outcome == Trial::Outcome::Wrong;
     for (const NodeId node : evaluated ? window.nodes : Members()) {
@@ -129,7 +129,7 @@ CandidateResult check_stretches(const Graph& graph, const Values& inputs, const 
     whole.edges.push_back(output);
     whole.actual.push_back(recording.observed(output).dense());
   }
-  if (origination != Origination::Live && !whole.edges.empty())
+  if (transport != Transport::Live && !whole.edges.empty())
     measure_effects({graph, structure, reference, settings}, nullptr, whole, result);
   return result;
 }
@@ -137,14 +137,14 @@ CandidateResult check_stretches(const Graph& graph, const Values& inputs, const 
 }  // namespace
 
 CandidateResult check_recording(const Graph& graph, const Values& inputs, const Oracle& oracle,
-                                const Recording& recording, const CheckSettings& settings, Origination origination) {
-  return check_stretches(graph, inputs, oracle, recording, settings, origination, {});
+                                const Recording& recording, const CheckSettings& settings, Transport transport) {
+  return check_stretches(graph, inputs, oracle, recording, settings, transport, {});
 }
 
 CandidateResult check_against_recording(const Graph& graph, const Values& inputs, const Oracle& oracle,
                                         const Recording& recording, const CheckSettings& settings,
                                         const Review& review) {
-  return check_stretches(graph, inputs, oracle, recording, settings, Origination::Traced, review);
+  return check_stretches(graph, inputs, oracle, recording, settings, Transport::Traced, review);
 }
 
 }  // namespace nodediff

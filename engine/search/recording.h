@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/search/check.h"
+#include "engine/check/sample.h"
 
 namespace nodediff {
 

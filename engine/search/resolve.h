@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/search/inquiry.h"
+#include "engine/search/window_search.h"
 #include "engine/trial/deployment.h"
 
 // From a window that did not pass to the findings in it.
@@ -9,11 +9,12 @@ namespace nodediff {
 
 bool is_clean(const Trial& trial);
 
-/// Finds and heals one fault after another until these members are clean. `first` is a trial of them, if there is one.
-void resolve(const Inquiry& inquiry, const Members& members, std::optional<Trial> first = {});
+/// Finds and bypasses one fault after another until these members are clean. `first` is a trial of them, if there is
+/// one.
+void resolve(const WindowSearch& search, const Members& members, std::optional<Trial> first = {});
 
 /// The same for the user's own file, which `file` ran warm before any window was resolved. What needs no earlier runs
 /// is found first, and the rest is `state`.
-void resolve_file(const Scene& scene, const Candidate& candidate, const Deployment& deployment, Trial file);
+void resolve_file(const Context& context, const Candidate& candidate, const Deployment& deployment, Trial file);
 
 }  // namespace nodediff

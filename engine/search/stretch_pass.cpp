@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/pairing/copy_by_value.h"
 #include "engine/search/copy_faults.h"
-#include "engine/search/copy_twins.h"
 #include "engine/support/names.h"
 #include "engine/support/remarks.h"
 
@@ -20,7 +20,7 @@ constexpr double kUndone = 4;
 
 /// One settled trial, with what it says of the conversion.
 struct Stretch {
-  Excerpt excerpt;
+  Subgraph subgraph;
   Trial trial;
   Distance distance;
   bool incomparable = false;
@@ -28,20 +28,20 @@ struct Stretch {
 
 bool is_suspect(const Stretch& stretch) { return stretch.trial.finding || stretch.distance.relative > kSuspiciousLoss; }
 
-bool is_same(const Excerpt& a, const Excerpt& b) {
+bool is_same(const Subgraph& a, const Subgraph& b) {
   return a.window.nodes == b.window.nodes && a.window.outputs == b.window.outputs && a.copy->nodes == b.copy->nodes;
 }
 
 class StretchPass {
  public:
-  StretchPass(const Scene& scene, Copy& copy, Ledger& ledger)
-      : scene_(scene),
+  StretchPass(const Context& context, Copy& copy, Ledger& ledger)
+      : context_(context),
         copy_(copy),
         ledger_(ledger),
         original_(copy.original),
         converted_(copy.converted),
         pairing_(copy.pairing),
-        faults_(scene, copy) {}
+        faults_(context, copy) {}
 
   void run() {
     const bool by_value = names_pair_little(copy_);
@@ -70,12 +70,13 @@ class StretchPass {
     const std::vector<ValueId> pairs = pairing_.results();
     std::map<ValueId, Stretch> before = std::exchange(stretches_, {});
     for (std::size_t i = 0; i < pairs.size(); ++i) {
-      if (scene_.settings.progress)
-        scene_.settings.progress("stretches", static_cast<std::int64_t>(i), std::ssize(pairs));
-      const Excerpt excerpt = pairing_.stretch_to(pairs[i]);
+      if (context_.settings.progress)
+        context_.settings.progress("stretches", static_cast<std::int64_t>(i), std::ssize(pairs));
+      const Subgraph subgraph = pairing_.stretch_to(pairs[i]);
       const auto known = before.find(pairs[i]);
-      const bool same = known != before.end() && is_same(known->second.excerpt, excerpt) && !is_suspect(known->second);
-      Stretch stretch = same ? std::move(known->second) : run(excerpt);
+      const bool same =
+          known != before.end() && is_same(known->second.subgraph, subgraph) && !is_suspect(known->second);
+      Stretch stretch = same ? std::move(known->second) : run(subgraph);
       if (stretch.incomparable) pairing_.drop(pairs[i]);
       if (!stretch.incomparable) stretches_[pairs[i]] = std::move(stretch);
     }
@@ -90,18 +91,18 @@ class StretchPass {
 
   /// Gives whether any pair changed.
   bool pair_by_value() {
-    const Repairing changes = pair_copy_by_value(scene_, copy_);
+    const Repairing changes = pair_copy_by_value(context_, copy_);
     if (!changes.paired.empty()) ledger_.note(remark(Code::PairedByValue, {first_few(changes.paired)}));
     renamed_.insert(renamed_.end(), changes.parted.begin(), changes.parted.end());
     return !changes.paired.empty() || !changes.parted.empty();
   }
 
-  Stretch run(const Excerpt& excerpt) {
-    Stretch stretch{excerpt, run_trial(copy_, scene_, excerpt, Effort::Full)};
+  Stretch run(const Subgraph& subgraph) {
+    Stretch stretch{subgraph, run_trial(copy_, context_, subgraph, Effort::Full)};
     Trial& trial = stretch.trial;
     if (trial.outcome == Outcome::Passed || trial.outcome == Outcome::Wrong) {
       for (std::size_t i = 0; i < trial.actual.size(); ++i)
-        copy_.seen_types[excerpt.copy->outputs[i]] = trial.actual[i].dtype();
+        copy_.seen_types[subgraph.copy->outputs[i]] = trial.actual[i].dtype();
       const Copy::Reading reading = copy_.read(trial.question->evidence, trial.actual);
       stretch.distance = reading.distance;
       stretch.incomparable = reading.incomparable;
@@ -113,7 +114,7 @@ class StretchPass {
   }
 
   bool ends_well() {
-    if (scene_.settings.quick) return false;
+    if (context_.settings.quick) return false;
     const Stretch whole = run(copy_.whole(original_));
     return whole.trial.outcome == Outcome::Passed && !is_suspect(whole);
   }
@@ -121,7 +122,7 @@ class StretchPass {
   std::vector<ValueId> readers_of(const std::set<ValueId>& pairs) const {
     std::vector<ValueId> readers;
     for (const auto& [pair, stretch] : stretches_) {
-      const std::vector<ValueId>& inputs = stretch.excerpt.copy->inputs;
+      const std::vector<ValueId>& inputs = stretch.subgraph.copy->inputs;
       if (!pairs.contains(pair) && std::ranges::any_of(inputs, [&](ValueId input) { return pairs.contains(input); }))
         readers.push_back(pair);
     }
@@ -129,7 +130,7 @@ class StretchPass {
   }
 
   /// Whether the copy lacks a node that read this tensor in the original, which was then folded into its producer.
-  bool absorbed_a_reader(ValueId pair, const Excerpt& next) const {
+  bool absorbed_a_reader(ValueId pair, const Subgraph& next) const {
     return std::ranges::any_of(original_.edges[pairing_.original_of(pair)].readers, [&](NodeId reader) {
       const auto same_op = [&](NodeId node) {
         return converted_.nodes[node].op_type == original_.nodes[reader].op_type;
@@ -141,7 +142,7 @@ class StretchPass {
 
   void drop_if_folded(ValueId pair) {
     for (const ValueId next : readers_of({pair})) {
-      if (!absorbed_a_reader(pair, stretches_[next].excerpt)) continue;
+      if (!absorbed_a_reader(pair, stretches_[next].subgraph)) continue;
       if (is_suspect(stretches_[next]) || !is_suspect(run(pairing_.stretch_to(next, {pair})))) return drop({pair});
     }
   }
@@ -149,7 +150,7 @@ class StretchPass {
   /// Whether `next` is much better off with the copy's own value of `pair` than with the reference's.
   bool undoes(ValueId next, ValueId pair, std::set<ValueId> skipped) {
     // Its other inputs may have changed their meaning too.
-    const Excerpt joined = pairing_.stretch_to(next, skipped);
+    const Subgraph joined = pairing_.stretch_to(next, skipped);
     for (const ValueId input : joined.copy->inputs) {
       if (stretches_.contains(input) && is_suspect(stretches_[input])) skipped.insert(input);
     }
@@ -196,20 +197,20 @@ class StretchPass {
   }
 
   void enter(Stretch& stretch) {
-    const Window& window = stretch.excerpt.window;
+    const Window& window = stretch.subgraph.window;
     // Without those that only prepare weights.
     Members working = window.nodes;
-    std::erase_if(working, [&](NodeId node) { return scene_.structure.role(node) == Structure::Role::Constant; });
+    std::erase_if(working, [&](NodeId node) { return context_.structure.role(node) == Structure::Role::Constant; });
     if (working.empty()) working = window.nodes;
-    const Members blamed = faults_.examine(stretch.trial, stretch.excerpt, working);
+    const Members blamed = faults_.examine(stretch.trial, stretch.subgraph, working);
     ledger_.enter(stretch.trial, blamed);
 
     const Outcome outcome = stretch.trial.outcome;
-    const bool starved = outcome == Outcome::Unjudged && copy_.overflowing_input(scene_, *stretch.excerpt.copy);
+    const bool starved = outcome == Outcome::Unjudged && copy_.overflowing_input(context_, *stretch.subgraph.copy);
     StretchLoss loss{.tensor = original_.edges[window.outputs.front()].name,
                      .overflow = stretch.distance.overflowed > 0,
                      .keep_precise = stretch.trial.finding || starved};
-    if (loss_of(stretch.excerpt) == Loss::None || outcome == Outcome::Refused ||
+    if (loss_of(stretch.subgraph) == Loss::None || outcome == Outcome::Refused ||
         (outcome == Outcome::Unjudged && !starved) ||
         std::ranges::count(losses_, loss.tensor, &StretchLoss::tensor) > 0)
       return;
@@ -219,7 +220,7 @@ class StretchPass {
     losses_.push_back(std::move(loss));
   }
 
-  const Scene& scene_;
+  const Context& context_;
   Copy& copy_;
   Ledger& ledger_;
   const Graph& original_;
@@ -233,6 +234,6 @@ class StretchPass {
 
 }  // namespace
 
-void run_stretch_pass(const Scene& scene, Copy& copy, Ledger& ledger) { StretchPass(scene, copy, ledger).run(); }
+void run_stretch_pass(const Context& context, Copy& copy, Ledger& ledger) { StretchPass(context, copy, ledger).run(); }
 
 }  // namespace nodediff

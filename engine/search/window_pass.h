@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "engine/search/effect.h"
+#include "engine/attribution/effect.h"
 #include "engine/trial/deployment.h"
 #include "engine/trial/ledger.h"
 
@@ -11,10 +11,10 @@ namespace nodediff {
 /// Runs nodes together on each candidate, after the node pass, and bisects every window that fails. With a deployment,
 /// the graph is the user's model, and its file is run that way. Gives, for each candidate, what the file
 /// gave for the outputs that have right values.
-std::vector<WholeRun> run_window_pass(const Scene& scene, std::span<const Candidate> candidates,
+std::vector<WholeRun> run_window_pass(const Context& context, std::span<const Candidate> candidates,
                                       const Deployment* deployment);
 
 /// What a trial of the whole model gave, in the original's terms and without the outputs that are random.
-WholeRun whole_run_of(const Scene& scene, const Subject& subject, const Trial& file);
+WholeRun whole_run_of(const Context& context, const Source& source, const Trial& file);
 
 }  // namespace nodediff

@@ -114,7 +114,7 @@ class Stretch {
     return verdict;
   }
 
-  Sources sources() const {
+  LossShares sources() const {
     const Reals right = reals_of(sides_.evidence.expected.front());
     const Reals unrounded = run(Clipping::Kept);
     const double with_clipping = std::pow(distance_of(unrounded, right), 2);
@@ -180,35 +180,35 @@ class Stretch {
 
   /// Looks for a node or a bias without which the original does what the copy does.
   std::vector<Remark> dropped_node() const {
-    const Scene& scene = sides_.original;
-    const auto varies = [&](ValueId edge) { return edge != kAbsent && !scene.structure.is_fixed(edge); };
+    const Context& context = sides_.original;
+    const auto varies = [&](ValueId edge) { return edge != kAbsent && !context.structure.is_fixed(edge); };
     const Reals target = run(Clipping::AtZero, unclipped_);
     double least = distance_of(right_, target) / 2;
     std::vector<Remark> causes;
     for (int tried = 0; const NodeId id : original_.nodes) {
-      const Node& node = scene.graph.nodes[id];
+      const Node& node = context.graph.nodes[id];
       const OpTraits& traits = node.op.traits();
       const bool biased = node.inputs.size() > 2 && node.inputs[2] != kAbsent &&
-                          scene.graph.edges[node.inputs[2]].constant &&
+                          context.graph.edges[node.inputs[2]].constant &&
                           (traits.product || node.op_type.ends_with("Normalization"));
       Edges replaced;
       Remark cause = remark(Code::DroppedNode, {node.name, node.op_type});
       if (std::ranges::count_if(node.inputs, varies) == 1 && traits.elementwise && !traits.cast &&
           node.outputs.size() == 1) {
-        const Value operand = scene.reference.get(*std::ranges::find_if(node.inputs, varies));
-        if (compare_form(scene.reference.get(node.outputs[0]), operand).fault) continue;
+        const Value operand = context.reference.get(*std::ranges::find_if(node.inputs, varies));
+        if (compare_form(context.reference.get(node.outputs[0]), operand).fault) continue;
         replaced[node.outputs[0]] = operand;
         if (node.op_type == "Add")
-          cause = remark(Code::DroppedBias, {scene.graph.edges[node.inputs[varies(node.inputs[0]) ? 1 : 0]].name});
+          cause = remark(Code::DroppedBias, {context.graph.edges[node.inputs[varies(node.inputs[0]) ? 1 : 0]].name});
       } else if (biased) {
-        const Edge& bias = scene.graph.edges[node.inputs[2]];
+        const Edge& bias = context.graph.edges[node.inputs[2]];
         replaced[node.inputs[2]] = Tensor::zeros(bias.constant.dtype(), bias.constant.tensor().shape());
         cause = remark(Code::DroppedBias, {bias.name});
       } else {
         continue;
       }
       if (tried++ == kMostSuspects) break;
-      Edges without = run_shadow(scene, {}, original_.nodes, original_.outputs, {Recipe::Kind::Determined}, replaced);
+      Edges without = run_shadow(context, {}, original_.nodes, original_.outputs, {Recipe::Kind::Determined}, replaced);
       const double distance = distance_of(reals_of(without[original_.outputs.front()]), target);
       if (distance < least) causes = {cause};
       least = std::min(least, distance);
@@ -253,12 +253,12 @@ class Stretch {
 
 ConversionVerdict judge_conversion(const Conversion& conversion) { return Stretch(conversion).judge(); }
 
-std::string_view Sources::cause() const {
+std::string_view LossShares::cause() const {
   return weights >= std::max(ranges, clipping) ? "weights" : ranges >= clipping ? "ranges" : "clipping";
 }
 
-Sources sources_of_loss(const Conversion& conversion) {
-  return is_real_tensor(conversion.evidence.expected.front()) ? Stretch(conversion).sources() : Sources();
+LossShares shares_of_loss(const Conversion& conversion) {
+  return is_real_tensor(conversion.evidence.expected.front()) ? Stretch(conversion).sources() : LossShares();
 }
 
 }  // namespace nodediff

@@ -8,10 +8,10 @@
 
 namespace nodediff {
 
-/// One stretch, on both sides. Each scene holds the values that its side is fed.
+/// One stretch, on both sides. Each context holds the values that its side is fed.
 struct Conversion {
-  const Scene& original;
-  const Scene& copy;
+  const Context& original;
+  const Context& copy;
   /// The original's, with the copy's within it. It has one output.
   const Evidence& evidence;
   Loss loss;
@@ -29,7 +29,7 @@ struct ConversionVerdict {
 ConversionVerdict judge_conversion(const Conversion& conversion);
 
 /// What a quantised stretch loses by each cause, as shares of 1.
-struct Sources {
+struct LossShares {
   double weights = 1;
   /// The rounding of activations.
   double ranges = 0;
@@ -39,6 +39,6 @@ struct Sources {
   std::string_view cause() const;
 };
 
-Sources sources_of_loss(const Conversion& conversion);
+LossShares shares_of_loss(const Conversion& conversion);
 
 }  // namespace nodediff

@@ -18,7 +18,7 @@ bool is_reencoded(const Value& expected, const Value& actual) {
 }
 
 /// The original's evidence, with the copy's window fed from it.
-Evidence evidence_for(const Scene& scene, const Copy& copy, const Excerpt& excerpt) {
+Evidence evidence_for(const Context& context, const Copy& copy, const Subgraph& subgraph) {
   const auto values_in = [&](Reference& reference, std::span<const ValueId> edges) {
     Values values;
     for (const ValueId edge : edges) {
@@ -28,8 +28,8 @@ Evidence evidence_for(const Scene& scene, const Copy& copy, const Excerpt& excer
     }
     return values;
   };
-  Evidence evidence = Evidence::of(excerpt.window, scene);
-  Evidence converted = Evidence::of(*excerpt.copy, scene, values_in);
+  Evidence evidence = Evidence::of(subgraph.window, context);
+  Evidence converted = Evidence::of(*subgraph.copy, context, values_in);
   // Its types are the converter's to choose.
   converted.window.output_types.clear();
   evidence.copy = std::make_shared<Evidence>(std::move(converted));
@@ -40,15 +40,15 @@ Evidence evidence_for(const Scene& scene, const Copy& copy, const Excerpt& excer
 /// and whether the executor runs it rightly, as it must any model.
 class OfCopy final : public Question {
  public:
-  OfCopy(const Scene& scene, const Copy& copy, const Excerpt& excerpt)
-      : Question(evidence_for(scene, copy, excerpt)),
+  OfCopy(const Context& context, const Copy& copy, const Subgraph& subgraph)
+      : Question(evidence_for(context, copy, subgraph)),
         copy_(copy),
-        loss_(loss_of(excerpt)),
-        joined_(excerpt.joined),
-        scene_{scene.graph, scene.structure, scene.reference, scene.settings},
-        own_(copy, evidence, scene) {
+        loss_(loss_of(subgraph)),
+        joined_(subgraph.joined),
+        context_{context.graph, context.structure, context.reference, context.settings},
+        own_(copy, evidence, context) {
     const std::vector<NodeId>& nodes = evidence.window.nodes;
-    tolerated_ = !nodes.empty() && scene.settings.tolerances.of(scene.graph.nodes[nodes.back()]);
+    tolerated_ = !nodes.empty() && context.settings.tolerances.of(context.graph.nodes[nodes.back()]);
   }
 
   Judgement judge(const Values& actual, Effort effort) override {
@@ -60,19 +60,19 @@ class OfCopy final : public Question {
     if (!of_executor_) {
       Conditions conditions = copy_.conditions({});
       conditions.unseen = true;
-      of_executor_ = ask_within_rounding(own_.scene, evidence.copy->window, conditions);
+      of_executor_ = ask_within_rounding(own_.context, evidence.copy->window, conditions);
     }
     // Over many stretches, the losses add up to anything.
     if (!joined_ && has_one_result()) {
       const Copy::Reading own = copy_.read(evidence, of_executor_->evidence.expected);
       if (std::isinf(own.distance.relative)) return against_original(own.values, effort);
-      if (!conversion_) conversion_ = judge_conversion({scene_, own_.scene, evidence, loss_});
+      if (!conversion_) conversion_ = judge_conversion({context_, own_.context, evidence, loss_});
       if (conversion_->conviction) return (asked_ = conversion_->conviction)->judge(own.values, effort);
     }
 
     const Judgement run = (asked_ = of_executor_)->judge(actual, effort);
     if (!run.passed()) return in_original_terms(run);
-    const auto works = [&](NodeId node) { return scene_.structure.role(node) != Structure::Role::Constant; };
+    const auto works = [&](NodeId node) { return context_.structure.role(node) != Structure::Role::Constant; };
     Judgement judgement{
         .comparison = {.score = std::max(run.comparison.score, std::optional(conversion_ ? conversion_->score : 0)),
                        .max_abs = distance.max_abs,
@@ -109,7 +109,7 @@ class OfCopy final : public Question {
  private:
   bool has_one_result() const {
     return std::ranges::none_of(evidence.window.nodes, [&](NodeId node) {
-      return scene_.structure.is_random(node) || scene_.graph.nodes[node].op.traits().unordered;
+      return context_.structure.is_random(node) || context_.graph.nodes[node].op.traits().unordered;
     });
   }
 
@@ -125,7 +125,7 @@ class OfCopy final : public Question {
       Conditions conditions = copy_.conditions(evidence.window.nodes);
       // No node pass has seen the nodes inside a stretch.
       conditions.unseen = evidence.window.nodes.size() > 1;
-      of_original_ = ask_within_rounding(scene_, evidence.window, conditions);
+      of_original_ = ask_within_rounding(context_, evidence.window, conditions);
     }
     return (asked_ = of_original_)->judge(values, effort);
   }
@@ -135,8 +135,8 @@ class OfCopy final : public Question {
   bool joined_;
   /// The user gave a tolerance for it.
   bool tolerated_ = false;
-  Scene scene_;
-  CopyScene own_;
+  Context context_;
+  CopyContext own_;
   std::optional<ConversionVerdict> conversion_;
   std::shared_ptr<Question> of_original_;
   std::shared_ptr<Question> of_executor_;
@@ -147,48 +147,49 @@ class OfCopy final : public Question {
 }  // namespace
 
 Copy::Copy(Executor& executor, const Graph& original_graph, const Graph& converted_graph, const CheckSettings& settings)
-    : Subject(executor, settings),
+    : Source(executor, settings),
       original(original_graph),
       converted(converted_graph),
       structure(converted),
       pairing(original, converted) {}
 
-CopyScene::CopyScene(const Copy& copy, const Evidence& evidence, const Scene& original)
+CopyContext::CopyContext(const Copy& copy, const Evidence& evidence, const Context& original)
     : reference(copy.converted, original.reference.oracle),
-      scene{copy.converted, copy.structure, reference, original.settings} {
+      context{copy.converted, copy.structure, reference, original.settings} {
   reference.pin(evidence.copy->window.inputs, evidence.copy->inputs);
   reference.pin(evidence.copy->window.constants, evidence.copy->constants);
 }
 
-Excerpt Copy::cut(const Structure& wiring, const Members& members, const std::vector<char>& healed,
-                  Quantisers quantisers) const {
-  return pairing.join(wiring, cut_window(wiring, members, healed, quantisers).nodes, healed);
+Subgraph Copy::cut(const Structure& wiring, const Members& members, const std::vector<char>& bypassed,
+                   Quantisers quantisers) const {
+  return pairing.join(wiring, cut_window(wiring, members, bypassed, quantisers).nodes, bypassed);
 }
 
-Excerpt Copy::whole(const Graph& graph) const {
-  Excerpt excerpt{whole_window(graph), whole_window(converted), true};
-  excerpt.window.outputs.clear();
+Subgraph Copy::whole(const Graph& graph) const {
+  Subgraph subgraph{whole_window(graph), whole_window(converted), true};
+  subgraph.window.outputs.clear();
   for (const ValueId output : converted.outputs) {
-    if (pairing.contains(output)) excerpt.window.outputs.push_back(pairing.original_of(output));
+    if (pairing.contains(output)) subgraph.window.outputs.push_back(pairing.original_of(output));
   }
-  return excerpt;
+  return subgraph;
 }
 
-std::shared_ptr<Question> Copy::ask(const Scene& scene, Excerpt excerpt) const {
-  if (const auto type = overflowing_input(scene, *excerpt.copy)) unsupported("its input overflows {}", name_of(*type));
-  return std::make_shared<OfCopy>(scene, *this, excerpt);
+std::shared_ptr<Question> Copy::ask(const Context& context, Subgraph subgraph) const {
+  if (const auto type = overflowing_input(context, *subgraph.copy))
+    unsupported("its input overflows {}", name_of(*type));
+  return std::make_shared<OfCopy>(context, *this, subgraph);
 }
 
-std::unique_ptr<Subject> Copy::inside(NodeId owner, const Graph& body, const CheckSettings& settings) const {
+std::unique_ptr<Source> Copy::inside(NodeId owner, const Graph& body, const CheckSettings& settings) const {
   const Node& node = original.nodes[owner];
   for (const ValueId pair : pairing.results()) {
     const NodeId producer = converted.edges[pair].producer;
     if (producer == kAbsent || original.edges[pairing.original_of(pair)].producer != owner) continue;
-    const Node& twin = converted.nodes[producer];
-    if (twin.op_type != node.op_type || loss_of(pairing.stretch_to(pair)) != Loss::None) continue;
-    for (std::size_t i = 0; i < std::min(node.bodies.size(), twin.bodies.size()); ++i) {
+    const Node& match = converted.nodes[producer];
+    if (match.op_type != node.op_type || loss_of(pairing.stretch_to(pair)) != Loss::None) continue;
+    for (std::size_t i = 0; i < std::min(node.bodies.size(), match.bodies.size()); ++i) {
       try {
-        if (node.bodies[i].get() == &body) return std::make_unique<Copy>(executor_, body, *twin.bodies[i], settings);
+        if (node.bodies[i].get() == &body) return std::make_unique<Copy>(executor_, body, *match.bodies[i], settings);
       } catch (const Error&) {
         // The body reads other tensors than the original's, so the verdict on its owner must do.
         return nullptr;
@@ -203,11 +204,11 @@ DType Copy::type_of_pair(ValueId pair) const {
   return seen != seen_types.end() ? seen->second : converted.edges[pair].type.dtype;
 }
 
-std::optional<DType> Copy::overflowing_input(const Scene& scene, const Window& stretch) const {
+std::optional<DType> Copy::overflowing_input(const Context& context, const Window& stretch) const {
   for (const ValueId pair : stretch.inputs) {
     if (converted.edges[pair].producer != kAbsent &&
-        scene.reference.dtype(pairing.original_of(pair)) != DType::Undefined &&
-        fit_in(scene.reference.get(pairing.original_of(pair)), type_of_pair(pair)) == Fit::Overflows)
+        context.reference.dtype(pairing.original_of(pair)) != DType::Undefined &&
+        fit_in(context.reference.get(pairing.original_of(pair)), type_of_pair(pair)) == Fit::Overflows)
       return type_of_pair(pair);
   }
   return std::nullopt;

@@ -39,20 +39,22 @@ bool varies(const Shape& extents) { return std::ranges::count(extents, extents[0
 
 }  // namespace
 
-Deployment::Deployment(const Scene& scene, std::span<const Values> earlier) : scene_(scene) {
+Deployment::Deployment(const Context& context, std::span<const Values> earlier) : context_(context) {
   for (std::size_t run = 0; run < earlier.size(); ++run) {
     if (run == 0 || !std::ranges::equal(earlier[run], earlier[run - 1], identical))
-      references_.emplace_back(scene.graph, scene.reference.oracle).pin(scene.graph.inputs, earlier[run]);
+      references_.emplace_back(context.graph, context.reference.oracle).pin(context.graph.inputs, earlier[run]);
     runs_.push_back(&references_.back());
   }
 }
 
-Scene Deployment::cold() const { return {scene_.graph, scene_.structure, scene_.reference, scene_.settings, this}; }
+Context Deployment::cold() const {
+  return {context_.graph, context_.structure, context_.reference, context_.settings, this};
+}
 
-Scene Deployment::warm() const {
-  Scene scene = cold();
-  scene.warm = true;
-  return scene;
+Context Deployment::warm() const {
+  Context context = cold();
+  context.warm = true;
+  return context;
 }
 
 void Deployment::apply(Evidence& evidence, const Evidence::ValuesIn& values_in, bool with_earlier_runs) const {
@@ -92,8 +94,8 @@ void Deployment::apply(Evidence& evidence, const Evidence::ValuesIn& values_in, 
 /// Inner tensors have no declared symbols. An extent that changes from run to run gets one, and so does one that
 /// equals an open dimension of the model's inputs in every run.
 std::vector<Type> Deployment::types_of(const Evidence& evidence, const std::vector<Values>& runs) const {
-  const Graph& graph = scene_.graph;
-  const Values inputs = scene_.reference.get(graph.inputs);
+  const Graph& graph = context_.graph;
+  const Values inputs = context_.reference.get(graph.inputs);
   std::vector<Values> earlier;
   for (std::size_t run = 0; run < runs.size() && runs.size() == runs_.size(); ++run)
     earlier.push_back(runs_[run]->get(graph.inputs));

@@ -7,16 +7,16 @@
 
 namespace nodediff {
 
-/// How a model is used, as opposed to tested: loaded once with its symbols open, then run again and again. A scene that
-/// has one loads its windows that way. Thread-safe.
+/// How a model is used, as opposed to tested: loaded once with its symbols open, then run again and again. A context
+/// that has one loads its windows that way. Thread-safe.
 class Deployment {
  public:
   /// `earlier` holds the graph's inputs for each run before the judged one.
-  Deployment(const Scene& scene, std::span<const Values> earlier);
+  Deployment(const Context& context, std::span<const Values> earlier);
 
-  /// The same scene with windows loaded as deployed, and run once or after the earlier runs.
-  Scene cold() const;
-  Scene warm() const;
+  /// The same context with windows loaded as deployed, and run once or after the earlier runs.
+  Context cold() const;
+  Context warm() const;
 
   /// Whether a warm window repeats its judged run, which a race needs. Not while windows are being run.
   void set_repeats(bool repeats) const { repeats_ = repeats; }
@@ -27,7 +27,7 @@ class Deployment {
  private:
   std::vector<Type> types_of(const Evidence& evidence, const std::vector<Values>& runs) const;
 
-  Scene scene_;
+  Context context_;
   mutable std::deque<Reference> references_;
   /// One per earlier run. Equal runs share a reference.
   std::vector<Reference*> runs_;

@@ -69,7 +69,7 @@ Ledger::Ledger(const Structure& structure, const CheckSettings& settings, const 
       keep_evidence_(settings.keep_evidence),
       tolerances_(settings.tolerances),
       nodes_(graph_.nodes.size(), {.reason = unreached}),
-      healed_(graph_.nodes.size()),
+      bypassed_(graph_.nodes.size()),
       unusable_(graph_.nodes.size()) {}
 
 void Ledger::enter(Trial trial, const std::vector<NodeId>& responsible) {
@@ -120,7 +120,7 @@ void Ledger::acquit(const Trial& trial) {
     nodes_[node].reason.clear();
   }
   raise_figures(nodes_[last], judgement.comparison);
-  if (judgement.beyond_shadows) heal(last, !structure_.is_random(last) && !judgement.unsettled_shape);
+  if (judgement.beyond_shadows) bypass(last, !structure_.is_random(last) && !judgement.unsettled_shape);
   if (judgement.alone) nodes_[last].resolution = judgement.resolution;
   add_names(nodes_[last].arithmetic, judgement.arithmetic);
   note_arithmetic(judgement);
@@ -146,18 +146,18 @@ void Ledger::enter_together(Trial trial) {
   } else if (trial.finding && window.nodes.size() == 1 && verdict(window.nodes[0]) == Verdict::Diverged &&
              has_finding(trial.finding->kind)) {
     // It has its finding. Erring in yet another way only makes it useless in windows.
-    heal(window.nodes[0], false);
+    bypass(window.nodes[0], false);
   } else if (trial.finding) {
     const bool narrowed = window.nodes.size() <= kLargestFusion && !window.untouched;
     trial.finding->scope = window.nodes.size() == 1 ? Scope::Node : narrowed ? Scope::Fused : Scope::Stretch;
     if (window.untouched && window.nodes.size() > 1) end_with(*trial.finding, remark(Code::OwnFile));
     if (trial.finding->scope == Scope::Fused) return enter_fusion(window.nodes, std::move(*trial.finding));
     convict(window.nodes, std::move(*trial.finding));
-    for (const NodeId node : window.nodes) heal(node, false);
+    for (const NodeId node : window.nodes) bypass(node, false);
   }
 }
 
-/// Healing one node breaks a fusion, and leaves the others to any second fusion that they are part of.
+/// Bypassing one node breaks a fusion, and leaves the others to any second fusion that they are part of.
 void Ledger::enter_fusion(const std::vector<NodeId>& nodes, Finding finding) {
   const auto is_core = [&](NodeId node) {
     const OpTraits& traits = graph_.nodes[node].op.traits();
@@ -172,16 +172,16 @@ void Ledger::enter_fusion(const std::vector<NodeId>& nodes, Finding finding) {
     // A kernel that is wrong when fused with one operand is likely so with the other.
     return 2 * shared + (other.back() == core.back() ? 1 : 0) > std::ssize(core);
   });
-  const std::vector<char> before = healed_;
+  const std::vector<char> before = bypassed_;
   if (!known) convict(nodes, std::move(finding));
-  healed_ = before;
+  bypassed_ = before;
   // Mostly the same nodes again are the same fault, reached by another way.
-  for (const NodeId node : std::span(core).first(known ? core.size() : 1)) heal(node, false);
+  for (const NodeId node : std::span(core).first(known ? core.size() : 1)) bypass(node, false);
   fusions_.push_back(std::move(core));
 }
 
-void Ledger::heal(NodeId node, bool usable) {
-  healed_[node] = 1;
+void Ledger::bypass(NodeId node, bool usable) {
+  bypassed_[node] = 1;
   if (!usable) unusable_[node] = 1;
 }
 
@@ -195,7 +195,7 @@ void Ledger::enter_body(NodeId owner, CandidateResult found, std::int64_t iterat
   if (!found.findings.empty()) {
     findings_.erase(owner);
     nodes_[owner] = {.verdict = Verdict::Diverged, .reason = "a node inside it is wrong"};
-    heal(owner, false);
+    bypass(owner, false);
   }
   merge_sample(bodies_[owner], std::move(found), 0);
 }
@@ -207,8 +207,8 @@ void Ledger::convict(const std::vector<NodeId>& blamed, Finding finding) {
     nodes_[node].verdict = Verdict::Diverged;
     nodes_[node].score = finding.score;
     nodes_[node].reason.clear();
-    heal(node, finding.scope == Scope::Fused || finding.kind == FindingKind::Values ||
-                   finding.kind == FindingKind::Precision);
+    bypass(node, finding.scope == Scope::Fused || finding.kind == FindingKind::Values ||
+                     finding.kind == FindingKind::Precision);
   }
   for (const ValueId output : blamed.empty() ? std::vector<ValueId>() : graph_.nodes[blamed.back()].outputs) {
     if (finding.tensor.empty() && output != kAbsent) finding.tensor = graph_.edges[output].name;
@@ -227,7 +227,7 @@ void Ledger::convict(const std::vector<NodeId>& blamed, Finding finding) {
 
 void Ledger::leave_unchecked(NodeId node, const std::string& reason) {
   nodes_[node] = {.verdict = Verdict::Unchecked, .reason = reason};
-  heal(node, false);
+  bypass(node, false);
 }
 
 void Ledger::set_refusals(Refusals refusals) {
@@ -248,11 +248,11 @@ void Ledger::fold_shapes(const std::string& refusal) {
   note(remark(Code::ShapesFolded, {refusal}));
   refusals_ = Refusals::Ignored;
   for (NodeId node = 0; node < std::ssize(nodes_); ++node) {
-    if (structure_.role(node) == Structure::Role::ShapeDerived) heal(node, false);
+    if (structure_.role(node) == Structure::Role::ShapeDerived) bypass(node, false);
   }
   for (const NodeId node : refused_shapes_) {
     nodes_[node] = {.verdict = Verdict::Covered, .reason = "it was folded into its readers"};
-    heal(node, false);
+    bypass(node, false);
   }
 }
 
@@ -300,7 +300,7 @@ void Ledger::note_excuses() {
   }
 }
 
-CandidateResult Ledger::close(const Subject* subject) {
+CandidateResult Ledger::close(const Source* source) {
   for (NodeId node = 0; node < std::ssize(nodes_); ++node) {
     // What is fixed would be the same on any other inputs.
     if (nodes_[node].resolution >= kBlind && structure_.role(node) == Structure::Role::Varying &&
@@ -312,9 +312,9 @@ CandidateResult Ledger::close(const Subject* subject) {
   std::ranges::stable_sort(notes, {}, &Remark::code);
   note_excuses();
   for (Remark& noted : notes) add_remark(rest_, std::move(noted));
-  if (subject != nullptr) rest_.version = subject->traits.version;
-  if (subject != nullptr) rest_.runs = subject->runs;
-  if (subject != nullptr) rest_.loads = subject->loads;
+  if (source != nullptr) rest_.version = source->traits.version;
+  if (source != nullptr) rest_.runs = source->runs;
+  if (source != nullptr) rest_.loads = source->loads;
   return assemble(graph_, std::move(nodes_), std::move(findings_), std::move(bodies_), std::move(rest_));
 }
 

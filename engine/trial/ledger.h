@@ -17,7 +17,7 @@ enum class Refusals {
   Findings,
 };
 
-/// What is concluded of one subject on one graph and one set of inputs: the only writer of verdicts, findings and
+/// What is concluded of one source on one graph and one set of inputs: the only writer of verdicts, findings and
 /// notes. Different nodes may be entered at the same time.
 class Ledger {
  public:
@@ -31,7 +31,7 @@ class Ledger {
   void enter_together(Trial trial);
   /// Enters what was found in one run of a body, which stands for the node that owns it.
   void enter_body(NodeId owner, CandidateResult found, std::int64_t iteration);
-  /// Records a finding, names these nodes in it and heals them.
+  /// Records a finding, names these nodes in it and bypasses them.
   void convict(const std::vector<NodeId>& blamed, Finding finding);
   void leave_unchecked(NodeId node, const std::string& reason);
   /// For a node that passed on values which would have hidden any fault.
@@ -40,7 +40,7 @@ class Ledger {
   /// For a window that passed: arithmetic on shapes and constants that was refused alone was judged by its readers
   /// there.
   void cover_refused_shapes(const Window& passed);
-  /// For a subject that loads the model only without its arithmetic on shapes, which windows then leave out.
+  /// For a source that loads the model only without its arithmetic on shapes, which windows then leave out.
   void fold_shapes(const std::string& refusal);
   void add_drift(NodeId node, double drift);
   void set_losses(std::vector<StretchLoss> losses) { rest_.losses = std::move(losses); }
@@ -49,7 +49,7 @@ class Ledger {
 
   Verdict verdict(NodeId node) const { return nodes_[node].verdict; }
   /// By node: left out of windows, which are fed the reference's values in their place.
-  const std::vector<char>& healed() const { return healed_; }
+  const std::vector<char>& bypassed() const { return bypassed_; }
   /// Those of them that no window can hold, since what they give is not even steadily wrong.
   const std::vector<char>& unusable() const { return unusable_; }
   bool counts_refusals() const { return refusals_ != Refusals::Ignored; }
@@ -61,12 +61,12 @@ class Ledger {
   bool gives_nothing(NodeId node) const;
 
   /// All but the label, spec and status. The Constant nodes are dropped, and a body's nodes follow their owner.
-  CandidateResult close(const Subject* subject = nullptr);
+  CandidateResult close(const Source* source = nullptr);
 
  private:
   void acquit(const Trial& trial);
   void enter_fusion(const std::vector<NodeId>& nodes, Finding finding);
-  void heal(NodeId node, bool usable);
+  void bypass(NodeId node, bool usable);
   void call_blind(NodeId node, const std::string& reason);
   void note_arithmetic(const Judgement& judgement);
   void note_excuses();
@@ -76,7 +76,7 @@ class Ledger {
   bool keep_evidence_;
   Tolerances tolerances_;
   std::vector<NodeResult> nodes_;
-  std::vector<char> healed_;
+  std::vector<char> bypassed_;
   std::vector<char> unusable_;
   Refusals refusals_ = Refusals::Unchecked;
   /// The nodes of each fused finding.
@@ -92,9 +92,9 @@ class Ledger {
   std::mutex mutex_;
 };
 
-/// A subject, and what has been found of it so far.
+/// A source, and what has been found of it so far.
 struct Candidate {
-  std::unique_ptr<Subject> subject;
+  std::unique_ptr<Source> source;
   std::unique_ptr<Ledger> ledger;
 };
 

@@ -91,7 +91,7 @@ void Distance::merge(const Distance& other) {
            std::max(max_rel, other.max_rel)};
 }
 
-Loss loss_of(const Excerpt& stretch) {
+Loss loss_of(const Subgraph& stretch) {
   const Types before = types_in(stretch.window);
   const Types after = types_in(*stretch.copy);
   if (after.quantised_nodes > before.quantised_nodes) return Loss::Quantised;

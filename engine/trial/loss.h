@@ -12,7 +12,7 @@ namespace nodediff {
 /// What a conversion gave up in one stretch.
 enum class Loss { None, Float32, Float16, BFloat16, Quantised };
 
-Loss loss_of(const Excerpt& stretch);
+Loss loss_of(const Subgraph& stretch);
 /// Quantised arithmetic shows in its narrow operands. Moving or converting them is none.
 bool is_quantised(const Graph& graph, const Node& node);
 

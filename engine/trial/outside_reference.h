@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "engine/reference/oracle.h"
+#include "engine/evaluate/oracle.h"
 
 namespace nodediff {
 

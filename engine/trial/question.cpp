@@ -29,19 +29,19 @@ bool has_several_results(const Structure& structure, NodeId node) {
 
 class WithinRounding final : public Question {
  public:
-  WithinRounding(const Scene& scene, Window window, Conditions conditions, const Expected* known)
-      : Question(Evidence::of(std::move(window), scene)),
-        scene_(scene),
+  WithinRounding(const Context& context, Window window, Conditions conditions, const Expected* known)
+      : Question(Evidence::of(std::move(window), context)),
+        context_(context),
         conditions_(std::move(conditions)),
         nodes_(evidence.window.nodes) {
     const bool alone = last_stands_alone();
     if (alone) {
-      const Node& last = scene.graph.nodes[nodes_.back()];
-      auto expected = known ? *known : scene.reference.oracle.evaluate(last, scene.reference.get(last.inputs), {});
+      const Node& last = context.graph.nodes[nodes_.back()];
+      auto expected = known ? *known : context.reference.oracle.evaluate(last, context.reference.get(last.inputs), {});
       if (!expected) throw Unsupported(expected.failure().message);
-      alone_.emplace(scene, nodes_.back(), std::move(*expected), conditions_);
+      alone_.emplace(context, nodes_.back(), std::move(*expected), conditions_);
     }
-    if (!alone || nodes_.size() > 1) together_.emplace(scene, nodes_, evidence.window.outputs, conditions_);
+    if (!alone || nodes_.size() > 1) together_.emplace(context, nodes_, evidence.window.outputs, conditions_);
   }
 
   Judgement judge(const Values& given, Effort effort) override {
@@ -49,7 +49,7 @@ class WithinRounding final : public Question {
     const bool widened = !conditions_.strict && widen_integers(evidence.expected, actual);
     Judgement judgement;
     if (alone_) {
-      const Node& last = scene_.graph.nodes[nodes_.back()];
+      const Node& last = context_.graph.nodes[nodes_.back()];
       judgement = alone_->judge(pick(last.outputs, evidence.window.outputs, actual), effort);
       if (!judgement.passed() && together_ && last.op.traits().unordered)
         unsupported("node '{}' may give its results in any order, and its input is not known", last.name);
@@ -61,8 +61,8 @@ class WithinRounding final : public Question {
   }
 
   Finding describe(const Judgement& judgement) const override {
-    const bool elementwise = judgement.alone && scene_.graph.nodes[nodes_.back()].op.traits().elementwise;
-    const Values operands = elementwise ? scene_.reference.get(scene_.graph.nodes[nodes_.back()].inputs) : Values();
+    const bool elementwise = judgement.alone && context_.graph.nodes[nodes_.back()].op.traits().elementwise;
+    const Values operands = elementwise ? context_.reference.get(context_.graph.nodes[nodes_.back()].inputs) : Values();
     return describe_failure(*judgement.judge, judgement.given, operands, [&](const Symptoms& symptoms) {
       const Allowance* found = alone_ ? alone_->diagnose(judgement, symptoms) : nullptr;
       return found == nullptr && together_ ? together_->diagnose(judgement, symptoms) : found;
@@ -75,16 +75,17 @@ class WithinRounding final : public Question {
     if (nodes_.empty()) return false;
     const auto before = std::span(nodes_).first(nodes_.size() - 1);
     for (const NodeId id : before) {
-      if (conditions_.unseen && has_several_results(scene_.structure, id))
-        unsupported("node '{}' may give any of several results, and its own is not known", scene_.graph.nodes[id].name);
+      if (conditions_.unseen && has_several_results(context_.structure, id))
+        unsupported("node '{}' may give any of several results, and its own is not known",
+                    context_.graph.nodes[id].name);
     }
-    const auto from_last = [&](ValueId edge) { return scene_.graph.edges[edge].producer == nodes_.back(); };
-    const auto varies = [&](NodeId id) { return scene_.structure.role(id) == Structure::Role::Varying; };
+    const auto from_last = [&](ValueId edge) { return context_.graph.edges[edge].producer == nodes_.back(); };
+    const auto varies = [&](NodeId id) { return context_.structure.role(id) == Structure::Role::Varying; };
     return std::ranges::all_of(evidence.window.outputs, from_last) &&
-           (std::ranges::none_of(before, varies) || has_several_results(scene_.structure, nodes_.back()));
+           (std::ranges::none_of(before, varies) || has_several_results(context_.structure, nodes_.back()));
   }
 
-  Scene scene_;
+  Context context_;
   Conditions conditions_;
   const std::vector<NodeId>& nodes_;
   mutable std::optional<Fitter> alone_;
@@ -138,20 +139,20 @@ Evidence Evidence::of(Window window, const std::function<Values(std::span<const 
   return evidence;
 }
 
-Evidence Evidence::of(Window window, const Scene& scene, const ValuesIn& values_in) {
+Evidence Evidence::of(Window window, const Context& context, const ValuesIn& values_in) {
   const ValuesIn read =
       values_in ? values_in : [](Reference& from, std::span<const ValueId> edges) { return from.get(edges); };
   Evidence evidence =
-      of(std::move(window), [&](std::span<const ValueId> edges) { return read(scene.reference, edges); });
-  if (scene.deployment != nullptr) scene.deployment->apply(evidence, read, scene.warm);
+      of(std::move(window), [&](std::span<const ValueId> edges) { return read(context.reference, edges); });
+  if (context.deployment != nullptr) context.deployment->apply(evidence, read, context.warm);
   return evidence;
 }
 
 std::shared_ptr<Question> ask_to_run(Evidence evidence) { return ask_within(std::move(evidence), {}); }
 
-std::shared_ptr<Question> ask_within_rounding(const Scene& scene, Window window, Conditions conditions,
+std::shared_ptr<Question> ask_within_rounding(const Context& context, Window window, Conditions conditions,
                                               const Expected* known) {
-  return std::make_shared<WithinRounding>(scene, std::move(window), std::move(conditions), known);
+  return std::make_shared<WithinRounding>(context, std::move(window), std::move(conditions), known);
 }
 
 std::shared_ptr<Question> ask_within(Evidence evidence, std::vector<Criterion> criteria) {

@@ -3,8 +3,8 @@
 #include <functional>
 #include <memory>
 
+#include "engine/evaluate/context.h"
 #include "engine/judge/judgement.h"
-#include "engine/reference/scene.h"
 
 namespace nodediff {
 
@@ -23,23 +23,23 @@ struct Evidence {
   std::vector<Type> types;
   std::vector<Values> earlier;
   int repeats = 0;
-  /// In a finding: what the subject gave, if anything.
+  /// In a finding: what the source gave, if anything.
   Values actual;
 
   /// Takes the values of the inputs, constants and outputs from `values_of`.
   static Evidence of(Window window, const std::function<Values(std::span<const ValueId>)>& values_of);
-  /// From the scene's reference, as `values_in` reads it. Throws Unsupported or Error where that has none.
+  /// From the context's reference, as `values_in` reads it. Throws Unsupported or Error where that has none.
   using ValuesIn = std::function<Values(Reference&, std::span<const ValueId>)>;
-  static Evidence of(Window window, const Scene& scene, const ValuesIn& values_in = {});
+  static Evidence of(Window window, const Context& context, const ValuesIn& values_in = {});
 };
 
-/// What a subject is asked, with the way to judge its answer. Thread-safe, so that subjects can share one.
+/// What a source is asked, with the way to judge its answer. Thread-safe, so that sources can share one.
 class Question {
  public:
   explicit Question(Evidence asked) : evidence(std::move(asked)) {}
   virtual ~Question() = default;
 
-  /// Takes what the subject gave, one value per output. Throws Unsupported or Error where it cannot tell.
+  /// Takes what the source gave, one value per output. Throws Unsupported or Error where it cannot tell.
   virtual Judgement judge(const Values& actual, Effort effort) = 0;
   /// The finding for a failed judgement, without its nodes.
   virtual Finding describe(const Judgement& judgement) const = 0;
@@ -48,8 +48,8 @@ class Question {
 };
 
 /// Holds a window to what rounding can explain: a node that stands alone to its own budget, and any other nodes to
-/// their shadows. `known` spares evaluating such a node again. The scene's reference must outlive the question.
-std::shared_ptr<Question> ask_within_rounding(const Scene& scene, Window window, Conditions conditions,
+/// their shadows. `known` spares evaluating such a node again. The context's reference must outlive the question.
+std::shared_ptr<Question> ask_within_rounding(const Context& context, Window window, Conditions conditions,
                                               const Expected* known = nullptr);
 
 /// Holds the outputs to the evidence's expected values, with one criterion for each.

@@ -78,10 +78,10 @@ bool agree(const Trial& first, const Trial& second) {
 }
 
 /// `fed` is the question's evidence, or has the same values.
-Trial run_on(const Evidence& fed, Subject& subject, std::shared_ptr<Question> question, Effort effort) {
+Trial run_on(const Evidence& fed, Source& source, std::shared_ptr<Question> question, Effort effort) {
   Trial trial{.window = question->evidence.window, .question = std::move(question)};
-  subject.runs += subject.is_recording ? 0 : 1;
-  Result<std::vector<Outputs>> answers = subject.answers(fed);
+  source.runs += source.is_recording ? 0 : 1;
+  Result<std::vector<Outputs>> answers = source.answers(fed);
   if (answers) {
     // Of several answers, the first that is faulty stands.
     for (Outputs& answer : *answers) {
@@ -93,7 +93,7 @@ Trial run_on(const Evidence& fed, Subject& subject, std::shared_ptr<Question> qu
     }
   } else if (const Failure& failure = answers.failure(); failure.kind == Failure::Kind::Unsupported) {
     // A run that was stopped says nothing of the window.
-    trial.outcome = subject.is_stopped() ? Trial::Outcome::Unjudged : Trial::Outcome::Refused;
+    trial.outcome = source.is_stopped() ? Trial::Outcome::Unjudged : Trial::Outcome::Refused;
     trial.reason = failure.message;
   } else {
     trial.outcome = Trial::Outcome::Failed;
@@ -128,10 +128,10 @@ void Trial::judge(Effort effort) {
   });
 }
 
-bool Trial::confirm(Subject& subject, Effort effort) {
+bool Trial::confirm(Source& source, Effort effort) {
   // A second wait for a hang would tell little.
-  if (is_faulty() && !timed_out && !subject.is_recording && !flaky)
-    flaky = !agree(*this, run_on(fenced(question->evidence), subject, question, effort)) && !subject.is_stopped();
+  if (is_faulty() && !timed_out && !source.is_recording && !flaky)
+    flaky = !agree(*this, run_on(fenced(question->evidence), source, question, effort)) && !source.is_stopped();
   return !flaky;
 }
 
@@ -158,32 +158,32 @@ void Trial::conclude() {
   question.reset();
 }
 
-Trial run_trial(Subject& subject, std::shared_ptr<Question> question, Effort effort) {
+Trial run_trial(Source& source, std::shared_ptr<Question> question, Effort effort) {
   const Evidence& evidence = question->evidence;
-  return run_on(evidence, subject, std::move(question), effort);
+  return run_on(evidence, source, std::move(question), effort);
 }
 
-Trial run_trial(Subject& subject, const Window& window, const std::function<std::shared_ptr<Question>()>& ask,
+Trial run_trial(Source& source, const Window& window, const std::function<std::shared_ptr<Question>()>& ask,
                 Effort effort) {
   Trial unjudged{.outcome = Trial::Outcome::Unjudged, .window = window, .reason = kStoppedReason};
   std::shared_ptr<Question> question;
-  if (!subject.is_stopped()) with_reference(unjudged, [&] { question = ask(); });
-  return question ? run_trial(subject, std::move(question), effort) : unjudged;
+  if (!source.is_stopped()) with_reference(unjudged, [&] { question = ask(); });
+  return question ? run_trial(source, std::move(question), effort) : unjudged;
 }
 
-Trial run_trial(Subject& subject, const Scene& scene, Excerpt excerpt, Effort effort) {
-  return run_trial(subject, excerpt.window, [&] { return subject.ask(scene, std::move(excerpt)); }, effort);
+Trial run_trial(Source& source, const Context& context, Subgraph subgraph, Effort effort) {
+  return run_trial(source, subgraph.window, [&] { return source.ask(context, std::move(subgraph)); }, effort);
 }
 
-std::vector<std::optional<Trial>> run_packed(Subject& subject, std::span<const std::shared_ptr<Question>> questions,
+std::vector<std::optional<Trial>> run_packed(Source& source, std::span<const std::shared_ptr<Question>> questions,
                                              Effort effort) {
   std::vector<const Evidence*> windows;
   for (const auto& question : questions) windows.push_back(&question->evidence);
-  std::vector<std::optional<Outputs>> answers = subject.run_together(windows);
+  std::vector<std::optional<Outputs>> answers = source.run_together(windows);
   std::vector<std::optional<Trial>> passed(questions.size());
   parallel_for(std::ssize(answers), 1, [&](std::int64_t i, std::int64_t /*end*/) {
     if (!answers[i]) return;
-    ++subject.runs;
+    ++source.runs;
     Trial trial{.window = windows[i]->window, .question = questions[i]};
     take(trial, std::move(*answers[i]), effort);
     if (trial.outcome == Trial::Outcome::Passed) passed[i] = std::move(trial);
@@ -191,13 +191,13 @@ std::vector<std::optional<Trial>> run_packed(Subject& subject, std::span<const s
   return passed;
 }
 
-Trial settled(Subject& subject, Trial trial) {
-  trial.confirm(subject, Effort::Full);
+Trial settled(Source& source, Trial trial) {
+  trial.confirm(source, Effort::Full);
   trial.conclude();
   // Only what has loaded node by node can be refused as a fault.
   if (!trial.is_faulty()) trial.finding.reset();
   if (trial.outcome == Trial::Outcome::Passed && trial.judgement.alone && !trial.window.nodes.empty())
-    subject.learn(trial.window.nodes.back(), trial.judgement);
+    source.learn(trial.window.nodes.back(), trial.judgement);
   return trial;
 }
 

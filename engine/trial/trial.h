@@ -3,11 +3,11 @@
 #include <memory>
 #include <optional>
 
-#include "engine/trial/subject.h"
+#include "engine/trial/source.h"
 
 namespace nodediff {
 
-/// One question put to one subject, and what came of it.
+/// One question put to one source, and what came of it.
 struct Trial {
   enum class Outcome {
     Passed,
@@ -40,23 +40,23 @@ struct Trial {
   /// Judges the same answer, perhaps again.
   void judge(Effort effort);
   /// Runs it again on a fresh load, and notes whether the answer holds.
-  bool confirm(Subject& subject, Effort effort);
+  bool confirm(Source& source, Effort effort);
   /// Completes the finding, if there is one, and lets go of the values.
   void conclude();
 };
 
 /// Loads, runs and judges.
-Trial run_trial(Subject& subject, std::shared_ptr<Question> question, Effort effort);
-Trial run_trial(Subject& subject, const Scene& scene, Excerpt excerpt, Effort effort);
+Trial run_trial(Source& source, std::shared_ptr<Question> question, Effort effort);
+Trial run_trial(Source& source, const Context& context, Subgraph subgraph, Effort effort);
 /// The trial is unjudged if `ask` throws Unsupported or Error, or if the check has been stopped.
-Trial run_trial(Subject& subject, const Window& window, const std::function<std::shared_ptr<Question>()>& ask,
+Trial run_trial(Source& source, const Window& window, const std::function<std::shared_ptr<Question>()>& ask,
                 Effort effort);
 
-/// Runs questions side by side, if the subject can. Gives the trials that passed; the others are still to be run alone.
-std::vector<std::optional<Trial>> run_packed(Subject& subject, std::span<const std::shared_ptr<Question>> questions,
+/// Runs questions side by side, if the source can. Gives the trials that passed; the others are still to be run alone.
+std::vector<std::optional<Trial>> run_packed(Source& source, std::span<const std::shared_ptr<Question>> questions,
                                              Effort effort);
 
 /// The last word on a trial that no search will narrow: a fault is confirmed, then the trial is concluded.
-Trial settled(Subject& subject, Trial trial);
+Trial settled(Source& source, Trial trial);
 
 }  // namespace nodediff

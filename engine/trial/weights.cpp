@@ -23,10 +23,10 @@ constexpr double kScaledRms = 0.5;
 /// Enough elements to tell constants of one size apart.
 constexpr std::int64_t kGlance = 512;
 
-Weight quantised_weight(const Scene& scene, ValueId edge, op::Granularity granularity, const Values& operands) {
+Weight quantised_weight(const Context& context, ValueId edge, op::Granularity granularity, const Values& operands) {
   const auto dequantised = [&](const Values& inputs) {
     const Node node{.op_type = "DequantizeLinear", .op = op::Dequantize{granularity, DType::Float32}, .outputs = {0}};
-    const Result<Expected> expected = scene.reference.oracle.evaluate(node, inputs, {.values_only = true});
+    const Result<Expected> expected = context.reference.oracle.evaluate(node, inputs, {.values_only = true});
     if (!expected) throw Unsupported(expected.failure().message);
     return expected->values[0].tensor().dense();
   };
@@ -41,7 +41,7 @@ Weight quantised_weight(const Scene& scene, ValueId edge, op::Granularity granul
 }
 
 /// From 0 for equals to 1.
-double unlikeness(const Tensor& weight, const Tensor& constant) {
+double dissimilarity(const Tensor& weight, const Tensor& constant) {
   double difference = 0;
   double size = 0;
   const std::int64_t stride = std::max<std::int64_t>(weight.size() / kGlance, 1);
@@ -117,19 +117,19 @@ Tally tally_of(const Weight& weight, const Tensor& original) {
   return tally;
 }
 
-void collect_weights(const Scene& scene, const Node& node, std::vector<Weight>& weights) {
-  const Graph& graph = scene.graph;
-  const Values operands = scene.reference.get(node.inputs);
+void collect_weights(const Context& context, const Node& node, std::vector<Weight>& weights) {
+  const Graph& graph = context.graph;
+  const Values operands = context.reference.get(node.inputs);
   if (const auto* dequantize = node.op.get_if<op::Dequantize>()) {
-    if (scene.structure.is_fixed(node.outputs[0]) && operands[0].tensor().size() > 0)
-      weights.push_back(quantised_weight(scene, node.outputs[0], dequantize->granularity, operands));
+    if (context.structure.is_fixed(node.outputs[0]) && operands[0].tensor().size() > 0)
+      weights.push_back(quantised_weight(context, node.outputs[0], dequantize->granularity, operands));
   } else if (const auto* product = node.op.get_if<op::IntegerProduct>()) {
     const op::QuantizedInputs& b = product->b;
-    if (b.scale >= operands.size() || !scene.structure.is_fixed(node.inputs[b.data])) return;
+    if (b.scale >= operands.size() || !context.structure.is_fixed(node.inputs[b.data])) return;
     const Value zero = b.zero < operands.size() ? operands[b.zero] : Value();
     const Tensor scale = operands[b.scale].tensor().dense();
     if (scale.rank() > 1 || (zero && zero.tensor().size() != scale.size())) return;
-    weights.push_back(quantised_weight(scene, node.inputs[b.data], {product->conv || product->transpose_b ? 0 : -1},
+    weights.push_back(quantised_weight(context, node.inputs[b.data], {product->conv || product->transpose_b ? 0 : -1},
                                        {operands[b.data], scale, zero}));
   } else if (!node.op.traits().step && node.op.get_if<op::BlockMatMul>() == nullptr) {
     for (const ValueId input : node.inputs) {
@@ -143,14 +143,14 @@ void collect_weights(const Scene& scene, const Node& node, std::vector<Weight>& 
 
 }  // namespace
 
-std::vector<Weight> weights_of(const Scene& scene, std::span<const NodeId> nodes) {
+std::vector<Weight> weights_of(const Context& context, std::span<const NodeId> nodes) {
   std::vector<Weight> weights;
-  for (const NodeId node : nodes) collect_weights(scene, scene.graph.nodes[node], weights);
+  for (const NodeId node : nodes) collect_weights(context, context.graph.nodes[node], weights);
   return weights;
 }
 
-Tensor stand_in_for(const Scene& scene, const Weight& weight, const Tensor& values) {
-  const DType dtype = scene.reference.dtype(weight.edge);
+Tensor stand_in_for(const Context& context, const Weight& weight, const Tensor& values) {
+  const DType dtype = context.reference.dtype(weight.edge);
   std::vector<double> reals = values.to_reals();
   const bool holds_codes = weight.codes && dtype == weight.codes.dtype();
   for (std::int64_t i = 0; holds_codes && i < values.size(); ++i)
@@ -166,7 +166,7 @@ std::optional<WeightMatch> compare_weight(const Weight& weight, const Evidence& 
   for (std::size_t i = 0; i < original.constants.size(); ++i) {
     const Value& constant = original.constants[i];
     if (!is_real(constant.dtype()) || constant.tensor().size() != weight.values.size()) continue;
-    const double distance = unlikeness(weight.values, constant.tensor().dense());
+    const double distance = dissimilarity(weight.values, constant.tensor().dense());
     if (!name.empty() && !(distance < least)) continue;
     least = distance;
     match.original = constant.tensor().dense();

@@ -15,10 +15,10 @@ struct Weight {
 };
 
 /// Those that the nodes make or read.
-std::vector<Weight> weights_of(const Scene& scene, std::span<const NodeId> nodes);
+std::vector<Weight> weights_of(const Context& context, std::span<const NodeId> nodes);
 
 /// What gives the weight these other values, in place of its edge's.
-Tensor stand_in_for(const Scene& scene, const Weight& weight, const Tensor& values);
+Tensor stand_in_for(const Context& context, const Weight& weight, const Tensor& values);
 
 /// How a weight compares with the constant of the original that is most like it.
 struct WeightMatch {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/reference/budget.h"
-#include "engine/reference/oracle.h"
+#include "engine/evaluate/budget.h"
+#include "engine/evaluate/oracle.h"
 
 namespace nodediff::cpu {
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "engine/reference/oracle.h"
+#include "engine/evaluate/oracle.h"
 #include "nodediff/executor.h"
 
 namespace nodediff::cpu {

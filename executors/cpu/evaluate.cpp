@@ -5,9 +5,9 @@
 #include <unordered_map>
 #include <utility>
 
+#include "engine/evaluate/noise.h"
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/basic.h"
-#include "engine/reference/noise.h"
 #include "engine/support/memory.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"

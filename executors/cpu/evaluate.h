@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/reference/oracle.h"
+#include "engine/evaluate/oracle.h"
 
 namespace nodediff::cpu {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/reference/oracle.h"
+#include "engine/evaluate/oracle.h"
 #include "executors/spec.h"
 #include "importers/tensors/binding.h"
 

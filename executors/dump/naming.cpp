@@ -9,24 +9,24 @@ namespace {
 /// Two tensors under each other's names are a fault of the runtime. It takes more to discredit all names.
 constexpr int kFewestMisnamed = 3;
 
-using Pairs = std::map<ValueId, Likeness>;
+using Pairs = std::map<ValueId, Similarity>;
 
 class Assignment {
  public:
-  Assignment(const Graph& graph, const Catalogue& files, const Clues& clues, const Twins& twins)
-      : graph_(graph), files_(files), clues_(clues), twins_(twins) {}
+  Assignment(const Graph& graph, const Observations& files, const PairingPriors& priors, const Matches& matches)
+      : graph_(graph), files_(files), priors_(priors), matches_(matches) {}
 
   Pairs run(const std::vector<Layout>& input_layouts) const {
     Pairs pairs;
     std::set<int> taken;
-    for (const auto& [edge, file] : clues_.inputs) taken.insert(file);
+    for (const auto& [edge, file] : priors_.inputs) taken.insert(file);
     const bool misnamed = names_are_wrong();
-    for (const auto& [edge, file] : clues_.hints) {
-      const auto twin = twins_.pairs.find(edge);
-      const bool confirmed = twin != twins_.pairs.end() && twin->second.observation == file;
-      const bool displaced = !confirmed && (twin != twins_.pairs.end() || twins_.placed[file] != 0);
+    for (const auto& [edge, file] : priors_.hints) {
+      const auto match = matches_.pairs.find(edge);
+      const bool confirmed = match != matches_.pairs.end() && match->second.observation == file;
+      const bool displaced = !confirmed && (match != matches_.pairs.end() || matches_.placed[file] != 0);
       if (misnamed && displaced && !is_output(edge)) continue;
-      pairs[edge] = confirmed ? twin->second : Likeness{file};
+      pairs[edge] = confirmed ? match->second : Similarity{file};
       taken.insert(file);
     }
     const Pairs named = pairs;
@@ -35,7 +35,7 @@ class Assignment {
       std::ranges::copy_if(edges, std::back_inserter(free), [&](ValueId edge) { return !named.contains(edge); });
       if (taken.contains(file) || free.empty()) continue;
       const ValueId edge = likeliest(file, free);
-      pairs[edge] = twins_.pairs.at(edge);
+      pairs[edge] = matches_.pairs.at(edge);
     }
     drop_lone_layouts(pairs, named, input_layouts);
     return pairs;
@@ -48,7 +48,7 @@ class Assignment {
   /// By file, the edges that it was paired with, in the order of their nodes.
   std::map<int, std::vector<ValueId>> claims() const {
     std::map<int, std::vector<ValueId>> claims;
-    for (const auto& [edge, like] : twins_.pairs) claims[like.observation].push_back(edge);
+    for (const auto& [edge, like] : matches_.pairs) claims[like.observation].push_back(edge);
     for (auto& [file, edges] : claims)
       std::ranges::stable_sort(edges, {}, [&](ValueId edge) { return graph_.edges[edge].producer; });
     return claims;
@@ -59,10 +59,10 @@ class Assignment {
     std::map<int, std::vector<ValueId>> all = claims();
     int right = 0;
     int wrong = 0;
-    for (const auto& [named, file] : clues_.hints) {
+    for (const auto& [named, file] : priors_.hints) {
       if (!files_[file].telling) continue;
       std::vector<ValueId>& holds = all[file];
-      std::erase_if(holds, [&](ValueId edge) { return twins_.pairs.at(edge).separation > clues_.drift; });
+      std::erase_if(holds, [&](ValueId edge) { return matches_.pairs.at(edge).separation > priors_.drift; });
       if (std::ranges::count(holds, named) > 0) {
         ++right;
       } else if (!holds.empty() && !is_output(named)) {
@@ -77,7 +77,7 @@ class Assignment {
   ValueId likeliest(int file, const std::vector<ValueId>& edges) const {
     const auto has_spare = [&] {
       for (int other = 0; other < files_.size(); ++other) {
-        if (twins_.placed[other] == 0 && element_count(files_[other].shape) == element_count(files_[file].shape))
+        if (matches_.placed[other] == 0 && element_count(files_[other].shape) == element_count(files_[file].shape))
           return true;
       }
       return false;
@@ -85,8 +85,8 @@ class Assignment {
     const bool spare =
         edges.size() > 1 && std::ranges::any_of(edges, [&](ValueId edge) { return is_output(edge); }) && has_spare();
     return std::ranges::min(edges, {}, [&](ValueId edge) {
-      const Likeness& like = twins_.pairs.at(edge);
-      return std::tuple(like.separation > clues_.drift, like.layout.has_value(), is_output(edge) == spare);
+      const Similarity& like = matches_.pairs.at(edge);
+      return std::tuple(like.separation > priors_.drift, like.layout.has_value(), is_output(edge) == spare);
     });
   }
 
@@ -114,16 +114,16 @@ class Assignment {
   }
 
   const Graph& graph_;
-  const Catalogue& files_;
-  const Clues& clues_;
-  const Twins& twins_;
+  const Observations& files_;
+  const PairingPriors& priors_;
+  const Matches& matches_;
 };
 
 }  // namespace
 
-std::map<ValueId, Likeness> assign_files(const Graph& graph, const Catalogue& files, const Clues& clues,
-                                         const Twins& twins, const std::vector<Layout>& input_layouts) {
-  return Assignment(graph, files, clues, twins).run(input_layouts);
+std::map<ValueId, Similarity> assign_files(const Graph& graph, const Observations& files, const PairingPriors& priors,
+                                           const Matches& matches, const std::vector<Layout>& input_layouts) {
+  return Assignment(graph, files, priors, matches).run(input_layouts);
 }
 
 }  // namespace nodediff::dump

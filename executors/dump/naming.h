@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "engine/search/twins.h"
+#include "engine/pairing/by_value.h"
 
 namespace nodediff::dump {
 
@@ -11,7 +11,7 @@ namespace nodediff::dump {
 /// A file that has a node's name is that node's result, unless the names are wrong as a whole; that of a graph's output
 /// always is. No file stands for two tensors, so a node that only moves data is not credited with its input's file.
 /// `input_layouts` are the other layouts that inputs were found in.
-std::map<ValueId, Likeness> assign_files(const Graph& graph, const Catalogue& files, const Clues& clues,
-                                         const Twins& twins, const std::vector<Layout>& input_layouts);
+std::map<ValueId, Similarity> assign_files(const Graph& graph, const Observations& files, const PairingPriors& priors,
+                                           const Matches& matches, const std::vector<Layout>& input_layouts);
 
 }  // namespace nodediff::dump

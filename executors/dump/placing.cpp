@@ -4,7 +4,7 @@
 #include <set>
 
 #include "engine/generate/settings.h"
-#include "engine/search/twins.h"
+#include "engine/pairing/by_value.h"
 #include "engine/support/errors.h"
 #include "executors/dump/naming.h"
 
@@ -45,14 +45,14 @@ std::vector<Stored> stored_in(const Binding& binding, const Graph& graph) {
   return all;
 }
 
-Catalogue catalogue_of(const std::vector<Stored>& all) {
+Observations observations_of(const std::vector<Stored>& all) {
   std::vector<Observation> observations;
   for (const Stored& stored : all) observations.push_back({[&stored] { return stored.load(); }});
   return {std::move(observations), Layouts::Any};
 }
 
 /// Binds these files, but for those that are bound so already.
-Placed assign(Binding& binding, const std::vector<Stored>& all, const std::map<ValueId, Likeness>& pairs) {
+Placed assign(Binding& binding, const std::vector<Stored>& all, const std::map<ValueId, Similarity>& pairs) {
   Placed placed;
   std::set<std::string> names;
   for (const auto& [edge, like] : pairs) {
@@ -74,10 +74,10 @@ Placed assign(Binding& binding, const std::vector<Stored>& all, const std::map<V
 }
 
 /// The ways in which an observation could be an input of this type.
-std::vector<Likeness> readings_as(const Type& type, const Catalogue& catalogue, int observation) {
-  const Catalogue::Sketch& sketch = catalogue[observation];
+std::vector<Similarity> readings_as(const Type& type, const Observations& observed, int observation) {
+  const Observations::Sketch& sketch = observed[observation];
   if (sketch.dtype == DType::Undefined || is_real(sketch.dtype) != is_real(type.dtype)) return {};
-  std::vector<Likeness> readings;
+  std::vector<Similarity> readings;
   if (inputs::suits(sketch.shape, type)) readings.push_back({observation});
   if (!type.dimensions || type.dimensions->size() < 2) return readings;
   Shape shape = sketch.shape;
@@ -98,7 +98,7 @@ std::vector<Likeness> readings_as(const Type& type, const Catalogue& catalogue, 
     if (!inputs::suits(each, type) || element_count(each) != element_count(sketch.shape)) continue;
     for (const Layout& layout : layouts_between(each, sketch.shape)) {
       const bool known = (each == sketch.shape && !layout.is_transposed()) ||
-                         std::ranges::count(readings, std::optional(layout), &Likeness::layout) > 0;
+                         std::ranges::count(readings, std::optional(layout), &Similarity::layout) > 0;
       if (!known) readings.push_back({observation, layout});
     }
   }
@@ -121,37 +121,37 @@ Placed place_inputs(Binding& binding, const Graph& graph, const Oracle& oracle, 
   };
   if (std::ranges::all_of(graph.inputs, is_settled)) return {};
   const std::vector<Stored> all = stored_in(binding, graph);
-  const Catalogue catalogue = catalogue_of(all);
-  std::vector<std::vector<Likeness>> choices;
+  const Observations observed = observations_of(all);
+  std::vector<std::vector<Similarity>> choices;
   for (const ValueId input : graph.inputs) {
-    std::vector<Likeness>& readings = choices.emplace_back();
-    for (int id = 0; id < catalogue.size(); ++id) {
+    std::vector<Similarity>& readings = choices.emplace_back();
+    for (int id = 0; id < observed.size(); ++id) {
       if (all[id].edge != (binding.entries.contains(input) ? input : kAbsent)) continue;
-      std::ranges::move(readings_as(graph.edges[input].type, catalogue, id), std::back_inserter(readings));
+      std::ranges::move(readings_as(graph.edges[input].type, observed, id), std::back_inserter(readings));
     }
     if (readings.empty()) return {};
   }
 
   const Structure structure(graph);
-  std::vector<Likeness> best;
+  std::vector<Similarity> best;
   double best_fit = 0;
   std::vector<std::size_t> turns(choices.size());
   for (std::size_t tried = 0, place = 0; tried < kMostFeeds && place < turns.size();) {
     if (settings.is_stopped()) return {};
-    std::vector<Likeness> feed;
+    std::vector<Similarity> feed;
     std::vector<int> taken;
     Values values;
     for (std::size_t i = 0; i < turns.size() && std::ranges::count(taken, choices[i][turns[i]].observation) == 0; ++i) {
       taken.push_back(feed.emplace_back(choices[i][turns[i]]).observation);
-      values.push_back(catalogue.load(feed.back(), graph.edges[graph.inputs[i]].type.dtype));
+      values.push_back(observed.load(feed.back(), graph.edges[graph.inputs[i]].type.dtype));
     }
     tried += feed.size() == turns.size() ? 1 : 0;
-    const double fit = feed.size() == turns.size() ? fit_of_inputs(structure, values, oracle, catalogue, taken) : 0;
+    const double fit = feed.size() == turns.size() ? fit_of_inputs(structure, values, oracle, observed, taken) : 0;
     if (fit > best_fit) best = feed;
     best_fit = std::max(best_fit, fit);
     for (place = 0; place < turns.size() && ++turns[place] == choices[place].size(); ++place) turns[place] = 0;
   }
-  std::map<ValueId, Likeness> pairs;
+  std::map<ValueId, Similarity> pairs;
   for (std::size_t i = 0; i < best.size(); ++i) pairs[graph.inputs[i]] = best[i];
   return assign(binding, all, pairs);
 }
@@ -159,23 +159,24 @@ Placed place_inputs(Binding& binding, const Graph& graph, const Oracle& oracle, 
 Placed place_results(Binding& binding, const Graph& graph, const Values& inputs, const Placed& placed_inputs,
                      const Oracle& oracle, const CheckSettings& settings) {
   const std::vector<Stored> all = stored_in(binding, graph);
-  const Catalogue catalogue = catalogue_of(all);
-  Clues clues{.drift = drift_in(graph, settings.allowed), .each_saved_apart = true, .stopped = settings.stopped};
-  for (int id = 0; id < catalogue.size(); ++id) {
+  const Observations observed = observations_of(all);
+  PairingPriors priors{
+      .drift = drift_in(graph, settings.allowed), .each_saved_apart = true, .stopped = settings.stopped};
+  for (int id = 0; id < observed.size(); ++id) {
     const ValueId edge = all[id].edge;
-    if (edge != kAbsent) (graph.edges[edge].producer == kAbsent ? clues.inputs : clues.hints)[edge] = id;
-    if (is_half(catalogue[id].dtype)) clues.drift = std::max(clues.drift, drift_of(precision_of(catalogue[id].dtype)));
+    if (edge != kAbsent) (graph.edges[edge].producer == kAbsent ? priors.inputs : priors.hints)[edge] = id;
+    if (is_half(observed[id].dtype)) priors.drift = std::max(priors.drift, drift_of(precision_of(observed[id].dtype)));
   }
-  const Twins twins = pair_by_value(Structure(graph), inputs, oracle, catalogue, clues);
+  const Matches matches = pair_by_value(Structure(graph), inputs, oracle, observed, priors);
   if (settings.is_stopped()) return {};
-  const std::map<ValueId, Likeness> pairs = assign_files(graph, catalogue, clues, twins, placed_inputs.layouts);
-  for (const auto& [edge, id] : clues.hints) {
+  const std::map<ValueId, Similarity> pairs = assign_files(graph, observed, priors, matches, placed_inputs.layouts);
+  for (const auto& [edge, id] : priors.hints) {
     if (!pairs.contains(edge)) binding.entries.erase(edge);
   }
   const Placed placed = assign(binding, all, pairs);
   std::set<std::string> copies;
-  for (int id = 0; id < catalogue.size(); ++id) {
-    if (twins.placed[id] != 0) copies.insert(all[id].entry.name);
+  for (int id = 0; id < observed.size(); ++id) {
+    if (matches.placed[id] != 0) copies.insert(all[id].entry.name);
   }
   std::erase_if(binding.unknown, [&](const std::string& name) { return copies.contains(name); });
   return placed;

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "engine/analysis/likeness.h"
-#include "engine/reference/oracle.h"
-#include "engine/reference/settings.h"
+#include "engine/evaluate/oracle.h"
+#include "engine/evaluate/settings.h"
+#include "engine/pairing/similarity.h"
 #include "importers/tensors/binding.h"
 
 // Finds by value what the files of a dump hold, where their names or layouts are not the model's. A search that is

@@ -8,7 +8,7 @@
 #include <thread>
 #include <unordered_map>
 
-#include "engine/reference/format.h"
+#include "engine/evaluate/format.h"
 #include "executors/faulty/damage.h"
 
 namespace nodediff::faulty {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/evaluate/reference.h"
 #include "engine/ir/elements.h"
-#include "engine/reference/reference.h"
 #include "engine/support/text.h"
 #include "importers/builder/proto.h"
 #include "importers/onnx/graph_import.h"

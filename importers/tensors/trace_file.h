@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "engine/search/program_trace.h"
+#include "engine/attribution/program_trace.h"
 
 namespace nodediff {
 

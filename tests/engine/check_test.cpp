@@ -1,12 +1,11 @@
-#include "engine/search/check.h"
-
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <atomic>
 
+#include "engine/check/sample.h"
+#include "engine/evaluate/reference.h"
 #include "engine/ir/elements.h"
-#include "engine/reference/reference.h"
 #include "engine/support/memory.h"
 #include "engine/support/random.h"
 #include "executors/cpu/cpu.h"

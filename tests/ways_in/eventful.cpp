@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "driver/registry.h"
+#include "driver/candidates/registry.h"
 #include "nodediff/check.h"
 
 namespace nodediff {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <limits>
 
-#include "driver/registry.h"
+#include "driver/candidates/registry.h"
 #include "engine/ir/elements.h"
 #include "engine/judge/compare.h"
 #include "engine/judge/screen.h"

@@ -8,8 +8,8 @@
 #include <cstdio>
 #include <fstream>
 
-#include "driver/inputs.h"
-#include "driver/registry.h"
+#include "driver/candidates/registry.h"
+#include "driver/inputs/inputs.h"
 #include "engine/support/parallel.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"

@@ -40,7 +40,7 @@ struct Elements {
   }
 
   /// alpha result + beta before, where a beta of 0 reads nothing.
-  void blend(double alpha, const std::vector<double>& result, double beta) const {
+  void mixture(double alpha, const std::vector<double>& result, double beta) const {
     std::vector<double> stored(result.size());
     for (std::int64_t i = 0; i < size(); ++i) {
       std::int64_t offset = 0;

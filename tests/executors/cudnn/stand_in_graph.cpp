@@ -80,10 +80,10 @@ void convolve(const Record& operation, Memory& memory, double gain) {
     }
   }
   (forward ? y : x)
-      .blend(gain * number(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
-                           CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA),
-             sums,
-             number(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA));
+      .mixture(gain * number(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+                             CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA),
+               sums,
+               number(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA));
 }
 
 double evaluate(std::int64_t mode, double x, double b, double t) {
@@ -122,7 +122,7 @@ void map(const Record& operation, Memory& memory) {
                     ? static_cast<double>(at[function.number(CUDNN_ATTR_POINTWISE_AXIS)])
                     : evaluate(mode, x.values[i], b.values[serving(b, at, y.shape)], t.values[i]);
   }
-  y.blend(1, result, 0);
+  y.mixture(1, result, 0);
 }
 
 void reduce(const Record& operation, Memory& memory) {
@@ -135,7 +135,7 @@ void reduce(const Record& operation, Memory& memory) {
     double& total = result[serving(y, unravel(i, x.shape), x.shape)];
     total = adds ? total + x.values[i] : std::max(total, x.values[i]);
   }
-  y.blend(1, result, 0);
+  y.mixture(1, result, 0);
 }
 
 /// Of rank 4. A head of B may serve several neighbours in A.
@@ -151,7 +151,7 @@ void multiply(const Record& operation, Memory& memory) {
     for (std::int64_t k = 0; k < depth; ++k)
       result[i] += a.values[i / c.shape[3] * depth + k] * b.values[column + k * b.shape[3]];
   }
-  c.blend(1, result, 0);
+  c.mixture(1, result, 0);
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ cudnnStatus_t fill(const void* alpha, const void* beta, const Elements& y,
                    const std::function<double(Shape)>& element) {
   std::vector<double> result(y.size());
   for (std::int64_t i = 0; i < y.size(); ++i) result[i] = element(unravel(i, y.shape));
-  y.blend(*static_cast<const float*>(alpha), result, *static_cast<const float*>(beta));
+  y.mixture(*static_cast<const float*>(alpha), result, *static_cast<const float*>(beta));
   return CUDNN_STATUS_SUCCESS;
 }
 

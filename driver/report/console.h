@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "driver/report/causes.h"
+
+namespace nodediff {
+
+/// Text for a terminal, built line by line from printable parts.
+class Console {
+ public:
+  enum class Ink { Plain, Bold, Faint, Red, Green, Yellow };
+
+  explicit Console(bool colour) : colour_(colour) {}
+
+  static Ink ink_of(Status status);
+  std::string paint(std::string_view part, Ink ink) const;
+  void line(std::string_view content);
+  /// Makes the next line, if there is one, start a paragraph.
+  void gap() { gap_ = !text_.empty(); }
+  const std::string& contents() const { return text_; }
+
+ private:
+  bool colour_;
+  bool gap_ = false;
+  std::string text_;
+};
+
+/// "module layer1.conv, at model.py:12"; empty for a finding that is not of an export.
+std::string module_text(const Finding& finding);
+/// "at step 16"; empty for one that is not of decoding.
+std::string step_text(const Finding& finding);
+/// What the candidate was held to.
+std::string expected_side(const CheckResult& result, const CandidateResult& candidate);
+/// The causes by how much they matter, but those of an export in the order of the graph.
+std::vector<Cause> causes_to_show(const std::vector<Finding>& findings);
+
+/// A cause in full, with up to `elements` of the worst elements of its worst finding.
+void show_cause(Console& console, const Cause& cause, std::size_t elements);
+
+/// The unchecked nodes, by reason, in up to `limit` lines and one for the rest.
+void show_unchecked(Console& console, const CandidateResult& candidate, std::size_t limit);
+
+}  // namespace nodediff

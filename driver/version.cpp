@@ -1,7 +1,0 @@
-#include "driver/version.h"
-
-namespace nodediff {
-
-std::string_view version() { return NODEDIFF_VERSION; }
-
-}  // namespace nodediff

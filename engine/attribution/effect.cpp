@@ -1,0 +1,158 @@
+#include "engine/attribution/effect.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <map>
+
+#include "engine/attribution/losses.h"
+#include "engine/diagnose/agreement.h"
+#include "engine/support/text.h"
+#include "engine/trial/ledger.h"
+
+namespace nodediff {
+namespace {
+
+/// Each effect costs a pass of the reference from the finding to the outputs. So many are always measured, and more
+/// until the passes have handled so many bytes, which takes about a second.
+constexpr int kAlwaysMeasured = 6;
+constexpr std::size_t kAffordableBytes = std::size_t{1} << 30U;
+/// Evaluating the smallest node takes about as long as handling this much.
+constexpr std::size_t kBytesPerNode = 1 << 14;
+
+/// Counts the work that an oracle does, in a unit that is the same on every run.
+class Meter final : public Oracle {
+ public:
+  explicit Meter(const Oracle& source) : source_(source) {}
+
+  Result<Expected> evaluate(const Node& node, std::span<const Value> inputs, const Rounding& rounding) const override {
+    Result<Expected> expected = source_.evaluate(node, inputs, rounding);
+    bytes_ += kBytesPerNode;
+    for (const Value& input : inputs) bytes_ += input.byte_size();
+    if (expected) {
+      for (const Value& output : expected->values) bytes_ += output.byte_size();
+    }
+    return expected;
+  }
+
+  std::size_t bytes() const { return bytes_; }
+
+ private:
+  const Oracle& source_;
+  mutable std::atomic<std::size_t> bytes_ = 0;
+};
+
+/// Gives nothing where the reference has no values, rejects those that a fault has led to, or lacks the memory: the
+/// verdicts stand without it.
+template <class Work>
+std::optional<Agreement> if_computable(const Work& work) {
+  try {
+    return work();
+  } catch (const std::runtime_error&) {
+    return std::nullopt;
+  }
+}
+
+/// A finding that has wrong values of the right form.
+struct Fault {
+  Finding* finding;
+  /// One per output of its window, in the reference's types.
+  Values actual;
+  double decibels = INFINITY;
+  /// How many of its kind have a larger error.
+  int turn = 0;
+};
+
+/// Carries a finding's wrong values to the outputs through nodes that are right.
+std::optional<Agreement> effect_of(const Context& context, const OutputGauge& gauge, const Oracle& oracle,
+                                   const Fault& fault) {
+  const Graph& graph = context.graph;
+  const Window& window = fault.finding->evidence->window;
+  Reference altered(graph, oracle);
+  std::vector<bool> changed(graph.edges.size());
+  for (const ValueId output : window.outputs) changed[output] = true;
+  const auto is_changed = [&](ValueId edge) { return edge != kAbsent && changed[edge]; };
+  // A path may leave the window and enter it again. What lies behind that was computed from right values.
+  std::vector<bool> stale(graph.edges.size());
+  const auto is_stale = [&](ValueId edge) { return edge != kAbsent && stale[edge]; };
+  std::vector<ValueId> unchanged;
+  for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
+    const Node& node = graph.nodes[id];
+    if (std::ranges::none_of(node.inputs, is_changed)) continue;
+    if (context.structure.is_random(id)) return std::nullopt;
+    std::ranges::remove_copy_if(node.inputs, std::back_inserter(unchanged), is_changed);
+    const bool outside = !std::ranges::binary_search(window.nodes, id);
+    for (const ValueId output : node.outputs) {
+      if (output == kAbsent) continue;
+      changed[output] = true;
+      stale[output] = outside || std::ranges::any_of(node.inputs, is_stale);
+    }
+  }
+  altered.pin(unchanged, context.reference.get(unchanged));
+  for (std::size_t i = 0; i < window.outputs.size(); ++i) {
+    const ValueId output = window.outputs[i];
+    if (!stale[output] || graph.edges[output].name == fault.finding->tensor) altered.pin(output, fault.actual[i]);
+  }
+
+  std::vector<ValueId> outputs;
+  std::ranges::copy_if(graph.outputs, std::back_inserter(outputs), is_changed);
+  const Values actual = altered.get(outputs);
+  std::optional<Agreement> worst;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    Agreement agreement = gauge.measure(outputs[i], context.reference.get(outputs[i]), actual[i]);
+    if (!worst || decibels_of(agreement) < decibels_of(*worst)) worst = std::move(agreement);
+  }
+  return worst.value_or(Agreement{.cosine = 1});
+}
+
+std::optional<Fault> fault_of(const Context& context, const Source* source, Finding& finding) {
+  if (!finding.evidence || finding.wrong == 0) return std::nullopt;
+  const Evidence& evidence = *finding.evidence;
+  if (evidence.window.graph != &context.graph) return std::nullopt;
+  const auto* copy = dynamic_cast<const Copy*>(source);
+  Fault fault{&finding, copy != nullptr ? copy->read(evidence, evidence.actual).values : evidence.actual};
+  if (fault.actual.size() != evidence.expected.size()) return std::nullopt;
+  for (std::size_t i = 0; i < fault.actual.size(); ++i) {
+    if (compare_form(evidence.expected[i], fault.actual[i]).fault) return std::nullopt;
+    fault.decibels = std::min(fault.decibels, decibels_of(agreement_between(evidence.expected[i], fault.actual[i])));
+  }
+  return fault;
+}
+
+/// The largest error of each kind of finding, then the second largest of each, and so on.
+std::vector<Fault> faults_by_interest(const Context& context, const Source* source, std::vector<Finding>& findings) {
+  std::vector<Fault> faults;
+  for (Finding& finding : findings) {
+    if (std::optional<Fault> fault = fault_of(context, source, finding)) faults.push_back(std::move(*fault));
+  }
+  std::ranges::stable_sort(faults, {}, &Fault::decibels);
+  std::map<std::string, int> turns;
+  for (Fault& fault : faults) {
+    const Finding& finding = *fault.finding;
+    fault.turn = turns[finding.allow.empty() ? join(finding.ops, " ") : finding.allow]++;
+  }
+  std::ranges::stable_sort(faults, {}, &Fault::turn);
+  return faults;
+}
+
+}  // namespace
+
+void measure_effects(const Context& context, Source* source, const WholeRun& whole, CandidateResult& result) {
+  const OutputGauge gauge(context.graph, context.reference.get(context.graph.inputs));
+  for (std::size_t i = 0; i < whole.edges.size(); ++i) {
+    const ValueId edge = whole.edges[i];
+    const auto agreement =
+        if_computable([&] { return gauge.measure(edge, context.reference.get(edge), whole.actual[i]); });
+    if (agreement) result.outputs.push_back(*agreement);
+  }
+  if (const auto* copy = dynamic_cast<const Copy*>(source)) {
+    for (Remark& advice : rank_losses(context, *copy, result.losses)) add_remark(result, std::move(advice));
+  }
+  const Meter meter(context.reference.oracle);
+  for (int measured = 0; const Fault& fault : faults_by_interest(context, source, result.findings)) {
+    if (measured++ >= kAlwaysMeasured && meter.bytes() > kAffordableBytes) break;
+    fault.finding->effect = if_computable([&] { return effect_of(context, gauge, meter, fault); });
+  }
+}
+
+}  // namespace nodediff

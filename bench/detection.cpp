@@ -138,7 +138,7 @@ class Bench {
 
  private:
   CandidateResult check(Executor& executor, const Oracle& oracle, bool quick) const {
-    return check_sample(*graph_, inputs_, oracle, std::array{&executor}, {.quick = quick}).candidates[0];
+    return check_sample(*graph_, inputs_, oracle, std::array{&executor}, {.quick = quick}).candidates[0].result();
   }
 
   std::vector<double> right_of(NodeId id) const {

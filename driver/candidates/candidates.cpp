@@ -5,7 +5,6 @@
 
 #include "driver/candidates/registry.h"
 #include "driver/isolation/supervisor.h"
-#include "engine/check/sample.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
@@ -19,37 +18,40 @@ const ExecutorEntries kEntries{{"dump", "tensors that any runtime saved earlier:
 
 }  // namespace
 
-void NamedCandidate::add_sample(CandidateResult sample, int number) {
-  if (samples++ > 0) return merge_sample(result, std::move(sample), number);
-  for (Finding& finding : sample.findings) finding.sample = number;
+void NamedCandidate::add_sample(Ledger sample, int number) {
+  if (samples++ > 0) return ledger.add_sample(std::move(sample), number);
+  for (const Annotation& annotation : sample.annotations()) annotation.sample = number;
   add_samples(std::move(sample), 1);
 }
 
-void NamedCandidate::add_samples(CandidateResult all, int count) {
-  all.label = result.label;
-  all.spec = result.spec;
-  result = std::move(all);
+void NamedCandidate::add_samples(Ledger all, int count) {
+  all.set_names(result());
+  ledger = std::move(all);
   samples = count;
 }
 
 std::vector<NamedCandidate> name_candidates(const CheckRequest& request) {
-  std::vector<NamedCandidate> candidates;
+  const std::vector<std::string> specs =
+      request.candidates.empty() ? std::vector<std::string>{"ort"} : request.candidates;
   std::set<std::string> labels{std::string(kStoredLabel)};
-  for (const std::string& spec : request.candidates.empty() ? std::vector<std::string>{"ort"} : request.candidates) {
-    candidates.push_back({.spec = Spec::parse(spec), .result = {.spec = spec}});
-    if (!candidates.back().spec.keys.contains("label")) continue;
-    const std::string label = candidates.back().spec.get("label");
-    require(!label.empty(), "executor '{}': its label is empty", spec);
-    require(label != kStoredLabel, "executor '{}': the label '{}' is kept for stored outputs", spec, label);
+  for (const std::string& words : specs) {
+    const Spec spec = Spec::parse(words);
+    if (!spec.keys.contains("label")) continue;
+    const std::string label = spec.get("label");
+    require(!label.empty(), "executor '{}': its label is empty", words);
+    require(label != kStoredLabel, "executor '{}': the label '{}' is kept for stored outputs", words, label);
     require(labels.insert(label).second, "two candidates have the label '{}'", label);
-    candidates.back().result.label = label;
   }
-  for (NamedCandidate& candidate : candidates) {
-    for (int repeat = 1; candidate.result.label.empty(); ++repeat) {
-      const std::string label = repeat == 1 ? candidate.spec.name : text("{}-{}", candidate.spec.name, repeat);
-      require(!label.empty(), "executor '{}' has no name", candidate.result.spec);
-      if (labels.insert(label).second) candidate.result.label = label;
+  std::vector<NamedCandidate> candidates;
+  for (const std::string& words : specs) {
+    const Spec spec = Spec::parse(words);
+    std::string label = spec.get("label");
+    for (int repeat = 1; label.empty(); ++repeat) {
+      const std::string numbered = repeat == 1 ? spec.name : text("{}-{}", spec.name, repeat);
+      require(!numbered.empty(), "executor '{}' has no name", words);
+      if (labels.insert(numbered).second) label = numbered;
     }
+    candidates.push_back({.spec = spec, .ledger = Ledger({.label = label, .spec = words})});
   }
   return candidates;
 }
@@ -60,7 +62,7 @@ void start_candidates(std::vector<NamedCandidate>& candidates, const CheckReques
     try {
       candidate.executor = make_candidate(candidate.spec, request.inject, request.timeout, stop);
     } catch (const Unsupported& error) {
-      candidate.result.problem = error.what();
+      candidate.ledger.problem() = error.what();
     }
   }
 }

@@ -53,15 +53,16 @@ std::shared_ptr<const Graph> Converted::fitted(std::shared_ptr<const Graph> orig
   fail("{}: {}", path_, error.what());
 }
 
-void Converted::add_to(CandidateResult& result) const {
+void Converted::add_to(Ledger& ledger) const {
   if (!fixed_dimensions_.empty())
-    add_remark(result, remark(Code::FixedDimension, {join(fixed_dimensions_, " and "), join(fixed_sizes_, " and ")}));
+    ledger.note(remark(Code::FixedDimension, {join(fixed_dimensions_, " and "), join(fixed_sizes_, " and ")}));
   const auto says_so = [](const Finding& finding) {
     return std::ranges::any_of(finding.diagnoses, [](const Remark& each) { return is(each, Code::InvalidCopy); });
   };
-  if (flaw_.empty() || std::ranges::any_of(result.findings, says_so)) return;
-  set_diagnoses(result.findings.emplace_back(Finding{.kind = FindingKind::Refused, .scope = Scope::Stretch}),
-                {remark(Code::InvalidCopy, {flaw_})});
+  if (flaw_.empty() || std::ranges::any_of(ledger.findings(), says_so)) return;
+  Finding invalid{.kind = FindingKind::Refused, .scope = Scope::Stretch};
+  set_diagnoses(invalid, {remark(Code::InvalidCopy, {flaw_})});
+  ledger.add(std::move(invalid));
 }
 
 }  // namespace nodediff

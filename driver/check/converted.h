@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
+#include "engine/trial/ledger.h"
 #include "nodediff/graph.h"
-#include "nodediff/result.h"
 
 namespace nodediff {
 
@@ -19,7 +19,7 @@ class Converted {
   /// can feed the copy, and the two have an output in common.
   std::shared_ptr<const Graph> fitted(std::shared_ptr<const Graph> original);
   /// Adds what holds of the copy whoever runs it.
-  void add_to(CandidateResult& result) const;
+  void add_to(Ledger& ledger) const;
   /// It is invalid in a way that leaves nothing to run.
   bool is_broken() const { return !graph && !flaw_.empty(); }
 

@@ -11,10 +11,7 @@ Remark coverage_of(const CandidateResult& result, const Tried& tried) {
   std::string what = counted(tried.sets, "set") + " of inputs";
   if (tried.shapes > 1) what += text(" in {} shapes", tried.shapes);
   if (tried.steps > 0) what += " and " + counted(tried.steps, "decoding step");
-  if (result.runs > 0)
-    what += tried.repeated  ? ", nodes alone, together and run again"
-            : tried.windows ? ", nodes alone and together"
-                            : ", nodes alone";
+  if (result.runs > 0) what += tried.windows ? ", nodes alone, together and run again" : ", nodes alone";
   if (!result.arithmetic.empty()) what += ", which fitted " + join(result.arithmetic, ", ");
   std::vector<double> resolutions;
   for (const NodeResult& node : result.nodes) {

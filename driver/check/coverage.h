@@ -10,8 +10,8 @@ struct Tried {
   int sets = 0;
   /// Those with shapes that no set before them had.
   int shapes = 0;
+  /// And the file as deployed.
   bool windows = false;
-  bool repeated = false;
   int steps = 0;
 };
 

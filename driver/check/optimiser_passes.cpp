@@ -92,11 +92,12 @@ Items passes_to_blame(const StillFails& helps, const std::vector<Items>& known) 
 
 }  // namespace
 
-void blame_passes(const CheckRequest& request, CandidateResult& result, const Stop& stop) {
-  const Spec spec = Spec::parse(result.spec);
+void blame_passes(const CheckRequest& request, const Spec& spec, const std::vector<Annotation>& findings,
+                  const Stop& stop) {
   if (spec.name != "ort" || spec.get("opt") == "none") return;
   std::vector<Items> known;
-  for (Finding& finding : result.findings) {
+  for (const Annotation& annotation : findings) {
+    const Finding& finding = annotation.finding;
     if (finding.scope == Scope::Node || finding.kind == FindingKind::Nondeterministic || !finding.evidence ||
         finding.evidence->copy)
       continue;
@@ -105,9 +106,9 @@ void blame_passes(const CheckRequest& request, CandidateResult& result, const St
     if (stop && stop()) return;
     if (passes.empty()) continue;
     if (std::ranges::count(known, passes) == 0) known.push_back(passes);
-    finding.pass = names_of(passes);
+    annotation.pass = names_of(passes);
     // It is advice, so the hint stays as it is.
-    finding.diagnoses.push_back(
+    annotation.diagnoses.push_back(
         remark(Code::OptimiserPass, {finding.pass, "-c " + shell_quote(without(spec, passes).to_string())}));
   }
 }

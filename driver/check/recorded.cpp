@@ -40,12 +40,13 @@ std::vector<std::string> describe_pairs(const Graph& graph, const Binding& tenso
 
 }  // namespace
 
-CandidateResult check_stored(const Graph& graph, const Binding& tensors, const Values& inputs, const Oracle& oracle,
-                             const CheckSettings& settings) {
+Ledger check_stored(const Graph& graph, const Binding& tensors, const Values& inputs, const Oracle& oracle,
+                    const CheckSettings& settings) {
   const dump::StoredRecording recording(tensors, graph);
-  CandidateResult result = check_recording(graph, inputs, oracle, recording, settings);
-  std::ranges::move(recording.notes(), std::back_inserter(result.notes));
-  std::ranges::move(recording.warnings(), std::back_inserter(result.warnings));
+  RecordedSource source(recording, Transport::Saved, settings);
+  Ledger result = check_recording(graph, inputs, oracle, source, settings);
+  std::ranges::move(recording.notes(), std::back_inserter(result.notes()));
+  std::ranges::move(recording.warnings(), std::back_inserter(result.warnings()));
   return result;
 }
 
@@ -101,20 +102,19 @@ void Recorded::check(NamedCandidate& candidate, int number, const Values* inputs
   }
 }
 
-CandidateResult Recorded::check_dump(int number, const Values& inputs, const Oracle& oracle,
-                                     const CheckSettings& settings) {
+Ledger Recorded::check_dump(int number, const Values& inputs, const Oracle& oracle, const CheckSettings& settings) {
   Binding& tensors = tensors_[number];
-  std::optional<CandidateResult> result;
+  std::optional<Ledger> result;
   if (tensors.unplaced.empty()) result = check_stored(graph_, tensors, inputs, oracle, settings);
   const auto is_fault = [](const Finding& finding) { return finding.allow.empty(); };
   std::vector<ValueId> placed = placed_inputs_[number].edges;
   // Values are asked only where names leave files over, or lead to a finding.
-  if (!result || std::ranges::any_of(result->findings, is_fault)) {
+  if (!result || std::ranges::any_of(result->findings(), is_fault)) {
     const std::size_t bound = tensors.entries.size();
     const dump::Placed results = dump::place_results(tensors, graph_, inputs, placed_inputs_[number], oracle, settings);
     if (results.edges.empty() && settings.is_stopped()) {
-      if (result && names_are_borne_out(*result)) return std::move(*result);
-      return {.nodes = unchecked_nodes(graph_, kStoppedReason)};
+      if (result && names_are_borne_out(result->result())) return std::move(*result);
+      return {graph_, kStoppedReason};
     }
     dump::require_results(tensors, graph_);
     if (!result || !results.edges.empty() || tensors.entries.size() != bound)
@@ -122,7 +122,7 @@ CandidateResult Recorded::check_dump(int number, const Values& inputs, const Ora
     placed.insert(placed.end(), results.edges.begin(), results.edges.end());
   }
   if (!placed.empty())
-    add_remark(*result, remark(Code::PairedByValue, {first_few(describe_pairs(graph_, tensors, placed, *result))}));
+    result->note(remark(Code::PairedByValue, {first_few(describe_pairs(graph_, tensors, placed, result->result()))}));
   return std::move(*result);
 }
 

@@ -12,8 +12,8 @@
 namespace nodediff {
 
 /// Judges tensors that are bound to the graph's.
-CandidateResult check_stored(const Graph& graph, const Binding& tensors, const Values& inputs, const Oracle& oracle,
-                             const CheckSettings& settings);
+Ledger check_stored(const Graph& graph, const Binding& tensors, const Values& inputs, const Oracle& oracle,
+                    const CheckSettings& settings);
 
 /// A candidate that ran elsewhere, with the inputs that it ran on: a dump, or the PyTorch module of an export.
 class Recorded {
@@ -31,7 +31,7 @@ class Recorded {
 
  private:
   std::vector<Binding> inputs_of_trace() const;
-  CandidateResult check_dump(int number, const Values& inputs, const Oracle& oracle, const CheckSettings& settings);
+  Ledger check_dump(int number, const Values& inputs, const Oracle& oracle, const CheckSettings& settings);
 
   const Graph& graph_;
   std::vector<Binding> tensors_;

@@ -8,8 +8,9 @@
 #include "engine/ir/elements.h"
 #include "engine/platform/folders.h"
 #include "engine/support/text.h"
-#include "engine/trial/ledger.h"
 #include "engine/trial/loss.h"
+#include "engine/trial/recorded.h"
+#include "engine/trial/sample_ledger.h"
 #include "importers/tensors/binding.h"
 
 namespace nodediff {
@@ -50,8 +51,7 @@ DType common_type(DType a, DType b) {
 }
 
 /// The result for a graph of one node, which makes this tensor. A sequence's items are its outputs.
-CandidateResult compare_values(const std::string& name, const Value& expected, const Value& actual,
-                               const DiffRequest& request) {
+Ledger compare_values(const std::string& name, const Value& expected, const Value& actual, const DiffRequest& request) {
   const Graph graph{.nodes = {{.name = name, .op_type = "tensor", .outputs = {0}}},
                     .edges = {{.name = name, .producer = 0}}};
   const bool itemwise = expected.kind() == Value::Kind::Sequence && actual.kind() == expected.kind() &&
@@ -68,10 +68,11 @@ CandidateResult compare_values(const std::string& name, const Value& expected, c
     given.push_back(retyped(got, common));
   }
   evidence.window.outputs.resize(given.size());
-  const auto source = recorded_source(given, Transport::Live, {});
+  Trial trial = run_trial(given, ask_within(evidence, criteria));
+  trial.conclude();
   const Structure structure(graph);
-  Ledger ledger(structure, {});
-  ledger.enter(settled(*source, run_trial(*source, ask_within(evidence, criteria), Effort::Full)));
+  SampleLedger ledger(structure, {});
+  ledger.enter(trial);
   return ledger.close();
 }
 
@@ -99,12 +100,15 @@ std::vector<const TensorEntry*> partners(const TensorSet& expected, const Tensor
 }
 
 void compare_sets(const TensorSet& expected, const TensorSet& actual, int sample, const DiffRequest& request,
-                  CandidateResult& result) {
+                  Ledger& ledger) {
+  const auto leave_unpaired = [&](const std::string& name, const std::string& side) {
+    ledger.append(Ledger({.nodes = {{.name = name, .op = "tensor", .reason = "only in " + side}}}));
+  };
   const std::vector<const TensorEntry*> found = partners(expected, actual);
   for (std::size_t i = 0; i < found.size(); ++i) {
     const std::string& name = expected.entries[i].name;
     if (found[i] == nullptr) {
-      result.nodes.push_back({.name = name, .op = "tensor", .reason = "only in " + request.expected});
+      leave_unpaired(name, request.expected);
       continue;
     }
     // A raw buffer takes its type and shape from the other side.
@@ -114,22 +118,20 @@ void compare_sets(const TensorSet& expected, const TensorSet& actual, int sample
     const Value second = (raw_first ? expected.entries[i] : *found[i]).load(type_of(first));
     const Value& wanted = raw_first ? second : first;
     const Value& got = raw_first ? first : second;
-    CandidateResult compared = compare_values(name, wanted, got, request);
-    result.nodes.push_back(compared.nodes[0]);
+    Ledger compared = compare_values(name, wanted, got, request);
     const std::string note = text("{} was compared with {}", name_of(wanted.dtype()), name_of(got.dtype()));
     if (wanted.dtype() != got.dtype() &&
-        std::ranges::count(compared.findings, FindingKind::Type, &Finding::kind) == 0 &&
-        std::ranges::count(result.notes, note) == 0)
-      result.notes.push_back(note);
-    for (Finding& finding : compared.findings) {
-      finding.type = describe(wanted);
-      finding.sample = sample;
-      result.findings.push_back(std::move(finding));
+        std::ranges::count(compared.findings(), FindingKind::Type, &Finding::kind) == 0 &&
+        std::ranges::count(ledger.notes(), note) == 0)
+      ledger.notes().push_back(note);
+    for (const Annotation& annotation : compared.annotations()) {
+      annotation.type = describe(wanted);
+      annotation.sample = sample;
     }
+    ledger.append(std::move(compared));
   }
   for (const TensorEntry& entry : actual.entries) {
-    if (std::ranges::count(found, &entry) == 0)
-      result.nodes.push_back({.name = entry.name, .op = "tensor", .reason = "only in " + request.actual});
+    if (std::ranges::count(found, &entry) == 0) leave_unpaired(entry.name, request.actual);
   }
 }
 
@@ -157,12 +159,12 @@ CheckResult run_diff(const DiffRequest& request) {
   const std::size_t samples = std::max(expected.size(), actual.size());
   expected.resize(samples);
   actual.resize(samples);
-  CandidateResult candidate{.label = request.actual, .spec = request.actual};
-  for (int i = 0; i < samples; ++i) compare_sets(expected[i], actual[i], i, request, candidate);
+  Ledger ledger({.label = request.actual, .spec = request.actual});
+  for (int i = 0; i < samples; ++i) compare_sets(expected[i], actual[i], i, request, ledger);
+  const CandidateResult candidate = std::move(ledger).conclude(request.allow_unchecked);
   const auto unchecked = std::ranges::count(candidate.nodes, Verdict::Unchecked, &NodeResult::verdict);
   require(unchecked < std::ssize(candidate.nodes), "{} and {} have no tensor name in common", request.expected,
           request.actual);
-  candidate.status = status_of(candidate, request.allow_unchecked);
   return {.model = request.expected,
           .samples = static_cast<int>(samples),
           .reference = request.expected,

@@ -116,13 +116,7 @@ ZooResult run_gate(const GateRequest& request, const ZooProgress& progress) {
   require(request.update || fs::exists(path), "{}: there is no such baseline; record one with --update", path);
   if (request.update) require_writable(path);
   const Baseline baseline = request.update ? read_if_present(path) : read_baseline(path);
-  Collection collection = collect(request.zoo);
-  for (Job& job : collection.jobs) {
-    const auto before = baseline.find(job.name);
-    job.request.inputs.first_method = !request.update && before != baseline.end() && before->second.method == 1;
-    require(!job.request.inputs.first_method || !job.request.inputs.thorough,
-            "{}: '{}' was recorded before there was --thorough; record it again with --update", path, job.name);
-  }
+  const Collection collection = collect(request.zoo);
 
   ZooResult zoo = run_zoo(request.zoo, collection, progress);
   zoo.gate = true;

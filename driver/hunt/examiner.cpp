@@ -47,16 +47,16 @@ Probe Examiner::probe(const Sketch& sketch) const {
   const Context context{*graph, structure, reference, settings_};
   const Deployment deployment(context, earlier_runs(sketch, *graph));
   deployment.set_repeats(false);
-  Source source(executor_, settings_);
+  LiveSource source(executor_, settings_);
   const Trial trial = run_trial(source,
                                 sketch.warm            ? deployment.warm()
                                 : sketch.is_symbolic() ? deployment.cold()
                                                        : context,
                                 source.whole(*graph), Effort::Hurried);
-  const Comparison& comparison = trial.judgement.comparison;
-  if (trial.outcome == Trial::Outcome::Wrong)
-    return {trial.outcome, *comparison.fault, comparison.score.value_or(INFINITY)};
-  return {trial.outcome, trial.finding ? trial.finding->kind : FindingKind::Refused, INFINITY, trial.timed_out};
+  const Comparison& comparison = trial.judgement().comparison;
+  if (trial.outcome() == Trial::Outcome::Wrong)
+    return {trial.outcome(), *comparison.fault, comparison.score.value_or(INFINITY)};
+  return {trial.outcome(), trial.finding() ? trial.finding()->kind : FindingKind::Refused, INFINITY, trial.timed_out()};
 }
 
 Examination Examiner::examine(const Sketch& sketch, const Probe& seen) const {
@@ -69,7 +69,7 @@ Examination Examiner::examine(const Sketch& sketch, const Probe& seen) const {
   Executor* const executor = &executor_;
   SampleResult checked =
       check_sample(*graph, values_of(sketch, *graph, graph->inputs), cpu::oracle(), {&executor, 1}, settings_, options);
-  return {graph, std::move(checked.candidates[0])};
+  return {graph, checked.candidates[0].result()};
 }
 
 }  // namespace nodediff::hunt

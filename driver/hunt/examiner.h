@@ -31,7 +31,7 @@ class Examiner {
   Probe probe(const Sketch& sketch) const;
   /// Finds the nodes to blame for what a probe has `seen`.
   Examination examine(const Sketch& sketch, const Probe& seen) const;
-  bool compiles() const { return executor_.traits().packing > 1; }
+  bool compiles() const { return executor_.traits().compiles; }
 
  private:
   Executor& executor_;

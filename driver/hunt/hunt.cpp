@@ -48,7 +48,7 @@ class Hunt {
     check.memory = std::max<std::size_t>(1, (check.memory > 0 ? check.memory : memory_limit()) / workers_);
     for (const NamedCandidate& candidate : name_candidates(check)) {
       require(!candidate.is_dump(), "a dump cannot run new graphs, so it cannot be hunted in");
-      result_.candidates.push_back({candidate.result.label, candidate.result.spec});
+      result_.candidates.push_back({candidate.result().label, candidate.result().spec});
     }
   }
 

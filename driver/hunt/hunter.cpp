@@ -96,7 +96,7 @@ class Hunter {
     dispatch_ = {.result = {.graphs = 1}, .restarted = !restart_cause().empty()};
     number_ = number;
     for (NamedCandidate& candidate : candidates_) {
-      dispatch_.result.candidates.push_back({.label = candidate.result.label, .problem = candidate.result.problem});
+      dispatch_.result.candidates.push_back({.label = candidate.result().label, .problem = candidate.result().problem});
       if (candidate.executor) hunt_in(candidate, dispatch_.result.candidates.back());
     }
     if (dispatch_.restarted && std::ranges::count(dispatch_.result.groups, FindingKind::Crash, &Group::kind) == 0 &&
@@ -137,7 +137,7 @@ class Hunter {
   }
 
   void hunt_in(NamedCandidate& candidate, Candidate& tallies) {
-    tallies.version = candidate.result.version = candidate.executor->traits().version;
+    tallies.version = candidate.ledger.version() = candidate.executor->traits().version;
     const Examiner examiner(*candidate.executor, settings_);
     const auto tally = [&](const std::string& op_type, DType dtype) -> Tally& {
       return tallies.operators[op_type][std::string(name_of(dtype))];
@@ -174,10 +174,8 @@ class Hunter {
   }
 
   void enter(const Examiner& examiner, NamedCandidate& candidate, Case found) {
-    const std::string& label = candidate.result.label;
-    CandidateResult blamed{.spec = candidate.result.spec, .findings = {std::move(found.finding)}};
-    blame_passes(check_, blamed);
-    found.finding = std::move(blamed.findings[0]);
+    const std::string& label = candidate.result().label;
+    blame_passes(check_, candidate.spec, {Annotation(found.finding)});
     const std::string key = key_of(found);
     const auto is_same = [&](const Group& group) { return group.key == key && group.label == label; };
     if (std::ranges::any_of(dispatch_.result.groups, is_same)) return;
@@ -205,7 +203,7 @@ class Hunter {
     if (check_.repro.empty()) return;
     group.reproducer = reproduce_generated(check_, candidate, found.finding,
                                            {text("{}.{}", group.seed, number_), group.listing, group.needs});
-    std::ranges::move(std::exchange(candidate.result.warnings, {}), std::back_inserter(dispatch_.result.notes));
+    std::ranges::move(std::exchange(candidate.ledger.warnings(), {}), std::back_inserter(dispatch_.result.notes));
   }
 
   void save(const Sketch& sketch, const std::string& label) const {

@@ -71,10 +71,7 @@ std::optional<std::string> reference_rejection(const Graph& graph, const Values&
 
 InputSource::InputSource(const Graph& graph, const std::string& model, const InputRequest& request,
                          const std::vector<Binding>& dump)
-    : graph_(graph),
-      model_(model),
-      generator_(graph, inputs::Settings(graph, request), request.seed, right_outputs),
-      sizes_(request.first_method ? inputs::kRoundSizes : inputs::Sizes()) {
+    : graph_(graph), model_(model), generator_(graph, inputs::Settings(graph, request), request.seed, right_outputs) {
   const auto holds = [&](ValueId input) { return dump.front().entries.contains(input); };
   const bool dump_suffices = !dump.empty() && std::ranges::all_of(graph.inputs, holds);
   const std::string path = !request.path.empty() || dump_suffices ? request.path : inputs_beside(model, graph, request);
@@ -102,7 +99,15 @@ InputSource::InputSource(const Graph& graph, const std::string& model, const Inp
   }
   count_ = request.samples.value_or(std::max(1, static_cast<int>(files_.size())));
   require(dump.empty() || count_ <= dump.size(), "--samples {}: the dump holds only {}", count_, dump.size());
-  if (files_.empty() && !request.first_method) keep_affordable();
+  if (files_.empty()) keep_affordable();
+}
+
+InputSource::InputSource(const Graph& graph, std::string name, const InputRequest& request, const Values* given)
+    : graph_(graph),
+      model_(std::move(name)),
+      generator_(graph, inputs::Settings(graph, request), request.seed, right_outputs) {
+  if (given != nullptr) given_ = *given;
+  if (is_generated()) keep_affordable();
 }
 
 /// Work is measured at the smallest sizes, and taken to grow as the largest input does.
@@ -143,6 +148,11 @@ void InputSource::keep_affordable() try {
 
 Sample InputSource::read(int number) const {
   Sample sample{.inputs = Values(graph_.inputs.size()), .summaries = std::vector<InputSummary>(graph_.inputs.size())};
+  if (given_) {
+    sample.inputs = *given_;
+    for (std::size_t i = 0; i < given_->size(); ++i)
+      sample.summaries[i] = {graph_.edges[graph_.inputs[i]].name, describe(sample.inputs[i]), "given"};
+  }
   if (number >= files_.size()) {
     if (!files_.empty())
       sample.notes.push_back(
@@ -193,7 +203,7 @@ Sample InputSource::sample(int number) const {
 
 std::vector<Values> InputSource::earlier(int number, const Sample& sample) const {
   std::vector<Values> runs;
-  if (number < std::ssize(files_)) {
+  if (given_ || number < std::ssize(files_)) {
     for (int before = 0; before < number; before = std::max(before + 1, number - kRecentSamples))
       runs.push_back(this->sample(before).inputs);
     return runs;

@@ -29,6 +29,9 @@ class InputSource {
   InputSource(const Graph& graph, const std::string& model, const InputRequest& request,
               const std::vector<Binding>& dump = {});
 
+  /// For a graph that is no file: one sample of these values, or generated ones if there are none.
+  InputSource(const Graph& graph, std::string name, const InputRequest& request, const Values* given);
+
   int count() const { return count_; }
   /// Throws Error, listing what the model wants, for a wrong name, type or shape.
   Sample sample(int number) const;
@@ -37,7 +40,7 @@ class InputSource {
   /// generated shapes and values. None where only the sample itself tells what is valid.
   std::vector<Values> earlier(int number, const Sample& sample) const;
 
-  bool is_generated() const { return files_.empty(); }
+  bool is_generated() const { return files_.empty() && !given_; }
   const inputs::Sizes& sizes() const { return sizes_; }
   void set_sizes(const inputs::Sizes& sizes) { sizes_ = sizes; }
   /// A variant of the first sample, with one of its choices of sizes if it has any. Nothing where it does not apply.
@@ -55,6 +58,7 @@ class InputSource {
   std::string model_;
   inputs::Generator generator_;
   std::vector<Binding> files_;
+  std::optional<Values> given_;
   inputs::Sizes sizes_;
   bool searched_ = false;
   int count_ = 1;

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "driver/candidates/registry.h"
+#include "driver/check/check_state.h"
 #include "driver/library/criterion.h"
 #include "driver/report/report.h"
-#include "engine/check/sample.h"
-#include "engine/support/remarks.h"
 #include "engine/support/text.h"
+#include "engine/trial/sample_ledger.h"
 #include "executors/cpu/cpu.h"
 #include "importers/onnx/import.h"
 
@@ -53,8 +53,7 @@ Values dense_inputs(const Graph& graph, Values inputs) {
 }
 
 /// Only the outputs have a right value, so all that leads to a wrong one shares the blame.
-CandidateResult judge_by_function(const Graph& graph, const Values& inputs, Source& source,
-                                  const CheckOptions& options) {
+Ledger judge_by_function(const Graph& graph, const Values& inputs, Source& source, const CheckOptions& options) {
   const Values expected = options.reference(inputs);
   require_one_each(expected, graph.outputs, "output");
   Evidence evidence{whole_window(graph), inputs, {}, expected};
@@ -63,40 +62,58 @@ CandidateResult judge_by_function(const Graph& graph, const Values& inputs, Sour
   for (const Value& value : expected) criteria.push_back(criterion_of({value, {}, options.atol, options.rtol}));
 
   const Structure structure(graph);
-  Ledger ledger(structure, {});
-  Trial trial = run_trial(source, ask_within(evidence, criteria), Effort::Full);
-  const Values actual = trial.outcome == Trial::Outcome::Wrong ? trial.actual : Values();
-  trial = settled(source, std::move(trial));
-  if (!actual.empty()) trial = {.window = trial.window, .flaky = trial.flaky};
-  if (!trial.window.nodes.empty()) ledger.enter(trial);
-  for (std::size_t i = 0; i < actual.size(); ++i) {
+  SampleLedger ledger(structure, {});
+  Trial whole = run_trial(source, ask_within(evidence, criteria), Effort::Full);
+  if (whole.outcome() != Trial::Outcome::Wrong) {
+    if (!whole.window().nodes.empty()) ledger.enter(settled(source, std::move(whole)));
+    return ledger.close(&source);
+  }
+  const bool steady = whole.confirm(source, Effort::Full);
+  ledger.cover(whole.window().nodes);
+  for (std::size_t i = 0; i < expected.size(); ++i) {
     const Window window = window_to(graph, {graph.outputs[i]}, [](ValueId) { return false; });
-    const auto output = recorded_source({actual[i]}, Transport::Live, {});
-    Trial part = run_trial(*output, ask_within({window, {}, {}, {expected[i]}}, {criteria[i]}), Effort::Full);
-    part.flaky = trial.flaky;
+    Trial part = run_trial({whole.actual()[i]}, ask_within({window, {}, {}, {expected[i]}}, {criteria[i]}));
+    if (!steady) part.mark_flaky();
     part.conclude();
-    if (part.finding) part.finding->scope = window.nodes.size() == 1 ? Scope::Node : Scope::Stretch;
-    if (part.finding) ledger.convict(window.nodes, std::move(*part.finding));
+    if (part.finding()) ledger.enter_fault(window.nodes, *part.finding());
   }
   return ledger.close(&source);
 }
 
-CheckResult result_of(const Graph& graph, SampleResult sample, const CheckOptions& options) {
-  CandidateResult& candidate = sample.candidates.front();
-  candidate.label = candidate.spec = "candidate";
-  if (!options.reference && candidate.runs > 0 && has_unreached_branches(graph, candidate))
-    add_remark(candidate, remark(Code::BranchNotRun));
-  if (sample.dead) sample.warnings.insert(sample.warnings.begin(), *sample.dead);
-  candidate.status = status_of(candidate, options.allow_unchecked);
+/// A check of this graph with one candidate, which `fill` takes through the stages before the conclusion.
+CheckResult checked(const Graph& graph, const CheckOptions& options, const std::function<void(CheckState&)>& fill) {
   const std::string file = file_of(graph);
-  return {.model = file.empty() ? graph.name : file,
-          .seed = options.seed,
-          .reference = options.reference ? "the given function" : "cpu",
-          .quick = options.quick,
-          .status = candidate.status,
-          .candidates = std::move(sample.candidates),
-          .warnings = std::move(sample.warnings),
-          .notes = std::move(sample.notes)};
+  CheckState check({.model = file.empty() ? graph.name : file,
+                    .reference = options.reference ? "the given function" : "cpu",
+                    .inputs = {.seed = options.seed, .thorough = options.thorough},
+                    .min_sqnr = options.min_sqnr,
+                    .steps = options.steps,
+                    .quick = options.quick,
+                    .allow_unchecked = options.allow_unchecked},
+                   {{.ledger = Ledger({.label = "candidate", .spec = "candidate"})}});
+  // The caller owns the graph and the executor.
+  check.graph = {std::shared_ptr<void>(), &graph};
+  check.oracle = &cpu::oracle();
+  check.settings = settings_of(options);
+  fill(check);
+  return conclude(check);
+}
+
+CheckResult checked_once(const Graph& graph, const CheckOptions& options, Ledger ledger) {
+  return checked(graph, options, [&](CheckState& check) {
+    check.tried = {.sets = 1};
+    check.candidates[0].add_sample(std::move(ledger), 0);
+  });
+}
+
+/// Without `given` inputs, they are generated.
+CheckResult checked_live(const Graph& graph, const Values* given, Executor& executor, const CheckOptions& options) {
+  return checked(graph, options, [&](CheckState& check) {
+    check.candidates[0].executor = {std::shared_ptr<void>(), &executor};
+    check.inputs = std::make_shared<InputSource>(graph, check.request.model, check.request.inputs, given);
+    check_samples(check);
+    check_variants(check);
+  });
 }
 
 }  // namespace
@@ -107,22 +124,25 @@ std::unique_ptr<Executor> open_executor(std::string_view spec) { return make_exe
 
 CheckResult check(const Graph& graph, const Values& inputs, Executor& candidate, const CheckOptions& options) {
   const Values fed = dense_inputs(graph, inputs);
-  if (!options.reference) {
-    Executor* const executors[]{&candidate};
-    return result_of(graph, check_sample(graph, fed, cpu::oracle(), executors, settings_of(options)), options);
-  }
-  Source source(candidate, {});
-  return result_of(graph, {.candidates = {judge_by_function(graph, fed, source, options)}}, options);
+  if (!options.reference) return checked_live(graph, &fed, candidate, options);
+  LiveSource source(candidate, {});
+  return checked_once(graph, options, judge_by_function(graph, fed, source, options));
+}
+
+CheckResult check(const Graph& graph, Executor& candidate, const CheckOptions& options) {
+  require(!options.reference, "a reference function needs inputs to be given");
+  return checked_live(graph, nullptr, candidate, options);
 }
 
 CheckResult check(const Graph& graph, const Values& inputs, const Values& outputs, const CheckOptions& options) {
   const Values fed = dense_inputs(graph, inputs);
   require_one_each(outputs, graph.outputs, "output");
-  CandidateResult judged =
-      options.reference
-          ? judge_by_function(graph, fed, *recorded_source(outputs, Transport::Live, {}), options)
-          : check_recording(graph, fed, cpu::oracle(), GivenOutputs(graph, outputs), settings_of(options));
-  return result_of(graph, {.candidates = {std::move(judged)}}, options);
+  const GivenOutputs given(graph, outputs);
+  const CheckSettings settings = settings_of(options);
+  RecordedSource source(given, Transport::Saved, settings);
+  return checked_once(graph, options,
+                      options.reference ? judge_by_function(graph, fed, source, options)
+                                        : check_recording(graph, fed, cpu::oracle(), source, settings));
 }
 
 std::string to_string(const CheckResult& result) { return terminal_report(result); }
@@ -146,8 +166,11 @@ NodeCheck check_node(const Operator& op, const Values& inputs, const Values& act
   for (const ValueId constant : window.constants) constants.push_back(graph->edges[constant].constant);
   const Result<Outputs> right = execute(*cpu::make_executor(), window, fed, constants);
   if (!right) return {.reason = right.failure().message};
+  const GivenOutputs given(*graph, actual);
+  const CheckSettings settings = settings_of(options);
+  RecordedSource source(given, Transport::Live, settings);
   const CandidateResult result =
-      check_recording(*graph, fed, cpu::oracle(), GivenOutputs(*graph, actual), settings_of(options), Transport::Live);
+      check_recording(*graph, fed, cpu::oracle(), source, settings).conclude(options.allow_unchecked);
   const NodeResult& node = result.nodes.back();
   if (node.verdict == Verdict::Unchecked) return {.reason = node.reason};
   if (result.findings.empty()) return {.verdict = Verdict::Match, .expected = right->values};

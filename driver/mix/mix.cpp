@@ -120,7 +120,7 @@ class Mix {
     require(std::ranges::none_of(candidates_, &NamedCandidate::is_dump), "a dump cannot run the mixed model");
     start_candidates(candidates_, check_);
     for (const NamedCandidate& candidate : candidates_) {
-      if (!candidate.executor) unsupported("{}: {}", candidate.result.label, candidate.result.problem);
+      if (!candidate.executor) unsupported("{}: {}", candidate.result().label, candidate.result().problem);
     }
   }
 
@@ -282,7 +282,7 @@ class Mix {
     window.untouched = false;
     Values constants;
     for (const ValueId edge : window.constants) constants.push_back(model_->edges[edge].constant);
-    Verification run{candidate.result.label, candidate.executor->traits().version};
+    Verification run{candidate.result().label, candidate.executor->traits().version};
     double worst = INFINITY;
     for (const Known& known : known_) {
       const auto outputs =

@@ -25,14 +25,14 @@ class Repair final : public Mixture {
     outputs = positions_of(copy.outputs, original.outputs);
     survey_.run(original, samples.front());
     survey_.run(copy, inputs_for(*this, copy, samples.front()));
-    parts = std::move(study.result.losses);
+    parts = std::move(study.ledger.losses());
     for (StretchLoss& part : parts) part.keep_precise = part.overflow;
     for (const Remark& advice : study.advice) {
       if (!is(advice, Code::KeepPrecise) && !is(advice, Code::EvenLoss)) notes.push_back(words_of(advice));
     }
-    if (!study.result.findings.empty()) {
+    if (!study.ledger.findings().empty()) {
       warnings.push_back(text("the converted model has {}, which 'nodediff check --candidate-model' shows",
-                              counted(std::ssize(study.result.findings), "finding")));
+                              counted(std::ssize(study.ledger.findings()), "finding")));
     }
   }
 

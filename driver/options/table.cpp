@@ -170,7 +170,6 @@ Options members_of(CheckRequest& request) {
     {"model", "", request.model, "", "", NamesModel},
     {"measure_drift", "", request.measure_drift},
     {"many_models", "", request.inputs.many_models},
-    {"first_method", "", request.inputs.first_method},
   };
 }
 // clang-format on

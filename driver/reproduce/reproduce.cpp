@@ -63,19 +63,19 @@ class Reproducers {
         generated_(generated),
         writer_(generated != nullptr ? std::string(kHuntWriter)
                                      : text("--repro {} {}", fs::weakly_canonical(fs::absolute(request.model)).string(),
-                                            candidate.result.label)) {}
+                                            candidate.result().label)) {}
 
   /// Replaces those that earlier checks of this model and candidate left, but for folders that the user has changed.
   void write(bool under_label) {
-    CandidateResult& result = candidate_.result;
+    const CandidateResult& result = candidate_.result();
     std::string label = result.label;
     std::ranges::replace_if(label, [](char letter) { return letter == '/' || letter == '.'; }, '_');
     const fs::path top = request_.repro;
     // An earlier fault is known to be gone only if all was checked.
     bool complete = result.problem.empty() && !request_.quick && count_nodes(result, Verdict::Unchecked) == 0;
-    for (Finding& finding : result.findings) {
-      const std::string path = write_into(under_label ? top / label : top, name_for(finding), finding);
-      complete = complete && (!path.empty() || !finding.evidence);
+    for (const Annotation& each : candidate_.ledger.annotations()) {
+      const std::string path = write_into(under_label ? top / label : top, name_for(each.finding), each);
+      complete = complete && (!path.empty() || !each.finding.evidence);
     }
     if (!complete) return;
     for (const fs::path& parent : {top / label, top}) remove_earlier(parent);
@@ -84,8 +84,8 @@ class Reproducers {
   /// The graph's number keeps it apart from those of other workers and shards.
   std::string write_generated(Finding& finding) {
     const std::string name =
-        text("{}-{}-{}", plain_name(candidate_.result.label), name_for(finding), generated_->number);
-    return write_into(request_.repro, name, finding);
+        text("{}-{}-{}", plain_name(candidate_.result().label), name_for(finding), generated_->number);
+    return write_into(request_.repro, name, Annotation(finding));
   }
 
  private:
@@ -100,20 +100,20 @@ class Reproducers {
     return path;
   }
 
-  std::string write_into(const fs::path& parent, const std::string& name, Finding& finding) try {
-    if (!finding.evidence) return "";
+  std::string write_into(const fs::path& parent, const std::string& name, const Annotation& annotation) try {
+    if (!annotation.finding.evidence) return "";
     const fs::path path = free_folder(parent, name);
-    write_one(finding, path);
+    write_one(annotation, path);
     written_.insert(path);
     return path;
   } catch (const std::runtime_error& error) {
     // The verdict stands, and must not be lost for want of its reproducer.
-    warn(text("no reproducer for tensor '{}': {}", finding.tensor, error.what()));
+    warn(text("no reproducer for tensor '{}': {}", annotation.finding.tensor, error.what()));
     return "";
   }
 
-  void warn(std::string warning) { candidate_.result.warnings.push_back(std::move(warning)); }
-  bool is_recording() const { return candidate_.is_dump() || candidate_.result.label == kStoredLabel; }
+  void warn(std::string warning) { candidate_.ledger.warnings().push_back(std::move(warning)); }
+  bool is_recording() const { return candidate_.is_dump() || candidate_.result().label == kStoredLabel; }
 
   void remove_earlier(const fs::path& parent) try {
     std::error_code ignored;
@@ -132,7 +132,7 @@ class Reproducers {
     const std::string folder = path.string().starts_with('-') ? "./" + path.string() : path.string();
     CheckRequest again = request_;
     again.model = folder;
-    again.candidates = {is_recording() ? text("dump:dir={}/{}", folder, kDumpFolder) : candidate_.result.spec};
+    again.candidates = {is_recording() ? text("dump:dir={}/{}", folder, kDumpFolder) : candidate_.result().spec};
     again.candidate_model = evidence.copy ? text("{}/{}", folder, kConvertedFile) : "";
     again.config = has_config ? text("{}/{}", folder, kTolerancesFile) : "";
     again.inputs = {.many_models = true};
@@ -157,7 +157,8 @@ class Reproducers {
     return !result.findings.empty() ? Rerun::Failed : was_cut_short(result) ? Rerun::Stopped : Rerun::Passed;
   }
 
-  void write_one(Finding& finding, const fs::path& path) {
+  void write_one(const Annotation& annotation, const fs::path& path) {
+    const Finding& finding = annotation.finding;
     const Evidence& evidence = *finding.evidence;
     bool has_config = false;
     Rerun tried = Rerun::Stopped;
@@ -168,13 +169,13 @@ class Reproducers {
       tried = rerun(request_in(stage, evidence, has_config));
 
       CheckRequest inside = request_in(".", evidence, has_config);
-      if (!is_recording()) inside.candidates = {from_anywhere(candidate_.result.spec)};
+      if (!is_recording()) inside.candidates = {from_anywhere(candidate_.result().spec)};
       inside.reference = from_anywhere(inside.reference);
       write_file(stage / "README.md",
-                 readme(finding, candidate_.result, request_.model, command_for(inside), tried, generated_));
+                 readme(finding, candidate_.result(), request_.model, command_for(inside), tried, generated_));
     });
     if (tried == Rerun::Passed) return warn(text("the reproducer in {} does not fail on its own", path.string()));
-    finding.reproduce = command_for(request_in(path, evidence, has_config));
+    annotation.reproduce = command_for(request_in(path, evidence, has_config));
   }
 
   const CheckRequest& request_;
@@ -210,7 +211,7 @@ void remove_generated_reproducer(const std::string& folder) {
 
 void reproduce(const CheckRequest& request, const CheckSettings& settings, std::span<NamedCandidate> candidates,
                NamedCandidate& stored, const Stop& stop) {
-  const auto has_findings = [](const NamedCandidate& candidate) { return !candidate.result.findings.empty(); };
+  const auto has_findings = [](const NamedCandidate& candidate) { return !candidate.result().findings.empty(); };
   const auto failing = std::ranges::count_if(candidates, has_findings);
   for (NamedCandidate& candidate : candidates) {
     if (candidate.samples > 0) Reproducers(request, settings.tolerances, candidate, stop).write(failing > 1);

@@ -13,8 +13,6 @@
 namespace nodediff::zoo {
 namespace {
 
-constexpr int kBaselineVersion = 2;
-
 double two_digits(double value) {
   return std::isnormal(value) && value < 1e300 ? parse_real(text("{:.1e}", value), "a score") : value;
 }
@@ -50,7 +48,7 @@ static void list_fields(Fields& field, ModelRecord& record) {
   field.required("candidates", record.candidates);
   field("from", record.from);
   field.when(record.given_inputs, "given_inputs", record.given_inputs);
-  field.when(record.method != 1, "method", record.method);
+  field.when(record.version != 1, "method", record.version);
   field.when(record.min_sqnr.has_value(), "min_sqnr", record.min_sqnr);
   field.when(record.quick, "quick", record.quick);
   field.when(record.samples != 1, "samples", record.samples);
@@ -104,7 +102,7 @@ ModelRecord record_of(const Job& job, const CheckResult& result) {
           .steps = job.request.steps,
           .given_inputs = !job.request.inputs.path.empty(),
           .min_sqnr = job.request.min_sqnr,
-          .method = kMethod};
+          .version = kBaselineVersion};
 }
 
 bool is_all_zeros(const Finding& finding) {

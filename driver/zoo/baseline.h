@@ -17,8 +17,7 @@ struct KnownFinding : Finding {
   bool all_zeros = false;
 };
 
-/// 1: round sizes, and each load run once. 2: odd sizes, an opposite set of inputs, and the file run as deployed.
-inline constexpr int kMethod = 2;
+inline constexpr int kBaselineVersion = 2;
 
 /// What one candidate did on one model.
 struct CandidateRecord {
@@ -44,8 +43,9 @@ struct ModelRecord {
   /// They came from --inputs.
   bool given_inputs = false;
   std::optional<double> min_sqnr;
-  /// How its inputs were made and run. It is checked the same way until it is updated.
-  int method = 1;
+  /// The version of the baseline that it was recorded for. A file keeps its older entries until they are updated.
+  /// Version 1 tried fewer inputs, and did not record how far a finding had spread.
+  int version = 1;
   /// By label. None for a model that could not be checked.
   std::map<std::string, CandidateRecord> candidates;
 };

@@ -13,25 +13,22 @@ constexpr double kGarbage = 1e5;
 
 std::string describe(const Finding& finding) { return chain_text(finding) + ": " + fault_text(finding); }
 
-/// Whether accepting the old kind of fault accepts the new. Only what is not steady may look like any wrong value. The
-/// first method recorded too little to tell, so there anything large may.
-bool is_no_worse(FindingKind now, const Finding& old, int method) {
+/// Whether accepting the old kind of fault accepts the new. Only what is not steady may look like any wrong value.
+bool is_no_worse(FindingKind now, const Finding& old) {
   using enum FindingKind;
   const FindingKind before = old.kind;
   const bool inexact = now == Values || now == Precision;
   const bool large = before == NonFinite || (before == Values && old.score.value_or(kGarbage) >= kGarbage);
-  if (is_unsteady(before) || (large && method == 1))
-    return inexact || now == NonFinite || now == Nondeterministic || now == before;
+  if (is_unsteady(before)) return inexact || now == NonFinite || now == Nondeterministic || now == before;
   return now == before || (inexact && (before == Values || before == Precision)) || (large && now == Nondeterministic);
 }
 
 /// How a steady fault of the same nodes has grown; nothing if it has not.
-std::string growth(const Finding& now, const KnownFinding& old, int method) {
+std::string growth(const Finding& now, const KnownFinding& old) {
   if (is_unsteady(old.kind) || is_unsteady(now.kind) || old.nodes != now.nodes) return "";
   if (old.kind != FindingKind::NonFinite && old.score && *old.score < kGarbage &&
       now.score >= kDriftFactor * *old.score)
     return text("its error grew from {} to {} times the budget", number_text(*old.score), number_text(*now.score));
-  if (method == 1) return "";
   if (is_all_zeros(now) && !old.all_zeros) return "it is now all zeros";
   if (old.max_abs > 0 && now.max_abs >= kDriftFactor * *old.max_abs)
     return text("its largest error grew from {} to {}", number_text(*old.max_abs), number_text(*now.max_abs));
@@ -65,8 +62,7 @@ class Comparison {
     if (candidate_.findings.empty()) add(Change::New, deciding_status(candidate_), "not in the baseline; " + outcome());
   }
 
-  void against(const CandidateRecord& before, int method) {
-    method_ = method;
+  void against(const CandidateRecord& before) {
     const CandidateRecord now = record_of(candidate_);
     if (checked_nothing(candidate_) && (before.checked > 0 || !before.findings.empty())) {
       return add(Change::Regressed, Status::Diverged, "lost coverage: " + outcome());
@@ -92,7 +88,7 @@ class Comparison {
     for (const Finding& finding : candidate_.findings) {
       const auto covers = [&](const Finding& old) {
         return old.scope == finding.scope && (old.trigger.empty() || old.trigger == finding.trigger) &&
-               is_no_worse(finding.kind, old, method_) && overlap(old, finding);
+               is_no_worse(finding.kind, old) && overlap(old, finding);
       };
       auto known = std::ranges::find_if(before.findings,
                                         [&](const Finding& old) { return covers(old) && old.nodes == finding.nodes; });
@@ -104,7 +100,7 @@ class Comparison {
       }
       if (known == before.findings.end()) {
         add(Change::Regressed, Status::Diverged, "new finding: " + describe(finding));
-      } else if (const std::string grown = growth(finding, *known, method_); !grown.empty()) {
+      } else if (const std::string grown = growth(finding, *known); !grown.empty()) {
         add(Change::Drifted, Status::Diverged, text("{}: {}", chain_text(finding), grown));
       }
     }
@@ -166,7 +162,6 @@ class Comparison {
 
   ZooModel& model_;
   const CandidateResult& candidate_;
-  int method_ = kMethod;
 };
 
 void compare_whole(ZooModel& model, const ModelRecord& before, const ModelRecord& now) {
@@ -202,10 +197,16 @@ void compare(ZooModel& model, const Job& job, const ModelRecord* before) {
   for (const CandidateResult& candidate : model.result.candidates) {
     Comparison comparison(model, candidate);
     if (before != nullptr && before->candidates.contains(candidate.label)) {
-      comparison.against(before->candidates.at(candidate.label), before->method);
+      comparison.against(before->candidates.at(candidate.label));
     } else {
       comparison.as_new(before == nullptr);
     }
+  }
+  if (before != nullptr && before->version < kBaselineVersion &&
+      std::ranges::count(model.differences, Status::Diverged, &Difference::status) > 0) {
+    model.differences.push_back(
+        {Change::Same, Status::Pass, "",
+         "its entry was recorded by a check that tried less; if the above is not new, run --update"});
   }
   model.change = Change::Same;
   for (const Difference& difference : model.differences) model.change = std::max(*model.change, difference.change);

@@ -16,6 +16,7 @@
 #include "engine/support/memory.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
+#include "engine/trial/ledger.h"
 
 namespace nodediff::zoo {
 namespace {
@@ -69,15 +70,12 @@ ZooModel with_acceptances(CheckResult result, const Job& job) {
   ZooModel model{.result = std::move(result)};
   Status status = Status::Pass;
   for (CandidateResult& candidate : model.result.candidates) {
-    const std::size_t accepted = std::erase_if(candidate.findings, [&](const Finding& finding) {
-      const Acceptance* rule = find_acceptance(job.accept, candidate.label, finding);
-      if (rule != nullptr) model.accepted.push_back({candidate.label, rule->reason, finding});
-      return rule != nullptr;
-    });
-    if (accepted > 0 && candidate.findings.empty()) {
-      const bool gaps = count_nodes(candidate, Verdict::Unchecked) > 0 && !job.request.allow_unchecked;
-      candidate.status = gaps || !candidate.problem.empty() ? Status::Inconclusive : Status::Pass;
-    }
+    Ledger ledger(candidate);
+    const auto rule_for = [&](const Finding& finding) { return find_acceptance(job.accept, candidate.label, finding); };
+    const std::vector<Finding> accepted = ledger.accept(rule_for);
+    for (const Finding& finding : accepted)
+      model.accepted.push_back({candidate.label, rule_for(finding)->reason, finding});
+    if (!accepted.empty()) candidate = std::move(ledger).conclude(job.request.allow_unchecked);
     status = worse(status, deciding_status(candidate));
   }
   if (!model.accepted.empty()) model.result.status = status;

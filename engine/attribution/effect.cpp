@@ -5,10 +5,8 @@
 #include <cmath>
 #include <map>
 
-#include "engine/attribution/losses.h"
 #include "engine/diagnose/agreement.h"
 #include "engine/support/text.h"
-#include "engine/trial/ledger.h"
 
 namespace nodediff {
 namespace {
@@ -55,7 +53,8 @@ std::optional<Agreement> if_computable(const Work& work) {
 
 /// A finding that has wrong values of the right form.
 struct Fault {
-  Finding* finding;
+  const Finding* finding;
+  std::optional<Agreement>* effect;
   /// One per output of its window, in the reference's types.
   Values actual;
   double decibels = INFINITY;
@@ -105,12 +104,12 @@ std::optional<Agreement> effect_of(const Context& context, const OutputGauge& ga
   return worst.value_or(Agreement{.cosine = 1});
 }
 
-std::optional<Fault> fault_of(const Context& context, const Source* source, Finding& finding) {
+std::optional<Fault> fault_of(const Context& context, const Source& source, const Annotation& annotation) {
+  const Finding& finding = annotation.finding;
   if (!finding.evidence || finding.wrong == 0) return std::nullopt;
   const Evidence& evidence = *finding.evidence;
   if (evidence.window.graph != &context.graph) return std::nullopt;
-  const auto* copy = dynamic_cast<const Copy*>(source);
-  Fault fault{&finding, copy != nullptr ? copy->read(evidence, evidence.actual).values : evidence.actual};
+  Fault fault{&finding, &annotation.effect, source.as_outputs(evidence, evidence.actual)};
   if (fault.actual.size() != evidence.expected.size()) return std::nullopt;
   for (std::size_t i = 0; i < fault.actual.size(); ++i) {
     if (compare_form(evidence.expected[i], fault.actual[i]).fault) return std::nullopt;
@@ -120,10 +119,10 @@ std::optional<Fault> fault_of(const Context& context, const Source* source, Find
 }
 
 /// The largest error of each kind of finding, then the second largest of each, and so on.
-std::vector<Fault> faults_by_interest(const Context& context, const Source* source, std::vector<Finding>& findings) {
+std::vector<Fault> faults_by_interest(const Context& context, const Source& source, Ledger& ledger) {
   std::vector<Fault> faults;
-  for (Finding& finding : findings) {
-    if (std::optional<Fault> fault = fault_of(context, source, finding)) faults.push_back(std::move(*fault));
+  for (const Annotation& annotation : ledger.annotations()) {
+    if (std::optional<Fault> fault = fault_of(context, source, annotation)) faults.push_back(std::move(*fault));
   }
   std::ranges::stable_sort(faults, {}, &Fault::decibels);
   std::map<std::string, int> turns;
@@ -137,21 +136,18 @@ std::vector<Fault> faults_by_interest(const Context& context, const Source* sour
 
 }  // namespace
 
-void measure_effects(const Context& context, Source* source, const WholeRun& whole, CandidateResult& result) {
+void measure_effects(const Context& context, const Source& source, const WholeRun& whole, Ledger& ledger) {
   const OutputGauge gauge(context.graph, context.reference.get(context.graph.inputs));
   for (std::size_t i = 0; i < whole.edges.size(); ++i) {
     const ValueId edge = whole.edges[i];
     const auto agreement =
         if_computable([&] { return gauge.measure(edge, context.reference.get(edge), whole.actual[i]); });
-    if (agreement) result.outputs.push_back(*agreement);
-  }
-  if (const auto* copy = dynamic_cast<const Copy*>(source)) {
-    for (Remark& advice : rank_losses(context, *copy, result.losses)) add_remark(result, std::move(advice));
+    if (agreement) ledger.outputs().push_back(*agreement);
   }
   const Meter meter(context.reference.oracle);
-  for (int measured = 0; const Fault& fault : faults_by_interest(context, source, result.findings)) {
+  for (int measured = 0; const Fault& fault : faults_by_interest(context, source, ledger)) {
     if (measured++ >= kAlwaysMeasured && meter.bytes() > kAffordableBytes) break;
-    fault.finding->effect = if_computable([&] { return effect_of(context, gauge, meter, fault); });
+    *fault.effect = if_computable([&] { return effect_of(context, gauge, meter, fault); });
   }
 }
 

@@ -68,7 +68,7 @@ class Ranking {
     const int total = std::min(passes_, static_cast<int>(guesses.size()));
     int done = 0;
     const auto noise_of_group = [&](const Items& group) {
-      if (context_.settings.progress) context_.settings.progress("effects", done++, total);
+      context_.settings.report("effects", done++, total);
       return noise_with(group);
     };
     const std::vector<double> noises = apportion(guesses, noise_of_group, passes_);
@@ -78,11 +78,11 @@ class Ranking {
     for (std::size_t i = 0; i < noises.size(); ++i) {
       const Lossy& stretch = stretches_[i];
       stretch.loss->effect = decibels_of_noise(noises[i]);
-      if (!stretch.sources) continue;
-      all.weights += noises[i] * stretch.sources->weights;
-      all.ranges += noises[i] * stretch.sources->ranges;
-      all.clipping += noises[i] * stretch.sources->clipping;
-      if (has_per_tensor_weights(*stretch.subgraph.copy)) per_tensor += noises[i] * stretch.sources->weights;
+      if (!stretch.shares) continue;
+      all.weights += noises[i] * stretch.shares->weights;
+      all.ranges += noises[i] * stretch.shares->ranges;
+      all.clipping += noises[i] * stretch.shares->clipping;
+      if (has_per_tensor_weights(*stretch.subgraph.copy)) per_tensor += noises[i] * stretch.shares->weights;
     }
     const double largest = std::max({all.weights, all.ranges, all.clipping});
     if (largest == 0) return std::nullopt;
@@ -98,7 +98,7 @@ class Ranking {
     StretchLoss* loss;
     Subgraph subgraph;
     /// If it is quantised.
-    std::optional<LossShares> sources;
+    std::optional<LossShares> shares;
   };
 
   /// Gives the cost of a pass.
@@ -128,14 +128,14 @@ class Ranking {
     }
     loss.cause = "rounding";
     if (!loss.sqnr) return;
-    std::optional<LossShares> sources;
+    std::optional<LossShares> shares;
     if (loss_of(subgraph) == Loss::Quantised) {
       const auto question = copy_.ask(context_, subgraph);
       const CopyContext own(copy_, question->evidence, context_);
-      sources = shares_of_loss({context_, own.context, question->evidence, Loss::Quantised});
-      loss.cause = sources->cause();
+      shares = shares_of_loss({context_, own.context, question->evidence, Loss::Quantised});
+      loss.cause = shares->cause();
     }
-    stretches_.push_back({&loss, std::move(subgraph), sources});
+    stretches_.push_back({&loss, std::move(subgraph), shares});
   }
 
   /// At the worst output, with these stretches from the copy and all else from the original.

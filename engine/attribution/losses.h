@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/trial/copy.h"
+#include "engine/trial/copy/copy.h"
 
 namespace nodediff {
 

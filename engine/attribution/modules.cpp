@@ -69,13 +69,17 @@ Lines fit_lines(const Tensor& from, const Tensor& to) {
   return lines;
 }
 
-class Case {
+class Placement {
  public:
-  Case(const ModuleAttribution& blame, Finding& finding, const Window& stretch, Reference& reference)
-      : blame_(blame), graph_(blame.structure.graph), calls_(blame.run.calls), finding_(finding), stretch_(stretch) {
+  Placement(const ModuleAttribution& attribution, Finding& finding, const Window& stretch, Reference& reference)
+      : attribution_(attribution),
+        graph_(attribution.structure.graph),
+        calls_(attribution.run.calls),
+        finding_(finding),
+        stretch_(stretch) {
     const ValueId wrong = graph_.find_edge(finding.tensor);
     if (wrong != kAbsent) stretch_.outputs = {wrong};
-    last_ = blame.matches.pairs.at(stretch_.outputs.front()).observation;
+    last_ = attribution.matches.pairs.at(stretch_.outputs.front()).observation;
     for (const NodeId id : stretch.nodes) {
       for (const ValueId input : graph_.nodes[id].inputs) {
         const bool from_outside =
@@ -83,13 +87,6 @@ class Case {
         if (from_outside && reference.holds(input)) fed_[input] = reference.get(input);
       }
     }
-  }
-
-  /// A folded bias is the difference of terms as large as the tensor's values. The graph shows only what is left of
-  /// them, so its budget lacks their rounding.
-  bool is_rounding_of_a_fold() const {
-    if (!calls_[last_].folds || finding_.kind != FindingKind::Values) return false;
-    return finding_.max_abs <= blame_.priors.drift * typical_unmasked(blame_.observed.load({last_}).tensor());
   }
 
   void decide() {
@@ -107,7 +104,7 @@ class Case {
     for (const int call : suspects) module = around(module, calls_[call].module);
     if (!partner) module = at_branch(module, suspects.empty() ? last_ : *suspects.begin());
 
-    const ProgramTrace::Module& blamed = blame_.trace.modules[module];
+    const ProgramTrace::Module& blamed = attribution_.trace.modules[module];
     finding_.module = blamed.name;
     finding_.source = suspects.empty() ? blamed.source : calls_[*suspects.begin()].source;
     const auto own = std::ranges::find(suspects, module, [&](int call) { return calls_[call].module; });
@@ -117,18 +114,18 @@ class Case {
     if (partner) end_with(finding_, remark(Code::FoldedWith, {first_few({name_of(calls_[*partner].module)})}));
     if (const auto* decision = decision_in(module, suspects.empty() ? last_ + 1 : last_))
       end_with(finding_, remark(Code::AfterDecision, {decision->source}));
-    if (blame_.right_run != nullptr) end_with(finding_, remark(Code::RightOnFirstInputs));
+    if (attribution_.right_run != nullptr) end_with(finding_, remark(Code::RightOnFirstInputs));
   }
 
  private:
-  const std::string& name_of(int module) const { return blame_.trace.modules[module].name; }
+  const std::string& name_of(int module) const { return attribution_.trace.modules[module].name; }
 
   /// The innermost module that ran and holds both. Containers such as lists never run.
   int around(int a, int b) const {
     int found = 0;
-    for (int module = 0; module < std::ssize(blame_.trace.modules); ++module) {
-      if (blame_.run.entered[module] != 0 && holds(name_of(module), name_of(a)) && holds(name_of(module), name_of(b)) &&
-          name_of(module).size() > name_of(found).size())
+    for (int module = 0; module < std::ssize(attribution_.trace.modules); ++module) {
+      if (attribution_.run.entered[module] != 0 && holds(name_of(module), name_of(a)) &&
+          holds(name_of(module), name_of(b)) && name_of(module).size() > name_of(found).size())
         found = module;
     }
     return found;
@@ -137,8 +134,8 @@ class Case {
   /// The nearest one around it that has code of the user's.
   int caller_of(int module) const {
     int found = 0;
-    for (int outer = 0; outer < std::ssize(blame_.trace.modules); ++outer) {
-      if (outer != module && blame_.run.entered[outer] != 0 && !blame_.trace.modules[outer].builtin &&
+    for (int outer = 0; outer < std::ssize(attribution_.trace.modules); ++outer) {
+      if (outer != module && attribution_.run.entered[outer] != 0 && !attribution_.trace.modules[outer].builtin &&
           holds(name_of(outer), name_of(module)) && name_of(outer).size() > name_of(found).size())
         found = outer;
     }
@@ -148,10 +145,10 @@ class Case {
   /// Whether the stretch starts from the very tensor that it should end with.
   bool is_fed(int call) const {
     return std::ranges::any_of(fed_, [&](const auto& input) {
-      const auto pair = blame_.matches.pairs.find(input.first);
-      const auto argument = blame_.priors.inputs.find(input.first);
-      return (pair != blame_.matches.pairs.end() && pair->second.observation == call) ||
-             (argument != blame_.priors.inputs.end() && argument->second == call);
+      const auto pair = attribution_.matches.pairs.find(input.first);
+      const auto argument = attribution_.priors.inputs.find(input.first);
+      return (pair != attribution_.matches.pairs.end() && pair->second.observation == call) ||
+             (argument != attribution_.priors.inputs.end() && argument->second == call);
     });
   }
 
@@ -159,8 +156,8 @@ class Case {
   bool is_folded_rightly(int call) const {
     return std::ranges::any_of(fed_, [&](const auto& input) {
       return graph_.edges[input.first].constant && input.second.is_tensor() &&
-             input.second.tensor().shape() == blame_.observed[call].shape &&
-             separation(input.second, blame_.observed.load({call})) <= blame_.priors.drift;
+             input.second.tensor().shape() == attribution_.observed[call].shape &&
+             separation(input.second, attribution_.observed.load({call})) <= attribution_.priors.drift;
     });
   }
 
@@ -171,19 +168,20 @@ class Case {
       const int call = due.back();
       due.pop_back();
       if (!found.insert(call).second) continue;
-      std::ranges::copy_if(blame_.observed.reads(call), std::back_inserter(due),
-                           [&](int read) { return blame_.matches.placed[read] == 0 && !is_folded_rightly(read); });
+      std::ranges::copy_if(attribution_.observed.reads(call), std::back_inserter(due), [&](int read) {
+        return attribution_.matches.placed[read] == 0 && !is_folded_rightly(read);
+      });
     }
     return found;
   }
 
   /// An elementwise node without which the stretch comes out right.
   std::optional<NodeId> extra_node() const {
-    const Value wanted = blame_.observed.load({last_});
+    const Value wanted = attribution_.observed.load({last_});
     const double before = separation(outcome_of(stretch_, oracle(), fed_), wanted);
     for (int tried = 0; const NodeId id : stretch_.nodes) {
       const Node& node = graph_.nodes[id];
-      if (!node.op.traits().elementwise || node.inputs.size() != 1 || blame_.structure.is_fixed(node.inputs[0]))
+      if (!node.op.traits().elementwise || node.inputs.size() != 1 || attribution_.structure.is_fixed(node.inputs[0]))
         continue;
       if (tried++ == kMostSubstitutions) break;
       auto given = fed_;
@@ -191,7 +189,7 @@ class Case {
       given[node.outputs[0]] =
           fed_.contains(node.inputs[0]) ? fed_.at(node.inputs[0]) : outcome_of(source, oracle(), fed_);
       const double after = separation(outcome_of(stretch_, oracle(), given), wanted);
-      if (after <= blame_.priors.drift && 2 * after < before) return id;
+      if (after <= attribution_.priors.drift && 2 * after < before) return id;
     }
     return std::nullopt;
   }
@@ -202,23 +200,23 @@ class Case {
     std::map<ValueId, Value> places(fed_.begin(), fed_.end());
     for (const NodeId id : stretch_.nodes) {
       const ValueId made = graph_.nodes[id].outputs.front();
-      if (made == kAbsent || !blame_.structure.is_fixed(made) || made == stretch_.outputs.front()) continue;
+      if (made == kAbsent || !attribution_.structure.is_fixed(made) || made == stretch_.outputs.front()) continue;
       places[made] =
           outcome_of(window_to(graph_, {made}, [&](ValueId edge) { return fed_.contains(edge); }), oracle(), fed_);
     }
-    const Value wanted = blame_.observed.load({last_});
+    const Value wanted = attribution_.observed.load({last_});
     const double before = separation(outcome_of(stretch_, oracle(), fed_), wanted);
     int tried = 0;
     for (const int call : suspects) {
-      const Shape& shape = blame_.observed[call].shape;
+      const Shape& shape = attribution_.observed[call].shape;
       for (const auto& [edge, value] : places) {
         if (call == last_ || !value.is_tensor() || value.tensor().shape().size() != shape.size() ||
             (value.tensor().shape() != shape && std::isfinite(before)) || tried++ >= kMostSubstitutions)
           continue;
         auto given = fed_;
-        given[edge] = blame_.observed.load({call}, value.dtype());
+        given[edge] = attribution_.observed.load({call}, value.dtype());
         const double after = separation(outcome_of(stretch_, oracle(), given), wanted);
-        if (after <= blame_.priors.drift && 2 * after < before) return unplaced_before(call);
+        if (after <= attribution_.priors.drift && 2 * after < before) return unplaced_before(call);
       }
     }
     return suspects;
@@ -233,12 +231,12 @@ class Case {
     const auto is_of_product = [&](int call) { return call != last_ && calls_[call].module == calls_[product].module; };
     if (std::ranges::count_if(suspects, is_of_product) + 1 < std::ssize(suspects)) return std::nullopt;
     const auto is_product = [&](NodeId node) { return graph_.nodes[node].op.traits().product; };
-    if (std::ranges::none_of(stretch_.nodes, is_product) || blame_.trace.modules[calls_[last_].module].training) {
+    if (std::ranges::none_of(stretch_.nodes, is_product) || attribution_.trace.modules[calls_[last_].module].training) {
       suspects = {last_};
       return std::nullopt;
     }
-    const Value plain = blame_.observed.load({product});
-    const Value wanted = blame_.observed.load({last_});
+    const Value plain = attribution_.observed.load({product});
+    const Value wanted = attribution_.observed.load({last_});
     const Value given = outcome_of(stretch_, oracle(), fed_);
     bool in_product = true;
     if (std::isfinite(separation(plain, given)) && std::isfinite(separation(plain, wanted)) &&
@@ -254,7 +252,8 @@ class Case {
           std::inner_product(tilted.begin(), tilted.end(), made.slopes.begin(), 0.0) / squares_of(tilted);
       for (double& slope : tilted) slope *= factor;
       const double changed = std::max(apart(right.intercepts, made.intercepts), apart(tilted, made.slopes));
-      in_product = made.residual > std::max(kOnALine, blame_.priors.drift) || changed * 100 < separation(wanted, given);
+      in_product =
+          made.residual > std::max(kOnALine, attribution_.priors.drift) || changed * 100 < separation(wanted, given);
     }
     std::erase_if(suspects, [&](int call) { return (call == last_) == in_product; });
     return in_product ? last_ : product;
@@ -263,8 +262,8 @@ class Case {
   std::vector<int> scopes_of_stretch() const {
     std::vector<int> scopes;
     for (const NodeId node : stretch_.nodes) {
-      if (blame_.structure.role(node) == Structure::Role::Varying && blame_.scopes[node] >= 0)
-        scopes.push_back(blame_.scopes[node]);
+      if (attribution_.structure.role(node) == Structure::Role::Varying && attribution_.scopes[node] >= 0)
+        scopes.push_back(attribution_.scopes[node]);
     }
     return scopes;
   }
@@ -274,7 +273,7 @@ class Case {
     std::vector<int> modules = scopes_of_stretch();
     if (modules.empty()) {
       modules = {calls_[last_].module};
-      for (const int reader : blame_.observed[last_].readers) modules.push_back(calls_[reader].module);
+      for (const int reader : attribution_.observed[last_].readers) modules.push_back(calls_[reader].module);
       if (modules.size() == 1) modules.push_back(0);
     }
     int module = modules.front();
@@ -285,12 +284,12 @@ class Case {
   /// A module that only one side runs is not at fault. The one that chose is.
   int at_branch(int module, int first_call) const {
     for (const int scope : scopes_of_stretch()) {
-      if (blame_.run.entered[scope] == 0) module = around(module, scope);
+      if (attribution_.run.entered[scope] == 0) module = around(module, scope);
     }
-    while (blame_.right_run != nullptr && module != 0 && blame_.right_run->entered[module] == 0)
+    while (attribution_.right_run != nullptr && module != 0 && attribution_.right_run->entered[module] == 0)
       module = caller_of(module);
     const auto is_exported = [&](int outer) {
-      return std::ranges::any_of(blame_.scopes,
+      return std::ranges::any_of(attribution_.scopes,
                                  [&](int scope) { return scope >= 0 && holds(name_of(outer), name_of(scope)); });
     };
     for (int inner = module; inner != 0 && is_exported(0) && !is_exported(inner); inner = caller_of(inner)) {
@@ -302,9 +301,9 @@ class Case {
   /// The last that the module's own code made before this call.
   const ProgramTrace::Decision* decision_in(int module, int call) const {
     const ProgramTrace::Decision* last = nullptr;
-    for (const ProgramTrace::Decision& decision : blame_.run.decisions) {
+    for (const ProgramTrace::Decision& decision : attribution_.run.decisions) {
       // What only computes the condition comes between the last tensor that both sides have and the decision.
-      const auto is_condition = [&](int between) { return blame_.matches.placed[between] == 0; };
+      const auto is_condition = [&](int between) { return attribution_.matches.placed[between] == 0; };
       bool before = decision.module == module;
       for (int between = call; before && between < decision.after; ++between) before = is_condition(between);
       if (before) last = &decision;
@@ -321,9 +320,9 @@ class Case {
     return text("{} and {} more", join(std::span(names).first(kFunctionsNamed), ", "), names.size() - kFunctionsNamed);
   }
 
-  const Oracle& oracle() const { return blame_.oracle; }
+  const Oracle& oracle() const { return attribution_.oracle; }
 
-  const ModuleAttribution& blame_;
+  const ModuleAttribution& attribution_;
   const Graph& graph_;
   const std::vector<ProgramTrace::Call>& calls_;
   Finding& finding_;
@@ -335,11 +334,14 @@ class Case {
 
 }  // namespace
 
-bool ModuleAttribution::review(Finding& finding, const Window& stretch, Reference& reference) const {
-  Case suspected(*this, finding, stretch, reference);
-  if (suspected.is_rounding_of_a_fold()) return false;
-  suspected.decide();
-  return true;
+bool ModuleAttribution::is_rounding_of_a_fold(const Finding& finding, ValueId wrong) const {
+  const int call = matches.pairs.at(wrong).observation;
+  return run.calls[call].folds && finding.kind == FindingKind::Values &&
+         finding.max_abs <= priors.drift * typical_unmasked(observed.load({call}).tensor());
+}
+
+void ModuleAttribution::place(Finding& finding, const Window& stretch, Reference& reference) const {
+  Placement(*this, finding, stretch, reference).decide();
 }
 
 std::vector<int> modules_named(const ProgramTrace& trace, const std::vector<std::string>& paths) {

@@ -21,8 +21,11 @@ struct ModuleAttribution {
   /// A run that had no finding, if there was one.
   const ProgramTrace::Run* right_run = nullptr;
 
-  /// Gives whether the finding stands. The reference holds the values that the stretch was fed.
-  bool review(Finding& finding, const Window& stretch, Reference& reference) const;
+  /// A folded bias is the difference of terms as large as the tensor's values. The graph shows only what is left of
+  /// them, so its budget lacks their rounding.
+  bool is_rounding_of_a_fold(const Finding& finding, ValueId wrong) const;
+  /// Gives a finding its module and line. The reference holds the values that the stretch was fed.
+  void place(Finding& finding, const Window& stretch, Reference& reference) const;
 };
 
 /// The module that each dotted path names, or -1. The outermost is ".", and all may start with the names of wrappers.

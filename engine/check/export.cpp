@@ -5,14 +5,16 @@
 #include "engine/attribution/modules.h"
 #include "engine/check/definite.h"
 #include "engine/check/lost_precision.h"
+#include "engine/check/program_source.h"
+#include "engine/check/sample.h"
 #include "engine/diagnose/describe.h"
 #include "engine/generate/settings.h"
 #include "engine/ir/ops/elementwise.h"
 #include "engine/ir/ops/random.h"
-#include "engine/search/recording.h"
 #include "engine/support/names.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
+#include "engine/trial/sample_ledger.h"
 
 namespace nodediff {
 namespace {
@@ -59,43 +61,47 @@ class ExportCheck {
         settings_(std::move(settings)),
         scopes_(modules_named(trace, paths)) {}
 
-  CandidateResult run() {
-    CandidateResult all;
+  Ledger run() {
+    Ledger all;
     for (int number = 0; const ProgramTrace::Run& run : trace_.runs) {
-      CandidateResult result = check_in_any_order(run);
-      if (result.findings.empty() && number < std::ssize(trace_.compiled_runs))
+      Ledger result = check_in_any_order(run);
+      if (result.findings().empty() && number < std::ssize(trace_.compiled_runs))
         check_compiled(trace_.compiled_runs[number], arguments_for(graph_, run), result);
-      if (number == 0 && result.findings.empty()) right_run_ = &run;
-      merge_sample(all, std::move(result), number++);
+      if (number == 0 && result.findings().empty()) right_run_ = &run;
+      all.add_sample(std::move(result), number++);
     }
-    all.notes.push_back(text("the module ran in PyTorch {}, {}", trace_.version,
-                             trace_.compiled_runs.empty() ? "eagerly" : "eagerly and as torch.compile compiles it"));
-    if (!trace_.compile_error.empty()) all.problem = "the module's compiled code did not run: " + trace_.compile_error;
-    one_for_each_place(all.findings);
+    all.notes().push_back(text("the module ran in PyTorch {}, {}", trace_.version,
+                               trace_.compiled_runs.empty() ? "eagerly" : "eagerly and as torch.compile compiles it"));
+    if (!trace_.compile_error.empty())
+      all.problem() = "the module's compiled code did not run: " + trace_.compile_error;
+    // A module that runs several times, or a tensor that several read, is still one thing to mend.
+    for (const Annotation& each : all.annotations())
+      each.group = text("module={} source={}", each.finding.module, each.finding.source);
+    all.join_groups();
     std::vector<std::string> training;
     for (const ProgramTrace::Module& module : trace_.modules) {
       if (module.training) training.push_back(module.name);
     }
     if (!training.empty())
-      add_remark(all, remark(Code::TrainingMode, {training[0].empty() ? "the top module" : first_few(training)}));
+      all.note(remark(Code::TrainingMode, {training[0].empty() ? "the top module" : first_few(training)}));
     return all;
   }
 
  private:
   /// Inputs that are swapped are one fault, however many nodes read them.
-  CandidateResult check_in_any_order(const ProgramTrace::Run& run) const {
+  Ledger check_in_any_order(const ProgramTrace::Run& run) const {
     const Feeds usual = arguments_for(graph_, run);
     const auto diagnosis_of = [&](const Feeds& feeds) {
       return remark(Code::SwappedInputs, {join(swapped_inputs(graph_, run, usual, feeds), ", ")});
     };
     Feeds feeds = usual;
-    CandidateResult result = check(run, feeds);
-    if (const auto other = result.findings.empty() ? std::nullopt : better_feeds(graph_, oracle_, run, usual)) {
-      CandidateResult reordered = check(run, other->feeds);
-      const bool better = reordered.findings.size() < result.findings.size();
-      if (better && !other->in_order && result.findings.size() == 1 && !result.findings[0].nodes.empty()) {
+    Ledger result = check(run, feeds);
+    if (const auto other = result.findings().empty() ? std::nullopt : better_feeds(graph_, oracle_, run, usual)) {
+      Ledger reordered = check(run, other->feeds);
+      const bool better = reordered.findings().size() < result.findings().size();
+      if (better && !other->in_order && result.findings().size() == 1 && !result.findings()[0].nodes.empty()) {
         // It may as well be this one place that has its operands the wrong way round.
-        end_with(result.findings[0], diagnosis_of(other->feeds));
+        result.annotations()[0].end_with(diagnosis_of(other->feeds));
       } else if (better || other->in_order) {
         feeds = other->feeds;
         result = std::move(reordered);
@@ -104,25 +110,25 @@ class ExportCheck {
     if (swapped_inputs(graph_, run, usual, feeds).empty()) return result;
     Finding swap = of_whole(FindingKind::Values, {});
     set_diagnoses(swap, {diagnosis_of(feeds)});
-    result.findings.insert(result.findings.begin(), std::move(swap));
+    result.add(std::move(swap));
     return result;
   }
 
-  void check_compiled(const ProgramTrace::Run& run, const Feeds& feeds, CandidateResult& result) const {
-    CandidateResult compiled = check(run, feeds);
-    for (Finding& finding : compiled.findings) {
-      std::erase_if(finding.diagnoses, [](const Remark& diagnosis) {
+  void check_compiled(const ProgramTrace::Run& run, const Feeds& feeds, Ledger& result) const {
+    Ledger compiled = check(run, feeds);
+    for (const Annotation& annotation : compiled.annotations()) {
+      std::erase_if(annotation.diagnoses, [](const Remark& diagnosis) {
         return is(diagnosis, Code::InCalls) || is(diagnosis, Code::RightOnFirstInputs);
       });
-      lead_with(finding, remark(Code::OnlyCompiled));
+      annotation.lead_with(remark(Code::OnlyCompiled));
     }
-    const auto unchecked = std::ranges::find(compiled.nodes, Verdict::Unchecked, &NodeResult::verdict);
-    if (compiled.findings.empty() && unchecked != compiled.nodes.end())
-      result.problem = "the results of the module's compiled code cannot be judged: " + unchecked->reason;
-    merge_variant(result, std::move(compiled), 0);
+    const auto unchecked = std::ranges::find(compiled.result().nodes, Verdict::Unchecked, &NodeResult::verdict);
+    if (compiled.findings().empty() && unchecked != compiled.result().nodes.end())
+      result.problem() = "the results of the module's compiled code cannot be judged: " + unchecked->reason;
+    result.add_variant(std::move(compiled), 0);
   }
 
-  CandidateResult check(const ProgramTrace::Run& run, const Feeds& feeds) const {
+  Ledger check(const ProgramTrace::Run& run, const Feeds& feeds) const {
     const Observations observed(run.tensors, Layouts::Same);
     PairingPriors priors{.results = run.results, .shapes_may_differ = true, .stopped = settings_.stopped};
     Values inputs;
@@ -134,8 +140,9 @@ class ExportCheck {
       if (inputs::suits(value.tensor().shape(), edge.type)) continue;
       Finding finding = of_whole(FindingKind::Shape, edge);
       set_diagnoses(finding, {remark(Code::FixedInput, {edge.name, to_string(edge.type), describe(value)})});
-      return {.findings = {std::move(finding)},
-              .nodes = right_run_ ? std::vector<NodeResult>() : unchecked_nodes(graph_, "")};
+      Ledger refused = right_run_ != nullptr ? Ledger() : Ledger(graph_, "");
+      refused.add(std::move(finding));
+      return refused;
     }
     for (std::size_t i = 0; i < graph_.outputs.size(); ++i) {
       const std::size_t place = named_result(run, graph_.outputs[i]).value_or(i);
@@ -153,20 +160,18 @@ class ExportCheck {
     Matches matches = pair_by_value(structure_, inputs, oracle_, observed, priors);
     // An argument that the exporter dropped is nobody's fault but that of the calls which read it.
     for (const ProgramTrace::Argument& argument : run.arguments) matches.placed[argument.call] = 1;
-    const ModuleAttribution blame{structure_, oracle_, trace_, run, observed, priors, matches, scopes_, right_run_};
+    const ModuleAttribution attribution{structure_, oracle_, trace_,  run,       observed,
+                                        priors,     matches, scopes_, right_run_};
     const PairedRecording recording(graph_, observed, matches);
-    const Review review = [&](Finding& finding, const Window& stretch, Reference& reference) {
-      if (finding.kind != FindingKind::Crash) name_open_results(finding, stretch, reference);
-      return blame.review(finding, stretch, reference);
-    };
-    CandidateResult result = check_against_recording(graph_, inputs, oracle_, recording, settings, review);
-    check_precision(blame, recording, inputs, result);
+    ProgramSource program(recording, attribution, oracle_, settings);
+    Ledger result = check_recording(graph_, inputs, oracle_, program, settings);
+    check_precision(attribution, recording, inputs, result);
     if (!run.random) check_randomness(result);
     check_uncomputed_outputs(inputs, observed, priors, result);
-    check_order_of_outputs(blame, result);
+    check_order_of_outputs(attribution, result);
     if (run.results.size() > graph_.outputs.size()) {
-      result.warnings.push_back(text("the module gives {}, and the export only {}",
-                                     counted(std::ssize(run.results), "tensor"), graph_.outputs.size()));
+      result.warnings().push_back(text("the module gives {}, and the export only {}",
+                                       counted(std::ssize(run.results), "tensor"), graph_.outputs.size()));
     }
     return result;
   }
@@ -180,25 +185,18 @@ class ExportCheck {
     return named != run.result_names.end() ? std::optional(named - run.result_names.begin()) : std::nullopt;
   }
 
-  void name_open_results(Finding& finding, const Window& stretch, Reference& reference) const {
-    const auto open = std::ranges::find_if(stretch.nodes, [&](NodeId id) {
-      return oracle_.leaves_open(graph_.nodes[id], reference.get(graph_.nodes[id].inputs));
-    });
-    if (open != stretch.nodes.end()) end_with(finding, remark(Code::LeftOpen, {graph_.nodes[*open].op_type}));
-  }
-
   /// Adds a fault that no comparison of values shows.
-  void add_fault(Window window, Finding finding, CandidateResult& result) const {
-    Ledger ledger(structure_, settings_);
-    ledger.enter({.outcome = Trial::Outcome::Failed, .window = std::move(window), .finding = std::move(finding)});
-    merge_variant(result, ledger.close(), 0);
+  void add_fault(const Members& nodes, Finding finding, Ledger& result) const {
+    SampleLedger fault(structure_, settings_);
+    fault.enter_fault(nodes, std::move(finding));
+    result.add_variant(fault.close(), 0);
   }
 
-  void check_precision(const ModuleAttribution& blame, const Recording& recording, const Values& inputs,
-                       CandidateResult& result) const {
-    const auto is_known = [&](ValueId edge) { return recording.has(edge) || blame.priors.inputs.contains(edge); };
-    for (const auto& [edge, like] : blame.matches.pairs) {
-      if (!is_from_float64(blame.run, blame.observed, like.observation)) continue;
+  void check_precision(const ModuleAttribution& attribution, const Recording& recording, const Values& inputs,
+                       Ledger& result) const {
+    const auto is_known = [&](ValueId edge) { return recording.has(edge) || attribution.priors.inputs.contains(edge); };
+    for (const auto& [edge, like] : attribution.matches.pairs) {
+      if (!is_from_float64(attribution.run, attribution.observed, like.observation)) continue;
       const Window stretch = window_to(graph_, {edge}, is_known);
       Reference reference(graph_, oracle_);
       reference.pin(graph_.inputs, inputs);
@@ -209,17 +207,18 @@ class ExportCheck {
       }
       const Value wanted = recording.observed(edge);
       const auto lost =
-          lost_precision({graph_, structure_, reference, settings_}, stretch, wanted, inputs, blame.priors.drift);
+          lost_precision({graph_, structure_, reference, settings_}, stretch, wanted, inputs, attribution.priors.drift);
       if (!lost) continue;
       Finding finding{.kind = FindingKind::Precision, .tensor = graph_.edges[edge].name, .type = describe(wanted)};
       set_diagnoses(
           finding, {remark(Code::NarrowerExport, {std::string(name_of(lost->dtype)), text("{:.0e}", lost->movement)})});
-      if (blame.review(finding, stretch, reference)) add_fault(stretch, std::move(finding), result);
+      attribution.place(finding, stretch, reference);
+      add_fault(stretch.nodes, std::move(finding), result);
     }
   }
 
   /// For a run that drew no random numbers.
-  void check_randomness(CandidateResult& result) const {
+  void check_randomness(Ledger& result) const {
     for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
       if (!draws_numbers(graph_, graph_.nodes[id])) continue;
       const ProgramTrace::Module& module = trace_.modules[std::max(scopes_[id], 0)];
@@ -227,35 +226,36 @@ class ExportCheck {
       finding.module = module.name;
       finding.source = module.source;
       set_diagnoses(finding, {remark(Code::RandomExport)});
-      add_fault(window_of(graph_, {id}), std::move(finding), result);
+      add_fault({id}, std::move(finding), result);
     }
   }
 
   /// An output goes by its name, or by its position if there are as many as results.
-  void check_order_of_outputs(const ModuleAttribution& blame, CandidateResult& result) const {
-    const ProgramTrace::Run& run = blame.run;
+  void check_order_of_outputs(const ModuleAttribution& attribution, Ledger& result) const {
+    const ProgramTrace::Run& run = attribution.run;
     const auto is_named = [&](ValueId output) { return named_result(run, output).has_value(); };
     const bool by_position =
         run.results.size() == graph_.outputs.size() && std::ranges::none_of(graph_.outputs, is_named);
     std::vector<std::string> swapped;
-    for (const auto& [output, hint] : blame.priors.hints) {
-      const auto pair = blame.matches.pairs.find(output);
-      if (pair == blame.matches.pairs.end() || !(by_position || is_named(output))) continue;
+    for (const auto& [output, hint] : attribution.priors.hints) {
+      const auto pair = attribution.matches.pairs.find(output);
+      if (pair == attribution.matches.pairs.end() || !(by_position || is_named(output))) continue;
       const std::size_t held = std::ranges::find(run.results, pair->second.observation) - run.results.begin();
-      if (held == run.results.size() ||
-          separation(blame.observed.load({run.results[held]}), blame.observed.load({hint})) <= blame.priors.drift)
+      if (held == run.results.size() || separation(attribution.observed.load({run.results[held]}),
+                                                   attribution.observed.load({hint})) <= attribution.priors.drift)
         continue;
       swapped.push_back(text("'{}' holds the module's result {}", graph_.edges[output].name,
                              run.result_names[held].empty() ? std::to_string(held) : run.result_names[held]));
     }
     if (swapped.empty()) return;
-    Finding& finding = result.findings.emplace_back(of_whole(FindingKind::Values, {}));
+    Finding finding = of_whole(FindingKind::Values, {});
     set_diagnoses(finding, {remark(Code::SwappedOutputs, {join(swapped, ", ")})});
+    result.add(std::move(finding));
   }
 
   /// Tracing makes a constant of a result that left PyTorch on its way, and no node stands for that.
   void check_uncomputed_outputs(const Values& inputs, const Observations& observed, const PairingPriors& priors,
-                                CandidateResult& result) const {
+                                Ledger& result) const {
     for (const auto& [output, hint] : priors.hints) {
       const Edge& edge = graph_.edges[output];
       const Value given = edge.constant ? edge.constant : pick({&output, 1}, graph_.inputs, inputs)[0];
@@ -263,31 +263,13 @@ class ExportCheck {
       if (!given || std::ranges::any_of(priors.results, is_given)) continue;
       const Judge judge(observed.load({hint}, given.dtype()), {.fixed = Tolerance{.rtol = priors.drift}});
       if (judge.compare(given).passed()) continue;
-      Finding& finding = result.findings.emplace_back(describe_failure(judge, given));
+      Finding finding = describe_failure(judge, given);
       finding.scope = Scope::Stretch;
       finding.tensor = edge.name;
       finding.source = trace_.modules[0].source;
       if (right_run_ != nullptr) end_with(finding, remark(Code::RightOnFirstInputs));
+      result.add(std::move(finding));
     }
-  }
-
-  /// A module that runs several times, or a tensor that several read, is still one thing to mend.
-  static void one_for_each_place(std::vector<Finding>& findings) {
-    std::vector<Finding> kept;
-    for (Finding& finding : findings) {
-      finding.group = text("module={} source={}", finding.module, finding.source);
-      const auto first = std::ranges::find_if(kept, [&](const Finding& known) {
-        if (known.group != finding.group || known.nodes.empty() != finding.nodes.empty()) return false;
-        return !known.nodes.empty() || known.tensor.empty() == finding.tensor.empty();
-      });
-      if (first == kept.end()) {
-        kept.push_back(std::move(finding));
-        continue;
-      }
-      first->nodes.insert(first->nodes.end(), finding.nodes.begin(), finding.nodes.end());
-      first->ops.insert(first->ops.end(), finding.ops.begin(), finding.ops.end());
-    }
-    findings = std::move(kept);
   }
 
   const Graph& graph_;
@@ -301,8 +283,8 @@ class ExportCheck {
 
 }  // namespace
 
-CandidateResult check_export(const Graph& graph, const std::vector<std::string>& paths, const ProgramTrace& trace,
-                             const Oracle& oracle, const CheckSettings& settings) {
+Ledger check_export(const Graph& graph, const std::vector<std::string>& paths, const ProgramTrace& trace,
+                    const Oracle& oracle, const CheckSettings& settings) {
   return ExportCheck(graph, paths, trace, oracle, settings).run();
 }
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <set>
 
 #include "engine/analysis/work.h"
+#include "engine/attribution/effect.h"
 #include "engine/attribution/losses.h"
 #include "engine/search/drift.h"
 #include "engine/search/node_pass.h"
@@ -16,10 +18,27 @@
 namespace nodediff {
 namespace {
 
-using Sources = std::vector<std::unique_ptr<Source>>;
+/// A context that owns its parts.
+struct SampleContext {
+  SampleContext(const Graph& graph, const Values& inputs, const Oracle& oracle, const CheckSettings& settings)
+      : structure(graph), reference(graph, oracle), context{graph, structure, reference, settings} {
+    require(inputs.size() == graph.inputs.size(), "the model takes {}, not {}",
+            counted(std::ssize(graph.inputs), "input"), inputs.size());
+    reference.set_checkpoints(edges_between_bands(structure));
+    reference.pin(graph.inputs, inputs);
+  }
 
-SampleResult examine(const Graph& graph, const Values& inputs, const Oracle& oracle, Sources sources,
-                     const CheckSettings& settings, const SampleOptions& options);
+  Structure structure;
+  Reference reference;
+  Context context;
+};
+
+SampleResult examine(const Context& context, std::span<Source* const> sources, const SampleOptions& options);
+
+/// Whether it is worth measuring how faults and losses reach the outputs.
+bool wants_effects(const Context& context, const SampleOptions& options, const Ledger& ledger) {
+  return (options.repeated || (options.deployed && !ledger.findings().empty())) && !context.settings.is_stopped();
+}
 
 /// Checks each run of a body as a model of its own. Only the first gets windows, unless the owner is wrong and nothing
 /// inside it has been blamed yet: a state that is still zero, or saturated values, can hide a fused fault.
@@ -32,17 +51,18 @@ void check_bodies(const Context& context, const std::vector<BodyRun>& runs, std:
     settings.quick = settings.quick || (!first && std::ranges::none_of(candidates, is_unexplained));
     settings.measure_drift = false;
     settings.progress = nullptr;
-    Sources sources;
-    std::vector<Ledger*> ledgers;
+    std::vector<std::unique_ptr<Source>> owned;
+    std::vector<Source*> sources;
+    std::vector<SampleLedger*> ledgers;
     for (const Candidate& candidate : candidates) {
-      auto source = candidate.source->inside(run.owner, *run.body, settings);
-      if (source) ledgers.push_back(candidate.ledger.get());
-      if (source) sources.push_back(std::move(source));
+      if (!owned.emplace_back(candidate.source->inside(run.owner, *run.body, settings))) continue;
+      sources.push_back(owned.back().get());
+      ledgers.push_back(candidate.ledger.get());
     }
-    SampleResult sample = examine(*run.body, run.inputs, context.reference.oracle, std::move(sources), settings,
-                                  {.deployed = false, .repeated = false});
+    SampleResult found = examine(SampleContext(*run.body, run.inputs, context.reference.oracle, settings).context,
+                                 sources, {.deployed = false, .repeated = false});
     for (std::size_t i = 0; i < ledgers.size(); ++i)
-      ledgers[i]->enter_body(run.owner, std::move(sample.candidates[i]), run.iteration);
+      ledgers[i]->enter_body(run.owner, std::move(found.candidates[i]), run.iteration);
   }
 }
 
@@ -60,43 +80,40 @@ bool file_suffices(const Context& context, std::span<const Candidate> candidates
             : source.whole(context.graph);
     const Trial trial = run_trial(*candidate.source, context, all, Effort::Brief);
     const auto is_real_value = [](const Value& value) { return is_real(value.dtype()); };
-    return trial.outcome == Trial::Outcome::Passed &&
-           std::ranges::all_of(trial.question->evidence.expected, is_real_value) &&
-           trial.judgement.resolution.value_or(0) <= kFineResolution;
+    return trial.passed() && std::ranges::all_of(trial.question()->evidence.expected, is_real_value) &&
+           trial.judgement().resolution.value_or(0) <= kFineResolution;
   });
 }
 
-SampleResult examine(const Graph& graph, const Values& inputs, const Oracle& oracle, Sources sources,
-                     const CheckSettings& settings, const SampleOptions& options) {
+SampleResult examine(const Context& context, std::span<Source* const> sources, const SampleOptions& options) {
   if (sources.empty()) return {};
-  const Structure structure(graph);
-  Reference reference(graph, oracle);
-  reference.set_checkpoints(edges_between_bands(structure));
-  reference.pin(graph.inputs, inputs);
-  const Context context{graph, structure, reference, settings};
-  const bool copies = dynamic_cast<Copy*>(sources[0].get()) != nullptr;
-  const bool fuses = std::ranges::any_of(sources, [](const auto& source) { return source->traits.fuses; });
+  const Structure& structure = context.structure;
+  const CheckSettings& settings = context.settings;
+  const bool by_nodes = sources[0]->shows_each_node();
+  const bool fuses = std::ranges::any_of(sources, [](const Source* source) { return source->traits.fuses; });
   std::vector<Candidate> candidates;
-  for (auto& source : sources)
-    candidates.emplace_back(std::move(source),
-                            std::make_unique<Ledger>(structure, settings, "no paired tensor depends on it"));
+  for (Source* source : sources)
+    candidates.emplace_back(source,
+                            std::make_unique<SampleLedger>(structure, settings, "no paired tensor depends on it"));
 
   std::vector<Values> earlier = options.earlier;
-  if (earlier.empty() && options.deployed && options.repeated && !settings.quick) earlier.assign(2, reshuffled(inputs));
+  if (earlier.empty() && options.deployed && options.repeated && !settings.quick)
+    earlier.assign(2, reshuffled(context.reference.get(context.graph.inputs)));
   const Deployment deployment(context, earlier);
   Blindness blindness(structure);
   const auto first_pass = [&](Trials trials) {
     const bool windows = !settings.quick && trials == Trials::EachNode;
-    return run_node_pass(context, candidates,
-                         windows ? edges_wanted(structure, fuses) : std::vector<bool>(graph.edges.size(), copies),
-                         trials, blindness);
+    return run_node_pass(
+        context, candidates,
+        windows ? edges_wanted(structure, fuses) : std::vector<bool>(context.graph.edges.size(), !by_nodes), trials,
+        blindness);
   };
   std::vector<BodyRun> bodies;
   if (options.brief && !settings.quick) bodies = first_pass(Trials::None);
   const bool brief = options.brief && !settings.quick && file_suffices(deployment.cold(), candidates);
-  if (!brief) bodies = first_pass(copies ? Trials::None : Trials::EachNode);
+  if (!brief) bodies = first_pass(by_nodes ? Trials::EachNode : Trials::None);
   for (const Candidate& candidate : candidates) {
-    if (copies && !brief) run_stretch_pass(context, static_cast<Copy&>(*candidate.source), *candidate.ledger);
+    if (!by_nodes && !brief) run_stretch_pass(context, candidate);
   }
   check_bodies(context, std::exchange(bodies, {}), candidates);
   std::vector<WholeRun> wholes(candidates.size());
@@ -106,18 +123,17 @@ SampleResult examine(const Graph& graph, const Values& inputs, const Oracle& ora
   SampleResult result{.warnings = blindness.warnings(), .dead = blindness.why_dead()};
   const std::vector<NodeId> blind = options.deployed ? blindness.blind_nodes() : Members();
   for (std::size_t i = 0; i < candidates.size(); ++i) {
-    Ledger& ledger = *candidates[i].ledger;
-    const bool unexplained = !ledger.has_findings() && !copies && has_drifted(context, wholes[i]);
-    if (!copies && (unexplained || settings.measure_drift) && !settings.is_stopped()) {
+    SampleLedger& ledger = *candidates[i].ledger;
+    const bool unexplained = !ledger.has_findings() && by_nodes && wholes[i].has_drifted(context);
+    if (by_nodes && (unexplained || settings.measure_drift) && !settings.is_stopped()) {
       Remark where = trace_drift(context, candidates[i]);
       if (unexplained) ledger.note(std::move(where));
     }
     if (unexplained && candidates[i].source->traits.fuses && wholes[i].resolution > 0)
       ledger.note(remark(Code::CoarseOutputs, {text("{:.0f}", std::ceil(100 * *wholes[i].resolution))}));
     for (const NodeId node : blind) ledger.call_blind(node);
-    result.candidates.push_back(ledger.close(candidates[i].source.get()));
-    if ((options.repeated || (options.deployed && ledger.has_findings())) && !settings.is_stopped())
-      measure_effects(context, candidates[i].source.get(), wholes[i], result.candidates.back());
+    Ledger& closed = result.candidates.emplace_back(ledger.close(sources[i]));
+    if (wants_effects(context, options, closed)) measure_effects(context, *sources[i], wholes[i], closed);
   }
   return result;
 }
@@ -126,35 +142,62 @@ SampleResult examine(const Graph& graph, const Values& inputs, const Oracle& ora
 
 std::unique_ptr<Source> source_for(Executor& executor, const Graph& graph, const Graph* converted,
                                    const CheckSettings& settings) {
-  return converted != nullptr ? std::make_unique<Copy>(executor, graph, *converted, settings)
-                              : std::make_unique<Source>(executor, settings);
+  if (converted != nullptr) return std::make_unique<Copy>(executor, graph, *converted, settings);
+  return std::make_unique<LiveSource>(executor, settings);
 }
 
 SampleResult check_sample(const Graph& graph, const Values& inputs, const Oracle& oracle,
                           std::span<Executor* const> executors, const CheckSettings& settings,
                           const SampleOptions& options) {
-  require(inputs.size() == graph.inputs.size(), "the model takes {}, not {}",
-          counted(std::ssize(graph.inputs), "input"), inputs.size());
-  Sources sources;
-  for (Executor* executor : executors) sources.push_back(source_for(*executor, graph, options.converted, settings));
-  return examine(graph, inputs, oracle, std::move(sources), settings, options);
+  const SampleContext sample(graph, inputs, oracle, settings);
+  std::deque<LiveSource> live;
+  std::deque<Copy> copies;
+  std::vector<Source*> sources;
+  for (Executor* executor : executors) {
+    sources.push_back(options.converted != nullptr
+                          ? &copies.emplace_back(*executor, graph, *options.converted, settings)
+                          : &live.emplace_back(*executor, settings));
+  }
+  SampleResult result = examine(sample.context, sources, options);
+  for (std::size_t i = 0; i < copies.size(); ++i) {
+    Ledger& ledger = result.candidates[i];
+    if (!wants_effects(sample.context, options, ledger)) continue;
+    for (Remark& advice : rank_losses(sample.context, copies[i], ledger.losses())) ledger.note(std::move(advice));
+  }
+  return result;
+}
+
+Ledger check_recording(const Graph& graph, const Values& inputs, const Oracle& oracle, RecordedSource& source,
+                       const CheckSettings& settings) {
+  const SampleContext sample(graph, inputs, oracle, settings);
+  const Candidate candidate{
+      &source, std::make_unique<SampleLedger>(sample.structure, settings, "no tensor that depends on it was saved")};
+  run_stretch_pass(sample.context, candidate);
+  Ledger ledger = candidate.ledger->close();
+  const auto is_random = [&](NodeId node) { return sample.structure.is_random(node); };
+  if (source.transport == Transport::Live || std::ranges::any_of(whole_window(graph).nodes, is_random) ||
+      std::ranges::count(ledger.result().nodes, Verdict::Unchecked, &NodeResult::verdict) > 0)
+    return ledger;
+  WholeRun whole;
+  for (const ValueId output : graph.outputs) {
+    if (!source.recording.has(output)) continue;
+    whole.edges.push_back(output);
+    whole.actual.push_back(source.recording.observed(output).dense());
+  }
+  if (!whole.edges.empty()) measure_effects(sample.context, source, whole, ledger);
+  return ledger;
 }
 
 CopyStudy study_copy(const Graph& graph, const Graph& converted, const Values& inputs, const Oracle& oracle,
                      Executor& executor, const CheckSettings& settings, int passes) {
-  const Structure structure(graph);
-  Reference reference(graph, oracle);
-  reference.set_checkpoints(edges_between_bands(structure));
-  reference.pin(graph.inputs, inputs);
-  const Context context{graph, structure, reference, settings};
-  const Candidate candidate{source_for(executor, graph, &converted, settings),
-                            std::make_unique<Ledger>(structure, settings)};
-  auto& copy = static_cast<Copy&>(*candidate.source);
-  Blindness blindness(structure);
-  run_node_pass(context, {&candidate, 1}, std::vector<bool>(graph.edges.size(), true), Trials::None, blindness);
-  run_stretch_pass(context, copy, *candidate.ledger);
-  CopyStudy study{.result = candidate.ledger->close()};
-  study.advice = rank_losses(context, copy, study.result.losses, passes);
+  const SampleContext sample(graph, inputs, oracle, settings);
+  Copy copy(executor, graph, converted, settings);
+  const Candidate candidate{&copy, std::make_unique<SampleLedger>(sample.structure, settings)};
+  Blindness blindness(sample.structure);
+  run_node_pass(sample.context, {&candidate, 1}, std::vector<bool>(graph.edges.size(), true), Trials::None, blindness);
+  run_stretch_pass(sample.context, candidate);
+  CopyStudy study{.ledger = candidate.ledger->close()};
+  study.advice = rank_losses(sample.context, copy, study.ledger.losses(), passes);
   for (ValueId edge = 0; edge < std::ssize(converted.edges); ++edge) {
     if (copy.pairing.contains(edge)) study.pairs[edge] = copy.pairing.original_of(edge);
   }

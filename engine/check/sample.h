@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "engine/trial/ledger.h"
+#include "engine/trial/recorded.h"
 
-// The ways into the engine. Each takes one value per input of the graph, and gives results with everything but label,
-// spec and status.
+// The ways into the engine. Each takes one value per input of the graph.
 
 namespace nodediff {
 
@@ -17,9 +17,8 @@ inline constexpr double kFineResolution = 0.02;
 
 struct SampleResult {
   /// One per executor.
-  std::vector<CandidateResult> candidates;
+  std::vector<Ledger> candidates;
   std::vector<std::string> warnings;
-  std::vector<std::string> notes;
   /// Why the model itself is of no use on these inputs, if it is not.
   std::optional<std::string> dead;
 };
@@ -50,7 +49,7 @@ SampleResult check_sample(const Graph& graph, const Values& inputs, const Oracle
 struct CopyStudy {
   /// The original's edge for edges of the copy.
   std::map<ValueId, ValueId> pairs;
-  CandidateResult result;
+  Ledger ledger;
   std::vector<Remark> advice;
 };
 
@@ -62,8 +61,7 @@ CopyStudy study_copy(const Graph& graph, const Graph& converted, const Values& i
 bool has_unreached_branches(const Graph& graph, const CandidateResult& result);
 
 /// Judges recorded tensors, each from the nearest recorded ones before it.
-CandidateResult check_recording(const Graph& graph, const Values& inputs, const Oracle& oracle,
-                                const Recording& recording, const CheckSettings& settings,
-                                Transport transport = Transport::Saved);
+Ledger check_recording(const Graph& graph, const Values& inputs, const Oracle& oracle, RecordedSource& source,
+                       const CheckSettings& settings);
 
 }  // namespace nodediff

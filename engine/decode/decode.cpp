@@ -10,12 +10,12 @@
 #include "engine/decode/decoder.h"
 #include "engine/ir/elements.h"
 #include "engine/ir/statistics.h"
-#include "engine/search/window_pass.h"
 #include "engine/support/errors.h"
 #include "engine/support/memory.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
 #include "engine/trial/deployment.h"
+#include "engine/trial/whole_run.h"
 
 namespace nodediff {
 namespace {
@@ -50,7 +50,12 @@ class Resident final : public Executor {
  private:
   struct Loan : Plan {
     explicit Loan(Plan& lent) : plan(lent) {}
-    Result<Outputs> run(std::span<const Value> inputs) override { return plan.run(inputs); }
+    Result<Outputs> run(std::span<const Value> inputs) override {
+      Result<Outputs> outputs = plan.run(inputs);
+      // The next run may reuse the plan's buffers.
+      if (outputs) std::ranges::transform(outputs->values, outputs->values.begin(), copy_of);
+      return outputs;
+    }
     Plan& plan;
   };
 
@@ -69,8 +74,14 @@ struct Track {
   /// The inputs with its own cache in them; none once it has lost that.
   Values own;
   /// The relative error that its own cache may have by now. Independent roundings add in quadrature.
-  double leeway = 0;
+  double allowed_error = 0;
   bool chose_otherwise = false;
+};
+
+/// What one step on an executor's own cache showed.
+struct OwnStep {
+  std::optional<Remark> other_token;
+  std::optional<Finding> build_up;
 };
 
 /// The largest relative error of any output, and that output.
@@ -105,7 +116,7 @@ class Decoding {
     }
     Values inputs = prompt;
     for (int step = 0; step <= steps && !settings_.is_stopped(); ++step) {
-      if (settings_.progress) settings_.progress("steps", step, steps);
+      settings_.report("steps", step, steps);
       Reference reference(graph_, oracle_);
       reference.pin(graph_.inputs, inputs);
       Values expected;
@@ -114,7 +125,7 @@ class Decoding {
       } catch (const MachineTrouble&) {
         throw;
       } catch (const std::runtime_error& error) {
-        const CandidateResult ended{.problem = text("decoding ends before step {}: {}", step, error.what())};
+        const Ledger ended({.problem = text("decoding ends before step {}: {}", step, error.what())});
         return report(step, inputs, {std::vector(tracks_.size(), ended)});
       }
       if (!decoder_) decoder_.emplace(graph_, inputs, expected);
@@ -141,21 +152,20 @@ class Decoding {
       };
       Trial& trial = trials.emplace_back(attempt());
       // A runtime may well take only the shapes that it was loaded for.
-      if (trial.outcome == Outcome::Failed || trial.outcome == Outcome::Refused) {
+      if (trial.outcome() == Outcome::Failed || trial.outcome() == Outcome::Refused) {
         track.resident.unload();
-        if (!trial.timed_out && step() > 0) trial = attempt();
+        if (!trial.timed_out() && step() > 0) trial = attempt();
       }
-      const bool passed = trial.outcome == Outcome::Passed;
-      const bool blurred = !passed || trial.judgement.resolution > kFineResolution;
+      const bool passed = trial.passed();
+      const bool blurred = !passed || trial.judgement().resolution > kFineResolution;
       suspect = suspect || (!passed && !track.errs) || (blurred && due);
       track.errs = track.errs || !passed;
-      track.leeway = std::hypot(track.leeway, trial.judgement.resolution.value_or(0));
-      for (Value& value : trial.actual) value = copy_of(value);
+      track.allowed_error = std::hypot(track.allowed_error, trial.judgement().resolution.value_or(0));
     }
     // First, since an executor may hold only one model, and loses its state when the nodes are loaded.
-    std::vector<CandidateResult> followed(tracks_.size());
+    std::vector<OwnStep> followed(tracks_.size());
     for (std::size_t i = 0; i < tracks_.size(); ++i) follow(tracks_[i], context, trials[i], expected, followed[i]);
-    SampleResult result{std::vector<CandidateResult>(tracks_.size())};
+    SampleResult result{std::vector<Ledger>(tracks_.size())};
     if (suspect && step() > 0) {
       CheckSettings settings = settings_;
       settings.measure_drift = false;
@@ -163,27 +173,26 @@ class Decoding {
                             {.converted = converted_, .earlier = {history_.begin(), history_.end()}});
     }
     for (std::size_t i = 0; i < tracks_.size(); ++i) {
-      CandidateResult& candidate = result.candidates[i];
-      candidate.remarks = std::move(followed[i].remarks);
-      if (candidate.findings.empty()) candidate.findings = std::move(followed[i].findings);
-      candidate.runs += tracks_[i].source->runs.exchange(0);
-      candidate.loads += std::exchange(tracks_[i].resident.loads, 0);
+      Ledger& candidate = result.candidates[i];
+      // A fault of the step itself is why its own cache went wrong.
+      if (followed[i].build_up && candidate.findings().empty()) candidate.add(*followed[i].build_up);
+      if (followed[i].other_token) candidate.note(*followed[i].other_token);
+      candidate.count(tracks_[i].source->runs.exchange(0), std::exchange(tracks_[i].resident.loads, 0));
     }
     return result;
   }
 
   /// Runs the step on the executor's own cache, with the reference's tokens so that the two stay comparable.
-  void follow(Track& track, const Context& context, const Trial& trial, const Values& expected,
-              CandidateResult& result) {
-    const WholeRun whole = whole_run_of(context, *track.source, trial);
+  void follow(Track& track, const Context& context, const Trial& trial, const Values& expected, OwnStep& result) {
+    const WholeRun whole(context, *track.source, trial);
     Values outputs = pick(graph_.outputs, whole.edges, whole.actual);
-    if (!track.own.empty() && step() > 0 && trial.question) {
-      Evidence own = trial.question->evidence;
+    if (!track.own.empty() && step() > 0 && trial.question()) {
+      Evidence own = trial.question()->evidence;
       own.inputs = pick(own.window.inputs, graph_.inputs, track.own);
       ++track.source->runs;
       if (const Result<Outputs> run = track.source->run(own)) {
         const Values given = pick(graph_.outputs, own.window.outputs, run->values);
-        for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i] = outputs[i] ? copy_of(given[i]) : Value();
+        for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i] = outputs[i] ? given[i] : Value();
       }
     }
     const auto fits = [](const Value& right, const Value& given) { return compare_form(right, given).passed(); };
@@ -191,17 +200,17 @@ class Decoding {
     const Tokens tokens = decoder_->chosen(outputs);
     const auto [given, right] = std::ranges::mismatch(tokens, tokens_.back());
     if (given != tokens.end() && right != tokens_.back().end() && !std::exchange(track.chose_otherwise, true))
-      result.remarks.push_back(remark(Code::OtherToken, {text("{}", step()), text("{}", *given), text("{}", *right)}));
+      result.other_token = remark(Code::OtherToken, {text("{}", step()), text("{}", *given), text("{}", *right)});
     if (track.own.empty()) return;
     track.own = decoder_->next(std::move(track.own), outputs, tokens_.back());
 
     const auto [error, output] = worst_error(outputs, expected);
-    if (track.errs || step() == 0 || error <= track.leeway) return;
+    if (track.errs || step() == 0 || error <= track.allowed_error) return;
     // The model itself may amplify rounding from step to step.
-    track.leeway = std::max(track.leeway, kSigmas * drift_of_a_shadow(*track.source, expected));
-    if (error <= track.leeway) return;
+    track.allowed_error = std::max(track.allowed_error, kSigmas * drift_of_a_shadow(*track.source, expected));
+    if (error <= track.allowed_error) return;
     track.errs = true;
-    result.findings.push_back(build_up_at(graph_.outputs[output], expected[output], error, track.leeway));
+    result.build_up = build_up_at(graph_.outputs[output], expected[output], error, track.allowed_error);
   }
 
   double drift_of_a_shadow(const Source& source, const Values& expected) const {

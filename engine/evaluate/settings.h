@@ -50,6 +50,9 @@ struct CheckSettings {
   std::function<bool()> stopped;
 
   bool is_stopped() const { return stopped && stopped(); }
+  void report(std::string_view stage, std::int64_t done, std::int64_t total) const {
+    if (progress) progress(stage, done, total);
+  }
 };
 
 }  // namespace nodediff

@@ -64,7 +64,6 @@ Domain Generator::domain_for(std::size_t position, const std::vector<Shape>& sha
             range->second.high};
   const Shape& shape = shapes[position];
   Domain domain = domain_of(input, shape, uses_[position], probe, sequence_length(shapes, sizes));
-  if (settings_.first_method) return domain;
   domain.alternates = domain.kind == Domain::Kind::Integers;
   // New tokens follow those in the cache, as far as a table of positions reaches.
   if (domain.kind == Domain::Kind::Positions && mentions(input.name, {"position"})) {

@@ -25,8 +25,6 @@ struct InputRequest {
   bool many_models = false;
   /// More shapes, and extreme values.
   bool thorough = false;
-  /// Check as version 1 of a baseline was recorded: on round sizes, with each load run once.
-  bool first_method = false;
 };
 
 }  // namespace nodediff

@@ -68,7 +68,7 @@ Interval parse_range(const Assignment& given, DType dtype) {
 
 }  // namespace
 
-Settings::Settings(const Graph& graph, const InputRequest& request) : first_method(request.first_method) {
+Settings::Settings(const Graph& graph, const InputRequest& request) {
   const std::vector<std::string> symbols = symbols_of(graph);
   for (const std::string& word : request.dims) {
     const Assignment given = assignment("--dim", word, "NAME=N");

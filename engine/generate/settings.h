@@ -18,7 +18,6 @@ struct Settings {
   std::map<std::string, std::int64_t> dims;
   std::map<ValueId, Shape> shapes;
   std::map<ValueId, Interval> ranges;
-  bool first_method = false;
 
   /// Throws Error, suggesting the nearest name.
   Settings(const Graph& graph, const InputRequest& request);

@@ -300,6 +300,7 @@ std::optional<std::size_t> cache_axis(const Graph& graph, std::size_t input, con
 }
 
 std::vector<Sizes> sizes_to_try(const Sizes& usual) {
+  constexpr Sizes kRoundSizes{.length = 32, .past = 8, .several = 2};
   std::vector<Sizes> all{{0, usual.length, usual.past, usual.image, true, usual.several}};
   const auto add = [&](std::int64_t batch, std::int64_t length, std::int64_t past, std::int64_t image,
                        bool single_step = false) {

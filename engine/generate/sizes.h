@@ -24,9 +24,6 @@ struct Sizes {
   std::int64_t several = 3;
 };
 
-/// The usual sizes of the first method, which baselines of version 1 were recorded with.
-inline constexpr Sizes kRoundSizes{.length = 32, .past = 8, .several = 2};
-
 /// A short prompt before an empty cache, so that decoding passes each position in turn.
 inline constexpr Sizes kPromptSizes{.batch = 1, .length = 5, .past = 0};
 

@@ -21,13 +21,14 @@ class Bisection {
 
   Trial run() {
     const StillFails fails = [&](const Members& members) { return attempt(members, Quantisers::Together); };
-    Members members = ancestors_among(members_of(best_.window));
+    Members members = ancestors_among(members_of(best_.window()));
     // The file itself may be optimised in ways that a slice of it is not.
-    if (!best_.window.untouched || fails(members)) {
+    if (!best_.window().untouched || fails(members)) {
       shortest_suffix(ancestors_among(shortest_prefix(members, fails)), fails);
-      without_spares(members_of(best_.window), [&](const Members& fewer) { return attempt(fewer, Quantisers::Apart); });
+      without_spares(members_of(best_.window()),
+                     [&](const Members& fewer) { return attempt(fewer, Quantisers::Apart); });
     }
-    if (best_.outcome == Outcome::Wrong) best_.judge(Effort::Full);
+    if (best_.outcome() == Outcome::Wrong) best_.judge(Effort::Full);
     return std::move(best_);
   }
 
@@ -50,17 +51,17 @@ class Bisection {
     if (source.is_stopped()) return false;
     if (context_.settings.progress) {
       context_.settings.progress(text("nodes ruled out by bisecting, in {}", counted(std::ssize(tried_), "run")),
-                                 first_size_ - std::ssize(best_.window.nodes), first_size_);
+                                 first_size_ - std::ssize(best_.window().nodes), first_size_);
     }
     Subgraph subgraph = search_.cut(members, quantisers);
     const Window& window = subgraph.window;
-    if (window.nodes == best_.window.nodes && !best_.window.untouched) return true;
+    if (window.nodes == best_.window().nodes && !best_.window().untouched) return true;
     if (window.outputs.empty() || (repeats_ == 1 && passed_in_node_pass(window)) || !tried_.insert(window.nodes).second)
       return false;
     Trial trial = search_.run(std::move(subgraph), effort_);
-    for (int run = 1; run < repeats_ && trial.outcome != best_.outcome && trial.question; ++run)
-      trial = run_trial(source, trial.question, effort_);
-    if (trial.outcome != best_.outcome) return false;
+    for (int run = 1; run < repeats_ && trial.outcome() != best_.outcome() && trial.question(); ++run)
+      trial = run_trial(source, trial.question(), effort_);
+    if (trial.outcome() != best_.outcome()) return false;
     best_ = std::move(trial);
     return true;
   }
@@ -73,9 +74,10 @@ class Bisection {
 
   /// Those that lead to the wrong output, if they fail too; otherwise all.
   Members ancestors_among(const Members& members) {
-    if (best_.outcome != Outcome::Wrong) return members;
+    if (best_.outcome() != Outcome::Wrong) return members;
     Members kept;
-    std::ranges::set_intersection(members, context_.structure.ancestors(best_.window.nodes, {&best_.judgement.edge, 1}),
+    std::ranges::set_intersection(members,
+                                  context_.structure.ancestors(best_.window().nodes, {&best_.judgement().edge, 1}),
                                   std::back_inserter(kept));
     return kept.size() < members.size() && attempt(kept, Quantisers::Together) ? kept : members;
   }
@@ -85,7 +87,7 @@ class Bisection {
   Effort effort_;
   int repeats_;
   Trial best_;
-  std::int64_t first_size_ = std::ssize(best_.window.nodes);
+  std::int64_t first_size_ = std::ssize(best_.window().nodes);
   std::set<std::vector<NodeId>> tried_;
 };
 
@@ -97,18 +99,17 @@ Trial bisect(const WindowSearch& search, Trial failed) {
   bool flaky = !failed.confirm(source, Effort::Hurried);
   const auto narrow = [&](Effort effort) { return Bisection(search, failed, effort, flaky).run(); };
   Trial found = narrow(Effort::Brief);
-  if (found.outcome == Outcome::Passed) {
+  if (found.passed()) {
     failed.judge(Effort::Full);
-    found = failed.outcome == Outcome::Passed ? failed : narrow(Effort::Full);
+    found = failed.passed() ? failed : narrow(Effort::Full);
   }
   // Twice, or a fault that comes on every other run could meet a single rerun each time.
   for (int rerun = 0; rerun < 2 && !flaky; ++rerun) {
     flaky = !found.confirm(source, Effort::Full);
     if (flaky) found = narrow(Effort::Full);
   }
-  found.flaky = flaky;
-  found.conclude();
-  if (found.finding) found.finding->bisection_runs = source.runs - runs_before;
+  if (flaky) found.mark_flaky();
+  found.conclude(source.runs - runs_before);
   return found;
 }
 

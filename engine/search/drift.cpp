@@ -11,9 +11,6 @@ namespace {
 
 /// Next to a mask's huge values an error looks smaller than any rounding, and is no base for a factor.
 constexpr double kNoticeable = 1e-18;
-/// Outputs whose second digit is off would make a user doubt a pass. A deep model in a half type loses that anyway.
-constexpr double kDrift = 0.01;
-constexpr double kHalfDrift = 0.05;
 /// A node's own rounding can double the error that it was given.
 constexpr double kAmplifies = 2;
 
@@ -72,7 +69,7 @@ Values evaluate_on_own_values(const Context& context, const Window& window,
 }
 
 Remark locate(const Context& context, NodeId amplifier, double factor) {
-  // Alone, each node rounds as declared. A choice may tip only when they run together.
+  // Alone, each node rounds as declared. A choice may flip only when they run together.
   for (NodeId id = 0; factor < kAmplifies && id < std::ssize(context.graph.nodes); ++id) {
     const Node& node = context.graph.nodes[id];
     if (context.structure.role(id) == Structure::Role::Varying &&
@@ -86,17 +83,6 @@ Remark locate(const Context& context, NodeId amplifier, double factor) {
 
 }  // namespace
 
-bool has_drifted(const Context& context, const WholeRun& whole) {
-  for (std::size_t i = 0; i < whole.edges.size(); ++i) {
-    const Value expected = context.reference.get(whole.edges[i]);
-    if (!expected.is_tensor() || !is_real(expected.dtype()) || compare_form(expected, whole.actual[i]).fault) continue;
-    if (relative_error(expected.tensor(), whole.actual[i].tensor().dense()) >
-        (is_half(expected.dtype()) ? kHalfDrift : kDrift))
-      return true;
-  }
-  return false;
-}
-
 void run_on_own_results(const Context& context, const Candidate& candidate, const Members& nodes, Own which,
                         const std::function<void(const OwnResult&)>& visit) {
   const Graph& graph = context.graph;
@@ -104,7 +90,7 @@ void run_on_own_results(const Context& context, const Candidate& candidate, cons
   const std::size_t packing = candidate.source->traits.packing;
   std::optional<std::unordered_map<ValueId, Value>> packed;
   for (std::size_t place = 0; place < nodes.size(); ++place) {
-    if (which == Own::AllNodes && candidate.source->compiles() && place % packing == 0)
+    if (which == Own::AllNodes && candidate.source->traits.compiles && place % packing == 0)
       packed = run_at_once(context, candidate, std::span(nodes).subspan(place, std::min(packing, nodes.size() - place)),
                            own);
     const NodeId id = nodes[place];
@@ -147,7 +133,7 @@ Remark trace_drift(const Context& context, const Candidate& candidate) {
       amplifier = id;
       factor = result.error / result.error_before;
     }
-    if (context.settings.progress) context.settings.progress("drift", id + 1, std::ssize(graph.nodes));
+    context.settings.report("drift", id + 1, std::ssize(graph.nodes));
   });
   return locate(context, amplifier, factor);
 }

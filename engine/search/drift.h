@@ -2,8 +2,7 @@
 
 #include <functional>
 
-#include "engine/attribution/effect.h"
-#include "engine/trial/ledger.h"
+#include "engine/trial/sample_ledger.h"
 
 namespace nodediff {
 
@@ -26,9 +25,6 @@ enum class Own {
 /// the reference's, and not visited.
 void run_on_own_results(const Context& context, const Candidate& candidate, const Members& nodes, Own which,
                         const std::function<void(const OwnResult&)>& visit);
-
-/// Whether an output is far from the reference's.
-bool has_drifted(const Context& context, const WholeRun& whole);
 
 /// Enters each node's drift. Gives the note that says where it grows most.
 Remark trace_drift(const Context& context, const Candidate& candidate);

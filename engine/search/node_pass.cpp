@@ -109,13 +109,13 @@ class Runner {
     const auto is_like = [&](std::size_t a, std::size_t b) {
       const Source& first = *candidates_[a].source;
       const Source& second = *candidates_[b].source;
-      return first.conditions({}) == second.conditions({}) && first.compiles() == second.compiles();
+      return first.conditions({}) == second.conditions({}) && first.traits.compiles == second.traits.compiles;
     };
     for (std::size_t i = 0; i < candidates_.size(); ++i) {
       std::size_t alike = 0;
       while (!is_like(alike, i)) ++alike;
       const Source& source = *candidates_[i].source;
-      job->questions.push_back(alike < i ? job->questions[alike] : ask(*job, source, source.compiles()));
+      job->questions.push_back(alike < i ? job->questions[alike] : ask(*job, source, source.traits.compiles));
       jobs_[id * candidates_.size() + i] = job;
     }
   }
@@ -189,9 +189,8 @@ class Runner {
   void consume(NodeId id, std::size_t position) {
     if (auto job = std::move(jobs_[id * candidates_.size() + position]))
       check(due_with(std::move(job), position), position);
-    if (!context_.settings.progress) return;
     const std::scoped_lock lock(mutex_);
-    context_.settings.progress("nodes", ++done_, total_);
+    context_.settings.report("nodes", ++done_, total_);
   }
 
   /// The jobs to check now. They wait until they fill a pack.
@@ -224,14 +223,14 @@ class Runner {
     for (std::size_t i = 0; i < jobs.size(); ++i) {
       Trial trial = packed[i] ? std::move(*packed[i]) : run_trial(source, questions[i], Effort::Full);
       const auto is_fixed = [&](ValueId edge) { return context_.structure.is_fixed(edge); };
-      if (trial.outcome == Trial::Outcome::Refused && std::ranges::any_of(trial.window.inputs, is_fixed))
+      if (trial.outcome() == Trial::Outcome::Refused && std::ranges::any_of(trial.window().inputs, is_fixed))
         trial = run_trial(source, ask(*jobs[i], source, true), Effort::Full);
       const auto is_computed = [&](ValueId edge) { return !graph_.edges[edge].constant; };
-      if (trial.outcome == Trial::Outcome::Refused && source.compiles() &&
-          std::ranges::any_of(trial.window.constants, is_computed)) {
+      if (trial.outcome() == Trial::Outcome::Refused && source.traits.compiles &&
+          std::ranges::any_of(trial.window().constants, is_computed)) {
         // Only a pass counts, since a runtime that has no tensors for shapes may misread them.
         Trial fed = run_trial(source, ask(*jobs[i], source, false), Effort::Full);
-        if (fed.outcome == Trial::Outcome::Passed) trial = std::move(fed);
+        if (fed.passed()) trial = std::move(fed);
       }
       candidates_[position].ledger->enter(settled(source, std::move(trial)));
     }

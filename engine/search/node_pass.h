@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "engine/search/blindness.h"
-#include "engine/trial/ledger.h"
+#include "engine/trial/sample_ledger.h"
 
 namespace nodediff {
 

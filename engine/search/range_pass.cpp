@@ -82,15 +82,15 @@ bool RangePass::wants(Scale scale) const {
   return !spent && std::ranges::any_of(graph_.nodes, [&](const Node& node) { return is_due(node, scale); });
 }
 
-SampleResult RangePass::run(const Values& inputs, Scale scale) {
+std::vector<Ledger> RangePass::run(const Values& inputs, Scale scale) {
   passes_.push_back(scale);
   Sources sources;
-  for (Executor* executor : executors_) sources.push_back(source_for(*executor, graph_, nullptr, settings_));
-  std::vector<CandidateResult> results = walk(graph_, inputs, sources, scale);
-  for (CandidateResult& result : results) {
-    if (result.findings.empty()) result.nodes.clear();
+  for (Executor* executor : executors_) sources.push_back(std::make_unique<LiveSource>(*executor, settings_));
+  std::vector<Ledger> results = walk(graph_, inputs, sources, scale);
+  for (Ledger& result : results) {
+    if (result.findings().empty()) result.drop_verdicts();
   }
-  return {std::move(results)};
+  return results;
 }
 
 Values RangePass::operands_to_try(const Node& node, Values operands, Scale scale) {
@@ -125,10 +125,9 @@ Values RangePass::operands_to_try(const Node& node, Values operands, Scale scale
   return operands;
 }
 
-std::vector<CandidateResult> RangePass::walk(const Graph& graph, const Values& inputs, const Sources& sources,
-                                             Scale scale) {
+std::vector<Ledger> RangePass::walk(const Graph& graph, const Values& inputs, const Sources& sources, Scale scale) {
   const Structure structure(graph);
-  std::deque<Ledger> ledgers;
+  std::deque<SampleLedger> ledgers;
   for (std::size_t i = 0; i < sources.size(); ++i)
     ledgers.emplace_back(structure, settings_, "it ran only on scaled inputs");
 
@@ -138,14 +137,14 @@ std::vector<CandidateResult> RangePass::walk(const Graph& graph, const Values& i
     const Context context{graph, structure, reference, settings_};
     for (std::size_t i = 0; i < sources.size(); ++i) {
       Window window = window_of(graph, {id});
-      if (sources[i]->compiles()) fix_inputs(window, [&](ValueId edge) { return structure.is_fixed(edge); });
+      if (sources[i]->traits.compiles) fix_inputs(window, [&](ValueId edge) { return structure.is_fixed(edge); });
       ledgers[i].enter(settled(*sources[i], run_trial(*sources[i], context, {std::move(window)}, Effort::Full)));
     }
   };
   const auto try_body = [&](NodeId owner, const Graph& body, const Values& body_inputs) {
     Sources inner;
     for (const auto& source : sources) inner.push_back(source->inside(owner, body, settings_));
-    for (std::size_t i = 0; CandidateResult& found : walk(body, body_inputs, inner, scale))
+    for (std::size_t i = 0; Ledger& found : walk(body, body_inputs, inner, scale))
       ledgers[i++].enter_body(owner, std::move(found), 0);
   };
 
@@ -169,7 +168,7 @@ std::vector<CandidateResult> RangePass::walk(const Graph& graph, const Values& i
     if (!is_small_ && scale == Scale::Small && tried_.contains({&node, scale})) break;
     replay.advance(id);
   }
-  std::vector<CandidateResult> results;
+  std::vector<Ledger> results;
   for (std::size_t i = 0; i < sources.size(); ++i) results.push_back(ledgers[i].close(sources[i].get()));
   return results;
 }

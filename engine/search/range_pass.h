@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "engine/check/sample.h"
+#include "engine/trial/sample_ledger.h"
 
 namespace nodediff {
 
@@ -18,8 +18,8 @@ class RangePass {
 
   /// Whether inputs of this scale are worth a run of the reference.
   bool wants(Scale scale) const;
-  /// One result per executor. It says nothing of the nodes unless it has a finding.
-  SampleResult run(const Values& inputs, Scale scale);
+  /// One ledger per executor. It says nothing of the nodes unless it has a finding.
+  std::vector<Ledger> run(const Values& inputs, Scale scale);
 
  private:
   struct Interval {
@@ -29,7 +29,7 @@ class RangePass {
   using Sources = std::vector<std::unique_ptr<Source>>;
 
   bool is_due(const Node& node, Scale scale) const;
-  std::vector<CandidateResult> walk(const Graph& graph, const Values& inputs, const Sources& sources, Scale scale);
+  std::vector<Ledger> walk(const Graph& graph, const Values& inputs, const Sources& sources, Scale scale);
   /// Takes those that the model gave the node. Gives none if they would show nothing new.
   Values operands_to_try(const Node& node, Values operands, Scale scale);
 

@@ -49,22 +49,16 @@ std::optional<Trial> try_members(const WindowSearch& search, const Members& memb
 }
 
 void enter(const WindowSearch& search, Trial found) {
-  if (found.finding && search.context.warm && !found.flaky && found.finding->kind != FindingKind::State) {
-    // Twice, or a fault that comes on every other run could pass for one that needs earlier runs.
+  if (search.context.warm) {
     const WindowSearch fresh{search.context.deployment->cold(), search.candidate, search.known_faults};
-    int faulty = 0;
-    for (int run = 0; run < 2; ++run) {
-      Subgraph subgraph = found.window.untouched ? fresh.candidate.source->whole(fresh.context.graph)
-                                                 : fresh.cut(found.window.nodes, Quantisers::Apart);
-      faulty += fresh.run(std::move(subgraph), Effort::Full).is_faulty() ? 1 : 0;
-    }
-    if (search.context.settings.is_stopped()) faulty = 2;
-    if (faulty < 2) found.finding->kind = faulty == 0 ? FindingKind::State : FindingKind::Nondeterministic;
-    if (faulty < 2) lead_with(*found.finding, remark(faulty == 0 ? Code::AfterEarlierRuns : Code::Unsteady));
+    const Window& window = found.window();
+    found.confirm_without_earlier_runs(*search.candidate.source, [&] {
+      return fresh.run(window.untouched ? fresh.candidate.source->whole(fresh.context.graph)
+                                        : fresh.cut(window.nodes, Quantisers::Apart),
+                       Effort::Full);
+    });
   }
-  // A search that was cut short has not shown that the fault needs the file.
-  if (found.window.untouched && search.context.settings.is_stopped()) found.window.untouched = false;
-  search.candidate.ledger->enter_together(std::move(found));
+  search.candidate.ledger->enter_together(found);
 }
 
 /// No node pass runs as deployed. A kernel that is wrong in one node is likely so in the others, and trying each alone
@@ -83,16 +77,16 @@ void try_others_like(const WindowSearch& search, NodeId blamed) {
 bool narrow_and_enter(const WindowSearch& search, Trial failed) {
   Trial found = bisect(search, failed);
   // A slice with open dimensions may be refused, or miss a fusion, where one with fixed sizes is not.
-  if (found.window.untouched && !is_clean(found) && search.context.deployment != nullptr && !search.context.warm) {
+  if (found.window().untouched && !found.is_clean() && search.context.deployment != nullptr && !search.context.warm) {
     const Context& context = search.context;
     Trial fixed = bisect({{context.graph, context.structure, context.reference, context.settings},
                           search.candidate,
                           search.known_faults},
                          std::move(failed));
-    if (!fixed.window.untouched && !is_clean(fixed)) found = std::move(fixed);
+    if (!fixed.window().untouched && !fixed.is_clean()) found = std::move(fixed);
   }
-  const bool more = !is_clean(found) && !found.window.untouched && !found.window.nodes.empty();
-  const Members blamed = found.finding ? found.window.nodes : Members();
+  const bool more = !found.is_clean() && !found.window().untouched && !found.window().nodes.empty();
+  const Members blamed = found.finding() ? found.window().nodes : Members();
   enter(search, std::move(found));
   if (blamed.size() == 1 && search.context.deployment != nullptr) try_others_like(search, blamed[0]);
   return more;
@@ -100,24 +94,23 @@ bool narrow_and_enter(const WindowSearch& search, Trial failed) {
 
 }  // namespace
 
-bool is_clean(const Trial& trial) { return trial.outcome == Outcome::Passed || trial.outcome == Outcome::Unjudged; }
-
 void resolve(const WindowSearch& search, const Members& members, std::optional<Trial> first) {
-  if (first && holds_excluded(search, first->window)) first.reset();
+  if (first && holds_excluded(search, first->window())) first.reset();
   for (int faults = 0;; ++faults) {
     if (faults == kFaultsBeforeParts && members.size() > 2 * kPartSize) {
       for (const Members& part : parts_of(search.context.graph, members)) resolve(search, part);
     }
     std::optional<Trial> trial = first ? std::exchange(first, std::nullopt) : try_members(search, members);
-    if (!trial || is_clean(*trial)) return;
-    if (trial->outcome == Outcome::Refused && !search.candidate.ledger->counts_refusals())
+    if (!trial || trial->is_clean()) return;
+    if (trial->outcome() == Outcome::Refused && !search.candidate.ledger->counts_refusals())
       return search.candidate.ledger->note(remark(Code::SliceRefused));
     if (!narrow_and_enter(search, std::move(*trial))) return;
   }
 }
 
-void resolve_file(const Context& context, const Candidate& candidate, const Deployment& deployment, Trial file) {
-  const Ledger& ledger = *candidate.ledger;
+void resolve_file(const Context& context, const Candidate& candidate, const Deployment& deployment,
+                  std::optional<Trial> file) {
+  const SampleLedger& ledger = *candidate.ledger;
   const Members all = all_members(context.structure);
   const auto is_whole = [&] { return std::ranges::count(ledger.unusable(), 1) == 0; };
   const auto try_file = [&](const WindowSearch& search) {
@@ -127,19 +120,19 @@ void resolve_file(const Context& context, const Candidate& candidate, const Depl
   deployment.set_repeats(true);
   const std::optional<Trial> rest =
       is_whole() ? file : try_members({deployment.warm(), candidate, KnownFaults::Kept}, all);
-  if (rest && rest->outcome == Outcome::Passed) candidate.ledger->cover_refused_shapes(rest->window);
-  if (!rest || is_clean(*rest)) return;
+  if (rest && rest->passed()) candidate.ledger->cover_refused_shapes(rest->window());
+  if (!rest || rest->is_clean()) return;
   // The cheapest manner that shows a fault is the one to search in.
   for (const auto& [warm, repeats] : {std::pair(false, false), std::pair(true, false), std::pair(true, true)}) {
     deployment.set_repeats(repeats);
     const WindowSearch search{warm ? deployment.warm() : deployment.cold(), candidate, KnownFaults::Kept};
     if (is_whole()) {
-      Trial trial = repeats ? file : try_file(search);
-      if (is_clean(trial)) continue;
+      Trial trial = repeats ? *file : try_file(search);
+      if (trial.is_clean()) continue;
       if (!narrow_and_enter(search, std::move(trial))) return;
     }
     resolve(search, all);
-    if (file.outcome == Outcome::Refused) return;
+    if (file && file->outcome() == Outcome::Refused) return;
   }
 }
 

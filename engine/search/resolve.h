@@ -7,14 +7,13 @@
 
 namespace nodediff {
 
-bool is_clean(const Trial& trial);
-
 /// Finds and bypasses one fault after another until these members are clean. `first` is a trial of them, if there is
 /// one.
 void resolve(const WindowSearch& search, const Members& members, std::optional<Trial> first = {});
 
-/// The same for the user's own file, which `file` ran warm before any window was resolved. What needs no earlier runs
-/// is found first, and the rest is `state`.
-void resolve_file(const Context& context, const Candidate& candidate, const Deployment& deployment, Trial file);
+/// The same for the user's own file, which ran warm before any window was resolved; `file` is that trial, unless it was
+/// clean. What needs no earlier runs is found first, and the rest is `state`.
+void resolve_file(const Context& context, const Candidate& candidate, const Deployment& deployment,
+                  std::optional<Trial> file);
 
 }  // namespace nodediff

@@ -1,12 +1,16 @@
 #pragma once
 
-#include "engine/trial/copy.h"
-#include "engine/trial/ledger.h"
+#include "engine/trial/sample_ledger.h"
 
 namespace nodediff {
 
-/// What the node pass is for an executor: runs each stretch of a converted copy on the reference's values. Pairs that
-/// turn out to mean something else are dropped.
-void run_stretch_pass(const Context& context, Copy& copy, Ledger& ledger);
+/// What the node pass is for an executor: judges each stretch of a converted copy or a recording.
+inline void run_stretch_pass(const Context& context, const Candidate& candidate) {
+  const auto count = static_cast<std::int64_t>(candidate.source->plan_stretches(context, *candidate.ledger));
+  for (std::int64_t number = 0; number < count; ++number) {
+    context.settings.report("tensors", number + 1, count);
+    candidate.ledger->enter(candidate.source->run_stretch(context, number));
+  }
+}
 
 }  // namespace nodediff

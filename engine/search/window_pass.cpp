@@ -5,10 +5,8 @@
 #include <set>
 
 #include "engine/analysis/repeats.h"
-#include "engine/search/drift.h"
 #include "engine/search/resolve.h"
 #include "engine/support/parallel.h"
-#include "engine/trial/copy.h"
 
 namespace nodediff {
 namespace {
@@ -48,7 +46,7 @@ using Round = Planned::Round;
 /// Nothing where it would tell this candidate nothing new.
 std::optional<Subgraph> subgraph_for(const Context& context, const Planned& planned, const Candidate& candidate,
                                      bool deployed) {
-  const Ledger& ledger = *candidate.ledger;
+  const SampleLedger& ledger = *candidate.ledger;
   const auto is_bypassed = [&](NodeId node) { return ledger.bypassed()[node] != 0; };
   const bool intact = std::ranges::count(ledger.bypassed(), 1) == 0;
   if (planned.kind == Planned::Kind::File) {
@@ -139,7 +137,7 @@ void pass_packed(const Context& context, std::span<Planned* const> plan, const C
       questions.push_back(source.ask(context, **subgraphs[i]));
     std::size_t i = begin;
     for (std::optional<Trial>& passed : run_packed(source, questions, Effort::Hurried)) {
-      if (passed) candidate.ledger->enter_together(std::move(*passed));
+      if (passed) candidate.ledger->enter_together(*passed);
       if (passed) subgraphs[i]->reset();
       ++i;
     }
@@ -150,30 +148,29 @@ void pass_packed(const Context& context, std::span<Planned* const> plan, const C
 bool loads_with_shapes_folded(const Context& context, const Candidate& candidate) {
   Members members = all_members(context.structure);
   const auto is_derived = [&](NodeId node) { return context.structure.role(node) == Structure::Role::ShapeDerived; };
-  if (!candidate.source->compiles() || std::erase_if(members, is_derived) == 0) return false;
+  if (!candidate.source->traits.compiles || std::erase_if(members, is_derived) == 0) return false;
   const WindowSearch search{context, candidate, KnownFaults::Kept};
   Subgraph subgraph = search.cut(members, Quantisers::Together);
   if (subgraph.copy || subgraph.window.outputs.empty()) return false;
   const Trial folded = search.run(std::move(subgraph), Effort::Hurried);
-  return folded.outcome == Outcome::Passed || folded.is_faulty();
+  return folded.passed() || folded.is_faulty();
 }
 
 void resolve_all(const Context& context, std::vector<Planned>& plan, const Candidate& candidate, std::size_t position,
                  const Deployment* deployment) {
   std::optional<Trial>& file = plan.back().failures[position];
   if (deployment != nullptr && plan.back().subgraphs[position]) {
-    const bool loads = !file || file->outcome != Outcome::Refused;
+    const bool loads = !file || file->outcome() != Outcome::Refused;
     candidate.ledger->set_refusals(loads                                  ? Refusals::Ignored
                                    : candidate.ledger->has_refused_node() ? Refusals::Unchecked
                                                                           : Refusals::Findings);
-    if (!loads && loads_with_shapes_folded(context, candidate)) candidate.ledger->fold_shapes(file->reason);
+    if (!loads && loads_with_shapes_folded(context, candidate)) candidate.ledger->fold_shapes(file->reason());
   }
   for (std::size_t i = 0; i < plan.size(); ++i) {
     std::optional<Trial> failure = std::exchange(plan[i].failures[position], std::nullopt);
-    if (failure && context.settings.progress)
-      context.settings.progress("bisecting", static_cast<std::int64_t>(i), std::ssize(plan));
+    if (failure) context.settings.report("bisecting", static_cast<std::int64_t>(i), std::ssize(plan));
     if (plan[i].kind == Planned::Kind::File && deployment != nullptr) {
-      resolve_file(context, candidate, *deployment, failure.value_or(Trial()));
+      resolve_file(context, candidate, *deployment, std::move(failure));
     } else if (failure) {
       resolve({context, candidate, plan[i].known_faults}, plan[i].members, std::move(failure));
     }
@@ -181,24 +178,6 @@ void resolve_all(const Context& context, std::vector<Planned>& plan, const Candi
 }
 
 }  // namespace
-
-WholeRun whole_run_of(const Context& context, const Source& source, const Trial& file) {
-  WholeRun whole;
-  if (file.outcome != Outcome::Passed && file.outcome != Outcome::Wrong) return whole;
-  if (file.outcome == Outcome::Passed) whole.resolution = file.judgement.resolution.value_or(0);
-  const auto* copy = dynamic_cast<const Copy*>(&source);
-  const Values actual = copy != nullptr ? copy->read(file.question->evidence, file.actual).values : file.actual;
-  const auto is_random = [&](NodeId node) { return context.structure.is_random(node); };
-  for (std::size_t i = 0; i < actual.size(); ++i) {
-    const ValueId& edge = file.window.outputs[i];
-    if (std::ranges::any_of(file.window.nodes, is_random) &&
-        std::ranges::any_of(context.structure.ancestors(file.window.nodes, {&edge, 1}), is_random))
-      continue;
-    whole.edges.push_back(edge);
-    whole.actual.push_back(actual[i]);
-  }
-  return whole;
-}
 
 std::vector<WholeRun> run_window_pass(const Context& context, std::span<const Candidate> candidates,
                                       const Deployment* deployment) {
@@ -216,17 +195,17 @@ std::vector<WholeRun> run_window_pass(const Context& context, std::span<const Ca
       const auto shared = asked_before(planned, candidates, std::span(asked).first(i));
       Trial trial = shared ? run_trial(*candidates[i].source, shared, Effort::Hurried)
                            : search.run(*planned.subgraphs[i], Effort::Hurried);
-      asked[i] = trial.question;
-      if (is_file) wholes[i] = whole_run_of(context, *candidates[i].source, trial);
-      if (is_file && trial.outcome == Outcome::Passed) candidates[i].ledger->cover_refused_shapes(trial.window);
-      if (is_clean(trial)) {
-        candidates[i].ledger->enter_together(std::move(trial));
+      asked[i] = trial.question();
+      if (is_file) wholes[i] = WholeRun(context, *candidates[i].source, trial);
+      if (is_file && trial.passed()) candidates[i].ledger->cover_refused_shapes(trial.window());
+      if (trial.is_clean()) {
+        candidates[i].ledger->enter_together(trial);
       } else {
         planned.failures[i] = std::move(trial);
       }
     }
     const std::scoped_lock lock(mutex);
-    if (context.settings.progress) context.settings.progress("windows", ++done, std::ssize(plan));
+    context.settings.report("windows", ++done, std::ssize(plan));
   };
 
   // All windows are tried at once, as if none would fail. The whole graph takes longest, so it starts first.
@@ -259,7 +238,7 @@ std::vector<WholeRun> run_window_pass(const Context& context, std::span<const Ca
     return wholes[i].resolution.value_or(1) > kVouchingResolution ||
            std::ranges::count(candidates[i].ledger->bypassed(), 1) > 0 || has_failed(i);
   });
-  try_in_doubt(Round::Layers, [&](std::size_t i) { return !has_failed(i) && has_drifted(context, wholes[i]); });
+  try_in_doubt(Round::Layers, [&](std::size_t i) { return !has_failed(i) && wholes[i].has_drifted(context); });
 
   // The failures are then taken in order, so that findings do not depend on timing.
   context.reference.widen();

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "engine/attribution/effect.h"
 #include "engine/trial/deployment.h"
-#include "engine/trial/ledger.h"
+#include "engine/trial/sample_ledger.h"
+#include "engine/trial/whole_run.h"
 
 namespace nodediff {
 
@@ -13,8 +13,5 @@ namespace nodediff {
 /// gave for the outputs that have right values.
 std::vector<WholeRun> run_window_pass(const Context& context, std::span<const Candidate> candidates,
                                       const Deployment* deployment);
-
-/// What a trial of the whole model gave, in the original's terms and without the outputs that are random.
-WholeRun whole_run_of(const Context& context, const Source& source, const Trial& file);
 
 }  // namespace nodediff

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/trial/ledger.h"
+#include "engine/trial/sample_ledger.h"
 
 namespace nodediff {
 

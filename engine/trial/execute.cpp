@@ -2,11 +2,14 @@
 
 #include "engine/support/errors.h"
 #include "engine/support/text.h"
-#include "engine/trial/alternatives.h"
 #include "engine/trial/deployment.h"
 
 namespace nodediff {
 namespace {
+
+constexpr std::size_t kMostAlternatives = 256;
+
+bool announces_alternative(const Event& event) { return event.kind == Event::Kind::AnotherKernel; }
 
 /// Turns what an executor throws into a failure. An error is of this kind.
 template <class Work>

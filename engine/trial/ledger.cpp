@@ -1,325 +1,190 @@
 #include "engine/trial/ledger.h"
 
 #include <algorithm>
+#include <unordered_map>
+#include <utility>
 
-#include "engine/ir/ops/control.h"
-#include "engine/support/memory.h"
+#include "engine/diagnose/agreement.h"
 #include "engine/support/remarks.h"
-#include "engine/support/text.h"
 
 namespace nodediff {
 namespace {
 
-using Outcome = Trial::Outcome;
-
-/// A fusion is a few nodes. A finding with more could not be narrowed.
-constexpr std::size_t kLargestFusion = 64;
-/// A result that would pass at half or twice its values proves nothing.
-constexpr double kBlind = 0.5;
-/// Evidence that only serves to explain findings gets one part in so many of the memory.
-constexpr std::size_t kEvidenceInMemory = 8;
-
-void raise_figures(NodeResult& node, const Comparison& comparison) {
-  node.score = std::max(node.score, comparison.score);
-  if (!comparison.mismatch.empty()) return;
-  node.max_abs = std::max(node.max_abs.value_or(0), comparison.max_abs);
-  node.max_rel = std::max(node.max_rel.value_or(0), comparison.max_rel);
+/// Any other verdict says more than a blind one.
+int severity(const NodeResult& node) {
+  const Verdict verdict = node.verdict;
+  if (node.blind) return -1;
+  return verdict == Verdict::Diverged ? 3 : verdict == Verdict::Unchecked ? 2 : verdict == Verdict::Covered ? 1 : 0;
 }
 
-/// Names and links the entries, one per node of the graph, and puts each body's nodes and findings behind its owner.
-CandidateResult assemble(const Graph& graph, std::vector<NodeResult> nodes, std::multimap<NodeId, Finding> findings,
-                         std::map<NodeId, CandidateResult> bodies, CandidateResult result) {
-  std::vector<int> positions(nodes.size(), -1);
-  auto finding = findings.begin();
-  for (NodeId id = kAbsent; id < std::ssize(nodes); ++id) {
-    for (; finding != findings.end() && finding->first == id; ++finding)
-      result.findings.push_back(std::move(finding->second));
-    if (id == kAbsent || graph.is_constant(id)) continue;
-    NodeResult& node = nodes[id];
-    node.name = graph.nodes[id].name;
-    node.op = graph.nodes[id].op_type;
-    for (const ValueId input : graph.nodes[id].inputs) {
-      const NodeId producer = input == kAbsent ? kAbsent : graph.edges[input].producer;
-      if (producer != kAbsent && positions[producer] >= 0 &&
-          std::ranges::count(node.producers, positions[producer]) == 0)
-        node.producers.push_back(positions[producer]);
-    }
-    positions[id] = static_cast<int>(result.nodes.size());
-    result.nodes.push_back(std::move(node));
-    const auto body = bodies.find(id);
-    if (body == bodies.end()) continue;
-    for (NodeResult& part : body->second.nodes) {
-      for (int& producer : part.producers) producer += positions[id] + 1;
-      result.nodes.push_back(std::move(part));
-    }
-    std::ranges::move(body->second.findings, std::back_inserter(result.findings));
-    result.runs += body->second.runs;
-    result.loads += body->second.loads;
-    add_names(result.arithmetic, body->second.arithmetic);
-    for (Remark& inner : body->second.remarks) add_remark(result, std::move(inner));
+void merge_node(NodeResult& all, NodeResult sample) {
+  if (severity(sample) > severity(all)) {
+    sample.producers = std::move(all.producers);
+    all = std::move(sample);
+  } else if (severity(sample) == severity(all) && all.verdict != Verdict::Diverged) {
+    all.score = std::max(all.score, sample.score);
+    all.max_abs = std::max(all.max_abs, sample.max_abs);
+    all.max_rel = std::max(all.max_rel, sample.max_rel);
+    add_names(all.arithmetic, sample.arithmetic);
+    all.drift = std::max(all.drift, sample.drift);
+    if (sample.resolution) all.resolution = std::min(all.resolution.value_or(*sample.resolution), *sample.resolution);
+    if (all.reason.empty()) all.reason = std::move(sample.reason);
   }
-  return result;
+}
+
+void add_new(std::vector<std::string>& all, const std::vector<std::string>& more, const std::vector<Remark>& remarks) {
+  for (const std::string& words : more) {
+    if (std::ranges::count(all, words) == 0 && std::ranges::count(remarks, words, words_of) == 0) all.push_back(words);
+  }
 }
 
 }  // namespace
 
-Ledger::Ledger(const Structure& structure, const CheckSettings& settings, const std::string& unreached)
-    : structure_(structure),
-      graph_(structure.graph),
-      keep_evidence_(settings.keep_evidence),
-      tolerances_(settings.tolerances),
-      nodes_(graph_.nodes.size(), {.reason = unreached}),
-      bypassed_(graph_.nodes.size()),
-      unusable_(graph_.nodes.size()) {}
-
-void Ledger::enter(Trial trial, const std::vector<NodeId>& responsible) {
-  // A fault before a tensor that was not observed shows in every stretch that reads the tensor.
-  const bool repeats = trial.finding && std::ranges::any_of(responsible, [&](NodeId node) {
-                         return verdict(node) == Verdict::Diverged && structure_.role(node) == Structure::Role::Varying;
-                       });
-  NodeResult& last = nodes_[trial.window.nodes.back()];
-  last.kernel = trial.kernel;
-  if (trial.outcome == Outcome::Refused) refused_alone_ = true;
-  if (trial.outcome == Outcome::Passed && !trial.judgement.alone && trial.judgement.resolution >= kBlind) {
-    trial.outcome = Outcome::Unjudged;
-    trial.reason = "rounding in its stretch could explain an error as large as the values; save tensors nearer to it";
-  }
-  if (trial.outcome == Outcome::Passed) return acquit(trial);
-  if (!trial.finding || repeats) {
-    const std::string reason = repeats                             ? "its stretch holds an earlier finding"
-                               : trial.outcome == Outcome::Refused ? "refused: " + trial.reason
-                                                                   : trial.reason;
-    for (const NodeId node : trial.window.nodes) {
-      if (verdict(node) == Verdict::Unchecked) leave_unchecked(node, reason);
-    }
-    const NodeId first = trial.window.nodes[0];
-    if (trial.outcome == Outcome::Refused && trial.window.nodes.size() == 1 &&
-        structure_.role(first) != Structure::Role::Varying) {
-      const std::scoped_lock lock(mutex_);
-      refused_shapes_.push_back(first);
-      unusable_[first] = 0;
-    }
-    return;
-  }
-  for (const NodeId node : trial.window.nodes) {
-    if (verdict(node) == Verdict::Unchecked)
-      nodes_[node] = {.verdict = Verdict::Covered, .kernel = nodes_[node].kernel};
-  }
-  if (trial.outcome == Outcome::Wrong) raise_figures(last, trial.judgement.comparison);
-  trial.finding->scope = responsible.size() == 1 ? Scope::Node : Scope::Stretch;
-  convict(responsible, std::move(*trial.finding));
+void add_names(std::vector<std::string>& all, const std::vector<std::string>& more) {
+  add_new(all, more, {});
+  std::ranges::sort(all);
 }
 
-void Ledger::acquit(const Trial& trial) {
-  const Judgement& judgement = trial.judgement;
-  const NodeId last = trial.window.nodes.back();
-  if (verdict(last) == Verdict::Diverged) return;
-  for (const NodeId node : trial.window.nodes) {
-    if (verdict(node) != Verdict::Unchecked) continue;
-    nodes_[node].verdict = node == last && judgement.alone ? Verdict::Match : Verdict::Covered;
-    nodes_[node].reason.clear();
-  }
-  raise_figures(nodes_[last], judgement.comparison);
-  if (judgement.beyond_shadows) bypass(last, !structure_.is_random(last) && !judgement.unsettled_shape);
-  if (judgement.alone) nodes_[last].resolution = judgement.resolution;
-  add_names(nodes_[last].arithmetic, judgement.arithmetic);
-  note_arithmetic(judgement);
-  if (judgement.note && !judgement.excuse) note(*judgement.note);
-  if (!judgement.excuse) return;
-  nodes_[last].reason = words_of(*judgement.excuse);
-  const std::scoped_lock lock(mutex_);
-  excuses_[last] = *judgement.excuse;
-}
+void Annotation::lead_with(Remark diagnosis) const { nodediff::lead_with(finding_, std::move(diagnosis)); }
 
-void Ledger::enter_together(Trial trial) {
-  const Window& window = trial.window;
-  if (trial.outcome == Outcome::Passed) {
-    note_arithmetic(trial.judgement);
-    if (trial.judgement.note) note(*trial.judgement.note);
-    if (trial.judgement.carried_wider) note(remark(Code::CarriedWider));
-    if (trial.judgement.comparison.ties > 0) note(remark(Code::TiesTogether));
-    if (trial.judgement.unsettled_shape) note(remark(Code::ShapesTogether));
-  } else if (trial.outcome == Outcome::Refused && refusals_ != Refusals::Findings) {
-    for (const NodeId node : window.nodes)
-      leave_unchecked(node, "right alone, but refused together with others: " + trial.reason);
-    if (window.nodes.empty()) rest_.problem = "the model was refused: " + trial.reason;
-  } else if (trial.finding && window.nodes.size() == 1 && verdict(window.nodes[0]) == Verdict::Diverged &&
-             has_finding(trial.finding->kind)) {
-    // It has its finding. Erring in yet another way only makes it useless in windows.
-    bypass(window.nodes[0], false);
-  } else if (trial.finding) {
-    const bool narrowed = window.nodes.size() <= kLargestFusion && !window.untouched;
-    trial.finding->scope = window.nodes.size() == 1 ? Scope::Node : narrowed ? Scope::Fused : Scope::Stretch;
-    if (window.untouched && window.nodes.size() > 1) end_with(*trial.finding, remark(Code::OwnFile));
-    if (trial.finding->scope == Scope::Fused) return enter_fusion(window.nodes, std::move(*trial.finding));
-    convict(window.nodes, std::move(*trial.finding));
-    for (const NodeId node : window.nodes) bypass(node, false);
-  }
-}
-
-/// Bypassing one node breaks a fusion, and leaves the others to any second fusion that they are part of.
-void Ledger::enter_fusion(const std::vector<NodeId>& nodes, Finding finding) {
-  const auto is_core = [&](NodeId node) {
-    const OpTraits& traits = graph_.nodes[node].op.traits();
-    return structure_.role(node) == Structure::Role::Varying && !traits.quantize && !traits.dequantize && !traits.cast;
-  };
-  Members core;
-  std::ranges::copy_if(nodes, std::back_inserter(core), is_core);
-  if (core.empty()) core = nodes;
-  const bool known = std::ranges::any_of(fusions_, [&](const Members& other) {
-    const auto shared =
-        std::ranges::count_if(core, [&](NodeId node) { return std::ranges::binary_search(other, node); });
-    // A kernel that is wrong when fused with one operand is likely so with the other.
-    return 2 * shared + (other.back() == core.back() ? 1 : 0) > std::ssize(core);
-  });
-  const std::vector<char> before = bypassed_;
-  if (!known) convict(nodes, std::move(finding));
-  bypassed_ = before;
-  // Mostly the same nodes again are the same fault, reached by another way.
-  for (const NodeId node : std::span(core).first(known ? core.size() : 1)) bypass(node, false);
-  fusions_.push_back(std::move(core));
-}
-
-void Ledger::bypass(NodeId node, bool usable) {
-  bypassed_[node] = 1;
-  if (!usable) unusable_[node] = 1;
-}
-
-void Ledger::enter_body(NodeId owner, CandidateResult found, std::int64_t iteration) {
-  const Node& node = graph_.nodes[owner];
-  const bool loops = node.op.get_if<op::Loop>() || node.op.get_if<op::Scan>() || node.op.get_if<op::SequenceMap>();
-  for (Finding& finding : found.findings) {
-    finding.path.insert(finding.path.begin(), node.name);
-    if (loops && !finding.iteration) finding.iteration = iteration;
-  }
-  if (!found.findings.empty()) {
-    findings_.erase(owner);
-    nodes_[owner] = {.verdict = Verdict::Diverged, .reason = "a node inside it is wrong"};
-    bypass(owner, false);
-  }
-  merge_sample(bodies_[owner], std::move(found), 0);
-}
-
-void Ledger::convict(const std::vector<NodeId>& blamed, Finding finding) {
-  for (const NodeId node : blamed) {
-    finding.nodes.push_back(graph_.nodes[node].name);
-    finding.ops.push_back(graph_.nodes[node].op_type);
-    nodes_[node].verdict = Verdict::Diverged;
-    nodes_[node].score = finding.score;
-    nodes_[node].reason.clear();
-    bypass(node, finding.scope == Scope::Fused || finding.kind == FindingKind::Values ||
-                     finding.kind == FindingKind::Precision);
-  }
-  for (const ValueId output : blamed.empty() ? std::vector<ValueId>() : graph_.nodes[blamed.back()].outputs) {
-    if (finding.tensor.empty() && output != kAbsent) finding.tensor = graph_.edges[output].name;
-  }
-  // A stretch may reach far back, past the nodes of other findings.
-  const NodeId place = blamed.empty() ? kAbsent : finding.scope == Scope::Stretch ? blamed.back() : blamed.front();
-  const std::scoped_lock lock(mutex_);
-  if (finding.evidence && !keep_evidence_) {
-    for (const Values* values : {&finding.evidence->inputs, &finding.evidence->expected, &finding.evidence->actual}) {
-      for (const Value& value : *values) evidence_bytes_ += value.byte_size();
-    }
-    if (evidence_bytes_ > memory_limit() / kEvidenceInMemory) finding.evidence.reset();
-  }
-  findings_.emplace(place, std::move(finding));
-}
-
-void Ledger::leave_unchecked(NodeId node, const std::string& reason) {
-  nodes_[node] = {.verdict = Verdict::Unchecked, .reason = reason};
-  bypass(node, false);
-}
-
-void Ledger::set_refusals(Refusals refusals) {
-  refusals_ = refusals;
-  for (const NodeId node : refused_shapes_) unusable_[node] = refusals == Refusals::Ignored ? 0 : 1;
-}
-
-void Ledger::cover_refused_shapes(const Window& passed) {
-  // Behind an unusable node it was not judged.
-  if (std::ranges::any_of(passed.nodes, [&](NodeId node) { return unusable_[node] != 0; })) return;
-  for (const NodeId node : refused_shapes_) {
-    if (verdict(node) == Verdict::Unchecked && std::ranges::binary_search(passed.nodes, node))
-      nodes_[node] = {.verdict = Verdict::Covered};
-  }
-}
-
-void Ledger::fold_shapes(const std::string& refusal) {
-  note(remark(Code::ShapesFolded, {refusal}));
-  refusals_ = Refusals::Ignored;
-  for (NodeId node = 0; node < std::ssize(nodes_); ++node) {
-    if (structure_.role(node) == Structure::Role::ShapeDerived) bypass(node, false);
-  }
-  for (const NodeId node : refused_shapes_) {
-    nodes_[node] = {.verdict = Verdict::Covered, .reason = "it was folded into its readers"};
-    bypass(node, false);
-  }
-}
-
-void Ledger::call_blind(NodeId node) { call_blind(node, "it saw only NaN or zeros, which would hide any fault"); }
-
-void Ledger::call_blind(NodeId node, const std::string& reason) {
-  if (verdict(node) == Verdict::Match) nodes_[node] = {.verdict = Verdict::Unchecked, .score = 0, .reason = reason};
-}
-
-bool Ledger::has_finding(FindingKind kind) const {
-  return std::ranges::any_of(findings_, [&](const auto& entry) { return entry.second.kind == kind; });
-}
-
-void Ledger::add_drift(NodeId node, double drift) {
-  nodes_[node].drift = std::max(nodes_[node].drift.value_or(0), drift);
-}
-
-void Ledger::note_arithmetic(const Judgement& judgement) {
-  const std::scoped_lock lock(mutex_);
-  add_names(rest_.arithmetic, judgement.arithmetic);
-}
+void Annotation::end_with(Remark diagnosis) const { nodediff::end_with(finding_, std::move(diagnosis)); }
 
 void Ledger::note(Remark remark) {
-  const std::scoped_lock lock(mutex_);
-  rest_.remarks.push_back(std::move(remark));
+  if (std::ranges::count(result_.remarks, remark.code, &Remark::code) > 0) return;
+  (is_warning(remark) ? result_.warnings : result_.notes).push_back(words_of(remark));
+  result_.remarks.push_back(std::move(remark));
 }
 
-bool Ledger::gives_nothing(NodeId node) const {
-  const auto found = findings_.find(node);
-  return verdict(node) == Verdict::Unchecked || (found != findings_.end() && found->second.total == 0);
+void Ledger::set_names(const CandidateResult& like) {
+  result_.label = like.label;
+  result_.spec = like.spec;
 }
 
-/// One note for each kind of benign difference, at the first node that has it.
-void Ledger::note_excuses() {
-  std::map<std::string, std::vector<NodeId>> groups;
-  for (const auto& [node, excuse] : excuses_) {
-    if (verdict(node) == Verdict::Match) groups[excuse.code].push_back(node);
+void Ledger::count(int runs, int loads) {
+  result_.runs += runs;
+  result_.loads += loads;
+}
+
+void Ledger::add_sample(Ledger added, int number) {
+  CandidateResult& all = result_;
+  CandidateResult& sample = added.result_;
+  count(sample.runs, sample.loads);
+  add_names(all.arithmetic, sample.arithmetic);
+  if (all.version.empty()) all.version = sample.version;
+  if (all.problem.empty()) all.problem = sample.problem;
+  merge_agreements(all.outputs, sample.outputs, number);
+  if (all.losses.empty()) all.losses = std::move(sample.losses);
+  add_new(all.warnings, sample.warnings, sample.remarks);
+  add_new(all.notes, sample.notes, sample.remarks);
+  for (Remark& remark : sample.remarks) note(std::move(remark));
+
+  std::unordered_map<std::string, int> positions;
+  for (const NodeResult& node : all.nodes) positions.emplace(node.name, static_cast<int>(positions.size()));
+  std::vector<int> moved;
+  for (NodeResult& node : sample.nodes) {
+    const auto [found, is_new] = positions.emplace(node.name, static_cast<int>(all.nodes.size()));
+    moved.push_back(found->second);
+    for (int& producer : node.producers) producer = producer < std::ssize(moved) ? moved[producer] : found->second;
+    is_new ? all.nodes.push_back(std::move(node)) : merge_node(all.nodes[found->second], std::move(node));
   }
-  for (const auto& [code, group] : groups) {
-    Remark excuse = excuses_[group[0]];
-    const Node& first = graph_.nodes[group[0]];
-    excuse.place =
-        text("{} ({}){}", first.name, first.op_type, group.size() > 1 ? text(" and {} more", group.size() - 1) : "");
-    add_remark(rest_, std::move(excuse));
+
+  const std::size_t before = all.findings.size();
+  for (Finding& finding : sample.findings) {
+    // A node may have one fault on large values and another on NaN.
+    const auto is_same = [&](const Finding& known) {
+      return (known.trigger.empty() || known.trigger == finding.trigger) &&
+             std::ranges::find_first_of(finding.nodes, known.nodes) != finding.nodes.end();
+    };
+    if (std::ranges::any_of(std::span(all.findings).first(before), is_same)) continue;
+    finding.sample = number;
+    all.findings.push_back(std::move(finding));
+  }
+  std::ranges::stable_sort(all.findings, {}, [&](const Finding& finding) {
+    return finding.nodes.empty() ? -1 : positions[finding.nodes[lead_of(finding)]];
+  });
+}
+
+void Ledger::add_variant(Ledger added, int number) {
+  CandidateResult& variant = added.result_;
+  std::unordered_map<std::string, const NodeResult*> known;
+  for (const NodeResult& node : result_.nodes) known.emplace(node.name, &node);
+  // A gate compares scores, which should not depend on which variants were tried.
+  for (NodeResult& node : variant.nodes) {
+    const auto found = known.find(node.name);
+    if (found == known.end() || node.verdict == Verdict::Diverged) continue;
+    if (!found->second->blind || node.verdict == Verdict::Unchecked) node = *found->second;
+  }
+  variant.problem.clear();
+  variant.losses.clear();
+  variant.outputs.clear();
+  // The samples can show all that the other remarks say.
+  std::erase_if(variant.remarks,
+                [](const Remark& made) { return !is(made, Code::OpenNan) && !is(made, Code::OtherToken); });
+  variant.notes.clear();
+  variant.warnings.clear();
+  add_sample(std::move(added), number);
+}
+
+void Ledger::append(Ledger part) {
+  const int offset = static_cast<int>(result_.nodes.size());
+  for (NodeResult& node : part.result_.nodes) {
+    for (int& producer : node.producers) producer += offset;
+    result_.nodes.push_back(std::move(node));
+  }
+  std::ranges::move(part.result_.findings, std::back_inserter(result_.findings));
+  count(part.result_.runs, part.result_.loads);
+  add_names(result_.arithmetic, part.result_.arithmetic);
+  for (Remark& remark : part.result_.remarks) note(std::move(remark));
+}
+
+std::vector<Finding> Ledger::accept(const std::function<bool(const Finding&)>& is_accepted) {
+  const auto taken = std::ranges::stable_partition(result_.findings, std::not_fn(is_accepted));
+  std::vector<Finding> accepted(taken.begin(), taken.end());
+  result_.findings.erase(taken.begin(), taken.end());
+  return accepted;
+}
+
+void Ledger::join_groups() {
+  std::vector<Finding>& kept = result_.findings;
+  for (Finding& finding : std::exchange(kept, {})) {
+    const auto first = std::ranges::find_if(kept, [&](const Finding& known) {
+      if (known.group != finding.group || known.nodes.empty() != finding.nodes.empty()) return false;
+      return !known.nodes.empty() || known.tensor.empty() == finding.tensor.empty();
+    });
+    if (first == kept.end()) {
+      kept.push_back(std::move(finding));
+    } else {
+      std::ranges::move(finding.nodes, std::back_inserter(first->nodes));
+      std::ranges::move(finding.ops, std::back_inserter(first->ops));
+    }
   }
 }
 
-CandidateResult Ledger::close(const Source* source) {
-  for (NodeId node = 0; node < std::ssize(nodes_); ++node) {
-    // What is fixed would be the same on any other inputs.
-    if (nodes_[node].resolution >= kBlind && structure_.role(node) == Structure::Role::Varying &&
-        !tolerances_.of(graph_.nodes[node]))
-      call_blind(node, "its values are so small that rounding could explain an error as large");
-  }
-  // They came from several threads, in any order.
-  std::vector<Remark> notes = std::exchange(rest_.remarks, {});
-  std::ranges::stable_sort(notes, {}, &Remark::code);
-  note_excuses();
-  for (Remark& noted : notes) add_remark(rest_, std::move(noted));
-  if (source != nullptr) rest_.version = source->traits.version;
-  if (source != nullptr) rest_.runs = source->runs;
-  if (source != nullptr) rest_.loads = source->loads;
-  return assemble(graph_, std::move(nodes_), std::move(findings_), std::move(bodies_), std::move(rest_));
+std::size_t lead_of(const Finding& finding) {
+  const auto lead = std::ranges::find_if(
+      finding.ops, [](const std::string& op) { return op != "QuantizeLinear" && op != "DequantizeLinear"; });
+  return finding.ops.size() == finding.nodes.size() && lead != finding.ops.end() ? lead - finding.ops.begin() : 0;
 }
 
-std::vector<NodeResult> unchecked_nodes(const Graph& graph, const std::string& reason) {
-  return assemble(graph, std::vector<NodeResult>(graph.nodes.size(), {.reason = reason}), {}, {}, {}).nodes;
+Status Ledger::status(bool allow_unchecked) const {
+  if (!result_.findings.empty()) return Status::Diverged;
+  const auto unchecked = std::ranges::count(result_.nodes, Verdict::Unchecked, &NodeResult::verdict);
+  // With not one node checked there is nothing to call a pass.
+  const bool tolerated = allow_unchecked && unchecked < std::ssize(result_.nodes);
+  return !result_.problem.empty() || (unchecked > 0 && !tolerated) ? Status::Inconclusive : Status::Pass;
+}
+
+CandidateResult Ledger::conclude(bool allow_unchecked) && {
+  result_.status = status(allow_unchecked);
+  for (Finding& finding : result_.findings) finding.evidence.reset();
+  return std::move(result_);
+}
+
+Status status_of(std::span<const CandidateResult> candidates) {
+  if (std::ranges::count(candidates, Status::Diverged, &CandidateResult::status) > 0) return Status::Diverged;
+  const bool clean = !candidates.empty() &&
+                     std::ranges::count(candidates, Status::Pass, &CandidateResult::status) == std::ssize(candidates);
+  return clean ? Status::Pass : Status::Inconclusive;
 }
 
 }  // namespace nodediff

@@ -10,18 +10,23 @@
 
 namespace nodediff {
 
-/// Where the actual values come from. This one is a live executor. Thread-safe.
+class SampleLedger;
+struct Stretch;
+
+/// Where a candidate's values come from: a LiveSource, a Copy or a RecordedSource. Thread-safe.
 class Source {
  public:
-  Source(Executor& executor, const CheckSettings& settings);
+  Source(ExecutorTraits declared, const CheckSettings& settings);
   virtual ~Source() = default;
 
-  /// Loads a window and runs it, keeping to the executor's concurrency.
+  /// Every different answer that it gives to the evidence and its repeats.
+  virtual Result<std::vector<Outputs>> answers(const Evidence& evidence) = 0;
+  /// The usual one of those.
   Result<Outputs> run(const Evidence& evidence);
-  /// The same, with every different answer that the evidence's repeats gave.
-  Result<std::vector<Outputs>> answers(const Evidence& evidence);
-  /// One per window, or none at all if the executor is no Packer.
-  std::vector<std::optional<Outputs>> run_together(std::span<const Evidence* const> windows);
+  /// One per window, or none at all if it cannot run them side by side.
+  virtual std::vector<std::optional<Outputs>> run_together(std::span<const Evidence* const> /*windows*/) { return {}; }
+  /// Whether asking again could tell something new.
+  virtual bool can_rerun() const { return false; }
 
   /// The least that it can be asked about these members, without the bypassed ones.
   virtual Subgraph cut(const Structure& structure, const Members& members, const std::vector<char>& bypassed,
@@ -29,46 +34,54 @@ class Source {
   virtual Subgraph whole(const Graph& graph) const { return {whole_window(graph)}; }
   /// Throws Unsupported or Error where the reference has no answer.
   virtual std::shared_ptr<Question> ask(const Context& context, Subgraph subgraph) const;
+  /// An answer as one value per output of the evidence's window, in the reference's types.
+  virtual Values as_outputs(const Evidence& /*evidence*/, const Values& answer) const { return answer; }
   /// The source that stands for this one in a body of a node, or null.
   virtual std::unique_ptr<Source> inside(NodeId owner, const Graph& body, const CheckSettings& settings) const;
+
+  /// If not, it is checked in stretches between the tensors that it does show.
+  virtual bool shows_each_node() const { return false; }
+  /// Decides on those, and gives their number. They are then run in order.
+  virtual std::size_t plan_stretches(const Context& /*context*/, SampleLedger& /*ledger*/) { return 0; }
+  virtual Stretch run_stretch(const Context& context, std::size_t number);
 
   /// The conditions under which shadows of these nodes stand for it.
   Conditions conditions(std::span<const NodeId> within) const;
   /// Takes note of how a node passed alone, so that its windows are evaluated with that arithmetic.
   void learn(NodeId node, const Judgement& judgement);
-
-  /// An executor that would rather have few loads compiles its models.
-  bool compiles() const { return traits.packing > 1; }
   bool is_stopped() const { return stopped_ && stopped_(); }
 
-  ExecutorTraits traits;
-  /// Asking again would tell nothing new.
-  bool is_recording = false;
+  const ExecutorTraits traits;
   /// Trials so far.
   std::atomic<int> runs = 0;
   std::atomic<int> loads = 0;
 
  protected:
-  Executor& executor_;
+  /// But for what its nodes have fitted.
   Conditions conditions_;
 
  private:
+  Arithmetics fitted_;
   std::function<bool()> stopped_;
-  std::counting_semaphore<> slots_;
   mutable std::mutex mutex_;
 };
 
-/// How values reached a recording.
-enum class Transport {
-  /// Through a file, which may have rounded them.
-  Saved,
-  /// Through a file that holds them bit for bit.
-  Traced,
-  /// Straight from a runtime.
-  Live,
-};
+/// An executor, which loads and runs any window. Its concurrency is kept to.
+class LiveSource : public Source {
+ public:
+  LiveSource(Executor& executor, const CheckSettings& settings);
 
-/// A source that answers with these recorded values, whatever it is fed.
-std::unique_ptr<Source> recorded_source(Values values, Transport transport, const CheckSettings& settings);
+  Result<std::vector<Outputs>> answers(const Evidence& evidence) override;
+  std::vector<std::optional<Outputs>> run_together(std::span<const Evidence* const> windows) override;
+  bool can_rerun() const override { return true; }
+  std::unique_ptr<Source> inside(NodeId owner, const Graph& body, const CheckSettings& settings) const override;
+  bool shows_each_node() const override { return true; }
+
+ protected:
+  Executor& executor_;
+
+ private:
+  std::counting_semaphore<> slots_;
+};
 
 }  // namespace nodediff

@@ -20,88 +20,30 @@ Finding reported(FindingKind kind, Code code, const std::string& message) {
   return finding;
 }
 
-void read_events(Trial& trial, const std::vector<Event>& events) {
-  for (const Event& event : events) {
-    if (event.kind == Event::Kind::Kernel) trial.kernel = event.text;
-  }
+std::string kernel_in(const std::vector<Event>& events) {
+  const auto last = std::ranges::find(events.rbegin(), events.rend(), Event::Kind::Kernel, &Event::kind);
+  return last != events.rend() ? last->text : "";
+}
+
+std::optional<Finding> fault_in(const std::vector<Event>& events) {
   // Writing out of bounds may be why something was left unwritten.
-  for (const auto& [seen, kind] : {std::pair(Event::Kind::OutOfBounds, FindingKind::OutOfBounds),
-                                   std::pair(Event::Kind::Unwritten, FindingKind::Unwritten)}) {
+  for (const auto& [seen, kind, code] :
+       {std::tuple(Event::Kind::OutOfBounds, FindingKind::OutOfBounds, Code::Reported),
+        std::tuple(Event::Kind::Unwritten, FindingKind::Unwritten, Code::Reported),
+        std::tuple(Event::Kind::Overwritten, FindingKind::State, Code::InputOverwritten)}) {
     const auto event = std::ranges::find(events, seen, &Event::kind);
-    if (event != events.end() && !trial.finding) trial.finding = reported(kind, Code::Reported, event->text);
+    if (event != events.end()) return reported(kind, code, event->text);
   }
-  const auto overwritten = std::ranges::find(events, Event::Kind::Overwritten, &Event::kind);
-  if (overwritten != events.end() && !trial.finding)
-    trial.finding = reported(FindingKind::State, Code::InputOverwritten, overwritten->text);
-}
-
-void take(Trial& trial, Outputs answer, Effort effort) {
-  read_events(trial, answer.events);
-  trial.actual = std::move(answer.values);
-  if (trial.finding) {
-    trial.outcome = Trial::Outcome::Failed;
-    return;
-  }
-  // Only a lone node's results can be judged where they lie.
-  for (Value& value : trial.actual) value = trial.window.nodes.size() == 1 ? value : value.dense();
-  trial.judge(effort);
-}
-
-/// Of an executor that takes turns with several kernels, each wrong one is named beside the first.
-void name_if_faulty(Trial& first, Outputs answer, Effort effort) {
-  Trial other{.window = first.window, .question = first.question};
-  read_events(other, answer.events);
-  if (other.kernel == first.kernel) return;
-  take(other, std::move(answer), effort);
-  if (other.is_faulty()) first.kernel += "; " + other.kernel;
-}
-
-/// Leaves the trial unjudged if the reference fails.
-template <class Work>
-void with_reference(Trial& trial, const Work& work) {
-  try {
-    work();
-  } catch (const MachineTrouble&) {
-    throw;
-  } catch (const std::runtime_error& error) {
-    trial.outcome = Trial::Outcome::Unjudged;
-    trial.reason = error.what();
-  }
+  return std::nullopt;
 }
 
 bool agree(const Trial& first, const Trial& second) {
-  if (first.outcome != second.outcome) return false;
-  if (first.outcome != Trial::Outcome::Wrong || std::ranges::equal(first.actual, second.actual, identical)) return true;
-  const Comparison& a = first.judgement.comparison;
-  const Comparison& b = second.judgement.comparison;
+  if (first.outcome() != second.outcome()) return false;
+  if (first.outcome() != Trial::Outcome::Wrong || std::ranges::equal(first.actual(), second.actual(), identical))
+    return true;
+  const Comparison& a = first.judgement().comparison;
+  const Comparison& b = second.judgement().comparison;
   return a.fault == b.fault && std::fabs(a.max_abs - b.max_abs) <= kSameError * std::max(a.max_abs, b.max_abs);
-}
-
-/// `fed` is the question's evidence, or has the same values.
-Trial run_on(const Evidence& fed, Source& source, std::shared_ptr<Question> question, Effort effort) {
-  Trial trial{.window = question->evidence.window, .question = std::move(question)};
-  source.runs += source.is_recording ? 0 : 1;
-  Result<std::vector<Outputs>> answers = source.answers(fed);
-  if (answers) {
-    // Of several answers, the first that is faulty stands.
-    for (Outputs& answer : *answers) {
-      if (trial.is_faulty()) {
-        name_if_faulty(trial, std::move(answer), effort);
-      } else {
-        take(trial, std::move(answer), effort);
-      }
-    }
-  } else if (const Failure& failure = answers.failure(); failure.kind == Failure::Kind::Unsupported) {
-    // A run that was stopped says nothing of the window.
-    trial.outcome = source.is_stopped() ? Trial::Outcome::Unjudged : Trial::Outcome::Refused;
-    trial.reason = failure.message;
-  } else {
-    trial.outcome = Trial::Outcome::Failed;
-    trial.timed_out = failure.kind == Failure::Kind::Timeout;
-    trial.finding = reported(FindingKind::Crash, failure.kind == Failure::Kind::Error ? Code::Failed : Code::Reported,
-                             failure.message);
-  }
-  return trial;
 }
 
 /// The same values with NaN on both sides, where a kernel that reads out of bounds had found whatever the heap held.
@@ -121,53 +63,115 @@ Evidence fenced(Evidence evidence) {
 
 }  // namespace
 
+void Trial::with_reference(const std::function<void()>& work) try { work(); } catch (const MachineTrouble&) {
+  throw;
+} catch (const std::runtime_error& error) {
+  outcome_ = Outcome::Unjudged;
+  reason_ = error.what();
+}
+
 void Trial::judge(Effort effort) {
-  with_reference(*this, [&] {
-    judgement = question->judge(actual, effort);
-    outcome = judgement.passed() ? Outcome::Passed : Outcome::Wrong;
+  with_reference([&] {
+    judgement_ = question_->judge(actual_, effort);
+    outcome_ = judgement_.passed() ? Outcome::Passed : Outcome::Wrong;
   });
+}
+
+void Trial::take(Outputs answer, Effort effort) {
+  if (std::string kernel = kernel_in(answer.events); !kernel.empty()) kernel_ = std::move(kernel);
+  finding_ = fault_in(answer.events);
+  actual_ = std::move(answer.values);
+  if (finding_) {
+    outcome_ = Outcome::Failed;
+    return;
+  }
+  // Only a lone node's results can be judged where they lie.
+  for (Value& value : actual_) value = window_.nodes.size() == 1 ? value : value.dense();
+  judge(effort);
+}
+
+void Trial::run(Source& source, const Evidence& fed, Effort effort) {
+  source.runs += source.can_rerun() ? 1 : 0;
+  Result<std::vector<Outputs>> answers = source.answers(fed);
+  if (answers) {
+    // Of several answers, the first that is faulty stands. Each other kernel that is faulty is named beside it.
+    for (Outputs& answer : *answers) {
+      if (!is_faulty()) {
+        take(std::move(answer), effort);
+      } else if (kernel_in(answer.events) != kernel_) {
+        Trial other(question_);
+        other.take(std::move(answer), effort);
+        if (other.is_faulty()) kernel_ += "; " + other.kernel_;
+      }
+    }
+  } else if (const Failure& failure = answers.failure(); failure.kind == Failure::Kind::Unsupported) {
+    // A run that was stopped says nothing of the window.
+    outcome_ = source.is_stopped() ? Outcome::Unjudged : Outcome::Refused;
+    reason_ = failure.message;
+  } else {
+    outcome_ = Outcome::Failed;
+    timed_out_ = failure.kind == Failure::Kind::Timeout;
+    finding_ = reported(FindingKind::Crash, failure.kind == Failure::Kind::Error ? Code::Failed : Code::Reported,
+                        failure.message);
+  }
 }
 
 bool Trial::confirm(Source& source, Effort effort) {
   // A second wait for a hang would tell little.
-  if (is_faulty() && !timed_out && !source.is_recording && !flaky)
-    flaky = !agree(*this, run_on(fenced(question->evidence), source, question, effort)) && !source.is_stopped();
-  return !flaky;
+  if (is_faulty() && !timed_out_ && source.can_rerun() && !flaky_) {
+    Trial again(question_);
+    again.run(source, fenced(question_->evidence), effort);
+    flaky_ = !agree(*this, again) && !source.is_stopped();
+  }
+  return !flaky_;
 }
 
-void Trial::conclude() {
-  if (outcome == Outcome::Wrong) {
-    finding = question->describe(judgement);
-    finding->tensor = window.graph->edges[judgement.edge].name;
+void Trial::conclude(int bisection_runs) {
+  if (outcome_ == Outcome::Wrong) {
+    finding_ = question_->describe(judgement_);
+    finding_->tensor = window_.graph->edges[judgement_.edge].name;
   }
-  if (outcome == Outcome::Refused) finding = reported(FindingKind::Refused, Code::Unloadable, reason);
-  if (finding) {
-    const auto evidence = std::make_shared<Evidence>(question->evidence);
-    evidence->actual = std::move(actual);
-    finding->evidence = evidence;
-    if (const auto& copy = question->evidence.copy) {
+  if (outcome_ == Outcome::Refused) finding_ = reported(FindingKind::Refused, Code::Unloadable, reason_);
+  if (finding_) {
+    const auto evidence = std::make_shared<Evidence>(question_->evidence);
+    evidence->actual = std::move(actual_);
+    finding_->evidence = evidence;
+    finding_->bisection_runs = bisection_runs;
+    if (const auto& copy = evidence->copy) {
       for (const NodeId node : copy->window.nodes)
-        finding->candidate_nodes.push_back(copy->window.graph->nodes[node].name);
+        finding_->candidate_nodes.push_back(copy->window.graph->nodes[node].name);
     }
-    if (flaky) finding->kind = FindingKind::Nondeterministic;
-    if (flaky) lead_with(*finding, remark(Code::Unsteady));
+    if (flaky_) finding_->kind = FindingKind::Nondeterministic;
+    if (flaky_) lead_with(*finding_, remark(Code::Unsteady));
   }
-  judgement.judge.reset();
-  judgement.given = {};
-  actual.clear();
-  question.reset();
+  judgement_.judge.reset();
+  judgement_.given = {};
+  actual_.clear();
+  question_.reset();
+}
+
+void Trial::confirm_without_earlier_runs(const Source& source, const std::function<Trial()>& run_fresh) {
+  if (!finding_ || flaky_ || finding_->kind == FindingKind::State) return;
+  // Twice, or a fault that comes on every other run could pass for one that needs earlier runs.
+  const bool first = run_fresh().is_faulty();
+  const bool second = run_fresh().is_faulty();
+  if ((first && second) || source.is_stopped()) return;
+  finding_->kind = first || second ? FindingKind::Nondeterministic : FindingKind::State;
+  lead_with(*finding_, remark(first || second ? Code::Unsteady : Code::AfterEarlierRuns));
 }
 
 Trial run_trial(Source& source, std::shared_ptr<Question> question, Effort effort) {
-  const Evidence& evidence = question->evidence;
-  return run_on(evidence, source, std::move(question), effort);
+  Trial trial(std::move(question));
+  trial.run(source, trial.question_->evidence, effort);
+  return trial;
 }
 
 Trial run_trial(Source& source, const Window& window, const std::function<std::shared_ptr<Question>()>& ask,
                 Effort effort) {
-  Trial unjudged{.outcome = Trial::Outcome::Unjudged, .window = window, .reason = kStoppedReason};
+  Trial unjudged(window);
+  unjudged.reason_ = kStoppedReason;
   std::shared_ptr<Question> question;
-  if (!source.is_stopped()) with_reference(unjudged, [&] { question = ask(); });
+  if (!source.is_stopped()) unjudged.with_reference([&] { question = ask(); });
   return question ? run_trial(source, std::move(question), effort) : unjudged;
 }
 
@@ -184,9 +188,9 @@ std::vector<std::optional<Trial>> run_packed(Source& source, std::span<const std
   parallel_for(std::ssize(answers), 1, [&](std::int64_t i, std::int64_t /*end*/) {
     if (!answers[i]) return;
     ++source.runs;
-    Trial trial{.window = windows[i]->window, .question = questions[i]};
-    take(trial, std::move(*answers[i]), effort);
-    if (trial.outcome == Trial::Outcome::Passed) passed[i] = std::move(trial);
+    Trial trial(questions[i]);
+    trial.take(std::move(*answers[i]), effort);
+    if (trial.passed()) passed[i] = std::move(trial);
   });
   return passed;
 }
@@ -195,9 +199,9 @@ Trial settled(Source& source, Trial trial) {
   trial.confirm(source, Effort::Full);
   trial.conclude();
   // Only what has loaded node by node can be refused as a fault.
-  if (!trial.is_faulty()) trial.finding.reset();
-  if (trial.outcome == Trial::Outcome::Passed && trial.judgement.alone && !trial.window.nodes.empty())
-    source.learn(trial.window.nodes.back(), trial.judgement);
+  if (!trial.is_faulty()) trial.finding_.reset();
+  if (trial.passed() && trial.judgement_.alone && !trial.window_.nodes.empty())
+    source.learn(trial.window_.nodes.back(), trial.judgement_);
   return trial;
 }
 

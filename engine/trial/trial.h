@@ -7,8 +7,9 @@
 
 namespace nodediff {
 
-/// One question put to one source, and what came of it.
-struct Trial {
+/// One question put to one source, and what came of it. Nothing else decides an outcome.
+class Trial {
+ public:
   enum class Outcome {
     Passed,
     /// It answered, wrongly.
@@ -21,28 +22,75 @@ struct Trial {
     Unjudged,
   };
 
-  Outcome outcome = Outcome::Passed;
-  Window window;
-  std::shared_ptr<Question> question;
-  Values actual;
-  Judgement judgement;
+  Outcome outcome() const { return outcome_; }
+  bool passed() const { return outcome_ == Outcome::Passed; }
+  bool is_faulty() const { return outcome_ == Outcome::Wrong || outcome_ == Outcome::Failed; }
+  /// There is nothing to search for.
+  bool is_clean() const { return passed() || outcome_ == Outcome::Unjudged; }
+  bool has_values() const { return passed() || outcome_ == Outcome::Wrong; }
+  const Window& window() const { return window_; }
+  /// These two are empty once it is concluded.
+  const std::shared_ptr<Question>& question() const { return question_; }
+  const Values& actual() const { return actual_; }
+  const Judgement& judgement() const { return judgement_; }
   /// Why it was refused or not judged.
-  std::string reason;
+  const std::string& reason() const { return reason_; }
   /// The library or kernel that ran, where the executor says.
-  std::string kernel;
-  bool timed_out = false;
-  /// An identical run gave another answer.
-  bool flaky = false;
-  /// Without its nodes. Set for one that failed, and for a wrong one once it is concluded.
-  std::optional<Finding> finding;
+  const std::string& kernel() const { return kernel_; }
+  bool timed_out() const { return timed_out_; }
+  /// Without its nodes. Set for one that failed, and for a wrong or refused one once it is concluded.
+  const std::optional<Finding>& finding() const { return finding_; }
 
-  bool is_faulty() const { return outcome == Outcome::Wrong || outcome == Outcome::Failed; }
   /// Judges the same answer, perhaps again.
   void judge(Effort effort);
-  /// Runs it again on a fresh load, and notes whether the answer holds.
+  /// Runs it again on a fresh load, and gives whether the answer holds.
   bool confirm(Source& source, Effort effort);
+  /// For a part of a window whose answer did not hold.
+  void mark_flaky() { flaky_ = true; }
   /// Completes the finding, if there is one, and lets go of the values.
-  void conclude();
+  void conclude(int bisection_runs = 0);
+  /// For a concluded one that was judged after earlier runs. Its fault is one of state if `run_fresh` does not show it.
+  void confirm_without_earlier_runs(const Source& source, const std::function<Trial()>& run_fresh);
+
+ private:
+  friend Trial run_trial(Source& source, std::shared_ptr<Question> question, Effort effort);
+  friend Trial run_trial(Source& source, const Window& window, const std::function<std::shared_ptr<Question>()>& ask,
+                         Effort effort);
+  friend std::vector<std::optional<Trial>> run_packed(Source& source,
+                                                      std::span<const std::shared_ptr<Question>> questions,
+                                                      Effort effort);
+  friend Trial settled(Source& source, Trial trial);
+
+  explicit Trial(Window window) : window_(std::move(window)) {}
+  explicit Trial(std::shared_ptr<Question> question)
+      : window_(question->evidence.window), question_(std::move(question)) {}
+  /// `fed` is the question's evidence, or has the same values.
+  void run(Source& source, const Evidence& fed, Effort effort);
+  void take(Outputs answer, Effort effort);
+  /// Leaves the trial unjudged if the reference fails.
+  void with_reference(const std::function<void()>& work);
+
+  Outcome outcome_ = Outcome::Unjudged;
+  Window window_;
+  std::shared_ptr<Question> question_;
+  Values actual_;
+  Judgement judgement_;
+  std::string reason_;
+  std::string kernel_;
+  bool timed_out_ = false;
+  /// An identical run gave another answer.
+  bool flaky_ = false;
+  std::optional<Finding> finding_;
+};
+
+/// A settled trial of nodes whose inner values cannot be seen, with what their source makes of it.
+struct Stretch {
+  Trial trial;
+  /// The nodes that a fault is laid on, and what to report of it.
+  Members responsible;
+  std::optional<Finding> finding;
+  /// What a lossy copy loses here.
+  std::optional<StretchLoss> loss;
 };
 
 /// Loads, runs and judges.

@@ -8,7 +8,6 @@
 #include "engine/ir/ops/basic.h"
 #include "engine/support/memory.h"
 #include "engine/support/text.h"
-#include "engine/trial/alternatives.h"
 
 namespace nodediff::cuda {
 namespace {
@@ -146,7 +145,8 @@ class DevicePlan final : public Plan, private Runner {
     DevicePlan plan(equipment_, window, constants);
     Values outputs = plan.evaluate(inputs);
     for (Event& event : plan.events_) {
-      if (event.kind != Event::Kind::Kernel) events_.push_back({event.kind, running_->id, std::move(event.text)});
+      if (event.kind != Event::Kind::Kernel && event.kind != Event::Kind::AnotherKernel)
+        events_.push_back({event.kind, running_->id, std::move(event.text)});
     }
     return outputs;
   }
@@ -189,7 +189,7 @@ class DevicePlan final : public Plan, private Runner {
     }
     if (call.has_turns_left()) {
       equipment_->turn = *turn_ + 1;
-      events_.push_back(alternative_follows());
+      events_.push_back({Event::Kind::AnotherKernel});
     }
     for (const ValueId input : node.inputs) {
       if (last_reader_[input] != id) continue;

@@ -173,7 +173,7 @@ class ProcessExecutor final : public Executor, public Packer {
     if (loaded) return std::unique_ptr<Plan>(std::move(plan));
     // A compiler is given shape arithmetic as a model of constants, unlike any in the user's file.
     const auto is_computed = [&](ValueId edge) { return !window.graph->edges[edge].constant; };
-    const bool is_folded = traits().packing > 1 && inputs.empty() && std::ranges::any_of(window.constants, is_computed);
+    const bool is_folded = traits().compiles && inputs.empty() && std::ranges::any_of(window.constants, is_computed);
     return Failure{is_folded ? Failure::Kind::Unsupported : loaded.failure().kind, loaded.failure().message};
   }
 

@@ -12,7 +12,8 @@ namespace nodediff::process {
 namespace {
 
 /// In the order of Event::Kind.
-constexpr std::array<std::string_view, 4> kEventKinds{"kernel", "unwritten", "out-of-bounds", "overwritten"};
+constexpr std::array<std::string_view, 5> kEventKinds{"kernel", "unwritten", "out-of-bounds", "overwritten",
+                                                      "another-kernel"};
 constexpr std::int64_t kWidestPack = 4096;
 
 /// Messages have no spaces and sorted keys, so that a shell script can match them.
@@ -160,6 +161,7 @@ std::string encode(const Greeting& greeting) {
   }
   json.end().key("fuses").boolean(traits.fuses);
   json.key("packing").integer(traits.packing);
+  json.key("compiles").boolean(traits.compiles);
   json.key("protocol").integer(kProtocol);
   json.key("reshapes").boolean(greeting.reshapes);
   json.key("status").string("ok");
@@ -237,6 +239,7 @@ Result<Greeting> decode_greeting(std::string_view line) {
   if (message["fuses"]) traits.fuses = message["fuses"].boolean();
   traits.strict = message["strict"].boolean();
   traits.packing = static_cast<int>(std::clamp<std::int64_t>(message["packing"].integer(), 1, kWidestPack));
+  traits.compiles = message["compiles"].boolean(traits.packing > 1);
   for (const std::string& name : message["arithmetic"].strings()) {
     const Allowance* allowance = find_allowance(name);
     require(allowance != nullptr, "'{}' is not a kind of arithmetic", name);

@@ -32,10 +32,16 @@ struct CheckOptions {
   bool quick = false;
   bool allow_unchecked = false;
   std::uint64_t seed = 0;
+  /// As --thorough, --steps and --min-sqnr.
+  bool thorough = false;
+  int steps = 0;
+  std::optional<double> min_sqnr = {};
 };
 
 /// What `nodediff check` does, on one value per input of the graph. The result has one candidate.
 CheckResult check(const Graph& graph, const Values& inputs, Executor& candidate, const CheckOptions& options = {});
+/// The same on generated inputs, and so also in other shapes and ranges.
+CheckResult check(const Graph& graph, Executor& candidate, const CheckOptions& options = {});
 /// The same for outputs that the caller has computed, one per output of the graph.
 CheckResult check(const Graph& graph, const Values& inputs, const Values& outputs, const CheckOptions& options = {});
 

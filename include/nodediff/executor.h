@@ -58,6 +58,8 @@ struct ExecutorTraits {
   bool strict = false;
   /// How many independent windows it would rather be given in one model, because a load costs far more than a run.
   int packing = 1;
+  /// It compiles its models, so what a node reads from shapes and constants is best given to it as constants.
+  bool compiles = false;
 };
 
 /// Something that an executor saw while it ran a node.
@@ -69,6 +71,8 @@ struct Event {
     OutOfBounds,
     /// The run changed the caller's input that `text` names.
     Overwritten,
+    /// It has a further kernel for this window, which the next run uses. Every answer is judged.
+    AnotherKernel,
   };
   Kind kind = Kind::Kernel;
   NodeId node = kAbsent;
@@ -89,6 +93,8 @@ class Plan {
   virtual Result<Outputs> run(std::span<const Value> inputs) = 0;
 };
 
+class Packer;
+
 /// Anything that can be fed inputs and run a part of a graph.
 class Executor {
  public:
@@ -98,6 +104,8 @@ class Executor {
   /// here or from the plan, and Error from here leave the nodes unchecked. Any other failure is a finding.
   virtual Result<std::unique_ptr<Plan>> prepare(const Window& window, std::span<const Type> inputs,
                                                 std::span<const Value> constants) = 0;
+  /// For nodediff's own executors that can run windows side by side.
+  virtual Packer* packer() { return nullptr; }
 };
 
 /// Prepares a window and runs it once. An Error while preparing comes back as Unsupported: the window was refused.

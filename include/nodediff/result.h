@@ -150,6 +150,8 @@ struct NodeResult {
   std::optional<double> resolution;
   /// What its result fitted, as names of --allow and of formulas. Empty for the plain arithmetic of its types.
   std::vector<std::string> arithmetic;
+  /// It is unchecked because it ran only on values that would have hidden any fault. Not stored.
+  bool blind = false;
 };
 
 /// The error that one stretch of a lossy conversion introduces.

@@ -68,7 +68,7 @@ class CountingOracle final : public Oracle {
 };
 
 CandidateResult check_one(const Graph& graph, Executor& executor, std::int64_t rows = 4) {
-  return check_sample(graph, {noise({rows, 16}, 2)}, cpu::oracle(), std::array{&executor}, {}).candidates[0];
+  return check_sample(graph, {noise({rows, 16}, 2)}, cpu::oracle(), std::array{&executor}, {}).candidates[0].result();
 }
 
 std::unique_ptr<Executor> planted(std::string_view fault) {
@@ -125,9 +125,9 @@ TEST(Candidates, ShareTheReferencePassAndTheShadowsOfPlannedWindows) {
     std::vector<Executor*> executors;
     while (executors.size() < count) executors.push_back(owners.emplace_back(planted("up:scale=1.00000006")).get());
     const CountingOracle oracle;
-    for (const CandidateResult& result :
+    for (const Ledger& ledger :
          check_sample(*builder.build(), {noise({4, 16}, 2)}, oracle, executors, {}).candidates)
-      EXPECT_TRUE(result.findings.empty());
+      EXPECT_TRUE(ledger.findings().empty());
     return std::pair(oracle.references.load(), oracle.shadows.load());
   };
   EXPECT_GT(evaluations(1).second, 0);

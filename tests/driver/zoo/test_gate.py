@@ -185,15 +185,21 @@ def test_a_large_recorded_error_does_not_cover_a_worse_one(worse):
     assert gate("--inject", f"first:{worse}")[0] == 1
 
 
-def test_a_baseline_of_version_1_keeps_its_inputs_until_it_is_updated():
+def test_a_baseline_of_version_1_is_checked_as_any_other():
     write_chain(Path("zoo/a.onnx"), "n", first="Tanh", second="Neg")
     shutil.copy(SAMPLES / "baseline-1.json", "base.json")
+    known = ("gate", "zoo", "--baseline", "base.json", "--inject", "first:scale=2")
+    assert by_model(reported(*known, "--thorough").report, "inputs")["a.onnx"][0]["type"] == "float32[67]"
 
-    def input_of_a(*args):
-        report = reported("gate", "zoo", "--baseline", "base.json", "--inject", "first:scale=2", *args).report
-        return by_model(report, "inputs")["a.onnx"][0]["type"]
+    for fault in ("first:nan", "first:scale=0"):
+        worse = run("gate", "zoo", "--baseline", "base.json", "--inject", fault)
+        assert worse.returncode == 1
+        assert "run --update" in worse.stdout
 
-    assert [input_of_a(), input_of_a("--update"), input_of_a()] == ["float32[32]", "float32[67]", "float32[67]"]
+    assert run(*known, "--update").returncode == 0
+    worse = run("gate", "zoo", "--baseline", "base.json", "--inject", "first:nan")
+    assert worse.returncode == 1
+    assert "tried less" not in worse.stdout
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -1,12 +1,10 @@
-#include "engine/search/stretch_pass.h"
-
 #include <algorithm>
 #include <cmath>
 
-#include "engine/pairing/copy_by_value.h"
-#include "engine/search/copy_faults.h"
 #include "engine/support/names.h"
 #include "engine/support/remarks.h"
+#include "engine/trial/copy/pairs_by_value.h"
+#include "engine/trial/sample_ledger.h"
 
 namespace nodediff {
 namespace {
@@ -18,39 +16,31 @@ constexpr int kReach = 4;
 /// A difference is undone if the error there falls this many times. Two separate faults would not halve it.
 constexpr double kUndone = 4;
 
-/// One settled trial, with what it says of the conversion.
-struct Stretch {
-  Subgraph subgraph;
-  Trial trial;
-  Distance distance;
-  bool incomparable = false;
-};
-
-bool is_suspect(const Stretch& stretch) { return stretch.trial.finding || stretch.distance.relative > kSuspiciousLoss; }
-
 bool is_same(const Subgraph& a, const Subgraph& b) {
   return a.window.nodes == b.window.nodes && a.window.outputs == b.window.outputs && a.copy->nodes == b.copy->nodes;
 }
 
-class StretchPass {
+}  // namespace
+
+/// Runs the stretches, and drops the pairs whose tensors kept their name but not their meaning.
+class Copy::PairCheck {
  public:
-  StretchPass(const Context& context, Copy& copy, Ledger& ledger)
+  PairCheck(const Context& context, Copy& copy, SampleLedger& ledger)
       : context_(context),
         copy_(copy),
         ledger_(ledger),
         original_(copy.original),
         converted_(copy.converted),
-        pairing_(copy.pairing),
-        faults_(context, copy) {}
+        pairing_(copy.pairing) {}
 
-  void run() {
+  std::vector<Tried> run() {
     const bool by_value = names_pair_little(copy_);
     if (by_value) pair_by_value();
     run_all();
     if (!by_value && names_may_lie() && pair_by_value()) run_all();
     const std::vector<ValueId> pairs = pairing_.results();
     const auto in_doubt = [&](ValueId pair) {
-      return pairing_.contains(pair) && !pairing_.is_output(pair) && is_suspect(stretches_[pair]);
+      return pairing_.contains(pair) && !pairing_.is_output(pair) && stretches_.at(pair).is_suspect();
     };
     for (const ValueId pair : pairs) {
       if (in_doubt(pair)) drop_if_folded(pair);
@@ -59,64 +49,61 @@ class StretchPass {
     for (const ValueId pair : pairs) {
       if (in_doubt(pair)) drop_if_undone(pair, reach);
     }
-    for (const ValueId pair : pairing_.results()) enter(stretches_[pair]);
     if (!renamed_.empty()) ledger_.note(remark(Code::Renamed, {first_few(renamed_)}));
-    ledger_.set_losses(std::move(losses_));
+    std::vector<Tried> kept;
+    for (const ValueId pair : pairing_.results()) kept.push_back(std::move(stretches_.at(pair)));
+    return kept;
   }
 
  private:
   /// Runs the stretches that have not been run as they are now.
   void run_all() {
     const std::vector<ValueId> pairs = pairing_.results();
-    std::map<ValueId, Stretch> before = std::exchange(stretches_, {});
+    std::map<ValueId, Tried> before = std::exchange(stretches_, {});
     for (std::size_t i = 0; i < pairs.size(); ++i) {
-      if (context_.settings.progress)
-        context_.settings.progress("stretches", static_cast<std::int64_t>(i), std::ssize(pairs));
+      context_.settings.report("stretches", static_cast<std::int64_t>(i), std::ssize(pairs));
       const Subgraph subgraph = pairing_.stretch_to(pairs[i]);
       const auto known = before.find(pairs[i]);
       const bool same =
-          known != before.end() && is_same(known->second.subgraph, subgraph) && !is_suspect(known->second);
-      Stretch stretch = same ? std::move(known->second) : run(subgraph);
+          known != before.end() && is_same(known->second.subgraph, subgraph) && !known->second.is_suspect();
+      Tried stretch = same ? std::move(known->second) : run(subgraph);
       if (stretch.incomparable) pairing_.drop(pairs[i]);
-      if (!stretch.incomparable) stretches_[pairs[i]] = std::move(stretch);
+      if (!stretch.incomparable) stretches_.emplace(pairs[i], std::move(stretch));
     }
   }
 
   /// A lossy copy is never near enough for values to tell much, so it takes many findings to doubt its names.
   bool names_may_lie() const {
     const auto wrong =
-        std::ranges::count_if(stretches_, [](const auto& entry) { return entry.second.trial.finding.has_value(); });
+        std::ranges::count_if(stretches_, [](const auto& entry) { return entry.second.trial.finding().has_value(); });
     return loss_of(copy_.whole(original_)) == Loss::None ? wrong > 0 : wrong > 1 && 3 * wrong > std::ssize(stretches_);
   }
 
   /// Gives whether any pair changed.
   bool pair_by_value() {
-    const Repairing changes = pair_copy_by_value(context_, copy_);
+    const PairChanges changes = pair_copy_by_value(context_, copy_);
     if (!changes.paired.empty()) ledger_.note(remark(Code::PairedByValue, {first_few(changes.paired)}));
     renamed_.insert(renamed_.end(), changes.parted.begin(), changes.parted.end());
     return !changes.paired.empty() || !changes.parted.empty();
   }
 
-  Stretch run(const Subgraph& subgraph) {
-    Stretch stretch{subgraph, run_trial(copy_, context_, subgraph, Effort::Full)};
-    Trial& trial = stretch.trial;
-    if (trial.outcome == Outcome::Passed || trial.outcome == Outcome::Wrong) {
-      for (std::size_t i = 0; i < trial.actual.size(); ++i)
-        copy_.seen_types[subgraph.copy->outputs[i]] = trial.actual[i].dtype();
-      const Copy::Reading reading = copy_.read(trial.question->evidence, trial.actual);
-      stretch.distance = reading.distance;
-      stretch.incomparable = reading.incomparable;
-    } else if (trial.outcome != Outcome::Unjudged) {
-      stretch.distance.relative = INFINITY;
+  Tried run(const Subgraph& subgraph) {
+    Trial trial = run_trial(copy_, context_, subgraph, Effort::Full);
+    Reading reading;
+    if (trial.has_values()) {
+      for (std::size_t i = 0; const Value& value : trial.actual())
+        copy_.seen_types_[subgraph.copy->outputs[i++]] = value.dtype();
+      reading = copy_.read(trial.question()->evidence, trial.actual());
+    } else if (trial.outcome() != Outcome::Unjudged) {
+      reading.distance.relative = INFINITY;
     }
-    trial = settled(copy_, std::move(trial));
-    return stretch;
+    return {subgraph, settled(copy_, std::move(trial)), reading.distance, reading.incomparable};
   }
 
   bool ends_well() {
     if (context_.settings.quick) return false;
-    const Stretch whole = run(copy_.whole(original_));
-    return whole.trial.outcome == Outcome::Passed && !is_suspect(whole);
+    const Tried whole = run(copy_.whole(original_));
+    return whole.trial.passed() && !whole.is_suspect();
   }
 
   std::vector<ValueId> readers_of(const std::set<ValueId>& pairs) const {
@@ -142,8 +129,8 @@ class StretchPass {
 
   void drop_if_folded(ValueId pair) {
     for (const ValueId next : readers_of({pair})) {
-      if (!absorbed_a_reader(pair, stretches_[next].subgraph)) continue;
-      if (is_suspect(stretches_[next]) || !is_suspect(run(pairing_.stretch_to(next, {pair})))) return drop({pair});
+      if (!absorbed_a_reader(pair, stretches_.at(next).subgraph)) continue;
+      if (stretches_.at(next).is_suspect() || !run(pairing_.stretch_to(next, {pair})).is_suspect()) return drop({pair});
     }
   }
 
@@ -152,14 +139,14 @@ class StretchPass {
     // Its other inputs may have changed their meaning too.
     const Subgraph joined = pairing_.stretch_to(next, skipped);
     for (const ValueId input : joined.copy->inputs) {
-      if (stretches_.contains(input) && is_suspect(stretches_[input])) skipped.insert(input);
+      if (stretches_.contains(input) && stretches_.at(input).is_suspect()) skipped.insert(input);
     }
-    const Stretch with_own = run(pairing_.stretch_to(next, skipped));
-    const auto improves_on = [&](const Stretch& other) {
+    const Tried with_own = run(pairing_.stretch_to(next, skipped));
+    const auto improves_on = [&](const Tried& other) {
       return with_own.distance.relative * kUndone < other.distance.relative;
     };
     skipped.erase(pair);
-    return with_own.trial.outcome != Outcome::Unjudged && improves_on(stretches_[next]) &&
+    return with_own.trial.outcome() != Outcome::Unjudged && improves_on(stretches_.at(next)) &&
            improves_on(run(pairing_.stretch_to(next, skipped)));
   }
 
@@ -170,7 +157,7 @@ class StretchPass {
     for (int hop = 0; hop < reach; ++hop) {
       const std::vector<ValueId> readers = readers_of(between);
       for (const ValueId next : readers) {
-        if (is_suspect(stretches_[next]) && undoes(next, pair, between))
+        if (stretches_.at(next).is_suspect() && undoes(next, pair, between))
           return drop(passed_through(*pairing_.stretch_to(next, between).copy, between));
       }
       const std::size_t before = between.size();
@@ -193,47 +180,46 @@ class StretchPass {
       pairing_.drop(pair);
       stretches_.erase(pair);
     }
-    for (const ValueId next : readers_of(pairs)) stretches_[next] = run(pairing_.stretch_to(next));
-  }
-
-  void enter(Stretch& stretch) {
-    const Window& window = stretch.subgraph.window;
-    // Without those that only prepare weights.
-    Members working = window.nodes;
-    std::erase_if(working, [&](NodeId node) { return context_.structure.role(node) == Structure::Role::Constant; });
-    if (working.empty()) working = window.nodes;
-    const Members blamed = faults_.examine(stretch.trial, stretch.subgraph, working);
-    ledger_.enter(stretch.trial, blamed);
-
-    const Outcome outcome = stretch.trial.outcome;
-    const bool starved = outcome == Outcome::Unjudged && copy_.overflowing_input(context_, *stretch.subgraph.copy);
-    StretchLoss loss{.tensor = original_.edges[window.outputs.front()].name,
-                     .overflow = stretch.distance.overflowed > 0,
-                     .keep_precise = stretch.trial.finding || starved};
-    if (loss_of(stretch.subgraph) == Loss::None || outcome == Outcome::Refused ||
-        (outcome == Outcome::Unjudged && !starved) ||
-        std::ranges::count(losses_, loss.tensor, &StretchLoss::tensor) > 0)
-      return;
-    if (stretch.distance.relative > 0 && std::isfinite(stretch.distance.relative))
-      loss.sqnr = stretch.distance.decibels();
-    for (const NodeId node : working) loss.nodes.push_back(original_.nodes[node].name);
-    losses_.push_back(std::move(loss));
+    for (const ValueId next : readers_of(pairs)) stretches_.at(next) = run(pairing_.stretch_to(next));
   }
 
   const Context& context_;
   Copy& copy_;
-  Ledger& ledger_;
+  SampleLedger& ledger_;
   const Graph& original_;
   const Graph& converted_;
   Pairing& pairing_;
-  CopyFaults faults_;
-  std::map<ValueId, Stretch> stretches_;
+  std::map<ValueId, Tried> stretches_;
   std::vector<std::string> renamed_;
-  std::vector<StretchLoss> losses_;
 };
 
-}  // namespace
+std::size_t Copy::plan_stretches(const Context& context, SampleLedger& ledger) {
+  stretches_ = PairCheck(context, *this, ledger).run();
+  return stretches_.size();
+}
 
-void run_stretch_pass(const Context& context, Copy& copy, Ledger& ledger) { StretchPass(context, copy, ledger).run(); }
+Stretch Copy::run_stretch(const Context& context, std::size_t number) {
+  Tried tried = std::move(stretches_[number]);
+  const Window& window = tried.subgraph.window;
+  // Without those that only prepare weights.
+  Members working = window.nodes;
+  std::erase_if(working, [&](NodeId node) { return context.structure.role(node) == Structure::Role::Constant; });
+  if (working.empty()) working = window.nodes;
+  Stretch stretch{tried.trial, working, tried.trial.finding()};
+  blame_conversion(context, tried.subgraph, stretch);
+
+  const Outcome outcome = tried.trial.outcome();
+  const bool starved = outcome == Outcome::Unjudged && overflowing_input(context, *tried.subgraph.copy);
+  if (loss_of(tried.subgraph) == Loss::None || outcome == Outcome::Refused ||
+      (outcome == Outcome::Unjudged && !starved))
+    return stretch;
+  stretch.loss = {.tensor = original.edges[window.outputs.front()].name,
+                  .overflow = tried.distance.overflowed > 0,
+                  .keep_precise = stretch.finding || starved};
+  if (tried.distance.relative > 0 && std::isfinite(tried.distance.relative))
+    stretch.loss->sqnr = tried.distance.decibels();
+  for (const NodeId node : working) stretch.loss->nodes.push_back(original.nodes[node].name);
+  return stretch;
+}
 
 }  // namespace nodediff

@@ -4,12 +4,12 @@
 
 #include "engine/pairing/by_name.h"
 #include "engine/trial/loss.h"
-#include "engine/trial/source.h"
+#include "engine/trial/trial.h"
 
 namespace nodediff {
 
 /// A converted copy of the graph, run by a live executor. It can be asked only about stretches between paired tensors.
-class Copy final : public Source {
+class Copy final : public LiveSource {
  public:
   /// Throws Error unless the two graphs can be paired.
   Copy(Executor& executor, const Graph& original, const Graph& converted, const CheckSettings& settings);
@@ -18,7 +18,14 @@ class Copy final : public Source {
                Quantisers quantisers) const override;
   Subgraph whole(const Graph& graph) const override;
   std::shared_ptr<Question> ask(const Context& context, Subgraph subgraph) const override;
+  Values as_outputs(const Evidence& evidence, const Values& answer) const override {
+    return read(evidence, answer).values;
+  }
   std::unique_ptr<Source> inside(NodeId owner, const Graph& body, const CheckSettings& settings) const override;
+  bool shows_each_node() const override { return false; }
+  /// Pairs that turn out to mean something else are dropped.
+  std::size_t plan_stretches(const Context& context, SampleLedger& ledger) override;
+  Stretch run_stretch(const Context& context, std::size_t number) override;
 
   /// The type that the copy gives a pair: as it was seen, or else as declared.
   DType type_of_pair(ValueId pair) const;
@@ -40,7 +47,27 @@ class Copy final : public Source {
   /// The converted graph's.
   Structure structure;
   Pairing pairing;
-  std::map<ValueId, DType> seen_types;
+
+ private:
+  class PairCheck;
+  /// The settled trial of one stretch.
+  struct Tried {
+    Subgraph subgraph;
+    Trial trial;
+    Distance distance;
+    bool incomparable = false;
+
+    bool is_suspect() const { return trial.finding() || distance.relative > kSuspiciousLoss; }
+  };
+
+  /// Makes a finding of a stretch that is invalid, or that the executor takes only in the original, and says where an
+  /// output changed its shape or a size was folded wrongly.
+  void blame_conversion(const Context& context, const Subgraph& subgraph, Stretch& stretch);
+  bool is_refused_for_its_conversion(const Context& context, const Subgraph& subgraph);
+
+  std::map<ValueId, DType> seen_types_;
+  std::vector<Tried> stretches_;
+  std::optional<bool> file_refused_;
 };
 
 /// The copy's side of some evidence, with what the reference makes of it.

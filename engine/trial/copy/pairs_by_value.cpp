@@ -1,4 +1,4 @@
-#include "engine/pairing/copy_by_value.h"
+#include "engine/trial/copy/pairs_by_value.h"
 
 #include <algorithm>
 
@@ -90,7 +90,7 @@ bool names_pair_little(const Copy& copy) {
   return 2 * paired < std::min(std::ssize(edges), made);
 }
 
-Repairing pair_copy_by_value(const Context& context, Copy& copy) {
+PairChanges pair_copy_by_value(const Context& context, Copy& copy) {
   const Structure structure(copy.converted);
   Pairing& pairing = copy.pairing;
   std::vector<ValueId> edges = copy.converted.inputs;
@@ -131,7 +131,7 @@ Repairing pair_copy_by_value(const Context& context, Copy& copy) {
                      !(found.contains(edge) && is_earlier(found[edge]))))
       found[edge] = original;
   }
-  Repairing changes;
+  PairChanges changes;
   for (const ValueId edge : edges) {
     if (copy.converted.edges[edge].producer == kAbsent || (pairing.is_output(edge) && pairing.contains(edge))) continue;
     const ValueId before = pairing.contains(edge) ? pairing.original_of(edge) : kAbsent;

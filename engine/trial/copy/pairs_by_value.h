@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/trial/copy.h"
+#include "engine/trial/copy/copy.h"
 
 namespace nodediff {
 
@@ -12,10 +12,10 @@ bool names_pair_little(const Copy& copy);
 
 /// Pairs the copy's inner tensors by value, with the pairs that it has as hints. Gives the names, in the original, of
 /// the tensors that have another pair now, and of those that have none any more.
-struct Repairing {
+struct PairChanges {
   std::vector<std::string> paired;
   std::vector<std::string> parted;
 };
-Repairing pair_copy_by_value(const Context& context, Copy& copy);
+PairChanges pair_copy_by_value(const Context& context, Copy& copy);
 
 }  // namespace nodediff

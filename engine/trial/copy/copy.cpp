@@ -1,4 +1,4 @@
-#include "engine/trial/copy.h"
+#include "engine/trial/copy/copy.h"
 
 #include <algorithm>
 #include <cmath>
@@ -147,7 +147,7 @@ class OfCopy final : public Question {
 }  // namespace
 
 Copy::Copy(Executor& executor, const Graph& original_graph, const Graph& converted_graph, const CheckSettings& settings)
-    : Source(executor, settings),
+    : LiveSource(executor, settings),
       original(original_graph),
       converted(converted_graph),
       structure(converted),
@@ -185,11 +185,12 @@ std::unique_ptr<Source> Copy::inside(NodeId owner, const Graph& body, const Chec
   for (const ValueId pair : pairing.results()) {
     const NodeId producer = converted.edges[pair].producer;
     if (producer == kAbsent || original.edges[pairing.original_of(pair)].producer != owner) continue;
-    const Node& match = converted.nodes[producer];
-    if (match.op_type != node.op_type || loss_of(pairing.stretch_to(pair)) != Loss::None) continue;
-    for (std::size_t i = 0; i < std::min(node.bodies.size(), match.bodies.size()); ++i) {
+    const Node& counterpart = converted.nodes[producer];
+    if (counterpart.op_type != node.op_type || loss_of(pairing.stretch_to(pair)) != Loss::None) continue;
+    for (std::size_t i = 0; i < std::min(node.bodies.size(), counterpart.bodies.size()); ++i) {
       try {
-        if (node.bodies[i].get() == &body) return std::make_unique<Copy>(executor_, body, *match.bodies[i], settings);
+        if (node.bodies[i].get() == &body)
+          return std::make_unique<Copy>(executor_, body, *counterpart.bodies[i], settings);
       } catch (const Error&) {
         // The body reads other tensors than the original's, so the verdict on its owner must do.
         return nullptr;
@@ -200,8 +201,8 @@ std::unique_ptr<Source> Copy::inside(NodeId owner, const Graph& body, const Chec
 }
 
 DType Copy::type_of_pair(ValueId pair) const {
-  const auto seen = seen_types.find(pair);
-  return seen != seen_types.end() ? seen->second : converted.edges[pair].type.dtype;
+  const auto seen = seen_types_.find(pair);
+  return seen != seen_types_.end() ? seen->second : converted.edges[pair].type.dtype;
 }
 
 std::optional<DType> Copy::overflowing_input(const Context& context, const Window& stretch) const {

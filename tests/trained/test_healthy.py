@@ -9,8 +9,8 @@ import pytest
 from onnx import helper
 
 from onnx_suite import DATA
-from support import ROOT, check, make_model
-from trained_support import assert_clean, fetch, findings, opt_in
+from support import check, make_model
+from trained_support import assert_clean, fetch, opt_in
 
 pytestmark = opt_in
 
@@ -67,11 +67,13 @@ def test_the_cuda_kernels_on_the_host(name):
 
 
 @pytest.mark.parametrize("name", ["resnet50", "minilm"])
-def test_openvino(name, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
-    adapter = f"process:cmd={sys.executable} -m nodediff.openvino_adapter"
-    assert_clean(fetch(name), "-c", adapter)
-    assert {finding["kind"] for finding in findings(fetch(name), "-c", f"{adapter} --precision bf16")} <= {"precision"}
+def test_openvino(name):
+    assert_clean(fetch(name), "-c", f"openvino:python={sys.executable}")
+    report = check(fetch(name), "-c", f"openvino:precision=bf16,python={sys.executable}", timeout=900).report
+    [candidate] = report["candidates"]
+    assert (candidate["counts"]["unchecked"], candidate.get("problem")) == (0, None)
+    kinds = {finding["kind"] for finding in candidate["findings"]}
+    assert kinds == ({"precision"} if candidate["version"].endswith(" in bf16") else set())
 
 
 @pytest.mark.parametrize("name", ["resnet50", "minilm-qdq"])

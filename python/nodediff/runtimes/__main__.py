@@ -21,8 +21,8 @@ PACKAGES = {
 }
 
 
-def serve_runtime(name: str, options: dict[str, str], title: str = "") -> None:
-    """`title` goes before its version."""
+def main() -> None:
+    name, options = sys.argv[1], dict(word.split("=", 1) for word in sys.argv[2:])
     needed = {**PACKAGES[name], "numpy": "numpy"}
     if missing := [package for module, package in needed.items() if not importlib.util.find_spec(module)]:
         return _decline(f"not installed; run: {shlex.quote(sys.executable)} -m pip install {' '.join(missing)}")
@@ -35,16 +35,12 @@ def serve_runtime(name: str, options: dict[str, str], title: str = "") -> None:
         return _decline(str(error))
     except Exception as error:
         return _decline(f"{name} does not start: {type(error).__name__}: {error}")
-    runtime.serve(title)
+    runtime.serve()
 
 
 def _decline(message: str) -> None:
     with open_pipes() as (_, replies):
         say(replies, {"status": "unsupported", "message": message})
-
-
-def main() -> None:
-    serve_runtime(sys.argv[1], dict(word.split("=", 1) for word in sys.argv[2:]))
 
 
 if __name__ == "__main__":

@@ -18,8 +18,8 @@ class Runtime:
     arithmetic: tuple[str, ...] = ()
     packing: int = 128
 
-    def serve(self, title: str) -> None:
-        serve(self.load, version=title + self.version, arithmetic=self.arithmetic, packing=self.packing)
+    def serve(self) -> None:
+        serve(self.load, version=self.version, arithmetic=self.arithmetic, packing=self.packing)
 
 
 def require_types(model: Model, known: Collection[str] = NUMPY_TYPES, *, sequences: bool = False) -> None:

@@ -66,7 +66,7 @@ def test_one_process_serves_every_window_and_gets_the_users_own_file(tmp_path):
 
 @pytest.mark.parametrize(
     ("how", "kind", "hint"),
-    [("wrong", "values", ""), ("raise", "crash", "the kernel failed"), ("kill", "crash", "signal 9")],
+    [("wrong", "values", "offset by 1"), ("raise", "crash", "the kernel failed"), ("kill", "crash", "signal 9")],
 )
 def test_a_failure_costs_only_its_own_node(tmp_path, how, kind, hint):
     status, candidate, verdicts = check_misbehaving(tmp_path, how)
@@ -197,12 +197,6 @@ def test_sequences_cross_the_python_adapter(tmp_path):
 def test_a_fused_fault_is_found_through_the_protocol():
     _, report = check(KNOWN_FAULTS / "pad-into-maxpool", "-c", python(ROOT / "examples/adapter.py"))
     assert [(f["scope"], f["ops"]) for f in report["candidates"][0]["findings"]] == [("fused", ["Pad", "MaxPool"])]
-
-
-def test_openvino_passes_at_float32():
-    status, report = check(EXAMPLES / "cnn.onnx", "-c", python("-m", "nodediff.openvino_adapter"))
-    assert status == 0
-    assert report["candidates"][0]["version"].startswith("OpenVINO 20")
 
 
 def test_strict_comes_from_the_spec_of_any_executor(tmp_path):

@@ -12,11 +12,6 @@ function decibels(agreement) {
   return agreement.sqnr ?? Infinity;
 }
 
-/** Results of earlier releases have no groups. */
-function groupOf(finding) {
-  return finding.group ?? [finding.kind, finding.scope, ...new Set(finding.ops)].join(" ");
-}
-
 /** Orders anything that has a `worst` finding and perhaps an `effect`. */
 function byWeight(a, b) {
   const rank = ({ worst, effect }) => (effect ? decibels(effect) : ["values", "precision"].includes(worst.kind) ? UNMEASURED : -Infinity);
@@ -43,7 +38,7 @@ function groupedBy(items, keyOf) {
 }
 
 function rankedCauses(findings) {
-  return [...groupedBy(findings, groupOf).values()].map(causeOf).sort(byWeight);
+  return [...groupedBy(findings, ({ group }) => group).values()].map(causeOf).sort(byWeight);
 }
 
 /** The scopes that long names all start with. */

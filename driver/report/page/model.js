@@ -2,7 +2,7 @@ function outcomeText(candidate) {
   const { findings, nodes, counts } = candidate;
   if (!findings.length && counts.unchecked === nodes.length && candidate.status !== "pass") return "nothing checked";
   const found = findings.length ? counted(findings.length, "finding") : "no finding";
-  const causes = new Set(findings.map(groupOf)).size;
+  const causes = new Set(findings.map(({ group }) => group)).size;
   return `${found} in ${counted(nodes.length, "node")}` + (causes < findings.length ? `, from ${counted(causes, "cause")}` : "") +
     (counts.unchecked ? `, ${counts.unchecked} unchecked` : "");
 }

@@ -29,7 +29,7 @@ function patternsOf(model) {
 /** Models by cause, the largest effect first. */
 function patternCard(models) {
   const all = models.flatMap((model) => model.candidates.flatMap(({ label, findings }) => findings.map((finding) => ({ ...finding, model, label }))));
-  const causes = [...groupedBy(all, groupOf).values()].map((findings) => {
+  const causes = [...groupedBy(all, ({ group }) => group).values()].map((findings) => {
     const distinct = (valueOf) => [...new Set(findings.map(valueOf))];
     const { worst } = causeOf(findings);
     return { worst, effect: worst.effect, patterns: distinct(patternText), labels: distinct((f) => f.label), models: distinct((f) => f.model) };

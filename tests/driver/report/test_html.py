@@ -79,6 +79,16 @@ def test_causes_lead_the_page_by_effect_and_each_finding_can_be_shown(browser, t
     assert browser.texts(".graph .blamed .name") == ["c", "a"]
 
 
+def test_findings_that_were_stored_without_groups_keep_their_causes_apart(browser, tmp_path):
+    result = json.loads(SAMPLE.read_text())
+    findings = result["candidates"][0]["findings"]
+    findings += [findings[0], findings[0] | {"scope": "node", "nodes": ["n6"], "ops": ["Conv"]}]
+    (tmp_path / "result.json").write_text(json.dumps(result))
+    run("report", tmp_path / "result.json", "--html", tmp_path / "page.html")
+    browser.open(tmp_path / "page.html")
+    assert browser.texts(".cause b") == ["2 Pad → MaxPool", "n6 Conv"]
+
+
 def test_ten_thousand_nodes_sort_and_search_on_a_small_page(browser, tmp_path):
     result = json.loads(SAMPLE.read_text())
     candidate = result["candidates"][0]

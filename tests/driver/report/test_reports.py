@@ -31,9 +31,10 @@ def saved(result, name="result.json"):
     return name
 
 
-def test_a_result_of_schema_1_reads_back_whole():
+def test_a_result_of_schema_1_reads_back_whole_and_gains_its_group():
     rendered = run("report", SAMPLE, "--json", "-")
-    assert (rendered.returncode, rendered.stdout) == (1, SAMPLE.read_text())
+    grouped = SAMPLE.read_text().replace('"wrong": 61', '"group": "values fused MaxPool+Pad",\n     "wrong": 61')
+    assert (rendered.returncode, rendered.stdout) == (1, grouped)
 
 
 def test_the_terminal_report_leads_with_the_answer_and_gives_every_fact():

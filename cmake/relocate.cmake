@@ -1,9 +1,9 @@
 # Makes FOLDER, whose bin/ and lib/ hold what was built against the conda ENVIRONMENT, independent of that environment.
-# It adds ONNX Runtime, the libraries that they all need and their licences, but nothing of glibc or NVIDIA.
+# It adds ONNX Runtime, the libraries that they all need and their licences, but no library of glibc or NVIDIA.
 cmake_policy(VERSION 3.25)
 
 # Their code is compiled into ours.
-set(header_packages cli11 fmt libhwy nlohmann_json tomlplusplus)
+set(header_packages cli11 fmt libhwy nlohmann_json tomlplusplus xxhash)
 set(nvidia "^lib(cuda|cudart|cublas|cublasLt|cudnn[a-z_]*|nvrtc|nvJitLink)\\.so")
 
 get_filename_component(FOLDER "${FOLDER}" ABSOLUTE)
@@ -41,6 +41,17 @@ function(search_beside file)
   file(RPATH_SET FILE "${file}" NEW_RPATH "${path}")
 endfunction()
 
+# A release is made to be passed on, so it may lack no licence.
+function(require_licence package advice)
+  if(NOT EXISTS "${FOLDER}/share/licenses/${package}")
+    set(severity WARNING)
+    if("$ENV{NODEDIFF_PRESET}" STREQUAL "release")
+      set(severity FATAL_ERROR)
+    endif()
+    message(${severity} "The licence of ${package} is missing, so do not distribute ${FOLDER}. ${advice}")
+  endif()
+endfunction()
+
 function(copy_licences record package)
   set(to "${FOLDER}/share/licenses/${package}")
   string(JSON extracted ERROR_VARIABLE ignored GET "${record}" extracted_package_dir)
@@ -52,9 +63,8 @@ function(copy_licences record package)
     string(SUBSTRING "${path}" 1 -1 path)
     file(COPY "${ENVIRONMENT}/${path}" DESTINATION "${to}")
   endforeach()
-  if(NOT EXISTS "${to}")
-    message(WARNING "The package cache no longer has the licence of ${package}. Do not distribute this folder.")
-  elseif(record MATCHES "\"license\": *\"GPL-3" AND EXISTS /usr/share/common-licenses/GPL-3)
+  require_licence(${package} "Install that package again: conda's cache no longer has it.")
+  if(record MATCHES "\"license\": *\"GPL-3" AND EXISTS /usr/share/common-licenses/GPL-3)
     # GCC's packages hold only the exception to it.
     file(COPY /usr/share/common-licenses/GPL-3 DESTINATION "${to}")
   endif()
@@ -99,4 +109,10 @@ foreach(path IN LISTS records)
     string(APPEND index "${build}: ${licence}\n")
   endif()
 endforeach()
+if(EXISTS "${FOLDER}/lib/libnodediff-cuda.so")
+  require_licence(cuda-runtime "Configure with -DCUDA_LICENCE=FILE, the licence agreement of the CUDA toolkit.")
+  string(APPEND index "\nlibnodediff-cuda.so holds the CUDA runtime, (c) NVIDIA Corporation, under the terms in cuda-runtime.\n")
+endif()
+# Those of code that the packages contain, and do not list.
+file(COPY "${CMAKE_CURRENT_LIST_DIR}/licences/" DESTINATION "${FOLDER}/share/licenses")
 file(WRITE "${FOLDER}/share/licenses/README" "${index}")

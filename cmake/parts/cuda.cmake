@@ -56,18 +56,23 @@ if(NODEDIFF_CUDA AND CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE AND TARGE
   add_library(nodediff-cuda-backend OBJECT executors/cuda/gpu/backend.cpp)
   target_link_libraries(nodediff-cuda-backend PUBLIC nodediff-internal)
   target_include_directories(nodediff-cuda-backend SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
-  set(on_gpu SOURCES executors/cuda/gpu/*.cu SEARCH ${CUDAToolkit_LIBRARY_DIR}
-             LINK nodediff-cuda-backend nodediff-cuda-host CUDA::cudart_static CUDA::cublas)
-  nodediff_module(cuda ${on_gpu})
-  # Each family adds to the time of the build, so only the packages and the bundle take this one.
-  nodediff_module(cuda-every-gpu IN_PLACE_OF cuda ${on_gpu})
-  set_target_properties(nodediff-cuda-every-gpu PROPERTIES EXCLUDE_FROM_ALL ON)
-  set(every_gpu 75 80 90 100 120)
-  nodediff_machine_code(nodediff-cuda-every-gpu ${every_gpu})
+  nodediff_module(cuda SOURCES executors/cuda/gpu/*.cu SEARCH ${CUDAToolkit_LIBRARY_DIR}
+                  LINK nodediff-cuda-backend nodediff-cuda-host CUDA::cudart_static CUDA::cublas)
+  # Each family adds to the time of the build.
   if(NODEDIFF_EVERY_GPU)
-    nodediff_machine_code(nodediff-cuda ${every_gpu})
+    nodediff_machine_code(nodediff-cuda 75 80 90 100 120)
   elseif(NOT CMAKE_CUDA_ARCHITECTURES)
     nodediff_machine_code(nodediff-cuda 80)
+  endif()
+
+  # The CUDA runtime is linked in, so its licence goes with the module. NVIDIA's installer, its Debian packages and its
+  # wheels each keep that in another place.
+  file(REAL_PATH ${CUDAToolkit_BIN_DIR}/.. toolkit)
+  file(GLOB wheel_licences ${toolkit}/dist-info/nvidia_cuda_runtime*/licenses)
+  find_file(CUDA_LICENCE NAMES EULA.txt License.txt copyright NO_DEFAULT_PATH PATHS ${toolkit} ${wheel_licences}
+            /usr/share/doc/cuda-cudart-${CUDAToolkit_VERSION_MAJOR}-${CUDAToolkit_VERSION_MINOR})
+  if(CUDA_LICENCE)
+    install(FILES ${CUDA_LICENCE} DESTINATION share/licenses/cuda-runtime COMPONENT runtime)
   endif()
 
   # pip installs cuDNN apart from the toolkit, and without an unversioned name.

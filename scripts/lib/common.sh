@@ -7,14 +7,15 @@ cache=$(realpath -m "${NODEDIFF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/nodediff}
 # ONNX Runtime's wheels report to their makers unless this is set before they load.
 export ORT_DISABLE_TELEMETRY=1
 
+# One of CMakePresets.json, and its folder.
+preset=development
 if [[ ${NODEDIFF_SANITIZE:-0} == 1 ]]; then
-  sanitize=ON
-  build=$root/build-sanitize
+  preset=sanitize
   export LSAN_OPTIONS=suppressions=$root/scripts/lib/leaks.txt:print_suppressions=0
-else
-  sanitize=OFF
-  build=$root/build
 fi
+preset=${NODEDIFF_PRESET:-$preset}
+build=$root/build-$preset
+build=${build%-development}
 
 say() { echo "${0##*/}: $*" >&2; }
 

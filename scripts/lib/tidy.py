@@ -21,7 +21,11 @@ INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 PARSING_FLAG = re.compile(r"-(?:[DUI]|std=|m(?:arch=|avx|fma|f16c|sse|bmi))")
 FLAGS_WITH_VALUE = ("-isystem", "-iquote", "-include", "-x")
 # What, besides a file and its headers, can change the verdict.
-SETTINGS = (".clang-tidy", "environment.yml", "scripts/lib/environments/lint.yml", "scripts/lib/tidy.py")
+SETTINGS = (
+    ".clang-tidy",
+    "scripts/lib/tidy.py",
+    *(f"scripts/lib/environments/{name}.lock" for name in ("env", "lint")),
+)
 
 
 @dataclass(frozen=True)

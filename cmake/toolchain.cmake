@@ -1,5 +1,5 @@
-# The toolchain of a build by pip: the active conda environment if it was made from environment.yml, and otherwise the
-# one that scripts/setup keeps.
+# The toolchain of the presets and of pip: the active conda environment if it was made from environment.yml, and
+# otherwise the one that scripts/setup keeps.
 get_filename_component(checkout "${CMAKE_CURRENT_LIST_DIR}" DIRECTORY)
 set(compiler bin/x86_64-conda-linux-gnu-g++)
 set(prefix "$ENV{CONDA_PREFIX}")
@@ -11,7 +11,7 @@ endif()
 set(CMAKE_C_COMPILER "${prefix}/bin/x86_64-conda-linux-gnu-gcc")
 set(CMAKE_CXX_COMPILER "${prefix}/${compiler}")
 list(PREPEND CMAKE_PREFIX_PATH "${prefix}")
-# The flags and keys of scripts/build, so that the two share one ccache. Activating an environment adds other flags.
+# One ccache serves every checkout: its keys hold relative paths, and none of the flags that activating conda adds.
 set(CMAKE_CXX_FLAGS "" CACHE STRING "")
 if(EXISTS "${prefix}/bin/ccache")
   set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_BASEDIR=${checkout}" CCACHE_NOHASHDIR=1 "${prefix}/bin/ccache")

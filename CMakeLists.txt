@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.26)
-project(nodediff VERSION 0.1.0 LANGUAGES CXX)
+project(nodediff VERSION 0.2.0 LANGUAGES CXX)
 
 option(NODEDIFF_TESTS "Build the tests and benchmarks" OFF)
 option(NODEDIFF_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)

@@ -14,11 +14,11 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from support import EXAMPLES, KNOWN_FAULTS, ROOT, ort_library, run
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("models/**/README.md"))]
+PAGES = [page for pattern in ("*.md", "docs/*.md", "models/**/README.md") for page in sorted(ROOT.glob(pattern))]
 #: Commands that build, install or download, or that need another machine or a long run.
 NOT_RUN = re.compile(
-    r"scripts/(test|build|package|relocate|gpu-bundle)|bench/|models/fetch|scripts/setup|git clone|pip install|tar -x"
-    r"|nodediff-0|build-fuzz|^(scp|ssh) |tcp://"
+    r"scripts/(test|lint|lock|setup|build|package|relocate|gpu-bundle)|bench/|models/fetch|git clone|pip install"
+    r"|tar -x|nodediff-0|build-fuzz|^(scp|ssh) |tcp://"
 )
 #: Slurm's part: the wrapped command, once for each task of the array.
 SBATCH = 'sbatch() { for i in $(seq 8); do SLURM_ARRAY_TASK_ID=$i sh -c "${@: -1}" || return; done; }\n'
@@ -81,6 +81,7 @@ def test_commands_end_as_the_page_says(page, shell):
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", ROOT / "docs/python.md"], ids=name_of)
 def test_python_examples_run(page, shell):
+    assert blocks(page, "python")
     for block in blocks(page, "python"):
         calls = "".join(f"\n{name}()" for name in re.findall(r"^def (test_\w+)", block, re.MULTILINE))
         done = shell("python -", input=block + calls)

@@ -1,14 +1,21 @@
 """A project that asks for a released version goes on finding later ones."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from support import CACHE, run
+from support import CACHE, ROOT, run
 
 PROJECT = "cmake_minimum_required(VERSION 3.20)\nproject(user NONE)\nfind_package(nodediff {} CONFIG REQUIRED)\n"
+
+
+def test_the_changelog_and_the_manual_state_the_programs_version():
+    current = run("--version").stdout.split()[-1]
+    assert re.findall(r"^## (\d.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[0] == current
+    assert set(re.findall(r"nodediff-([\d.]+)-", (ROOT / "docs/install.md").read_text())) == {current}
 
 
 @pytest.mark.parametrize(

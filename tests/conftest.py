@@ -1,4 +1,4 @@
-"""Defaults for what scripts/test exports, so that pytest also runs directly in any checkout, however it is started."""
+"""Where the program and its runtimes are, so that pytest also runs directly in any checkout, however it is started."""
 
 import os
 import signal
@@ -28,3 +28,9 @@ DEFAULTS: dict[str, Path] = {
 
 for name, path in DEFAULTS.items():
     os.environ.setdefault(name, str(path))
+
+
+@pytest.fixture
+def tmp_path(tmp_path_factory):
+    """Not named after the test, whose words a message would otherwise hold just by naming a file."""
+    return tmp_path_factory.mktemp("t")

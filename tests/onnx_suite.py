@@ -77,7 +77,9 @@ def run_case(case: Case, executor: str, folder: Path) -> str | None:
 
     Returns the program's message if the executor does not support the case, and otherwise None.
     """
-    for data_set in sorted(case.folder.glob("test_data_set_*")):
+    data_sets = sorted(case.folder.glob("test_data_set_*"))
+    assert data_sets, f"{case.folder} has no data"
+    for data_set in data_sets:
         saved = folder / data_set.name
         inputs = ["--inputs", data_set] if any(data_set.glob("input_*.pb")) else []
         result = run("run", case.folder / "model.onnx", *inputs, "-e", executor, "--save", saved, "--threads", 1)

@@ -172,7 +172,9 @@ def assert_reproduced(folder, *words):
     [finding] = report["candidates"][0]["findings"]
     assert (status, report["candidates"][0]["warnings"]) == (1, [])
     assert finding.get("reproduce"), "no reproducer was written"
-    for file in folder.glob("repro/*/*.onnx"):
+    files = list(folder.glob("repro/*/*.onnx"))
+    assert "model.onnx" in [file.name for file in files]
+    for file in files:
         onnx.checker.check_model(file, full_check=True)
     (folder / "given").rename(folder / "gone")
     status, again = check(*shlex.split(finding["reproduce"])[2:])

@@ -168,15 +168,15 @@ def test_a_config_as_windows_saves_it(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "node",
+    ("node", "status", "words"),
     [
-        "y = ai.onnx.ml.TreeEnsemble (x)",
-        "y = Attention <q_num_heads = 0, kv_num_heads = 0> (x, x, x)",
-        "y, mean = LayerNormalization <axis = -2147483648> (x, x)",
+        ("y = ai.onnx.ml.TreeEnsemble (x)", 2, "(TreeEnsemble): attribute 'nodes_splits' is missing"),
+        ("y = Attention <q_num_heads = 0, kv_num_heads = 0> (x, x, x)", 0, "Attention(x, x, x) -> y"),
+        ("y, mean = LayerNormalization <axis = -2147483648> (x, x)", 0, "LayerNormalization(x, x) -> y"),
     ],
 )
-def test_a_node_that_crashes_the_shape_inference_of_onnx_is_still_shown(node, tmp_path):
+def test_a_node_that_crashes_the_shape_inference_of_onnx_is_shown_or_refused(node, status, words, tmp_path):
     header = '<ir_version: 11, opset_import: ["" : 23, "ai.onnx.ml" : 5]>'
     result = run("show", save_model(tmp_path, f"{header} g (float[2, 2, 2] x) => (float[] y) {{ {node} }}"))
-    assert result.returncode in (0, 2)
-    assert node.split()[node.split().index("=") + 1].split(".")[-1] in result.stdout + result.stderr
+    assert result.returncode == status
+    assert words in result.stdout + result.stderr

@@ -103,7 +103,10 @@ def test_running_out_of_memory_is_no_finding(tmp_path, mebibytes):
     def limit():
         resource.setrlimit(resource.RLIMIT_AS, (mebibytes << 20,) * 2)
 
-    assert run("check", model, "--threads", 1, "--quick", preexec_fn=limit).returncode in (0, 2, 3)
+    result = run("check", model, "--threads", 1, "--quick", preexec_fn=limit)
+    # The input and two results take 183 MiB, and the program's own share depends on the machine.
+    outcomes = [(2, True)] if mebibytes == 200 else [(2, True), (0, False)]
+    assert (result.returncode, "out of memory" in result.stderr) in outcomes, result.stdout + result.stderr
 
 
 @pytest.mark.parametrize(

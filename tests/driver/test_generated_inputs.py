@@ -124,7 +124,7 @@ def test_where_no_size_works_the_error_names_the_option(tmp_path):
 def test_options_override_the_choices(generate):
     inputs = generate(EXAMPLES / "transformer.onnx", "--shape", "input_ids=3x5", "--range", "input_ids=7:9")
     assert inputs["attention_mask"].shape == (3, 5)
-    assert set(inputs["input_ids"].ravel()) <= {7, 8, 9}
+    assert set(inputs["input_ids"].ravel()) == {7, 8, 9}
     image = generate(EXAMPLES / "cnn.onnx", "--range", "image=0:255")["image"]
     assert 0 <= image.min() < 1
     assert 254 < image.max() <= 255

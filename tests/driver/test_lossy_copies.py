@@ -53,7 +53,9 @@ def compare(tmp_path):
         onnx.save(copy, tmp_path / "copy.onnx")
         np.save(tmp_path / "x.npy", x)
         words = ["--candidate-model", tmp_path / "copy.onnx", "--inputs", tmp_path / "x.npy", *(options or UNFUSED)]
-        return check(tmp_path / "original.onnx", *words).report["candidates"][0]
+        status, report = check(tmp_path / "original.onnx", *words)
+        assert status == int(bool(report["candidates"][0]["findings"]))
+        return report["candidates"][0]
 
     return result
 

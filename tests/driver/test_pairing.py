@@ -74,7 +74,7 @@ def wrong_weights(model):
 
 REFUSALS = {
     "undefined": (lambda m: set_first(m.graph.node[4].input, "gone"), [["Add1"]], "'gone', which is undefined"),
-    "no output": (lambda m: m.graph.node.pop(), None, "no node gives output 'y'"),
+    "no output": (lambda m: m.graph.node.pop(), [["Tanh3"]], "no node gives output 'y'"),
     "domain": (lambda m: setattr(m.graph.node[5], "domain", "mine"), [["Tanh1"]], "does not import its domain"),
     "shapes": (wrong_weights, [["MatMul1"]], "invalid"),
     "operator": (lambda m: setattr(m.graph.node[5], "op_type", "Tanhh"), [["Tanh1"]], "the executor refuses"),
@@ -87,7 +87,7 @@ def test_a_copy_that_cannot_run_is_a_finding(tmp_path, case):
     edit, blamed, words = REFUSALS[case]
     status, found, result = edited(tmp_path, edit)
     [finding] = result["findings"]
-    assert (status, finding["kind"], found) == (1, "refused", blamed or found)
+    assert (status, finding["kind"], found) == (1, "refused", blamed)
     assert words in finding["hint"]
 
 

@@ -76,18 +76,14 @@ def test_a_float6_weight_leaves_only_what_depends_on_it_unchecked(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("node", "shown", "hidden"),
-    [
-        ("y, state = CausalConvWithState <dilation = 3> (x, w)", None, "[1,2,3]"),
-        ("state = Log1p(x)", "[1,2,5]", None),
-    ],
+    ("node", "shown"),
+    [("y, state = CausalConvWithState <dilation = 3> (x, w)", "?"), ("state = Log1p(x)", "float32[1,2,5]")],
 )
-def test_static_types_are_right_or_absent(node, shown, hidden, tmp_path):
+def test_static_types_are_right_or_absent(node, shown, tmp_path):
     model = onnx.parser.parse_model(
         '<ir_version: 14, opset_import: ["" : 29]>'
         f"g (float[1,2,5] x, float[2,1,4] w) => (z) {{ {node} z = Relu(state) }}"
     )
     result = run("show", save_model(tmp_path, model))
     assert result.returncode == 0, result.stderr
-    line = next(line for line in result.stdout.splitlines() if "Relu" in line and "z" in line)
-    assert shown in line if shown else hidden not in line
+    assert f"Relu(state) -> z {shown}\n" in result.stdout

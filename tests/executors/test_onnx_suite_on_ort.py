@@ -53,5 +53,5 @@ def test_finding_is_confirmed_by_the_stored_outputs(name, tmp_path):
     if FINDINGS[name].startswith(("loads, then fails", "cannot load")):
         assert "ort cannot run it" in run_case(case, "ort", tmp_path)
         return
-    with pytest.raises(AssertionError):
+    with pytest.raises(AssertionError, match="Not equal to tolerance"):
         run_case(case, "ort", tmp_path)

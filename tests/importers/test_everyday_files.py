@@ -195,7 +195,8 @@ def test_a_specs_path_may_hold_commas_and_start_at_home(model, tmp_path, name):
 
 def test_an_empty_library_path_is_bad_usage(model):
     for spec in ("ort:lib=", "ort:lib=,opt=none"):
-        assert "the path of lib= is empty" in run("check", model, "-c", spec).stderr
+        result = run("check", model, "-c", spec)
+        assert (result.returncode, "the path of lib= is empty" in result.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("fault", ["scale=1.001", "crash"])

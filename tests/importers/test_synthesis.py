@@ -22,4 +22,5 @@ def test_every_standard_operator_of_the_reference_is_generated():
     standard = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
     wanted = standard & {row[1] for row in rows if row[2] == "yes"} - {"Constant"}
     _, report = reported("hunt", "-c", "cpu", "--nodes", 1, "--graphs", 4000)
+    assert len(wanted) > 180
     assert wanted - set(report["candidates"][0]["operators"]) == set()

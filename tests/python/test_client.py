@@ -46,7 +46,7 @@ def test_arrays_that_npy_lacks_are_taken(array):
 def test_options_reach_the_program():
     result = nodediff.check(MLP, dims={"batch": 3}, ranges={"features": (-2, -1)}, seed=7, samples=2, quick=True)
     assert (result.seed, result.json["samples"], result.json["quick"]) == (7, 2, True)
-    assert result.json["inputs"][0]["type"] == "float32[3,16]"
+    assert result.json["inputs"] == [{"name": "features", "type": "float32[3,16]", "source": "uniform in -2:-1"}]
     assert nodediff.check(MLP, shapes={"features": (5, 16)}, inject=["tanh:scale"], atol=10, timeout=30.5).passed
 
 

@@ -17,7 +17,9 @@ ORIGINALS = {name: name.partition("-")[0] for name in COPIES} | {"resnet18-bn-f1
 
 def findings_of(original, copy):
     words = ("--candidate-model", copy, "-c", "ort:session.x64quantprecision=1")
-    return [(f["nodes"], f["hint"]) for f in check(original, *words, timeout=900).report["candidates"][0]["findings"]]
+    [candidate] = check(original, *words, timeout=900).report["candidates"]
+    assert (candidate.get("problem"), candidate["counts"]["match"] > 0) == (None, True)
+    return [(finding["nodes"], finding["hint"]) for finding in candidate["findings"]]
 
 
 @pytest.mark.parametrize("name", ORIGINALS)

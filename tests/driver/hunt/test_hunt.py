@@ -106,7 +106,7 @@ def test_an_adapter_can_be_hunted_in(tmp_path):
     # It negates, whatever the model says.
     status, report = reported("hunt", "-c", adapter(tmp_path), "--ops", "Neg,Tanh", "--nodes", 1, "--graphs", 6, "-j1")
     assert status == 1
-    assert ["Tanh"] in [group["ops"] for group in report["groups"]]
+    assert {tuple(group["ops"]) for group in report["groups"]} == {("Tanh",)}
 
 
 def test_a_runtime_without_true_float64_gets_one_group_for_that():

@@ -160,8 +160,8 @@ def test_budgets_do_not_excuse_a_small_scale_error(tmp_path):
     assert [finding["nodes"] for finding in report["candidates"][0]["findings"]] == [[name] for name in names]
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float16])
-def test_long_rows_raise_no_false_alarm(dtype, tmp_path):
+@pytest.mark.parametrize(("dtype", "opset"), [(np.float32, 21), (np.float32, 23), (np.float16, 23)])
+def test_long_rows_raise_no_false_alarm(dtype, opset, tmp_path):
     """Rounding errors add up fastest in long rows whose terms repeat, have one sign, or follow a much larger one."""
     rng = np.random.default_rng(0)
     x = rng.standard_normal((8, 50_000))
@@ -172,9 +172,11 @@ def test_long_rows_raise_no_false_alarm(dtype, tmp_path):
     x[5, 100:] = 0.1
     x[6] += 1
     x[7, 0] = 200
-    op_types = "Softmax LogSoftmax LpNormalization ReduceSum ReduceMean ReduceL1 ReduceL2 ReduceLogSumExp"
+    op_types = "Softmax LogSoftmax ReduceSum ReduceMean ReduceL1 ReduceL2 ReduceLogSumExp"
     lines = [f"{op_type} (x{', axes' if op_type.startswith('Reduce') else ''})" for op_type in op_types.split()]
-    lines += ["CumSum (x, axis)", "LayerNormalization (x, gain)", "RMSNormalization (x, gain)"]
+    lines += ["CumSum (x, axis)", "LayerNormalization (x, gain)"]
+    # ONNX Runtime has LpNormalization only in float32 and up to opset 21.
+    lines += ["LpNormalization (x)" if opset == 21 else "RMSNormalization (x, gain)"]
     lines += ["InstanceNormalization (planes, ones, ones)", "GlobalAveragePool (planes)"]
     lines += ["Softmax <axis = 0> (columns)", "ReduceMean (columns, first)"]
     nodes = [onnx.parser.parse_node(f"y{i} = {line}") for i, line in enumerate(lines)]
@@ -186,9 +188,10 @@ def test_long_rows_raise_no_false_alarm(dtype, tmp_path):
         "gain": np.ones(x.shape[1], dtype),
         "ones": np.ones(8, dtype),
     }
-    model = make_model(nodes, inputs, [node.output[0] for node in nodes], constants=constants, opset=23)
-    findings = check(save_model(tmp_path, model, inputs), "--quick").report["candidates"][0]["findings"]
-    assert [(finding["nodes"], finding["score"], finding["worst"][:1]) for finding in findings] == []
+    model = make_model(nodes, inputs, [node.output[0] for node in nodes], constants=constants, opset=opset)
+    status, report = check(save_model(tmp_path, model, inputs), "--quick")
+    assert [(f["nodes"], f["score"], f["worst"][:1]) for f in report["candidates"][0]["findings"]] == []
+    assert status == 0
 
 
 @pytest.mark.parametrize(("offset", "status"), [(0, 0), (2e-6, 1)])

@@ -82,10 +82,10 @@ def test_a_type_without_a_kernel_is_unchecked_with_the_reason(executor, tmp_path
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
-        ("cuda:math=fast", "tf32"),
-        ("cuda:engine=1", "engine"),
-        ("cudnn:engine=-1", "-1"),
-        ("cuda:device=x", "device"),
+        ("cuda:math=fast", "must be one of strict, tf32"),
+        ("cuda:engine=1", "has no key 'engine'"),
+        ("cudnn:engine=-1", "must be from 0"),
+        ("cuda:device=x", "'x' is not an integer"),
         ("cudnn:layout=chwn", "nhwc"),
     ],
 )

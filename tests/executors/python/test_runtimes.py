@@ -9,6 +9,7 @@ import sys
 import venv
 from pathlib import Path
 
+import onnx
 import pytest
 
 from support import CACHE, EXAMPLES, KNOWN_FAULTS, ROOT, check, run, save_model
@@ -17,10 +18,10 @@ PYTHON = CACHE / "runtimes/bin/python"
 SIX = ("mnn", "opencv", "openvino", "tinygrad", "tract", "tvm")
 CASES = {path.parent: json.loads(path.read_text()) for path in sorted(KNOWN_FAULTS.glob("runtimes/*/case.json"))}
 NEGATE = "g (float[8] x) => (float[8] y) { [negate] y = Neg(x) }"
-#: Each finding on the example models: its operators, and the approximation or the known fault that it is.
+#: The one finding on an example, and the loads that placing it may take. Any other example is clean in 20.
 EXPECTED = {
-    ("mnn", "cnn"): {"BatchNormalization": "mnn-batchnorm-default-epsilon"},
-    ("mnn", "transformer"): {"Erf": "gelu-tanh"},
+    ("mnn", "cnn"): (("values", ["BatchNormalization"], None), 20),
+    ("mnn", "transformer"): (("precision", ["Div", "Erf", "Add", "Mul", "Mul"], "gelu-tanh"), 60),
 }
 
 
@@ -44,12 +45,16 @@ def test_every_node_of_an_example_is_judged_in_few_loads(name, model):
     done = run("check", EXAMPLES / f"{model}.onnx", "-c", f"{name}:python={PYTHON}", "--json", "-")
     [candidate] = json.loads(done.stdout)["candidates"]
     assert (candidate.get("problem"), candidate["counts"]["unchecked"], done.stderr) == (None, 0, "")
-    expected = EXPECTED.get((name, model), {})
-    assert len(candidate["findings"]) == len(expected)
-    for finding, (operator, cause) in zip(candidate["findings"], expected.items(), strict=True):
-        assert operator in finding["ops"]
-        assert cause in (finding.get("allow"), finding["kind"]) or KNOWN_FAULTS / "runtimes" / cause in CASES
-    assert expected or candidate["loads"] <= 20
+    expected, loads = EXPECTED.get((name, model), (None, 20))
+    assert [(f["kind"], f["ops"], f.get("allow")) for f in candidate["findings"]] == ([expected] if expected else [])
+    assert candidate["loads"] <= loads
+
+
+def test_the_finding_of_mnn_on_the_cnn_is_its_default_epsilon(tmp_path):
+    cnn = onnx.load(EXAMPLES / "cnn.onnx")
+    [norm] = [node for node in cnn.graph.node if node.op_type == "BatchNormalization"]
+    norm.attribute.append(onnx.helper.make_attribute("epsilon", 1e-5))
+    assert check(save_model(tmp_path, cnn), "-c", f"mnn:python={PYTHON}").status == 0
 
 
 @pytest.mark.parametrize("name", ["openvino", "tract"])

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <set>
-#include <unordered_set>
 
 #include "engine/ir/ops/invalid.h"
 #include "engine/support/text.h"
@@ -24,9 +23,8 @@ Structure::Structure(const Graph& source) : graph(source), depths_(source.nodes.
     // An invalid node may have lost the input that varies.
     Role role = random_.back() || node.op.get_if<op::Invalid>() != nullptr ? Role::Varying : Role::Constant;
     for (const ValueId input : node.inputs) {
-      if (input == kAbsent || graph.edges[input].constant) continue;
-      const NodeId producer = graph.edges[input].producer;
-      role = std::max(role, producer == kAbsent ? Role::Varying : roles_[producer]);
+      if (input != kAbsent && !graph.edges[input].constant)
+        role = std::max(role, producer(input) != nullptr ? roles_[graph.edges[input].producer] : Role::Varying);
     }
     roles_.push_back(node.op.traits().reads_shape ? std::min(role, Role::ShapeDerived) : role);
   }
@@ -40,9 +38,17 @@ Structure::Structure(const Graph& source) : graph(source), depths_(source.nodes.
   }
 }
 
+const Node* Structure::producer(ValueId edge) const {
+  return edge == kAbsent || graph.edges[edge].producer == kAbsent ? nullptr : &graph.nodes[graph.edges[edge].producer];
+}
+
+bool Structure::is_made_by(std::span<const NodeId> nodes, ValueId edge) const {
+  return edge != kAbsent && std::ranges::binary_search(nodes, graph.edges[edge].producer);
+}
+
 bool Structure::is_fixed(ValueId edge) const {
-  const Edge& value = graph.edges[edge];
-  return value.constant || (value.producer != kAbsent && roles_[value.producer] != Role::Varying);
+  if (edge == kAbsent || graph.edges[edge].constant) return true;
+  return graph.edges[edge].producer != kAbsent && roles_[graph.edges[edge].producer] != Role::Varying;
 }
 
 bool Structure::is_used(ValueId edge) const {
@@ -69,33 +75,30 @@ bool Structure::is_decider(NodeId node) const {
 }
 
 std::vector<NodeId> Structure::ancestors(std::span<const NodeId> nodes, std::span<const ValueId> edges) const {
-  std::unordered_set<ValueId> needed(edges.begin(), edges.end());
-  needed.erase(kAbsent);
-  std::vector<NodeId> found;
-  for (auto id = nodes.rbegin(); id != nodes.rend(); ++id) {
-    const Node& node = graph.nodes[*id];
-    if (std::ranges::none_of(node.outputs,
-                             [&](ValueId output) { return output != kAbsent && needed.contains(output); }))
-      continue;
-    found.push_back(*id);
-    needed.insert(node.inputs.begin(), node.inputs.end());
+  const auto is_outside = [&](ValueId edge) { return !is_made_by(nodes, edge); };
+  std::vector<ValueId> inside;
+  std::ranges::remove_copy_if(edges, std::back_inserter(inside), is_outside);
+  return nodes_to(graph, std::move(inside), is_outside);
+}
+
+std::vector<NodeId> nodes_to(const Graph& graph, std::vector<ValueId> edges,
+                             const std::function<bool(ValueId)>& stops) {
+  std::set<NodeId> nodes;
+  while (!edges.empty()) {
+    const Edge& next = graph.edges[edges.back()];
+    edges.pop_back();
+    if (next.producer == kAbsent || next.constant || !nodes.insert(next.producer).second) continue;
+    for (const ValueId input : graph.nodes[next.producer].inputs) {
+      if (input != kAbsent && !stops(input)) edges.push_back(input);
+    }
   }
-  std::ranges::reverse(found);
-  return found;
+  return {nodes.begin(), nodes.end()};
 }
 
 Window window_to(const Graph& graph, std::vector<ValueId> edges, const std::function<bool(ValueId)>& stops) {
-  std::set<NodeId> nodes;
-  for (std::vector<ValueId> wanted = edges; !wanted.empty();) {
-    const Edge& next = graph.edges[wanted.back()];
-    wanted.pop_back();
-    if (next.producer == kAbsent || next.constant || !nodes.insert(next.producer).second) continue;
-    for (const ValueId input : graph.nodes[next.producer].inputs) {
-      if (input != kAbsent && !stops(input)) wanted.push_back(input);
-    }
-  }
-  Window window = window_of(graph, {nodes.begin(), nodes.end()});
-  if (nodes.empty() && edges.size() == 1) (graph.edges[edges[0]].constant ? window.constants : window.inputs) = edges;
+  Window window = window_of(graph, nodes_to(graph, edges, stops));
+  if (window.nodes.empty() && edges.size() == 1)
+    (graph.edges[edges[0]].constant ? window.constants : window.inputs) = edges;
   window.outputs = std::move(edges);
   window.shared_outputs.clear();
   return window;

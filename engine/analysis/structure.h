@@ -22,7 +22,11 @@ class Structure {
   explicit Structure(const Graph& source);
 
   Role role(NodeId node) const { return roles_[node]; }
-  /// It does not depend on the values of the inputs.
+  /// Null for an edge that is absent, or that no node makes.
+  const Node* producer(ValueId edge) const;
+  /// Whether one of the sorted nodes makes it.
+  bool is_made_by(std::span<const NodeId> nodes, ValueId edge) const;
+  /// It is absent, or does not depend on the values of the inputs.
   bool is_fixed(ValueId edge) const;
   /// Whether a node reads it or the graph gives it out.
   bool is_used(ValueId edge) const;
@@ -47,7 +51,9 @@ class Structure {
   std::vector<bool> random_;
 };
 
-/// The window that makes `edges`, back to the constants and to the edges at which `stops` holds.
+/// The sorted nodes that make `edges`, back to the constants and to the edges at which `stops` holds.
+std::vector<NodeId> nodes_to(const Graph& graph, std::vector<ValueId> edges, const std::function<bool(ValueId)>& stops);
+/// The same as a window, whose outputs are those edges.
 Window window_to(const Graph& graph, std::vector<ValueId> edges, const std::function<bool(ValueId)>& stops);
 
 /// Whether the values of the inputs, and not just their shapes, may decide which bodies run.

@@ -20,6 +20,8 @@ struct Site {
   NodeArithmetic arithmetic;
 
   const Node& node() const { return context.graph.nodes[id]; }
+  /// Whether a node of the window makes it.
+  bool is_inside(ValueId edge) const { return context.structure.is_made_by(window, edge); }
   /// The format whose values its first result takes.
   Format result_format() const;
 };

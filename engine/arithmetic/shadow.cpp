@@ -43,22 +43,19 @@ bool keeps_more_digits(const Value& wide, const Value& right) {
 
 class Shadow {
  public:
-  Shadow(const Context& context, const Conditions& conditions, std::span<const NodeId> nodes, const Recipe& recipe,
-         const Edges& replaced)
+  Shadow(const Context& context, const Conditions& conditions, std::span<const NodeId> nodes, const Recipe& recipe)
       : context_(context),
         conditions_(conditions),
         nodes_(nodes),
         recipe_(recipe),
-        replaced_(replaced),
         draws_(recipe.kind == Kind::Drawn),
         seed_(mix(context.settings.seed, recipe.index)) {}
 
-  void evaluate(NodeId id) {
+  Values evaluate(NodeId id, Values inputs) {
     const Site site{context_, nodes_, id, conditions_.of(id)};
     const Node& node = site.node();
     const std::uint64_t seed = mix(seed_, id);
-    Values inputs;
-    for (std::size_t i = 0; i < node.inputs.size(); ++i) inputs.push_back(operand(site, i));
+    for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = operand(site, i, inputs[i]);
     const bool leans = recipe_.kind == Kind::Leaning;
     Rounding rounding{.carrier = recipe_.carrier,
                       .shadow = draws_ || leans,
@@ -98,6 +95,7 @@ class Shadow {
       if (const auto found = chosen_.find(input); found != chosen_.end())
         roundings = std::max(roundings, found->second);
     }
+    Values outputs = result ? result->values : Values(node.outputs.size());
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       const ValueId output = node.outputs[i];
       if (output == kAbsent) continue;
@@ -106,7 +104,7 @@ class Shadow {
         chosen_[output] = step ? 0 : roundings + (rounds ? std::max(result->budgets[i].count, kRoundingsOfNode) : 0);
       }
       // A shadow that took another turn, so that shapes no longer fit, goes on from the reference.
-      Value value = result ? result->values[i] : Value();
+      Value& value = outputs[i];
       const bool converts = node.op.traits().quantize || (conditions_.converted && node.op.traits().dequantize);
       const bool parameter = fixed && !converts && !chooses_on_halves && !narrowed &&
                              (step || !is_real_tensor(value) ||
@@ -126,14 +124,12 @@ class Shadow {
         if (format > Format::Float32 && !step && (!node.op.traits().moves || site.arithmetic.rounds_result))
           unstored_[output] = format;
       }
-      const auto other = replaced_.find(output);
-      values[output] = other != replaced_.end() ? other->second : value;
     }
+    return outputs;
   }
 
   /// A result is rounded to its format only when it is read, since some readers may get it as it was computed.
-  Value stored(ValueId edge, double stretch) const {
-    const Value& value = values.at(edge);
+  Value stored(ValueId edge, const Value& value, double stretch) const {
     const auto format = unstored_.find(edge);
     if (format == unstored_.end() || stretch == 0) return value;
     return rounded(value.tensor(), format->second, Direction::ToEven, stretch);
@@ -145,18 +141,13 @@ class Shadow {
     return draws_ ? std::exp2(0.02 + 0.96 * uniform(mix(seed_, "grid"), other)) : recipe_.kind == Kind::Rounded ? 1 : 0;
   }
 
-  Edges values;
-
  private:
-  Value operand(const Site& site, std::size_t input) const {
+  Value operand(const Site& site, std::size_t input, Value value) const {
     const ValueId edge = site.node().inputs[input];
-    if (edge == kAbsent) return {};
     const NodeArithmetic& arithmetic = site.arithmetic;
-    const bool inside = values.contains(edge);
+    const bool inside = site.is_inside(edge);
     const double grid = stretch(recipe_.splits ? mix(site.id, input) : 0);
-    Value value = inside                     ? stored(edge, grid)
-                  : replaced_.contains(edge) ? replaced_.at(edge)
-                                             : context_.reference.get(edge);
+    value = stored(edge, value, grid);
     if (!is_real_tensor(value)) return value;
     const OpTraits& traits = site.node().op.traits();
     // Such a number is the same in any format.
@@ -261,7 +252,6 @@ class Shadow {
   const Conditions& conditions_;
   std::span<const NodeId> nodes_;
   const Recipe& recipe_;
-  const Edges& replaced_;
   bool draws_;
   std::uint64_t seed_;
   /// Edges whose values have yet to be rounded to this format.
@@ -321,24 +311,14 @@ Tensor margin_of(const Tensor& deviations, double typical_deviation) {
 
 Edges run_shadow(const Context& context, const Conditions& conditions, std::span<const NodeId> nodes,
                  std::span<const ValueId> wanted, const Recipe& recipe, const Edges& replaced) {
-  const std::vector<NodeId> needed = context.structure.ancestors(nodes, wanted);
-  std::unordered_map<ValueId, NodeId> last_reader;
-  for (const NodeId id : needed) {
-    for (const ValueId input : context.graph.nodes[id].inputs) last_reader[input] = id;
-  }
-  for (const ValueId edge : wanted) last_reader[edge] = kAbsent;
-  Shadow shadow(context, conditions, nodes, recipe, replaced);
-  for (const NodeId id : needed) {
-    shadow.evaluate(id);
-    for (const ValueId input : context.graph.nodes[id].inputs) {
-      if (last_reader[input] == id) shadow.values.erase(input);
-    }
-  }
-  Edges results;
-  for (const ValueId edge : wanted) {
-    if (shadow.values.contains(edge)) results[edge] = shadow.stored(edge, shadow.stretch());
-  }
-  return results;
+  Shadow shadow(context, conditions, nodes, recipe);
+  std::vector<ValueId> made(wanted.begin(), wanted.end());
+  std::erase_if(made, [&](ValueId edge) { return !context.structure.is_made_by(nodes, edge); });
+  Values values =
+      walk(context.graph, context.structure.ancestors(nodes, made), replaced, made,
+           std::bind_front(&Shadow::evaluate, &shadow), [&](ValueId edge) { return context.reference.get(edge); });
+  for (std::size_t i = 0; i < made.size(); ++i) values[i] = shadow.stored(made[i], values[i], shadow.stretch());
+  return edges_with(made, values);
 }
 
 }  // namespace nodediff

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <span>
-#include <unordered_map>
 
 #include "engine/arithmetic/formulas.h"
+#include "engine/evaluate/walk.h"
 
 namespace nodediff {
 
@@ -41,8 +41,6 @@ struct Recipe {
 };
 
 Recipe shadow_recipe(int index);
-
-using Edges = std::unordered_map<ValueId, Value>;
 
 /// Evaluates the sorted nodes, and gives the wanted edges. Their values depend on the recipe and on their ancestors
 /// among the nodes, and on nothing else. Those in `replaced` stand in for the edges' own.

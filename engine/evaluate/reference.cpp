@@ -1,8 +1,9 @@
 #include "engine/evaluate/reference.h"
 
 #include <algorithm>
-#include <set>
 
+#include "engine/analysis/structure.h"
+#include "engine/evaluate/walk.h"
 #include "engine/support/memory.h"
 #include "engine/support/parallel.h"
 #include "engine/support/random.h"
@@ -75,6 +76,7 @@ void Reference::widen() {
 }
 
 DType Reference::dtype(ValueId edge) {
+  if (edge == kAbsent) return DType::Undefined;
   if (graph_.edges[edge].constant) return graph_.edges[edge].constant.dtype();
   const std::scoped_lock lock(mutex_);
   return entries_[edge].dtype;
@@ -99,59 +101,35 @@ Value Reference::find(ValueId edge) {
   return entry.value;
 }
 
-void Reference::compute(std::unordered_map<ValueId, Value>& wanted) {
+Values Reference::compute(std::span<const ValueId> edges, const Values& known) {
   const std::scoped_lock one_at_a_time(computing_);
-  std::unordered_map<ValueId, Value> live;
-  std::unordered_map<ValueId, NodeId> last_reader;
-  std::set<NodeId> nodes;
-  std::vector<ValueId> pending;
-  for (const auto& [edge, value] : wanted) pending.push_back(edge);
-  while (!pending.empty()) {
-    const ValueId edge = pending.back();
-    pending.pop_back();
-    if (live.contains(edge) || (live[edge] = find(edge))) continue;
-    const NodeId producer = graph_.edges[edge].producer;
-    if (producer == kAbsent) unsupported("there is no value for input '{}'", graph_.edges[edge].name);
-    if (!nodes.insert(producer).second) continue;
-    for (const ValueId input : graph_.nodes[producer].inputs) {
-      if (input == kAbsent) continue;
-      pending.push_back(input);
-      last_reader[input] = std::max(last_reader[input], producer);
+  // What is held now may be let go before the walk reads it.
+  Edges given = edges_with(edges, known);
+  const auto is_given = [&](ValueId edge) {
+    if (edge == kAbsent || given.contains(edge)) return true;
+    if (const Value value = find(edge)) return given.emplace(edge, value).second;
+    if (graph_.edges[edge].producer == kAbsent)
+      unsupported("there is no value for input '{}'", graph_.edges[edge].name);
+    return false;
+  };
+  std::vector<ValueId> missing;
+  std::ranges::remove_copy_if(edges, std::back_inserter(missing), is_given);
+  const std::vector<NodeId> nodes = nodes_to(graph_, missing, is_given);
+  return walk(graph_, nodes, std::move(given), edges, [&](NodeId id, const Values& operands) {
+    Values outputs = right_outputs(oracle, graph_.nodes[id], operands);
+    const std::scoped_lock lock(mutex_);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (const ValueId output = graph_.nodes[id].outputs[i]; output != kAbsent) hold(output, outputs[i]);
     }
-  }
-  for (const NodeId id : nodes) {
-    const Node& node = graph_.nodes[id];
-    const auto expected =
-        oracle.evaluate(node, operands_of(node, [&](ValueId input) { return live[input]; }), {.values_only = true});
-    if (!expected && expected.failure().kind == Failure::Kind::Unsupported)
-      throw Unsupported(expected.failure().message);
-    if (!expected) throw InvalidInputs(text("node '{}' ({}): {}", node.name, node.op_type, expected.failure().message));
-    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-      const ValueId output = node.outputs[i];
-      if (output == kAbsent || live[output]) continue;
-      live[output] = expected->values[i];
-      const std::scoped_lock lock(mutex_);
-      hold(output, expected->values[i]);
-    }
-    for (const ValueId input : node.inputs) {
-      if (input != kAbsent && last_reader[input] == id && !wanted.contains(input)) live.erase(input);
-    }
-  }
-  for (auto& [edge, value] : wanted) value = live[edge];
+    return outputs;
+  });
 }
 
 Values Reference::get(std::span<const ValueId> edges) {
   Values values;
-  std::unordered_map<ValueId, Value> missing;
-  for (const ValueId edge : edges) {
-    values.push_back(edge == kAbsent ? Value() : find(edge));
-    if (edge != kAbsent && !values.back()) missing[edge];
-  }
-  if (!missing.empty()) compute(missing);
-  for (std::size_t i = 0; i < edges.size(); ++i) {
-    if (missing.contains(edges[i])) values[i] = missing[edges[i]];
-  }
-  return values;
+  for (const ValueId edge : edges) values.push_back(edge == kAbsent ? Value() : find(edge));
+  const auto is_there = [](ValueId edge, const Value& value) { return edge == kAbsent || value; };
+  return std::ranges::equal(edges, values, is_there) ? values : compute(edges, values);
 }
 
 }  // namespace nodediff

@@ -32,7 +32,7 @@ class Reference {
   Value get(ValueId edge) { return get({&edge, 1})[0]; }
   /// Whether `get` would need to compute nothing.
   bool holds(ValueId edge) { return edge == kAbsent || find(edge); }
-  /// Undefined for an edge that was never computed.
+  /// Undefined for an edge that is absent, or was never computed.
   DType dtype(ValueId edge);
 
   /// Of an edge that was offered or pinned: its type and shape, and its elements if they are few and do not vary.
@@ -62,7 +62,7 @@ class Reference {
   std::size_t budget() const;
   Value find(ValueId edge);
   void hold(ValueId edge, const Value& value);
-  void compute(std::unordered_map<ValueId, Value>& wanted);
+  Values compute(std::span<const ValueId> edges, const Values& known);
 
   const Graph& graph_;
   std::mutex mutex_;

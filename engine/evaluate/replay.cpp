@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/analysis/windows.h"
+#include "engine/analysis/structure.h"
 #include "engine/evaluate/reference.h"
 #include "engine/support/errors.h"
 
@@ -33,8 +33,7 @@ Replay::Replay(const Graph& graph, const Oracle& oracle, const Values& inputs) :
   for (std::size_t i = 0; i < inputs.size(); ++i) values_[graph.inputs[i]] = inputs[i].dense();
 }
 
-Values Replay::evaluate(const Node& node, const std::function<Value(ValueId)>& find) {
-  const Values operands = operands_of(node, find);
+Values Replay::evaluate(const Node& node, const Values& operands) {
   Values outputs = outputs_of(node, oracle_, operands);
   work_ += kBytesPerNode;
   for (const Value& value : operands) work_ += value.byte_size();
@@ -47,7 +46,7 @@ void Replay::advance(NodeId id) {
   for (const ValueId output : cursor_ == kAbsent ? std::vector<ValueId>() : graph_.nodes[cursor_].outputs) {
     if (output != kAbsent && graph_.edges[output].readers.empty()) values_[output] = {};
   }
-  const Values outputs = evaluate(node, [&](ValueId input) { return values_[input]; });
+  const Values outputs = evaluate(node, operands_of(node, [&](ValueId input) { return values_[input]; }));
   cursor_ = id;
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i] != kAbsent) values_[node.outputs[i]] = outputs[i];
@@ -65,17 +64,12 @@ Value Replay::value(ValueId edge) {
   const auto is_known = [&](ValueId each) { return is_passed(each) || ahead_.contains(each); };
   const auto known = [&](ValueId each) { return is_passed(each) ? values_[each] : ahead_[each]; };
   if (is_known(edge)) return known(edge);
-  const Members nodes = window_to(graph_, {edge}, is_known).nodes;
-  for (const NodeId id : nodes) {
-    const Node& node = graph_.nodes[id];
-    const Values outputs = evaluate(node, known);
-    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-      if (node.outputs[i] != kAbsent) ahead_[node.outputs[i]] = outputs[i];
-    }
-    const auto is_done = [&](NodeId reader) { return reader <= id && std::ranges::binary_search(nodes, reader); };
-    for (const ValueId input : node.inputs) {
-      if (input != kAbsent && std::ranges::all_of(graph_.edges[input].readers, is_done)) ahead_.erase(input);
-    }
+  const Window window = window_of(graph_, nodes_to(graph_, {edge}, is_known));
+  const auto hook = [&](NodeId id, const Values& operands) { return evaluate(graph_.nodes[id], operands); };
+  const Values outputs = walk(graph_, window.nodes, {}, window.outputs, hook, known);
+  for (std::size_t i = 0; i < outputs.size(); ++i) ahead_[window.outputs[i]] = outputs[i];
+  for (const ValueId input : window.inputs) {
+    if (std::ranges::includes(window.nodes, graph_.edges[input].readers)) ahead_.erase(input);
   }
   return known(edge);
 }
@@ -108,7 +102,7 @@ void Replay::explore(ValueId edge, const Value& value, const std::function<bool(
     const auto find = [&](ValueId input) {
       return changed.contains(input) ? changed[input].value : this->value(input);
     };
-    const Values outputs = entered ? evaluate(node, find) : Values(node.outputs.size());
+    const Values outputs = entered ? evaluate(node, operands_of(node, find)) : Values(node.outputs.size());
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i] == kAbsent) continue;
       if (carries && outputs[i] && !visit(node.outputs[i], outputs[i])) return;
@@ -120,17 +114,11 @@ void Replay::explore(ValueId edge, const Value& value, const std::function<bool(
   }
 }
 
-Value outcome_of(const Window& window, const Oracle& oracle, const std::unordered_map<ValueId, Value>& given) {
-  std::unordered_map<ValueId, Value> values = given;
-  const auto find = [&](ValueId edge) {
-    return values.contains(edge) ? values[edge] : window.graph->edges[edge].constant;
+Value outcome_of(const Window& window, const Oracle& oracle, const Edges& given) {
+  const auto hook = [&](NodeId id, const Values& operands) {
+    return outputs_of(window.graph->nodes[id], oracle, operands);
   };
-  for (const NodeId id : window.nodes) {
-    const Node& node = window.graph->nodes[id];
-    const Values outputs = outputs_of(node, oracle, operands_of(node, find));
-    for (std::size_t i = 0; i < node.outputs.size(); ++i) values.emplace(node.outputs[i], outputs[i]);
-  }
-  return find(window.outputs.front());
+  return walk(*window.graph, window.nodes, given, window.outputs, hook).front();
 }
 
 }  // namespace nodediff

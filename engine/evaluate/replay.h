@@ -1,9 +1,6 @@
 #pragma once
 
-#include <functional>
-#include <unordered_map>
-
-#include "engine/evaluate/oracle.h"
+#include "engine/evaluate/walk.h"
 
 namespace nodediff {
 
@@ -31,17 +28,17 @@ class Replay {
   std::size_t work() const { return work_; }
 
  private:
-  Values evaluate(const Node& node, const std::function<Value(ValueId)>& find);
+  Values evaluate(const Node& node, const Values& operands);
 
   const Graph& graph_;
   const Oracle& oracle_;
   NodeId cursor_ = kAbsent;
   Values values_;
-  std::unordered_map<ValueId, Value> ahead_;
+  Edges ahead_;
   std::size_t work_ = 0;
 };
 
 /// What a window gives at its first output from these values of its edges; absent where the reference fails.
-Value outcome_of(const Window& window, const Oracle& oracle, const std::unordered_map<ValueId, Value>& given);
+Value outcome_of(const Window& window, const Oracle& oracle, const Edges& given);
 
 }  // namespace nodediff

@@ -16,13 +16,6 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-Values evaluate_graph(const Graph& graph, const Values& inputs, const Rounding& rounding, bool as_parts) {
-  const Window window = whole_window(graph);
-  Values constants;
-  for (const ValueId constant : window.constants) constants.push_back(graph.edges[constant].constant);
-  return evaluate(window, inputs, constants, rounding, as_parts);
-}
-
 /// Adds without losing digits, so that a float64 model's reference is better than its candidates.
 double compensated_total(const Sum& sum) {
   double total = sum.bias;
@@ -227,12 +220,12 @@ Values Call::apply(const Op& op, const Values& inputs, std::size_t output_count)
 }
 
 Values Call::apply(const Graph& definition, const Values& inputs) {
-  return evaluate_graph(definition, inputs, inner_rounding(true), true);
+  return evaluate(whole_window(definition), inputs, {}, inner_rounding(true), /*as_parts=*/true);
 }
 
 Values Call::run(const Graph& body, const Values& inputs, std::int64_t iteration) {
   if (rounding_.on_body) rounding_.on_body(body, inputs, iteration);
-  return evaluate_graph(body, inputs, inner_rounding(false), false);
+  return evaluate(whole_window(body), inputs, {}, inner_rounding(false));
 }
 
 Expected Call::finish() {

@@ -2,10 +2,10 @@
 
 #include <cmath>
 #include <map>
-#include <unordered_map>
 #include <utility>
 
 #include "engine/evaluate/noise.h"
+#include "engine/evaluate/walk.h"
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/basic.h"
 #include "engine/support/memory.h"
@@ -118,39 +118,21 @@ Values evaluate(const Window& window, std::span<const Value> inputs, std::span<c
   const Graph& graph = *window.graph;
   require(inputs.size() == window.inputs.size(), "graph '{}' takes {}, not {}", graph.name,
           counted(std::ssize(window.inputs), "input"), inputs.size());
-  std::unordered_map<ValueId, Value> values;
-  for (std::size_t i = 0; i < inputs.size(); ++i) values[window.inputs[i]] = inputs[i];
-  for (std::size_t i = 0; i < constants.size(); ++i) values[window.constants[i]] = constants[i];
-  std::unordered_map<ValueId, NodeId> last_reader;
-  for (const NodeId id : window.nodes) {
-    for (const ValueId input : graph.nodes[id].inputs) last_reader[input] = id;
-  }
-  for (const ValueId output : window.outputs) last_reader[output] = kAbsent;
-
+  Edges given = edges_with(window.inputs, inputs);
+  given.merge(edges_with(window.constants, constants));
   Rounding local = rounding;
-  for (const NodeId id : window.nodes) {
+  return walk(graph, window.nodes, std::move(given), window.outputs, [&](NodeId id, const Values& operands) {
     const Node& node = graph.nodes[id];
-    Values operands;
-    for (const ValueId input : node.inputs) operands.push_back(input == kAbsent ? Value() : values[input]);
     local.seed = mix(rounding.seed, id);
     try {
-      const bool is_part = as_parts && node.bodies.empty();
-      Expected expected = evaluate(node.op, operands, node.outputs.size(), local, is_part ? nullptr : &node);
-      for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-        if (last_reader.contains(node.outputs[i])) values[node.outputs[i]] = std::move(expected.values[i]);
-      }
+      return evaluate(node.op, operands, node.outputs.size(), local, as_parts && node.bodies.empty() ? nullptr : &node)
+          .values;
     } catch (const OutOfMemory&) {
       throw;
     } catch (const Error& error) {
       throw Error(place_of(&node) + error.what());
     }
-    for (const ValueId input : node.inputs) {
-      if (last_reader[input] == id) values.erase(input);
-    }
-  }
-  Values outputs;
-  for (const ValueId output : window.outputs) outputs.push_back(values[output]);
-  return outputs;
+  });
 }
 
 }  // namespace nodediff::cpu

@@ -13,7 +13,8 @@ Value carry(const Value& value, const Rounding& rounding);
 /// a composite.
 Expected evaluate(const Op& op, std::span<const Value> inputs, std::size_t output_count, const Rounding& rounding,
                   const Node* node);
-/// Takes the window's inputs and constants, and gives its outputs. An error names its node.
+/// Takes the window's inputs, and its constants unless they are the graph's. Gives its outputs. An error names its
+/// node.
 Values evaluate(const Window& window, std::span<const Value> inputs, std::span<const Value> constants,
                 const Rounding& rounding, bool as_parts = false);
 

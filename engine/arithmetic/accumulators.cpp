@@ -51,9 +51,8 @@ Reach accumulated_in(const NarrowAccumulator& accumulator, const Evaluation& eva
   std::vector<double> shrunk;
   double size = 0;
   for (std::int64_t i = 0; i < std::min(kSumsEmulated, result.size()); ++i) {
-    Sum sum;
-    evaluation.budget.terms(result.size() > kSumsEmulated ? static_cast<std::int64_t>(mix(3, i) % result.size()) : i,
-                            sum);
+    const Sum sum = evaluation.budget.sum_at(
+        result.size() > kSumsEmulated ? static_cast<std::int64_t>(mix(3, i) % result.size()) : i);
     const double right = total_of(sum.terms) + sum.bias;
     if (!std::isfinite(right)) continue;
     shrunk.push_back((right - added_up(sum, accumulator)) * std::copysign(1.0, right));

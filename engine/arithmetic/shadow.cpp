@@ -8,7 +8,6 @@
 #include "engine/arithmetic/masks.h"
 #include "engine/arithmetic/printing.h"
 #include "engine/arithmetic/radius.h"
-#include "engine/evaluate/noise.h"
 #include "engine/ir/elements.h"
 #include "engine/ir/statistics.h"
 #include "engine/support/random.h"
@@ -31,7 +30,7 @@ constexpr int kRoundingsOfFold = 3;
 /// Each element moved by this share of a tolerance, with a random sign.
 Tensor moved_within(const Tensor& tensor, const Tolerance& tolerance, double share, std::uint64_t seed) {
   Tensor copy = wide_copy(tensor);
-  add_noise(copy, {.relative = tolerance.rtol, .floor = tolerance.atol}, share / unit_of(copy.declared()), 0, seed);
+  add_noise(copy, {.relative = tolerance.rtol, .floor = tolerance.atol}, share, seed);
   return copy;
 }
 
@@ -205,8 +204,8 @@ class Shadow {
       for (std::int64_t i = 0; i < value.size(); ++i)
         sizes[i] = (on_noise > 0 ? reach.noise(i) : 0) + (on_bias > 0 ? on_bias * reach.bias(i) : 0);
       value = wide_copy(value);
-      add_noise(value, {.scales = Tensor::of_reals(value.dtype(), value.shape(), sizes)}, 1 / unit_of(value.declared()),
-                excess, mix(seed, 6));
+      add_noise(value, {.relative = excess, .scales = Tensor::of_reals(value.dtype(), value.shape(), sizes)}, 1,
+                mix(seed, 6));
     }
     const auto tolerance = recipe_.approximates ? own_tolerance(context_, site.node()) : std::nullopt;
     return tolerance ? moved_within(value, *tolerance, draws_ ? 0.5 : 1, mix(seed, 5)) : value;
@@ -239,13 +238,12 @@ class Shadow {
     if (!budget.terms || budget.composite || value.size() == 0) return;
     double gain = 0;
     for (std::uint64_t i = 0; i < std::min<std::uint64_t>(value.size(), kSumsSampled); ++i) {
-      Sum sum;
-      budget.terms(static_cast<std::int64_t>(mix(seed, i) % value.size()), sum);
+      const Sum sum = budget.sum_at(static_cast<std::int64_t>(mix(seed, i) % value.size()));
       const double usual =
           sum_scale(static_cast<double>(sum.terms.size()), total_of(sum.terms), squares_of(sum.terms), sum.bias);
       if (usual > 0) gain = std::max(gain, appealed_scale(sum, value.declared()) / usual);
     }
-    if (gain > kTellingGain) add_noise(value, budget, gain, 0, mix(seed, 4));
+    if (gain > kTellingGain) add_noise(value, budget, gain * unit_of(value.declared()), mix(seed, 4));
   }
 
   const Context& context_;

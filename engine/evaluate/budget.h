@@ -66,6 +66,12 @@ struct Budget {
   std::int64_t unordered_axis = -1;
 
   bool has_scale() const { return relative != 0 || floor != 0 || scales || terms; }
+  Sum sum_at(std::int64_t index) const {
+    Sum sum;
+    sum.terms.reserve(count);
+    terms(index, sum);
+    return sum;
+  }
 };
 
 /// The right outputs of a node, one per output of the node, each with its budget.
@@ -86,8 +92,15 @@ double sum_scale(double count, double total, double squares, double bias = 0);
 /// The largest scale that some order of summation justifies for this very sum.
 double appealed_scale(const Sum& sum, DType dtype, Accumulator accumulator = Accumulator::Nearest);
 
-/// Each element's scale, from `begin` on, given the right `values` there. For a sum this is an estimate.
-void fill_scales(const Budget& budget, std::int64_t begin, std::span<const double> values, std::span<double> scales);
+/// Each element's scale times `factor`, from `begin` on, given the right `values` there. For a sum this is an estimate.
+void fill_scales(const Budget& budget, std::int64_t begin, std::span<const double> values, std::span<double> scales,
+                 double factor = 1);
+/// For one chunk.
+void fill_scales(const Budget& budget, std::int64_t begin, std::span<const float> values, std::span<float> scales,
+                 double factor);
 double scale_at(const Budget& budget, std::int64_t index, double value);
+
+/// Moves each element of a fresh, dense, real tensor by its scale times `factor`, with a random sign.
+void add_noise(const Tensor& values, const Budget& budget, double factor, std::uint64_t seed);
 
 }  // namespace nodediff

@@ -3,9 +3,8 @@
 #include <bit>
 #include <cmath>
 
+#include "engine/evaluate/chunks.h"
 #include "engine/evaluate/format.h"
-#include "engine/ir/elements.h"
-#include "engine/support/parallel.h"
 
 namespace nodediff {
 namespace {
@@ -73,15 +72,8 @@ void round_all(std::span<double> values, Format format, Direction direction, dou
 Tensor rounded(const Tensor& tensor, Format format, Direction direction, double stretch) {
   const Tensor source = tensor.dense();
   const Tensor result(stretch != 1 && is_half(source.dtype()) ? DType::Float32 : source.dtype(), source.shape());
-  parallel_for(source.size(), 64 * kChunk, [&](std::int64_t begin, std::int64_t end) {
-    std::array<double, kChunk> buffer;
-    for (; begin < end; begin += kChunk) {
-      const std::span chunk(buffer.data(), std::min(kChunk, end - begin));
-      read_reals(source, begin, chunk);
-      round_all(chunk, format, direction, stretch);
-      write_reals(result, begin, chunk);
-    }
-  });
+  map_chunks(source, result,
+             [&](std::int64_t /*begin*/, std::span<double> chunk) { round_all(chunk, format, direction, stretch); });
   return result.declared_as(tensor.declared());
 }
 

@@ -4,11 +4,12 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
 
 #include "engine/ir/elements.h"
 #include "engine/ir/statistics.h"
 #include "engine/judge/residual.h"
-#include "engine/judge/scan.h"
+#include "engine/judge/screen.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
 
@@ -63,17 +64,6 @@ void Comparison::merge(const Comparison& other) {
   differing = std::max(differing, other.differing);
 }
 
-/// The elements that need a ruling of their own, the likeliest to be wrong first.
-struct Judge::Suspects {
-  std::vector<std::int64_t> indices;
-  /// How many of them come first for that reason, and may come again later.
-  std::size_t leading = 0;
-  /// The whole tensor, or else, from a device, one value per index.
-  Tensor actual;
-  std::vector<double> values;
-  double max_rel = 0;
-};
-
 Judge::Judge(const Value& expected, Criterion criterion)
     : expected_(expected.dense()), criterion_(std::move(criterion)) {
   if (is_real(expected_.dtype())) return;
@@ -95,42 +85,21 @@ std::unique_ptr<Judge> Judge::item(std::size_t position) const {
   return std::make_unique<Judge>(tensor, std::move(criterion));
 }
 
-Judge::Suspects Judge::find_suspects(const Tensor& actual) const {
+/// Nothing for a tensor that must be screened on the host, or has more suspects than a device lists.
+std::optional<Screening> Judge::screen_on_device(const Tensor& actual) const {
   const Tensor& expected = expected_.tensor();
-  Suspects suspects;
   const DeviceJudge* device = actual.storage()->judge();
-  if (device != nullptr && (is_half(actual.dtype()) || actual.dtype() == DType::Float32) &&
-      actual.strides() == expected.strides()) {
-    std::call_once(target_made_, [&] {
-      target_.allowed = lower_bounds(expected, criterion_);
-      target_.expected = expected;
-    });
-    Screening screening = device->screen(actual, target_);
-    if (screening.suspect_count == std::ssize(screening.suspects)) {
-      std::ranges::sort(screening.suspects, {}, &Screening::Element::index);
-      for (const Screening::Element& element : {screening.farthest, screening.worst}) {
-        if (element.index < 0) continue;
-        screening.suspects.insert(screening.suspects.begin(), element);
-        ++suspects.leading;
-      }
-      for (const Screening::Element& element : screening.suspects) {
-        suspects.indices.push_back(element.index);
-        suspects.values.push_back(element.actual);
-      }
-      suspects.max_rel = screening.max_rel;
-      return suspects;
-    }
-  }
-  suspects.actual = actual.dense();
-  Scan found = scan(expected, suspects.actual, criterion_);
-  suspects.indices = std::move(found.doubtful);
-  suspects.max_rel = found.max_rel;
-  for (const std::int64_t index : {found.farthest, found.worst}) {
-    if (index < 0) continue;
-    suspects.indices.insert(suspects.indices.begin(), index);
-    ++suspects.leading;
-  }
-  return suspects;
+  if (device == nullptr || !(is_half(actual.dtype()) || actual.dtype() == DType::Float32) ||
+      actual.strides() != expected.strides())
+    return std::nullopt;
+  std::call_once(target_made_, [&] {
+    target_.allowed = lower_bounds(expected, criterion_);
+    target_.expected = expected;
+  });
+  Screening screening = device->screen(actual, target_);
+  if (screening.suspect_count != std::ssize(screening.suspects)) return std::nullopt;
+  std::ranges::sort(screening.suspects, {}, &Screening::Element::index);
+  return screening;
 }
 
 double Judge::allowance(Ruling& ruling, double expected, double actual, bool appeal) const {
@@ -178,13 +147,8 @@ double Judge::appealed_at(std::int64_t index, double expected) const {
   const Budget& budget = criterion_.budget;
   double scale = budget.appeal ? budget.appeal(index) : 0;
   if (budget.terms) {
-    thread_local Sum sum;
-    sum.terms.clear();
-    sum.bias = 0;
-    sum.taps = 1;
-    budget.terms(index, sum);
     scale = budget.relative * std::fabs(expected) + budget.floor + (budget.scales ? real_at(budget.scales, index) : 0) +
-            appealed_scale(sum, expected_.dtype(), budget.accumulator);
+            appealed_scale(budget.sum_at(index), expected_.dtype(), budget.accumulator);
   }
   return std::isfinite(scale) ? scale : 0;
 }
@@ -220,16 +184,16 @@ double Judge::allowed_at(std::int64_t index) const {
   return std::max(allowance(ruling, expected, kInfinity, false), allowance(ruling, expected, -kInfinity, false));
 }
 
-Ruling Judge::rule(const Suspects& suspects, std::size_t position, bool appeal) const {
+/// `given` is read only if it is not real, and is then dense.
+Ruling Judge::rule(const Tensor& given, const Screening::Element& element, bool appeal) const {
   const Tensor& right = expected_.tensor();
-  Ruling ruling{.index = suspects.indices[position], .error = kInfinity};
+  Ruling ruling{.index = element.index, .error = kInfinity};
   if (!is_numeric(right.dtype())) return ruling;
   const double expected = real_at(right, ruling.index);
-  const double actual = suspects.actual ? real_at(suspects.actual, ruling.index) : suspects.values[position];
+  const double actual = is_real(right.dtype()) ? element.actual : real_at(given, ruling.index);
   ruling.nonfinite = !std::isfinite(expected) || !std::isfinite(actual);
   if (!ruling.nonfinite)
-    ruling.error =
-        is_real(right.dtype()) ? std::fabs(actual - expected) : integer_distance(right, suspects.actual, ruling.index);
+    ruling.error = is_real(right.dtype()) ? std::fabs(actual - expected) : integer_distance(right, given, ruling.index);
   ruling.allowed = allowance(ruling, expected, actual, appeal && !ruling.nonfinite);
   // A value within its budget of the largest finite one may overflow.
   const bool at_the_top = std::isinf(actual) && std::isfinite(expected) && actual * expected > 0 &&
@@ -241,28 +205,37 @@ Ruling Judge::rule(const Suspects& suspects, std::size_t position, bool appeal) 
 }
 
 Comparison Judge::compare_elements(const Tensor& actual) const {
-  const Suspects suspects = find_suspects(actual);
-  Comparison all{.max_rel = suspects.max_rel};
+  const Tensor& right = expected_.tensor();
+  std::optional<Screening> screening = screen_on_device(actual);
+  Tensor given = screening ? actual : actual.dense();
+  if (!screening) screening = screen(given, right, criterion_);
+  // The likeliest to be wrong come first, and perhaps again later.
+  std::vector<Screening::Element>& suspects = screening->suspects;
+  for (const Screening::Element& element : {screening->farthest, screening->worst}) {
+    if (element.index >= 0) suspects.insert(suspects.begin(), element);
+  }
+  const std::int64_t leading = std::ssize(suspects) - screening->suspect_count;
+  Comparison all{.max_rel = screening->max_rel};
   const auto rule_on = [&](std::int64_t begin, std::int64_t end) {
     Comparison part;
     for (std::int64_t position = begin; position < end; ++position) {
-      const Ruling ruling = rule(suspects, position, true);
+      const Ruling ruling = rule(given, suspects[position], true);
       const double ratio = ruling.ratio();
       Comparison one{.score = std::isfinite(ratio) ? std::optional(ratio) : std::nullopt,
                      .max_abs = std::isfinite(ruling.error) ? ruling.error : 0,
-                     .ties = ruling.tie && position >= suspects.leading ? 1 : 0,
+                     .ties = ruling.tie && position >= leading ? 1 : 0,
                      .gain = ruling.gain};
       if (!ruling.passed()) one.fault = ruling.nonfinite ? FindingKind::NonFinite : FindingKind::Values;
       if (is_integer(actual.dtype()))
-        one.max_rel = one.max_abs / std::max(1.0, std::fabs(real_at(expected_.tensor(), ruling.index)));
+        one.max_rel = one.max_abs / std::max(1.0, std::fabs(real_at(right, ruling.index)));
       part.merge(one);
-      if (part.fault && position + 1 >= suspects.leading) break;
+      if (part.fault && position + 1 >= leading) break;
     }
     return part;
   };
   // Batches that grow, so that a wrong tensor is convicted at once and a healthy one is acquitted in parallel.
   constexpr std::int64_t kGrain = 64;
-  const auto count = std::ssize(suspects.indices);
+  const auto count = std::ssize(suspects);
   for (std::int64_t done = 0, batch = kGrain; done < count && !all.fault; done += batch, batch *= 4) {
     batch = std::min(batch, count - done);
     std::vector<Comparison> parts((batch + kGrain - 1) / kGrain);
@@ -272,8 +245,7 @@ Comparison Judge::compare_elements(const Tensor& actual) const {
     for (const Comparison& part : parts) all.merge(part);
   }
   if (all.fault || all.max_abs == 0 || !tests_residual()) return all;
-  const Tensor given = suspects.actual ? suspects.actual : actual.dense();
-  const Tensor& right = expected_.tensor();
+  given = given.dense();
   const Departure departure =
       criterion_.ensemble ? criterion_.ensemble->test(*this, given) : Ensemble(right).test(*this, given);
   const std::int64_t stride = (given.size() / kChunk) | 1;
@@ -296,27 +268,25 @@ Comparison Judge::compare(const Value& actual) const {
 }
 
 std::vector<Ruling> Judge::wrong_elements(const Tensor& actual) const {
-  const Suspects suspects = find_suspects(actual);
-  const std::size_t first = suspects.leading;
-  std::vector<Ruling> rulings(suspects.indices.size() - first);
-  const auto rule_all = [&](std::int64_t count, const auto& position_of, bool appeal) {
-    parallel_for(count, appeal ? 64 : 4096, [&](std::int64_t begin, std::int64_t end) {
-      for (std::int64_t i = begin; i < end; ++i)
-        rulings[position_of(i)] = rule(suspects, first + position_of(i), appeal);
+  const std::vector<Screening::Element> suspects = screen(actual, expected_.tensor(), criterion_).suspects;
+  std::vector<Ruling> rulings(suspects.size());
+  std::vector<std::size_t> chosen(suspects.size());
+  std::iota(chosen.begin(), chosen.end(), 0);
+  const auto rule_on_chosen = [&](bool appeal) {
+    parallel_for(std::ssize(chosen), appeal ? 64 : 4096, [&](std::int64_t begin, std::int64_t end) {
+      for (const std::size_t i : std::span(chosen).subspan(begin, end - begin))
+        rulings[i] = rule(actual, suspects[i], appeal);
     });
   };
-  const std::int64_t appeals =
+  const std::int64_t most =
       std::max<std::int64_t>(64, kTermsForCounting / std::max<std::int64_t>(criterion_.budget.count, 1));
-  const bool all_appeal = std::ssize(rulings) <= appeals;
-  rule_all(std::ssize(rulings), [](std::int64_t i) { return i; }, all_appeal);
-  if (!all_appeal && criterion_.budget.terms) {
+  rule_on_chosen(std::ssize(chosen) <= most);
+  if (std::ssize(chosen) > most && criterion_.budget.terms) {
     // The worst, which are the ones shown, get their exact allowance.
-    std::vector<std::int64_t> order(rulings.size());
-    for (std::size_t i = 0; i < order.size(); ++i) order[i] = static_cast<std::int64_t>(i);
-    std::nth_element(order.begin(), order.begin() + appeals, order.end(), [&](std::int64_t a, std::int64_t b) {
-      return std::pair(rulings[a].ratio(), b) > std::pair(rulings[b].ratio(), a);
-    });
-    rule_all(appeals, [&](std::int64_t i) { return order[i]; }, true);
+    std::ranges::nth_element(chosen, chosen.begin() + most, {},
+                             [&](std::size_t i) { return std::pair(-rulings[i].ratio(), i); });
+    chosen.resize(most);
+    rule_on_chosen(/*appeal=*/true);
   }
   std::erase_if(rulings, [](const Ruling& ruling) { return ruling.passed(); });
   return rulings;

@@ -77,11 +77,9 @@ class Judge {
   std::unique_ptr<Judge> item(std::size_t position) const;
 
  private:
-  struct Suspects;
-
-  Suspects find_suspects(const Tensor& actual) const;
+  std::optional<Screening> screen_on_device(const Tensor& actual) const;
   Comparison compare_elements(const Tensor& actual) const;
-  Ruling rule(const Suspects& suspects, std::size_t position, bool appeal) const;
+  Ruling rule(const Tensor& given, const Screening::Element& element, bool appeal) const;
   double appealed_at(std::int64_t index, double expected) const;
   double allowance(Ruling& ruling, double expected, double actual, bool appeal) const;
 

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "engine/ir/elements.h"
-#include "engine/judge/criterion.h"
 
 namespace nodediff {
 

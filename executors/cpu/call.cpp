@@ -4,9 +4,8 @@
 #include <cmath>
 #include <limits>
 
-#include "engine/ir/elements.h"
+#include "engine/evaluate/chunks.h"
 #include "engine/support/memory.h"
-#include "engine/support/parallel.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"
 #include "executors/cpu/evaluate.h"
@@ -192,13 +191,10 @@ Tensor Call::codes(std::size_t input) const {
   const DType dtype = source.dtype();
   const Tensor moved(bits_of(dtype) > 16 ? DType::Float64 : DType::Float32, source.shape());
   const auto seed = static_cast<std::uint32_t>(mix(rounding_.seed, ~input));
-  parallel_for(source.size(), 32 * kChunk, [&](std::int64_t begin, std::int64_t end) {
-    std::vector<double> values(end - begin);
-    read_reals(source, begin, values);
+  map_chunks(source, moved, [&](std::int64_t begin, std::span<double> values) {
     // With the RMS of rounding.
     for (auto i = static_cast<std::uint32_t>(begin); double& value : values)
       value += (is_real(dtype) ? spacing_of(dtype, value) : 1) * random_sign(seed, i++) / std::sqrt(12.0);
-    write_reals(moved, begin, values);
   });
   return moved.declared_as(dtype);
 }

@@ -4,7 +4,6 @@
 #include <map>
 #include <utility>
 
-#include "engine/evaluate/noise.h"
 #include "engine/evaluate/walk.h"
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/basic.h"
@@ -58,8 +57,8 @@ void round_results(const Op& op, Expected& expected, const Rounding& rounding) {
       Budget noise = budget;
       if (!rounding.approximates && std::exchange(noise.floor, 0) != 0) noise.relative = std::max(noise.relative, 1.0);
       const bool narrow_sum = rounding.inner && budget.terms && arithmetic.has(Formula::HalfAccumulator);
-      const double units = narrow_sum ? roundoff_of(std::max(format_of(dtype), Format::Float16)) / unit_of(dtype) : 1;
-      add_noise(value.tensor(), noise, units * rounding.gain, 0, mix(rounding.seed, output));
+      const double unit = narrow_sum ? roundoff_of(std::max(format_of(dtype), Format::Float16)) : unit_of(dtype);
+      add_noise(value.tensor(), noise, unit * rounding.gain, mix(rounding.seed, output));
     }
     const Format format = arithmetic.format_of_result(dtype);
     if (rounding.inner && rounding.stretch != 0 && format > Format::Float32)

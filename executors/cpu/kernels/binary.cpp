@@ -273,42 +273,31 @@ void variadic(const op::Variadic& op, Call& call) {
 }
 
 void clip_integers(Call& call) {
-  const Tensor& x = call.tensor(0);
-  const Tensor& y = call.output();
-  const bool has_sign = is_signed(y.dtype());
+  const bool has_sign = is_signed(call.dtype(0));
   const std::int64_t low = call.has(1) ? call.integer(1) : has_sign ? INT64_MIN : 0;
   const std::int64_t high = call.has(2) ? call.integer(2) : has_sign ? INT64_MAX : -1;
-  for_chunks(y.size(), [&](std::int64_t begin, std::size_t count) {
-    std::array<std::int64_t, kChunk> buffer;
-    const std::span values(buffer.data(), count);
-    read_integers(x, begin, values);
+  map_chunks<std::int64_t>(call.tensor(0), call.output(), [&](std::int64_t /*begin*/, std::span<std::int64_t> values) {
     for (std::int64_t& value : values) {
       if (is_less(value, low, has_sign)) value = low;
       if (is_less(high, value, has_sign)) value = high;
     }
-    write_integers(y, begin, values);
   });
 }
 
 void clip(const op::Clip& /*op*/, Call& call) {
   const DType dtype = call.dtype(0);
   if (!is_real(dtype)) return clip_integers(call);
-  const Tensor& x = call.tensor(0);
   const Tensor& y = call.output();
   const double low = call.has(1) ? call.real(1) : lowest_of(dtype);
   const double high = call.has(2) ? call.real(2) : highest_of(dtype);
   const Tensor open = call.has(1) && call.has(2) ? Tensor() : Tensor::zeros(DType::Bool, y.shape());
   const std::array<double, 2> unbounded{call.has(1) ? NAN : -INFINITY, call.has(2) ? NAN : INFINITY};
-  for_chunks(y.size(), [&](std::int64_t begin, std::size_t count) {
-    std::array<double, kChunk> buffer;
-    const std::span values(buffer.data(), count);
-    read_reals(x, begin, values);
+  map_chunks(call.tensor(0), y, [&](std::int64_t begin, std::span<double> values) {
     // The text makes an absent bound the largest finite number, but ONNX's own reference keeps an infinity.
-    for (std::size_t i = 0; open && i < count; ++i) {
+    for (std::size_t i = 0; open && i < values.size(); ++i) {
       if (values[i] == unbounded[0] || values[i] == unbounded[1]) open.span<bool>()[begin + i] = true;
     }
     clamp_all(values, low, high);
-    write_reals(y, begin, values);
   });
   if (open) leave_open(call, 0, open);
 }

@@ -1,6 +1,5 @@
 #include "engine/ir/ops/cast.h"
 
-#include <array>
 #include <bit>
 #include <charconv>
 #include <cmath>
@@ -47,13 +46,8 @@ double round_to_real(const op::Cast& op, DType to, double value) {
 void round_once(const op::Cast& op, const Tensor& x, Call& call) {
   const DType to = call.output_type().dtype;
   if (!is_float8(to)) return call.set(0, convert(x, to).declared_as(to));
-  const Tensor& y = call.output();
-  for_chunks(y.size(), [&](std::int64_t begin, std::size_t count) {
-    std::array<double, kChunk> buffer;
-    const std::span values(buffer.data(), count);
-    read_reals(x, begin, values);
+  map_chunks(x, call.output(), [&](std::int64_t /*begin*/, std::span<double> values) {
     for (double& value : values) value = round_to_real(op, to, value);
-    write_reals(y, begin, values);
   });
 }
 

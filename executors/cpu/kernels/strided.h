@@ -5,20 +5,11 @@
 #include <span>
 #include <vector>
 
-#include "engine/ir/elements.h"
-#include "engine/support/parallel.h"
+#include "engine/evaluate/chunks.h"
 
-// How kernels walk tensors: in chunks, through strides, and in rows.
+// How kernels walk tensors: through strides, and in rows.
 
 namespace nodediff::cpu {
-
-/// Calls `body(begin, count)` for consecutive chunks of at most kChunk elements, on any threads.
-template <class Body>
-void for_chunks(std::int64_t size, const Body& body) {
-  parallel_for(size, 16 * kChunk, [&](std::int64_t begin, std::int64_t end) {
-    for (; begin < end; begin += kChunk) body(begin, static_cast<std::size_t>(std::min(kChunk, end - begin)));
-  });
-}
 
 /// The elements of a dense tensor in another order, which may repeat or skip some. Positions count that order.
 class Strided {

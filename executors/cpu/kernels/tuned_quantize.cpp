@@ -2,10 +2,9 @@
 #include <array>
 #include <cmath>
 
-#include "engine/ir/elements.h"
+#include "engine/evaluate/chunks.h"
 #include "engine/ir/ops/quantize.h"
 #include "engine/ir/shapes.h"
-#include "engine/support/parallel.h"
 #include "executors/cpu/call.h"
 
 namespace nodediff::cpu {
@@ -150,20 +149,12 @@ void quantize(const op::Quantize& op, Call& call) {
 void dequantize(const op::Dequantize& op, Call& call) {
   const Spread scales(call, 1, op.granularity);
   const Spread zeros(call, 2, op.granularity);
-  const Tensor x = call.codes(0);
-  const Tensor& y = call.output();
-  parallel_for(x.size(), 32 * kChunk, [&](std::int64_t begin, std::int64_t end) {
-    std::array<double, kChunk> values;
+  map_chunks(call.codes(0), call.output(), [&](std::int64_t begin, std::span<double> values) {
     std::array<double, kChunk> scale;
     std::array<double, kChunk> zero;
-    for (; begin < end; begin += kChunk) {
-      const auto count = static_cast<std::size_t>(std::min(kChunk, end - begin));
-      read_reals(x, begin, {values.data(), count});
-      scales.read(begin, {scale.data(), count});
-      zeros.read(begin, {zero.data(), count});
-      for (std::size_t i = 0; i < count; ++i) values[i] = (values[i] - zero[i]) * scale[i];
-      write_reals(y, begin, {values.data(), count});
-    }
+    scales.read(begin, {scale.data(), values.size()});
+    zeros.read(begin, {zero.data(), values.size()});
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = (values[i] - zero[i]) * scale[i];
   });
   call.budget().relative = 1;
 }

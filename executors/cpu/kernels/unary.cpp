@@ -151,20 +151,16 @@ void on_reals(const op::Unary& op, Call& call) {
   const bool quick = x.declared() != DType::Float64;
   // The function bodies that define these two hold their constants in float32, whatever the input's type.
   const bool coarse = !quick && (op.kind == Kind::HardSwish || op.kind == Kind::GeluTanh);
-  for_chunks(y.size(), [&](std::int64_t begin, std::size_t count) {
-    std::array<double, kChunk> results;
-    const std::span values(results.data(), count);
-    read_reals(x, begin, values);
+  map_chunks(x, y, [&](std::int64_t begin, std::span<double> values) {
     if (!quick || !apply_quickly(op, values)) apply_plainly(op, values);
-    write_reals(y, begin, values);
     if (!scales) return;
     std::array<double, kChunk> inputs;
-    const std::span chunk(inputs.data(), count);
+    const std::span chunk(inputs.data(), values.size());
     read_reals(x, begin, chunk);
     if (scale.of_input) {
       apply_quickly({Kind::Abs}, chunk);
     } else {
-      for (std::size_t i = 0; i < count; ++i) chunk[i] = scale.varying(chunk[i], values[i], op);
+      for (std::size_t i = 0; i < chunk.size(); ++i) chunk[i] = scale.varying(chunk[i], values[i], op);
     }
     if (coarse) scale_and_shift(chunk, units_of(DType::Float32, DType::Float64) / kSigmas, 0);
     write_scales(scales, begin, chunk);
@@ -192,15 +188,9 @@ std::int64_t on_integer(Kind kind, std::int64_t x, bool has_sign) {
 }
 
 void on_integers(const op::Unary& op, Call& call) {
-  const Tensor& x = call.tensor(0);
-  const Tensor& y = call.output();
-  const bool has_sign = is_signed(x.dtype());
-  for_chunks(y.size(), [&](std::int64_t begin, std::size_t count) {
-    std::array<std::int64_t, kChunk> buffer;
-    const std::span values(buffer.data(), count);
-    read_integers(x, begin, values);
+  const bool has_sign = is_signed(call.dtype(0));
+  map_chunks<std::int64_t>(call.tensor(0), call.output(), [&](std::int64_t /*begin*/, std::span<std::int64_t> values) {
     for (std::int64_t& value : values) value = on_integer(op.kind, value, has_sign);
-    write_integers(y, begin, values);
   });
 }
 

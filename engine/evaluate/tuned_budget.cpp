@@ -1,29 +1,60 @@
-#include "engine/evaluate/budget.h"
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
-#include "engine/evaluate/sum_weights.h"
-#include "engine/ir/elements.h"
+#include "engine/evaluate/budget.h"
+#include "engine/evaluate/chunks.h"
 #include "engine/ir/statistics.h"
-#include "engine/support/parallel.h"
+#include "engine/support/random.h"
 
 namespace nodediff {
 namespace {
 
-NODEDIFF_VECTORISED void add_sum_scales(SumWeights weights, std::span<const double> values, const float* squares,
-                                        double* scales) {
+/// The factor goes into each part, since in float32 their sum could overflow without it.
+template <class T>
+NODEDIFF_VECTORISED void fill(const Budget& budget, std::int64_t begin, std::span<const T> values, std::span<T> scales,
+                              double factor) {
+  const auto narrow = [](double value) {
+    return static_cast<T>(std::min<double>(value, std::numeric_limits<T>::max()));
+  };
+  const auto count = static_cast<double>(budget.count);
+  // An H100 shrinks a sum of positive terms by count u / 8, and scatters one of signed terms by count u / 50 of their
+  // norm.
+  const double cut = budget.terms && budget.accumulator == Accumulator::TensorCore ? count / kSigmas : 0;
+  const T on_scale = narrow(factor);
+  const T floor = narrow(factor * budget.floor);
+  const T relative = narrow(factor * (budget.relative + cut / 8));
+  read_chunk(budget.scales, begin, scales);
+  for (std::size_t i = 0; i < values.size(); ++i)
+    scales[i] = on_scale * scales[i] + (relative != 0 ? relative * std::fabs(values[i]) + floor : floor);
+  if (!budget.terms) return;
+
+  // However y splits into terms and bias, sum_scale's count (total^2 / 9 + bias^2 / 3) is at least count y^2 / 12.
+  const T on_value = narrow(count / 12 + 1.0 / 3);
+  const T on_squares = narrow((count / 6 + 1.0 / 3) * budget.squares_factor);
+  const T on_norm = narrow(factor * cut / 16 * std::sqrt(budget.squares_factor));
+  // The value's own share survives where its square overflows or vanishes in float32.
+  const T least = std::is_same_v<T, float> ? std::sqrt(on_value) : 0;
+  const T highest = narrow(1e300);
+  const float* squares = budget.squares ? budget.squares.span<const float>().data() + begin : nullptr;
   for (std::size_t i = 0; i < values.size(); ++i) {
-    const double known = squares != nullptr && squares[i] <= std::numeric_limits<float>::max() ? squares[i] : 0;
-    const double variance = weights.on_value * values[i] * values[i] + weights.on_squares * known;
-    scales[i] += (variance < 1e300 ? std::sqrt(variance) : 0) + weights.cut_value * std::fabs(values[i]) +
-                 weights.cut_squares * std::sqrt(known);
+    const T known = squares != nullptr && squares[i] <= std::numeric_limits<float>::max() ? squares[i] : 0;
+    const T variance = on_value * values[i] * values[i] + on_squares * known;
+    scales[i] += on_scale * std::max(std::sqrt(variance < highest ? variance : 0), least * std::fabs(values[i])) +
+                 on_norm * std::sqrt(known);
   }
 }
 
-NODEDIFF_VECTORISED void add_relative(double relative, double floor, std::span<const double> values, double* scales) {
-  for (std::size_t i = 0; i < values.size(); ++i) scales[i] += relative * std::fabs(values[i]) + floor;
+template <class T>
+NODEDIFF_VECTORISED void move(std::span<T> values, const Budget& budget, std::int64_t begin, double factor, T highest,
+                              std::uint32_t seed) {
+  std::array<T, kChunk> sizes;
+  fill<T>(budget, begin, values, {sizes.data(), values.size()}, factor);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const T moved = values[i] + sizes[i] * random_sign(seed, static_cast<std::uint32_t>(begin + i));
+    // A mask's largest finite number must not turn infinite, which would allow anything after it.
+    values[i] = std::fabs(moved) <= highest ? moved : values[i];
+  }
 }
 
 /// Whether the terms repeat so much, at the spacing of their partial sums, that their rounding errors line up.
@@ -115,32 +146,31 @@ double appealed_scale(const Sum& sum, DType dtype, Accumulator accumulator) {
   return scale * unit;
 }
 
-SumWeights sum_weights(const Budget& budget) {
-  // However y splits into terms and bias, sum_scale's count (total^2 / 9 + bias^2 / 3) is at least count y^2 / 12.
-  const auto count = static_cast<double>(budget.count);
-  // An H100 shrinks a sum of positive terms by count u / 8, and scatters one of signed terms by count u / 50 of their
-  // norm.
-  const double cut = budget.accumulator == Accumulator::TensorCore ? count / kSigmas : 0;
-  return {count / 12 + 1.0 / 3, (count / 6 + 1.0 / 3) * budget.squares_factor, cut / 8,
-          cut / 16 * std::sqrt(budget.squares_factor)};
+void fill_scales(const Budget& budget, std::int64_t begin, std::span<const double> values, std::span<double> scales,
+                 double factor) {
+  fill(budget, begin, values, scales, factor);
 }
 
-void fill_scales(const Budget& budget, std::int64_t begin, std::span<const double> values, std::span<double> scales) {
-  if (budget.scales) {
-    read_reals(budget.scales, begin, scales);
-  } else {
-    std::ranges::fill(scales, 0.0);
-  }
-  if (budget.relative != 0 || budget.floor != 0) add_relative(budget.relative, budget.floor, values, scales.data());
-  if (!budget.terms) return;
-  add_sum_scales(sum_weights(budget), values,
-                 budget.squares ? budget.squares.span<const float>().data() + begin : nullptr, scales.data());
+void fill_scales(const Budget& budget, std::int64_t begin, std::span<const float> values, std::span<float> scales,
+                 double factor) {
+  fill(budget, begin, values, scales, factor);
 }
 
 double scale_at(const Budget& budget, std::int64_t index, double value) {
   double scale = 0;
   fill_scales(budget, index, {&value, 1}, {&scale, 1});
   return std::isfinite(scale) ? scale : 0;
+}
+
+void add_noise(const Tensor& values, const Budget& budget, double factor, std::uint64_t seed) {
+  const double highest = highest_of(values.dtype());
+  if (values.dtype() != DType::Float32)
+    return map_chunks(values, values, [&](std::int64_t begin, std::span<double> chunk) {
+      move(chunk, budget, begin, factor, highest, seed);
+    });
+  for_chunks(values.size(), [&](std::int64_t begin, std::size_t count) {
+    move<float>(values.span<float>().subspan(begin, count), budget, begin, factor, highest, seed);
+  });
 }
 
 }  // namespace nodediff

@@ -42,7 +42,7 @@ Adjustment narrowing(const Allowance& allowance, Variant variant, bool undetermi
   const auto apply = [=, format = allowance.format](Site& site) {
     const bool product = site.node().op.traits().product;
     const auto is_wider = [&](ValueId edge) {
-      const DType dtype = edge != kAbsent ? site.context.reference.dtype(edge) : DType::Undefined;
+      const DType dtype = site.context.reference.dtype(edge);
       return is_real(dtype) && bits_of(dtype) >= 16 && format_of(dtype) < format;
     };
     if (!product && (variant.operands == Rounds::Factors || variant.results == Results::OfProducts)) return;
@@ -127,8 +127,8 @@ Conditions with_coarsest_format(const Context& context, Conditions conditions, s
 Adjustment with_unrounded_inputs(const Conditions& conditions) {
   return {[printed = conditions.printed](Site& site) {
     const auto is_uncertain = [&](ValueId edge) {
-      return edge != kAbsent && !std::ranges::binary_search(site.window, site.context.graph.edges[edge].producer) &&
-             (printed || is_half(site.context.reference.dtype(edge))) && is_rounded_for_the_record(site.context, edge);
+      return !site.is_inside(edge) && (printed || is_half(site.context.reference.dtype(edge))) &&
+             is_rounded_for_the_record(site.context, edge);
     };
     site.arithmetic.unrounded_inputs = std::ranges::any_of(site.node().inputs, is_uncertain);
   }};

@@ -6,7 +6,7 @@
 #include <numbers>
 
 #include "engine/arithmetic/masks.h"
-#include "engine/ir/elements.h"
+#include "engine/evaluate/chunks.h"
 #include "engine/ir/ops/elementwise.h"
 #include "engine/support/random.h"
 
@@ -19,25 +19,18 @@ constexpr std::int64_t kParameterSize = 8;
 /// The least normal float16.
 constexpr double kLeastNormal = 0x1p-14;
 
-Tensor tensor_like(const Tensor& like, const std::vector<double>& values) {
-  return Tensor::of_reals(like.dtype(), like.shape(), values).declared_as(like.declared());
-}
-
 /// In a shadow, some kernels flush and some do not, and a value near the edge may lie on either side of it.
 void flush(Value& value, const Rounding& rounding, std::uint64_t choice) {
   const bool drawn = rounding.shadow && rounding.stretch > 1;
   const std::uint64_t seed = mix(rounding.seed, choice);
   if (!is_real_tensor(value) || (drawn && uniform(seed, 1) < 0.25)) return;
   const double least = kLeastNormal * (drawn ? 1 + uniform(seed, 0) / 2 : 1);
-  std::vector<double> values = value.tensor().dense().to_reals();
-  std::ranges::replace_if(values, [&](double element) { return std::fabs(element) < least; }, 0);
-  value = tensor_like(value.tensor(), values);
+  value = mapped(value.tensor(), [&](double x) { return std::fabs(x) < least ? 0 : x; }, value.tensor());
 }
 
 /// Each run of `group` elements of a row, rounded to 127 steps up to its largest. A shadow moves each at random.
 Tensor in_int8_groups(const Tensor& tensor, std::int64_t group, const Rounding& rounding) {
-  const Tensor copy = wide_copy(tensor);
-  std::vector<double> values = copy.to_reals();
+  std::vector<double> values = tensor.to_reals();
   for (std::int64_t begin = 0; begin < std::ssize(values);) {
     const std::int64_t row = tensor.shape().back();
     const std::int64_t end = begin + std::min(group, row - begin % row);
@@ -48,20 +41,18 @@ Tensor in_int8_groups(const Tensor& tensor, std::int64_t group, const Rounding& 
                                   : step * std::nearbyint(values[i] / step);
     begin = end;
   }
-  return tensor_like(copy, values);
+  return wide_like(tensor, tensor.shape(), values);
 }
 
 Tensor with_tanh_for_erf(const Node& node, const Tensor& input, const Tensor& result) {
   const bool whole = node.op.get_if<op::Unary>()->kind == op::Unary::Kind::Gelu;
-  const std::vector<double> inputs = input.dense().to_reals();
-  std::vector<double> values = result.to_reals();
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    const double x = whole ? inputs[i] : inputs[i] * std::numbers::sqrt2;
+  const auto changed = [&](double argument, double value) {
+    const double x = whole ? argument : argument * std::numbers::sqrt2;
     const double change =
         std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)) - std::erf(x / std::numbers::sqrt2);
-    if (std::isfinite(x)) values[i] += whole ? x / 2 * change : change;
-  }
-  return tensor_like(result, values);
+    return std::isfinite(x) ? value + (whole ? x / 2 * change : change) : value;
+  };
+  return mapped(result, changed, input, result);
 }
 
 Tensor with_late_bias(const Site& site, Values inputs, const Tensor& result, const Rounding& rounding) {
@@ -69,12 +60,12 @@ Tensor with_late_bias(const Site& site, Values inputs, const Tensor& result, con
   const auto unbiased =
       site.context.reference.oracle.evaluate(site.node(), inputs, {.carrier = rounding.carrier, .values_only = true});
   if (!unbiased) return result;
-  const std::vector<double> sums = unbiased->values[0].tensor().to_reals();
-  std::vector<double> stored = sums;
-  round_all(stored, std::max(site.result_format(), site.arithmetic.format), Direction::ToEven, rounding.stretch);
-  std::vector<double> values = result.to_reals();
-  for (std::size_t i = 0; i < values.size(); ++i) values[i] += std::isfinite(sums[i]) ? stored[i] - sums[i] : 0;
-  return tensor_like(result, values);
+  const Tensor sums = convert(unbiased->values[0].tensor().dense(), DType::Float64);
+  const auto changed = [](double value, double sum, double stored) {
+    return value + (std::isfinite(sum) ? stored - sum : 0);
+  };
+  return mapped(result, changed, result, sums,
+                rounded(sums, site.narrowest_format(), Direction::ToEven, rounding.stretch));
 }
 
 }  // namespace
@@ -88,6 +79,11 @@ Tensor wide_copy(const Tensor& tensor) {
   const Tensor copy(tensor.dtype(), tensor.shape());
   std::memcpy(copy.bytes(), tensor.dense().bytes(), copy.byte_size());
   return copy.declared_as(tensor.declared());
+}
+
+Tensor wide_like(const Tensor& like, const Shape& shape, const std::vector<double>& values) {
+  return Tensor::of_reals(is_half(like.dtype()) ? DType::Float32 : like.dtype(), shape, values)
+      .declared_as(like.declared());
 }
 
 bool is_parameter(const Context& context, ValueId edge, const Tensor& value) {
@@ -154,7 +150,7 @@ Tensor without_substitutes(const Tensor& right, const Tensor& actual, const Arit
       right.shape() != actual.shape())
     return actual;
   const std::vector<double> wanted = right.to_reals();
-  std::vector<double> given = actual.dense().to_reals();
+  std::vector<double> given = actual.to_reals();
   bool restored = false;
   const double lowest = lowest_of(DType::Float16);
   for (std::size_t i = 0; i < given.size(); ++i) {
@@ -166,7 +162,7 @@ Tensor without_substitutes(const Tensor& right, const Tensor& actual, const Arit
     given[i] = wanted[i];
     restored = true;
   }
-  return restored ? tensor_like(actual, given) : actual;
+  return restored ? Tensor::of_reals(actual.dtype(), actual.shape(), given).declared_as(actual.declared()) : actual;
 }
 
 }  // namespace nodediff

@@ -9,6 +9,8 @@ namespace nodediff {
 bool is_real_tensor(const Value& value);
 /// A fresh copy that is at least float32.
 Tensor wide_copy(const Tensor& tensor);
+/// The same with other values.
+Tensor wide_like(const Tensor& like, const Shape& shape, const std::vector<double>& values);
 /// It is fixed, and so small that it may be a size, a scale or an exponent, whose noise would change the graph's
 /// meaning.
 bool is_parameter(const Context& context, ValueId edge, const Tensor& value);

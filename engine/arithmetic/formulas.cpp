@@ -27,17 +27,6 @@ using Binary = op::Binary::Kind;
 constexpr std::int64_t kLeastSplit = 32;
 constexpr double kUnit = 0x1p-24;
 
-template <class... T>
-bool is(const Node& node) {
-  return (node.op.get_if<T>() || ...);
-}
-
-template <class T>
-bool is_kind(const Node& node, std::initializer_list<typename T::Kind> kinds) {
-  const T* op = node.op.get_if<T>();
-  return op != nullptr && std::ranges::count(kinds, op->kind) > 0;
-}
-
 bool has_input(const Node& node, std::size_t input) {
   return input < node.inputs.size() && node.inputs[input] != kAbsent;
 }
@@ -59,38 +48,35 @@ PerElement of_scale(const Evaluation& evaluation, double factor) {
 /// The node that makes this input of `node`, if it is such an operator and lies in the window.
 template <class... T>
 const Node* maker_of(const Site& site, const Node* node, std::size_t input = 0) {
-  if (node == nullptr || !has_input(*node, input)) return nullptr;
-  const NodeId maker = site.context.graph.edges[node->inputs[input]].producer;
-  if (!std::ranges::binary_search(site.window, maker)) return nullptr;
-  return is<T...>(site.context.graph.nodes[maker]) ? &site.context.graph.nodes[maker] : nullptr;
+  if (node == nullptr || !has_input(*node, input) || !site.is_inside(node->inputs[input])) return nullptr;
+  const Node* maker = site.context.structure.producer(node->inputs[input]);
+  return is_any<T...>(*maker) ? maker : nullptr;
 }
 
 double largest_of(const Value& values) {
   double largest = 0;
-  for (const double value : values ? values.tensor().dense().to_reals() : std::vector<double>())
+  for (const double value : values ? values.tensor().to_reals() : std::vector<double>())
     largest = std::max(largest, std::fabs(value));
   return largest;
 }
 
 // Products and sums.
 
-bool is_product(const Node& node) { return is<op::MatMul, op::Gemm, op::Conv, op::ConvTranspose>(node); }
+bool is_product(const Node& node) { return is_any<op::MatMul, op::Gemm, op::Conv, op::ConvTranspose>(node); }
 bool is_addition(const Node& node) { return is_kind<op::Binary>(node, {Binary::Add, Binary::Sub}); }
 
 bool sums(const Site& site) {
   const Node& node = site.node();
   return is_single(site) && (node.op.traits().product || has_row_factors(node) ||
-                             is<op::Reduce, op::Cumulative, op::AveragePool, op::GlobalPool>(node));
+                             is_any<op::Reduce, op::Cumulative, op::AveragePool, op::GlobalPool>(node));
 }
 
-Format narrowest_of(const Site& site) { return std::max(site.result_format(), site.arithmetic.format); }
-
 bool adds_half_bias(const Site& site) {
-  return is_product(site.node()) && has_input(site.node(), 2) && narrowest_of(site) >= Format::Float16;
+  return is_product(site.node()) && has_input(site.node(), 2) && site.narrowest_format() >= Format::Float16;
 }
 
 bool stores_by_definition(const Site& site) {
-  return is<op::LayerNormalization, op::RmsNormalization, op::GroupNormalization>(site.node()) && is_narrow(site);
+  return is_any<op::LayerNormalization, op::RmsNormalization, op::GroupNormalization>(site.node()) && is_narrow(site);
 }
 
 bool stores_before_bias(const Site& site) { return stores_by_definition(site) && has_input(site.node(), 2); }
@@ -99,12 +85,12 @@ bool stores_before_bias(const Site& site) { return stores_by_definition(site) &&
 Reach near_ties(const Site& site, const Evaluation& evaluation) {
   const double bias = has_input(site.node(), 2) ? largest_of(evaluation.inputs[2]) : 0;
   return {
-      .noise = [bias, result = evaluation.result, format = narrowest_of(site)](
+      .noise = [bias, result = evaluation.result, format = site.narrowest_format()](
                    std::int64_t i) { return 2 * spacing_of(format, std::fabs(real_at(result, i)) + bias) / kSigmas; },
       .sparse = true};
 }
 
-bool multiplies_halves(const Site& site) { return is<op::MatMul, op::Gemm>(site.node()) && is_narrow(site); }
+bool multiplies_halves(const Site& site) { return is_any<op::MatMul, op::Gemm>(site.node()) && is_narrow(site); }
 
 Reach split_sum(const Site& site, const Evaluation& evaluation) {
   if (evaluation.budget.count < 2 * kLeastSplit) return {};
@@ -125,9 +111,11 @@ bool slides_densely(const Site& site) {
          taps_of(site) > 1;
 }
 
-bool slides_narrowly(const Site& site) { return slides_densely(site) && narrowest_of(site) > Format::Float32; }
+bool slides_narrowly(const Site& site) { return slides_densely(site) && site.narrowest_format() > Format::Float32; }
 /// With the 8 bits of bfloat16, larger tiles leave nothing of the result.
-bool slides_with_11_bits(const Site& site) { return slides_narrowly(site) && narrowest_of(site) < Format::BFloat16; }
+bool slides_with_11_bits(const Site& site) {
+  return slides_narrowly(site) && site.narrowest_format() < Format::BFloat16;
+}
 
 constexpr std::array<double, 0> kUnknownPoints{};
 constexpr std::array kThreePoints{0.0, 1.0, -1.0};
@@ -145,15 +133,16 @@ Reach winograd(const Site& site, const Evaluation& evaluation) {
 /// Both transformed operands and their product are stored in the narrow format.
 template <const auto& kPoints>
 Reach narrow_winograd(const Site& site, const Evaluation& evaluation) {
-  Reach reach = transformed_convolution(*site.node().op.get_if<op::Conv>(), evaluation, kPoints,
-                                        2 * std::numbers::sqrt3 * kRmsOfRounding * roundoff_of(narrowest_of(site)));
+  Reach reach =
+      transformed_convolution(*site.node().op.get_if<op::Conv>(), evaluation, kPoints,
+                              2 * std::numbers::sqrt3 * kRmsOfRounding * roundoff_of(site.narrowest_format()));
   // The filters' roundings are the same at every pixel.
   reach.shared = Reach::Shared::Slope;
   return reach;
 }
 
 bool is_matrix_product(const Site& site) {
-  return is<op::MatMul, op::Gemm>(site.node()) || (is<op::Conv>(site.node()) && taps_of(site) == 1);
+  return is_any<op::MatMul, op::Gemm>(site.node()) || (is_any<op::Conv>(site.node()) && taps_of(site) == 1);
 }
 
 Reach strassen(const Site& site, const Evaluation& evaluation) {
@@ -161,7 +150,7 @@ Reach strassen(const Site& site, const Evaluation& evaluation) {
   const Tensor& b = evaluation.inputs[1].tensor();
   const Tensor& result = evaluation.result;
   if (result.rank() < 2 || result.size() == 0) return {};
-  const std::int64_t columns = is<op::Conv>(site.node()) ? b.shape()[0] : result.shape().back();
+  const std::int64_t columns = is_any<op::Conv>(site.node()) ? b.shape()[0] : result.shape().back();
   if (std::min({columns, evaluation.budget.count, result.size() / columns}) < kLeastSplit) return {};
   const auto* gemm = site.node().op.get_if<op::Gemm>();
   return {.noise = constant(static_cast<double>(evaluation.budget.count) * unit_of(result.declared()) * rms(a.dense()) *
@@ -198,16 +187,12 @@ Reach half_accumulator(const Site& site, const Evaluation& evaluation) {
 }
 
 bool multiplies_float8(const Site& site) {
-  const auto is_float8 = [&](ValueId edge) {
+  const auto has_float8_codes = [&](ValueId edge) {
+    // A dequantiser's scale is applied after the product.
+    if (const Node* maker = site.context.structure.producer(edge); maker != nullptr && maker->op.traits().dequantize)
+      return !is_integer(site.context.graph.edges[maker->inputs[0]].type.dtype);
     const Tensor factor = site.context.reference.get(edge).tensor().dense();
     return is_representable(factor, Format::Float8E4M3) || is_representable(factor, Format::Float8E5M2);
-  };
-  // A dequantiser's scale is applied after the product.
-  const auto has_float8_codes = [&](ValueId edge) {
-    const NodeId maker = site.context.graph.edges[edge].producer;
-    if (maker == kAbsent || !site.context.graph.nodes[maker].op.traits().dequantize) return is_float8(edge);
-    const DType codes = site.context.graph.edges[site.context.graph.nodes[maker].inputs[0]].type.dtype;
-    return !is_integer(codes);
   };
   return is_product(site.node()) && is_single(site) &&
          std::ranges::all_of(std::span(site.node().inputs).first(2), has_float8_codes);
@@ -221,15 +206,15 @@ Reach float8_accumulator(const Site& /*site*/, const Evaluation& evaluation) {
 
 /// The largest step of the dequantiser that makes this input, or 0.
 double step_of(const Site& site, std::size_t input) {
-  const Graph& graph = site.context.graph;
-  const NodeId producer = has_input(site.node(), input) ? graph.edges[site.node().inputs[input]].producer : kAbsent;
-  if (producer == kAbsent || !is<op::Dequantize>(graph.nodes[producer])) return 0;
-  return largest_of(graph.edges[graph.nodes[producer].inputs[1]].constant);
+  const Node* maker =
+      has_input(site.node(), input) ? site.context.structure.producer(site.node().inputs[input]) : nullptr;
+  if (maker == nullptr || !is_any<op::Dequantize>(*maker)) return 0;
+  return largest_of(site.context.graph.edges[maker->inputs[1]].constant);
 }
 
 bool is_requantised(const Site& site) {
   const Node& node = site.node();
-  if (is<op::IntegerProduct>(node)) return node.op.traits().step;
+  if (is_any<op::IntegerProduct>(node)) return node.op.traits().step;
   return site.window.size() > 1 && (node.op.traits().product || is_addition(node)) && step_of(site, 0) > 0 &&
          step_of(site, 1) > 0;
 }
@@ -252,7 +237,7 @@ Reach unrounded_addend(const Site& site, const Evaluation& /*evaluation*/) {
   return {.noise = constant(std::max(step_of(site, 0), step_of(site, 1)) / 6)};
 }
 
-bool has_zero_point(const Site& site) { return is<op::Dequantize>(site.node()) && has_input(site.node(), 2); }
+bool has_zero_point(const Site& site) { return is_any<op::Dequantize>(site.node()) && has_input(site.node(), 2); }
 
 Reach distributed_scale(const Site& /*site*/, const Evaluation& evaluation) {
   const double shift = largest_of(evaluation.inputs[2]) * largest_of(evaluation.inputs[1]);
@@ -260,12 +245,13 @@ Reach distributed_scale(const Site& /*site*/, const Evaluation& evaluation) {
 }
 
 DType codes_of(const Site& site) {
-  return site.context.reference.dtype(is<op::Quantize>(site.node()) ? site.node().outputs[0] : site.node().inputs[0]);
+  return site.context.reference.dtype(is_any<op::Quantize>(site.node()) ? site.node().outputs[0]
+                                                                        : site.node().inputs[0]);
 }
 
 bool quantises_to_integers(const Site& site) {
   const Node& node = site.node();
-  return (is<op::Quantize>(node) || (is<op::Dequantize>(node) && maker_of<op::Quantize>(site, &node))) &&
+  return (is_any<op::Quantize>(node) || (is_any<op::Dequantize>(node) && maker_of<op::Quantize>(site, &node))) &&
          is_integer(codes_of(site)) && bits_of(codes_of(site)) <= 16;
 }
 
@@ -275,11 +261,11 @@ Reach by_range_ends(const Site& site, const Evaluation& evaluation) {
 }
 
 /// Whether a dequantiser makes it, which only casts and nodes that move data may follow.
-bool is_dequantised(const Graph& graph, ValueId edge) {
-  const NodeId producer = edge == kAbsent ? kAbsent : graph.edges[edge].producer;
-  if (producer == kAbsent || graph.nodes[producer].inputs.empty()) return false;
-  const OpTraits& traits = graph.nodes[producer].op.traits();
-  return traits.dequantize || ((traits.moves || traits.cast) && is_dequantised(graph, graph.nodes[producer].inputs[0]));
+bool is_dequantised(const Structure& structure, ValueId edge) {
+  const Node* maker = structure.producer(edge);
+  if (maker == nullptr || maker->inputs.empty()) return false;
+  const OpTraits& traits = maker->op.traits();
+  return traits.dequantize || ((traits.moves || traits.cast) && is_dequantised(structure, maker->inputs[0]));
 }
 
 // Elementary functions.
@@ -360,7 +346,7 @@ bool holds_float16(const Site& site) {
     return edge.type.dtype == DType::Float16 || (edge.constant && edge.constant.dtype() == DType::Float16);
   };
   return is_single(site) &&
-         (narrowest_of(site) == Format::Float16 || std::ranges::any_of(site.context.graph.edges, is_float16));
+         (site.narrowest_format() == Format::Float16 || std::ranges::any_of(site.context.graph.edges, is_float16));
 }
 
 template <Format kFormat>
@@ -385,7 +371,7 @@ bool rounds_a_constant(const Site& site) {
   // Two factors in a row may be folded into one.
   if (is_kind<op::Binary>(node, {Binary::Mul}))
     return site.window.size() > 1 && std::ranges::any_of(node.inputs, is_number);
-  return is<op::AveragePool, op::GlobalPool>(node) || is_kind<op::Reduce>(node, {op::Reduce::Kind::Mean}) ||
+  return is_any<op::AveragePool, op::GlobalPool>(node) || is_kind<op::Reduce>(node, {op::Reduce::Kind::Mean}) ||
          is_kind<op::Variadic>(node, {op::Variadic::Kind::Mean});
 }
 
@@ -449,8 +435,7 @@ PerElement joined(const PerElement& first, const PerElement& second, double (*jo
 }  // namespace
 
 Format Site::result_format() const {
-  const ValueId result = node().outputs[0];
-  const DType dtype = result != kAbsent ? context.reference.dtype(result) : DType::Undefined;
+  const DType dtype = context.reference.dtype(node().outputs[0]);
   return is_real(dtype) && bits_of(dtype) >= 16 ? arithmetic.format_of_result(dtype) : Format::None;
 }
 
@@ -489,47 +474,46 @@ Tensor widened_margin(const Site& site, const Values& inputs, const Tensor& marg
 
 std::vector<std::string> names_of(const Site& site) {
   std::vector<std::string> names;
-  const auto add = [&](std::string_view name) {
-    if (std::ranges::count(names, name) == 0) names.emplace_back(name);
-  };
   for (const Allowance& allowance : kAllowances) {
-    if (allowance.format != Format::None && allowance.format == site.arithmetic.format) add(allowance.name);
-    if (allowance.flag == &Arithmetic::int8_activations && site.arithmetic.int8_group > 0) add(allowance.name);
+    if ((allowance.format != Format::None && allowance.format == site.arithmetic.format) ||
+        (allowance.flag == &Arithmetic::int8_activations && site.arithmetic.int8_group > 0))
+      names.emplace_back(allowance.name);
   }
   for (const FormulaRow& row : kFormulas) {
-    if (is_used(row, site)) add(row.name);
+    if (is_used(row, site) && std::ranges::count(names, row.name) == 0) names.emplace_back(row.name);
   }
   return names;
 }
 
 bool has_row_factors(const Node& node) {
-  return is<op::Softmax, op::LayerNormalization, op::RmsNormalization, op::GroupNormalization>(node);
+  return is_any<op::Softmax, op::LayerNormalization, op::RmsNormalization, op::GroupNormalization>(node);
 }
 
 bool has_only_weights_quantised(const Site& site) {
   const Node& node = site.node();
   const auto* gemm = node.op.get_if<op::Gemm>();
-  if (!is<op::MatMul>(node) && (gemm == nullptr || gemm->transpose_a)) return is<op::BlockMatMul>(node);
-  return site.context.structure.is_fixed(node.inputs[1]) && is_dequantised(site.context.graph, node.inputs[1]) &&
-         !is_dequantised(site.context.graph, node.inputs[0]);
+  if (!is_any<op::MatMul>(node) && (gemm == nullptr || gemm->transpose_a)) return is_any<op::BlockMatMul>(node);
+  return site.context.structure.is_fixed(node.inputs[1]) && is_dequantised(site.context.structure, node.inputs[1]) &&
+         !is_dequantised(site.context.structure, node.inputs[0]);
 }
 
 bool is_folded(const Site& site) {
   const Graph& graph = site.context.graph;
-  const auto is_fixed = [&](ValueId edge) { return edge == kAbsent || site.context.structure.is_fixed(edge); };
+  const auto is_fixed = [&](ValueId edge) { return site.context.structure.is_fixed(edge); };
   const auto weighs = [&](const Node& node) {
-    return is<op::BatchNormalization>(node) || (is_product(node) && is_fixed(node.inputs[1]));
+    return is_any<op::BatchNormalization>(node) || (is_product(node) && is_fixed(node.inputs[1]));
   };
   const auto scales = [&](const Node& node) {
-    return is<op::BatchNormalization>(node) ||
+    return is_any<op::BatchNormalization>(node) ||
            (is_kind<op::Binary>(node, {Binary::Mul, Binary::Div}) && std::ranges::any_of(node.inputs, is_fixed));
   };
-  const auto is_inside = [&](NodeId node) { return std::ranges::binary_search(site.window, node); };
   const Node& node = site.node();
   const auto comes_before = [&](ValueId edge) {
-    return edge != kAbsent && is_inside(graph.edges[edge].producer) && weighs(graph.nodes[graph.edges[edge].producer]);
+    return site.is_inside(edge) && weighs(*site.context.structure.producer(edge));
   };
-  const auto comes_after = [&](NodeId reader) { return is_inside(reader) && scales(graph.nodes[reader]); };
+  const auto comes_after = [&](NodeId id) {
+    return std::ranges::binary_search(site.window, id) && scales(graph.nodes[id]);
+  };
   return is_narrow(site) && ((scales(node) && std::ranges::any_of(node.inputs, comes_before)) ||
                              (weighs(node) && std::ranges::any_of(graph.edges[node.outputs[0]].readers, comes_after)));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <string>
@@ -24,6 +25,8 @@ struct Site {
   bool is_inside(ValueId edge) const { return context.structure.is_made_by(window, edge); }
   /// The format whose values its first result takes.
   Format result_format() const;
+  /// That, or the format of its operands.
+  Format narrowest_format() const { return std::max(result_format(), arithmetic.format); }
 };
 
 /// A node's inputs and its first result. For a quantiser, whose errors are those of its input, that input.
@@ -66,6 +69,17 @@ Tensor widened_margin(const Site& site, const Values& inputs, const Tensor& marg
 
 /// The names of --allow and of the formulas that the site's arithmetic uses.
 std::vector<std::string> names_of(const Site& site);
+
+template <class... T>
+bool is_any(const Node& node) {
+  return (node.op.get_if<T>() || ...);
+}
+
+template <class T>
+bool is_kind(const Node& node, std::initializer_list<typename T::Kind> kinds) {
+  const T* op = node.op.get_if<T>();
+  return op != nullptr && std::ranges::count(kinds, op->kind) > 0;
+}
 
 /// It multiplies each row by a factor that comes from a sum over that row.
 bool has_row_factors(const Node& node);

@@ -14,6 +14,7 @@
 namespace nodediff {
 namespace {
 
+using Unary = op::Unary::Kind;
 using Binary = op::Binary::Kind;
 
 /// The elements of a tensor as broadcasting repeats them. An empty one gives zeros.
@@ -23,12 +24,7 @@ std::vector<double> repeated(const Tensor& tensor, const Shape& shape) {
   const std::size_t lead = shape.size() - from.shape().size();
   for (std::size_t axis = 0; axis < from.shape().size(); ++axis)
     strides[lead + axis] = from.shape()[axis] == 1 ? 0 : from.strides()[axis];
-  return Tensor(from.dtype(), shape, strides, from.offset(), from.storage()).dense().to_reals();
-}
-
-Tensor wide_like(const Tensor& like, const Shape& shape, const std::vector<double>& values) {
-  return Tensor::of_reals(is_half(like.dtype()) ? DType::Float32 : like.dtype(), shape, values)
-      .declared_as(like.declared());
+  return Tensor(from.dtype(), shape, strides, from.offset(), from.storage()).to_reals();
 }
 
 /// A test for equality turns at a single point, which noise never hits. A kernel may: Sigmoid(-20) can be exactly 0.
@@ -52,27 +48,19 @@ void tip_equality(Values& operands, std::span<const Tensor> radii, int direction
   operands[0] = wide_like(first, shape, values);
 }
 
-bool is_remainder(const Node& node) {
-  const auto* binary = node.op.get_if<op::Binary>();
-  return binary != nullptr && (binary->kind == Binary::Mod || binary->kind == Binary::FMod);
-}
+bool is_remainder(const Node& node) { return is_kind<op::Binary>(node, {Binary::Mod, Binary::FMod}); }
 
 /// The operand at some values of which the result is not finite although it is finite on both sides, if there is one.
 std::optional<std::size_t> operand_with_poles(const Node& node, const Values& operands) {
-  if (const auto* unary = node.op.get_if<op::Unary>()) {
-    const bool has_poles = unary->kind == op::Unary::Kind::Reciprocal || unary->kind == op::Unary::Kind::Tan;
-    return has_poles ? std::optional(0) : std::nullopt;
-  }
-  const auto* binary = node.op.get_if<op::Binary>();
-  if (binary != nullptr && (binary->kind == Binary::Div || is_remainder(node))) return 1;
-  if (binary == nullptr || binary->kind != Binary::Pow) return {};
+  if (is_kind<op::Unary>(node, {Unary::Reciprocal, Unary::Tan})) return 0;
+  if (is_kind<op::Binary>(node, {Binary::Div}) || is_remainder(node)) return 1;
+  if (!is_kind<op::Binary>(node, {Binary::Pow})) return {};
   const auto is_negative = [](double exponent) { return exponent < 0; };
-  return std::ranges::any_of(operands[1].tensor().dense().to_reals(), is_negative) ? std::optional(0) : std::nullopt;
+  return std::ranges::any_of(operands[1].tensor().to_reals(), is_negative) ? std::optional(0) : std::nullopt;
 }
 
 double distance_to_pole(const Node& node, double x) {
-  const auto* unary = node.op.get_if<op::Unary>();
-  const bool periodic = unary != nullptr && unary->kind == op::Unary::Kind::Tan;
+  const bool periodic = is_kind<op::Unary>(node, {Unary::Tan});
   return std::fabs(periodic ? std::remainder(x - std::numbers::pi / 2, std::numbers::pi) : x);
 }
 
@@ -80,16 +68,14 @@ double distance_to_pole(const Node& node, double x) {
 
 void tip(const Node& node, Values& operands, std::span<const Tensor> radii, int direction, std::uint64_t seed) {
   if (std::ranges::none_of(radii, &Tensor::operator bool)) return;
-  const auto* binary = node.op.get_if<op::Binary>();
-  if ((binary != nullptr && binary->kind == Binary::Equal) || node.op.traits().cast == DType::Bool ||
-      node.op.get_if<op::NonZero>() != nullptr)
+  if (is_kind<op::Binary>(node, {Binary::Equal}) || node.op.traits().cast == DType::Bool || is_any<op::NonZero>(node))
     return tip_equality(operands, radii, direction);
   // Operands that are moved apart, one way and then the other, tip every threshold that can tip.
   const bool apart = direction != 0 && node.op.traits().elementwise;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     if (!radii[i]) continue;
     const Tensor& operand = operands[i].tensor();
-    std::vector<double> values = operand.dense().to_reals();
+    std::vector<double> values = operand.to_reals();
     const std::vector<double> radius = radii[i].to_reals();
     const auto signs = static_cast<std::uint32_t>(mix(seed, i + 1));
     for (std::uint32_t k = 0; k < values.size(); ++k) {
@@ -103,9 +89,8 @@ void tip(const Node& node, Values& operands, std::span<const Tensor> radii, int 
 bool is_curved(const Node& node) {
   if (is_remainder(node)) return true;
   const OpTraits& traits = node.op.traits();
-  const auto* binary = node.op.get_if<op::Binary>();
   return traits.elementwise && !traits.moves && !traits.cast && !traits.step && !traits.decider && !traits.random &&
-         (binary == nullptr || binary->kind > Binary::Sub) && node.op.get_if<op::Where>() == nullptr;
+         !is_kind<op::Binary>(node, {Binary::Add, Binary::Sub}) && !is_any<op::Where>(node);
 }
 
 Tensor within_range(const Oracle& oracle, const Node& node, const Values& right_operands, const Values& operands,
@@ -117,7 +102,7 @@ Tensor within_range(const Oracle& oracle, const Node& node, const Values& right_
     for (std::size_t i = 0; i < moved.size(); ++i) {
       if (!is_real_tensor(moved[i]) || moved[i].tensor().bytes() == right_operands[i].tensor().bytes()) continue;
       std::vector<double> values = right_operands[i].tensor().to_reals();
-      const std::vector<double> given = operands[i].tensor().dense().to_reals();
+      const std::vector<double> given = operands[i].tensor().to_reals();
       for (std::size_t k = 0; k < values.size(); ++k)
         values[k] = std::isfinite(given[k] - values[k]) ? values[k] + reach * (given[k] - values[k]) : given[k];
       moved[i] = wide_like(operands[i].tensor(), operands[i].tensor().shape(), values);

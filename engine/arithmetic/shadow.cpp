@@ -87,8 +87,6 @@ class Shadow {
                                    });
     const bool narrowed = (node.op.traits().product && site.arithmetic.format != Format::None) ||
                           std::ranges::any_of(node.inputs, [&](ValueId edge) { return narrowed_.contains(edge); });
-    if (fixed && narrowed) narrowed_.insert(node.outputs.begin(), node.outputs.end());
-    narrowed_.erase(kAbsent);
     std::int64_t roundings = 0;
     for (const ValueId input : node.inputs) {
       if (const auto found = chosen_.find(input); found != chosen_.end())
@@ -98,6 +96,7 @@ class Shadow {
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       const ValueId output = node.outputs[i];
       if (output == kAbsent) continue;
+      if (fixed && narrowed) narrowed_.insert(output);
       if (after_choice) {
         const bool rounds = result && result->budgets[i].has_scale();
         chosen_[output] = step ? 0 : roundings + (rounds ? std::max(result->budgets[i].count, kRoundingsOfNode) : 0);
@@ -189,7 +188,7 @@ class Shadow {
              (is_data || traits.elementwise || traits.product || reader.op_type == "Concat");
     };
     return recipe_.thorough && std::ranges::all_of(context_.graph.edges[edge].readers, computes_with_it) &&
-           !std::ranges::all_of(context_.reference.get(edge).tensor().dense().to_reals(), is_whole);
+           !std::ranges::all_of(context_.reference.get(edge).tensor().to_reals(), is_whole);
   }
 
   /// Those that the node's formulas make, that it has shown alone, and that the user has allowed in it.
@@ -283,7 +282,7 @@ bool is_step(const Context& context, const Conditions& conditions, NodeId node) 
 }
 
 bool is_rounded_for_the_record(const Context& context, ValueId edge) {
-  if (edge == kAbsent || context.structure.is_fixed(edge)) return false;
+  if (context.structure.is_fixed(edge)) return false;
   const bool computed = context.graph.edges[edge].producer != kAbsent;
   if (is_half(context.reference.dtype(edge))) return computed;
   // A model's own input may well have only a few decimals.

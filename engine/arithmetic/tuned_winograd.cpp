@@ -82,8 +82,8 @@ Reach transformed_convolution(const op::Conv& conv, const Evaluation& evaluation
     }
   }
 
-  const std::vector<double> weights = evaluation.inputs[1].tensor().dense().to_reals();
-  std::vector<double> squares = input.dense().to_reals();
+  const std::vector<double> weights = evaluation.inputs[1].tensor().to_reals();
+  std::vector<double> squares = input.to_reals();
   for (double& value : squares) value = std::isfinite(value) ? value * value : 0;
   const std::int64_t area = input.size() / input.shape()[0] / input.shape()[1];
   const std::int64_t taps = std::ssize(weights) / filters[0] / filters[1];

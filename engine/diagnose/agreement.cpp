@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/evaluate/chunks.h"
 #include "engine/generate/domain.h"
-#include "engine/ir/elements.h"
 #include "engine/judge/compare.h"
 
 namespace nodediff {
@@ -17,8 +17,6 @@ constexpr double kMaskedScore = -1e4;
 /// No vocabulary is larger.
 constexpr std::int64_t kMostClasses = 1 << 20;
 
-bool is_number(DType dtype) { return is_real(dtype) || is_integer(dtype) || dtype == DType::Bool; }
-
 /// The sums are wide enough for the square of any double.
 class Tally {
  public:
@@ -30,8 +28,12 @@ class Tally {
       if (are_scores && right <= kMaskedScore && given <= kMaskedScore) continue;
       if (!std::isfinite(expected[i]) || !std::isfinite(actual[i])) {
         lost_ = lost_ || (right != given && !(std::isnan(right) && std::isnan(given)));
+        distance_.overflowed += std::isfinite(expected[i]) ? 1 : 0;
         continue;
       }
+      const double error = std::fabs(actual[i] - expected[i]);
+      distance_.max_abs = std::max(distance_.max_abs, error);
+      if (expected[i] != 0) distance_.max_rel = std::max(distance_.max_rel, error / std::fabs(expected[i]));
       signal_ += right * right;
       energy_ += given * given;
       noise_ += (given - right) * (given - right);
@@ -44,6 +46,14 @@ class Tally {
 
   void lose() { lost_ = true; }
 
+  Distance distance() const {
+    Distance distance = distance_;
+    // Any error is as large as a signal of zeros.
+    if (noise_ > 0) distance.relative = signal_ > 0 ? static_cast<double>(std::sqrt(noise_ / signal_)) : 1;
+    if (distance.overflowed > 0) distance.relative = INFINITY;
+    return distance;
+  }
+
   Agreement agreement() const {
     Agreement agreement;
     if (rows_ > 0) agreement.top1 = static_cast<double>(same_rows_) / static_cast<double>(rows_);
@@ -51,9 +61,7 @@ class Tally {
       agreement.sqnr = kNoAgreement;
       return agreement;
     }
-    // Any error is as large as a signal of zeros.
-    if (noise_ > 0)
-      agreement.sqnr = signal_ > 0 ? std::max<double>(10 * std::log10(signal_ / noise_), kNoAgreement + 1) : 0;
+    if (noise_ > 0) agreement.sqnr = std::max(distance().decibels(), kNoAgreement + 1);
     if (signal_ > 0 && energy_ > 0) {
       const auto cosine = static_cast<double>((signal_ + energy_ - noise_) / (2 * std::sqrt(signal_ * energy_)));
       agreement.cosine = std::clamp(cosine, -1.0, 1.0);
@@ -65,6 +73,7 @@ class Tally {
   long double signal_ = 0;
   long double energy_ = 0;
   long double noise_ = 0;
+  Distance distance_;
   std::int64_t rows_ = 0;
   std::int64_t same_rows_ = 0;
   bool lost_ = false;
@@ -109,7 +118,7 @@ Agreement agreement_of(const Value& expected, const Value& actual, std::span<con
   Tally tally;
   if (compare_form(expected, actual).fault) {
     tally.lose();
-  } else if (!is_number(expected.dtype())) {
+  } else if (!is_numeric(expected.dtype())) {
     if (!identical(expected, actual.dense())) tally.lose();
   } else if (expected.is_tensor()) {
     add_tensor(tally, expected.tensor().dense(), actual.tensor().dense(), masks, are_scores);
@@ -147,7 +156,7 @@ bool looks_like_scores(const Graph& graph, ValueId output) {
 }
 
 std::optional<Mask> mask_in(const Graph& graph, ValueId input, const Value& value) {
-  if (!value.is_tensor() || value.tensor().shape().size() != 2 || !is_number(value.dtype())) return std::nullopt;
+  if (!value.is_tensor() || value.tensor().shape().size() != 2 || !is_numeric(value.dtype())) return std::nullopt;
   const Tensor tensor = value.tensor().dense();
   std::int64_t ones = 0;
   for (std::int64_t i = 0; i < tensor.size(); ++i) {
@@ -166,6 +175,30 @@ std::optional<Mask> mask_in(const Graph& graph, ValueId input, const Value& valu
 }
 
 }  // namespace
+
+double Distance::decibels() const { return 20 * std::log10(1 / relative); }
+
+void Distance::merge(const Distance& other) {
+  *this = {std::max(relative, other.relative), overflowed + other.overflowed, std::max(max_abs, other.max_abs),
+           std::max(max_rel, other.max_rel)};
+}
+
+Distance distance_between(const Value& expected, const Value& actual) {
+  if (expected.kind() != actual.kind()) return {INFINITY};
+  if (expected.kind() == Value::Kind::Sequence) {
+    if (expected.items().size() != actual.items().size()) return {INFINITY};
+    Distance worst;
+    for (std::size_t i = 0; i < expected.items().size(); ++i)
+      worst.merge(distance_between(expected.items()[i], actual.items()[i]));
+    return worst;
+  }
+  if (!expected.is_tensor()) return {};
+  if (expected.tensor().shape() != actual.tensor().shape()) return {INFINITY};
+  if (!is_numeric(expected.dtype()) || !is_numeric(actual.dtype())) return {identical(expected, actual) ? 0 : INFINITY};
+  Tally tally;
+  add_tensor(tally, expected.tensor(), actual.tensor(), {}, /*are_scores=*/false);
+  return tally.distance();
+}
 
 double decibels_of(const Agreement& agreement) { return agreement.sqnr.value_or(INFINITY); }
 

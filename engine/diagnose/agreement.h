@@ -12,6 +12,21 @@ namespace nodediff {
 /// Stands for minus infinity, which JSON lacks: the forms differ, or only one side is NaN or infinite.
 inline constexpr double kNoAgreement = -999;
 
+/// How far a value is from the reference's.
+struct Distance {
+  /// The RMS error over the reference's RMS. Infinite for another shape, and where only one is finite.
+  double relative = 0;
+  /// Elements that are finite in the reference alone.
+  std::int64_t overflowed = 0;
+  double max_abs = 0;
+  double max_rel = 0;
+
+  double decibels() const;
+  void merge(const Distance& other);
+};
+
+Distance distance_between(const Value& expected, const Value& actual);
+
 /// The SQNR, which is infinite for equal values.
 double decibels_of(const Agreement& agreement);
 

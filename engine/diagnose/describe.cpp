@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <tuple>
 
 #include "engine/diagnose/patterns.h"
@@ -62,21 +63,11 @@ std::vector<Ruling> differing_elements(const Tensor& expected, const Tensor& act
 }
 
 Remark words_for(const Departure& departure) {
-  const auto biased = [&](const std::string& way) {
-    return remark(Code::Biased, {departure.in_line ? way + " in a row or channel" : way});
-  };
-  switch (departure.kind) {
-    case Departure::Kind::Inward:
-      return biased("toward zero");
-    case Departure::Kind::Outward:
-      return biased("away from zero");
-    case Departure::Kind::Downward:
-      return biased("downward");
-    case Departure::Kind::Upward:
-      return biased("upward");
-    default:
-      return remark(Code::Noisy);
-  }
+  if (departure.kind == Departure::Kind::Noisy) return remark(Code::Noisy);
+  using enum Departure::Kind;
+  const std::map<Departure::Kind, std::string> ways{
+      {Inward, "toward zero"}, {Outward, "away from zero"}, {Downward, "downward"}, {Upward, "upward"}};
+  return remark(Code::Biased, {ways.at(departure.kind) + (departure.in_line ? " in a row or channel" : "")});
 }
 
 }  // namespace

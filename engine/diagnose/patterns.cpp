@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/ir/elements.h"
+#include "engine/evaluate/chunks.h"
 #include "engine/ir/statistics.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
@@ -43,30 +43,28 @@ std::optional<Remark> nonfinite_pattern(const Tensor& expected, const Tensor& ac
 /// Fits actual = scale * expected, or actual = expected + offset, and tests that undoing it leaves nothing wrong.
 std::optional<Remark> linear_pattern(const Judge& judge, const Tensor& actual, std::span<const Ruling> wrong) {
   const Tensor& expected = judge.expected().tensor();
-  const std::vector<double> right = expected.to_reals();
-  const std::vector<double> given = actual.to_reals();
   std::vector<double> factors;
   std::vector<double> offsets;
   for (std::size_t i = 0; i < wrong.size(); i += wrong.size() / 4096 + 1) {
-    const std::int64_t index = wrong[i].index;
     if (wrong[i].nonfinite) continue;
-    offsets.push_back(given[index] - right[index]);
-    if (right[index] != 0) factors.push_back(given[index] / right[index]);
+    const double right = real_at(expected, wrong[i].index);
+    const double given = real_at(actual, wrong[i].index);
+    offsets.push_back(given - right);
+    if (right != 0) factors.push_back(given / right);
   }
   const auto median = [](std::vector<double>& values) {
     std::ranges::nth_element(values, values.begin() + std::ssize(values) / 2);
     return values[values.size() / 2];
   };
   const auto explains = [&](double scale, double offset) {
-    // The fit is itself a little off, and the candidate rounded once more.
-    std::vector<double> undone(given.size());
-    for (std::size_t i = 0; i < given.size(); ++i) {
-      undone[i] = (given[i] - offset) / scale;
-      const double slack = kFitSlack * std::fabs(given[i] - right[i]) +
-                           (is_real(actual.dtype()) ? 2 * spacing_of(actual.dtype(), given[i]) / std::fabs(scale) : 0);
-      if (std::fabs(undone[i] - right[i]) <= slack) undone[i] = right[i];
-    }
-    return judge.compare(Tensor::of_reals(actual.dtype(), actual.shape(), undone)).passed();
+    const auto undo = [&](double right, double given) {
+      // The fit is itself a little off, and the candidate rounded once more.
+      const double undone = (given - offset) / scale;
+      const double slack = kFitSlack * std::fabs(given - right) +
+                           (is_real(actual.dtype()) ? 2 * spacing_of(actual.dtype(), given) / std::fabs(scale) : 0);
+      return std::fabs(undone - right) <= slack ? right : undone;
+    };
+    return judge.compare(mapped(actual, undo, expected, actual)).passed();
   };
   if (factors.size() >= kEvidence) {
     const double scale = median(factors);
@@ -153,9 +151,6 @@ std::optional<Remark> confinement(const Shape& shape, std::span<const Ruling> wr
   const auto rank = std::ssize(shape);
   const Shape strides = dense_strides(shape);
   const auto at = [&](const Ruling& ruling, std::int64_t axis) { return ruling.index / strides[axis] % shape[axis]; };
-  const auto unlikely = [&](double share) {
-    return share < 1 && std::pow(share, static_cast<double>(count)) < kByChance;
-  };
   const auto share = [](std::int64_t part, std::int64_t whole) {
     return static_cast<double>(part) / static_cast<double>(whole);
   };
@@ -164,44 +159,39 @@ std::optional<Remark> confinement(const Shape& shape, std::span<const Ruling> wr
   std::optional<Remark> found;
   double smallest = 1;
   const auto offer = [&](double size, Remark place) {
-    if (size >= smallest || !unlikely(size)) return;
+    if (size >= smallest || !(std::pow(size, static_cast<double>(count)) < kByChance)) return;
     smallest = size;
     found = std::move(place);
   };
-  for (std::int64_t axis = 0; axis < std::min<std::int64_t>(2, rank - 1); ++axis) {
+  // The first two axes, and the last.
+  for (std::int64_t axis = 0; axis < rank && rank >= 2; ++axis) {
     const std::int64_t first = at(wrong.front(), axis);
-    if (!std::ranges::all_of(wrong, [&](const Ruling& ruling) { return at(ruling, axis) == first; })) continue;
-    offer(share(1, shape[axis]), axis == 0   ? remark(Code::InBatchItem, {std::to_string(first)})
-                                 : rank >= 4 ? remark(Code::InChannel, {std::to_string(first)})
-                                             : remark(Code::AtIndex, {std::to_string(first), "axis 1"}));
-  }
-  if (rank >= 2 && std::ranges::all_of(wrong, [&](const Ruling& ruling) {
-        return at(ruling, rank - 1) == at(wrong.front(), rank - 1);
-      })) {
-    offer(share(1, shape.back()),
-          remark(Code::AtIndex, {std::to_string(at(wrong.front(), rank - 1)), "the last axis"}));
+    const auto is_there = [&](const Ruling& ruling) { return at(ruling, axis) == first; };
+    if ((axis > 1 && axis < rank - 1) || !std::ranges::all_of(wrong, is_there)) continue;
+    const std::string place = std::to_string(first);
+    offer(share(1, shape[axis]), axis == rank - 1 ? remark(Code::AtIndex, {place, "the last axis"})
+                                 : axis == 0      ? remark(Code::InBatchItem, {place})
+                                 : rank >= 4      ? remark(Code::InChannel, {place})
+                                                  : remark(Code::AtIndex, {place, "axis 1"}));
   }
   if (const std::int64_t tail = total - wrong.front().index; 2 * tail <= total)
     offer(share(tail, total), remark(Code::InTail, {std::to_string(tail)}));
-  if (rank >= 2) {
-    std::int64_t tail = 0;
-    for (const Ruling& ruling : wrong) tail = std::max(tail, shape.back() - at(ruling, rank - 1));
-    if (2 * tail <= shape.back()) offer(share(tail, shape.back()), remark(Code::InRowTails, {std::to_string(tail)}));
-  }
-  if (rank >= 2) {
-    const std::int64_t first_axis = rank >= 4 ? 2 : rank - 2;
-    std::int64_t width = 0;
-    for (const Ruling& ruling : wrong) {
-      std::int64_t distance = total;
-      for (std::int64_t axis = first_axis; axis < rank; ++axis)
-        distance = std::min({distance, at(ruling, axis), shape[axis] - 1 - at(ruling, axis)});
-      width = std::max(width, distance + 1);
-    }
-    double inner = 1;
+  if (rank < 2) return found;
+  const std::int64_t first_axis = rank >= 4 ? 2 : rank - 2;
+  std::int64_t tail = 0;
+  std::int64_t width = 0;
+  for (const Ruling& ruling : wrong) {
+    tail = std::max(tail, shape.back() - at(ruling, rank - 1));
+    std::int64_t distance = total;
     for (std::int64_t axis = first_axis; axis < rank; ++axis)
-      inner *= share(std::max<std::int64_t>(shape[axis] - 2 * width, 0), shape[axis]);
-    if (width <= kWidestBorder) offer(1 - inner, remark(Code::AtBorder));
+      distance = std::min({distance, at(ruling, axis), shape[axis] - 1 - at(ruling, axis)});
+    width = std::max(width, distance + 1);
   }
+  if (2 * tail <= shape.back()) offer(share(tail, shape.back()), remark(Code::InRowTails, {std::to_string(tail)}));
+  double inner = 1;
+  for (std::int64_t axis = first_axis; axis < rank; ++axis)
+    inner *= share(std::max<std::int64_t>(shape[axis] - 2 * width, 0), shape[axis]);
+  if (width <= kWidestBorder) offer(1 - inner, remark(Code::AtBorder));
   return found;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <span>
+#include <vector>
 
 #include "engine/ir/elements.h"
 #include "engine/support/parallel.h"
@@ -10,6 +11,8 @@
 // Loops over the elements of numeric tensors, a chunk at a time, so that no tensor is widened as a whole.
 
 namespace nodediff {
+
+inline bool is_numeric(DType dtype) { return is_real(dtype) || is_integer(dtype) || dtype == DType::Bool; }
 
 /// Reads a dense tensor's elements from `begin` on as float, double or std::int64_t. No tensor gives zeros.
 template <class T>
@@ -68,6 +71,14 @@ void for_elements(const Visit& visit, const Tensor& tensor, const Others&... oth
       for (std::int64_t i = 0; i < count; ++i) visit(begin + i, chunks[i]...);
     }(read(tensor), read(others)...);
   }
+}
+
+/// A tensor like `like`, whose elements are what `map` makes of those of the tensors, in order.
+template <class Map, class... Tensors>
+Tensor mapped(const Tensor& like, const Map& map, const Tensors&... tensors) {
+  std::vector<double> values(like.size());
+  for_elements([&](std::int64_t i, auto... elements) { values[i] = map(elements...); }, tensors.dense()...);
+  return Tensor::of_reals(like.dtype(), like.shape(), values).declared_as(like.declared());
 }
 
 }  // namespace nodediff

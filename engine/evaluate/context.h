@@ -43,10 +43,7 @@ struct Conditions {
   /// The nodes are a converted copy's, and stand for an original in which no value is rounded to their types.
   std::optional<Clipping> converted;
 
-  NodeArithmetic of(NodeId node) const {
-    const auto found = fitted.find(node);
-    return found != fitted.end() ? found->second : NodeArithmetic();
-  }
+  NodeArithmetic of(NodeId node) const { return arithmetic_of(fitted, node); }
   bool operator==(const Conditions&) const = default;
 };
 

@@ -77,6 +77,11 @@ struct NodeArithmetic {
 /// Nodes that are left out have the plain arithmetic.
 using Arithmetics = std::map<NodeId, NodeArithmetic>;
 
+inline NodeArithmetic arithmetic_of(const Arithmetics& arithmetics, NodeId node) {
+  const auto found = arithmetics.find(node);
+  return found != arithmetics.end() ? found->second : NodeArithmetic();
+}
+
 /// What the quantisers of a converted copy do once their rounding is taken away.
 enum class Clipping : std::uint8_t {
   /// They round as well.

@@ -1,6 +1,7 @@
 #include "engine/judge/alone.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/arithmetic/printing.h"
 #include "engine/ir/elements.h"
@@ -77,7 +78,8 @@ Judgement judge_alone(const Site& site, const Expected& expected, Values& actual
     const Value& right = expected.values[i];
     Criterion criterion = criterion_of(site, expected, i);
     auto judge = std::make_shared<Judge>(right, criterion);
-    if (criterion.reach.noise && !criterion.reach.sparse && !compare_form(right, ordered[i]).fault) {
+    if (tolerance < INFINITY && criterion.reach.noise && !criterion.reach.sparse &&
+        !compare_form(right, ordered[i]).fault) {
       criterion.level =
           std::min(1.0, tolerance * Ensemble(right.tensor()).level_of(*judge, ordered[i].tensor().dense()));
       judge = std::make_shared<Judge>(right, criterion);

@@ -6,11 +6,10 @@
 #include <limits>
 #include <numeric>
 
-#include "engine/ir/elements.h"
+#include "engine/evaluate/chunks.h"
 #include "engine/ir/statistics.h"
 #include "engine/judge/residual.h"
 #include "engine/judge/screen.h"
-#include "engine/support/parallel.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
@@ -19,8 +18,6 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// Once a tensor is convicted, counting its wrong elements may cost this many terms. The rest go by the estimate.
 constexpr std::int64_t kTermsForCounting = 250'000;
-
-bool is_numeric(DType dtype) { return is_real(dtype) || is_integer(dtype) || dtype == DType::Bool; }
 
 /// Exact, where float64 would confuse neighbours.
 double integer_distance(const Tensor& a, const Tensor& b, std::int64_t index) {

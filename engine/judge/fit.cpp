@@ -8,7 +8,7 @@
 #include "engine/arithmetic/candidates.h"
 #include "engine/arithmetic/emulate.h"
 #include "engine/arithmetic/masks.h"
-#include "engine/ir/elements.h"
+#include "engine/evaluate/chunks.h"
 #include "engine/judge/alone.h"
 
 namespace nodediff {
@@ -48,23 +48,23 @@ struct Similarity {
 Similarity similarity_of(const Tensor& right, const Tensor& emulated, const Tensor& from, const Tensor& actual) {
   if (emulated.shape() != right.shape() || from.shape() != right.shape()) return {};
   const double usual = typical_unmasked(right);
-  const std::array all{right.to_reals(), emulated.to_reals(), from.to_reals(), actual.dense().to_reals()};
   enum Part : std::size_t { kValue, kChange, kError };
   std::array<std::array<double, 3>, 3> products{};
-  for (std::size_t i = 0; i < all[0].size(); ++i) {
+  const auto add = [&](std::int64_t /*index*/, double value, double changed, double base, double given) {
     // Relative to each element, so that a mask's do not outweigh the rest.
-    const double unit = std::fabs(all[0][i]) + (usual > 0 ? usual : 1);
-    const std::array parts{all[0][i] / unit, (all[1][i] - all[0][i]) / unit, (all[3][i] - all[2][i]) / unit};
+    const double unit = std::fabs(value) + (usual > 0 ? usual : 1);
+    const std::array parts{value / unit, (changed - value) / unit, (given - base) / unit};
     for (std::size_t k = 0; k < 9 && std::isfinite(parts[kChange] + parts[kError]); ++k)
       products[k / 3][k % 3] += parts[k / 3] * parts[k % 3];
-  }
+  };
+  for_elements(add, right.dense(), emulated.dense(), from.dense(), actual.dense());
   const double errors = products[kError][kError];
   if (!(errors > 0 && products[kChange][kChange] > 0)) return {};
   const auto without_gain = [&](Part a, Part b) {
     return products[a][b] -
-           (all[0].size() > 2 ? products[a][kValue] * products[b][kValue] / products[kValue][kValue] : 0);
+           (right.size() > 2 ? products[a][kValue] * products[b][kValue] / products[kValue][kValue] : 0);
   };
-  const double chance = std::min(0.95, 4 / std::sqrt(static_cast<double>(all[0].size())));
+  const double chance = std::min(0.95, 4 / std::sqrt(static_cast<double>(right.size())));
   return {std::sqrt(products[kChange][kChange] / errors),
           std::sqrt(std::max(0.0, errors - 2 * products[kChange][kError] + products[kChange][kChange]) / errors),
           without_gain(kChange, kError) > std::max(kLeastSimilarity, chance) *
@@ -146,9 +146,8 @@ class Fitter::Search {
   Arithmetics changed(Arithmetics arithmetics, const Adjustment& change) const {
     for (const NodeId node : fit_.nodes_) {
       Site site = fit_.site_of(arithmetics, node);
-      const NodeArithmetic before = site.arithmetic;
       change.apply(site);
-      if (site.arithmetic != before) arithmetics[node] = site.arithmetic;
+      if (site.arithmetic != arithmetic_of(arithmetics, node)) arithmetics[node] = site.arithmetic;
     }
     return arithmetics;
   }
@@ -159,8 +158,8 @@ class Fitter::Search {
 
   /// Whether another arithmetic could make a difference.
   bool is_open() const {
-    const Node& last = fit_.context_.graph.nodes[fit_.nodes_.back()];
-    return is_about_numbers(judgement) && !(fit_.alone_ && fit_.context_.settings.tolerances.of(last));
+    const Node& last = context_.graph.nodes[fit_.nodes_.back()];
+    return is_about_numbers(judgement) && !(fit_.alone_ && context_.settings.tolerances.of(last));
   }
 
   /// An exact emulation that matches leaves no room for unknown roundings.
@@ -171,8 +170,8 @@ class Fitter::Search {
   Values without_substitutes(const Arithmetics& arithmetics) const {
     Values values = actual_;
     for (std::size_t i = 0; i < values.size(); ++i) {
-      const NodeId maker = values[i].is_tensor() ? fit_.context_.graph.edges[fit_.edges_[i]].producer : kAbsent;
-      const NodeArithmetic arithmetic = fit_.site_of(arithmetics, maker).arithmetic;
+      const NodeId maker = values[i].is_tensor() ? context_.graph.edges[fit_.edges_[i]].producer : kAbsent;
+      const NodeArithmetic arithmetic = arithmetic_of(arithmetics, maker);
       if (maker == kAbsent || (!conditions_.arithmetic.f16 && !arithmetic.has(Formula::FlushedResults))) continue;
       if (const Value right = emulated(arithmetics, i, arithmetic.has(Formula::FlushedResults)); right.is_tensor())
         values[i] =
@@ -203,14 +202,14 @@ class Fitter::Search {
   /// An output with every rounding of these arithmetics, or else the reference's.
   Value emulated(const Arithmetics& arithmetics, std::size_t output, bool exactly = true) const {
     const ValueId edge = fit_.edges_[output];
-    if (!exactly || arithmetics.empty()) return fit_.context_.reference.get(edge);
+    if (!exactly || arithmetics.empty()) return context_.reference.get(edge);
     if (!fit_.takes_shadows(arithmetics)) {
       const Result<Expected> expected = fit_.evaluate(fit_.site_of(arithmetics, fit_.nodes_[0]), actual_);
       return expected ? expected->values[output] : Value();
     }
     Conditions conditions = conditions_;
     conditions.fitted = arithmetics;
-    return run_shadow(fit_.context_, conditions, fit_.nodes_, {&edge, 1}, {Recipe::Kind::Rounded})[edge];
+    return run_shadow(context_, conditions, fit_.nodes_, {&edge, 1}, {Recipe::Kind::Rounded})[edge];
   }
 
   /// Roundings that a kernel does not make would add noise to what is left, and so hide a lean. Those of values from
@@ -220,12 +219,11 @@ class Fitter::Search {
     if (!judgement.comparison.departure || other == best_ || actual_[output].tensor().size() < kFewestToRefute)
       return false;
     const auto is_unknown = [&](ValueId edge) {
-      return edge != kAbsent && !fit_.context_.structure.is_fixed(edge) &&
-             std::ranges::binary_search(fit_.nodes_, fit_.context_.graph.edges[edge].producer);
+      return !context_.structure.is_fixed(edge) && context_.structure.is_made_by(fit_.nodes_, edge);
     };
     for (const auto& [node, arithmetic] : other) {
-      if (arithmetic != fit_.site_of(best_, node).arithmetic &&
-          (is_sampled(arithmetic) || std::ranges::any_of(fit_.context_.graph.nodes[node].inputs, is_unknown)))
+      if (arithmetic != arithmetic_of(best_, node) &&
+          (is_sampled(arithmetic) || std::ranges::any_of(context_.graph.nodes[node].inputs, is_unknown)))
         return false;
     }
     const Value without = emulated(best_, output);
@@ -286,7 +284,7 @@ class Fitter::Search {
     if (!is_real_tensor(actual) || changed(best_, change) == best_) return false;
     const Tensor given = actual.tensor().dense();
     const Format declared = format_of(given.dtype());
-    const auto is_step = [&](NodeId node) { return fit_.context_.is_step(node); };
+    const auto is_step = [&](NodeId node) { return context_.is_step(node); };
     // A step's results lie on a grid of their own, which would pass for that of a narrow format.
     if (change.formula == nullptr)
       return given.size() >= kFewestForEvidence &&
@@ -294,7 +292,7 @@ class Fitter::Search {
               (change.format > declared && change.rounds_results && !symptoms_->confined &&
                is_representable(given, change.format) && std::ranges::none_of(fit_.nodes_, is_step)));
     const auto is_pointwise = [&](NodeId id) {
-      const Node& node = fit_.context_.graph.nodes[id];
+      const Node& node = context_.graph.nodes[id];
       return node.op.traits().elementwise || (fit_.alone_ && node.inputs.size() == 1);
     };
     switch (change.formula->formula) {
@@ -304,7 +302,7 @@ class Fitter::Search {
         // Among other roundings, bfloat16's would hide too much. A row's sum is seen through its factor.
         if (fit_.takes_shadows(best_)) return fit_.alone_ && declared == Format::Float16;
         return (is_representable(given, std::max(declared, Format::Float16)) ||
-                has_row_factors(fit_.context_.graph.nodes[fit_.nodes_[0]]));
+                has_row_factors(context_.graph.nodes[fit_.nodes_[0]]));
       case Formula::FastMath:
         return !symptoms_->transformed && !symptoms_->confined && declared <= Format::Float32 &&
                std::ranges::all_of(fit_.nodes_, is_pointwise) &&
@@ -340,7 +338,7 @@ class Fitter::Search {
           !is_refuted(changed(best_, group.front())))
         changes.insert(changes.begin(), group.front());
     }
-    const std::vector<NodeId> suspects = fit_.context_.structure.ancestors(fit_.nodes_, {&judgement.edge, 1});
+    const std::vector<NodeId> suspects = context_.structure.ancestors(fit_.nodes_, {&judgement.edge, 1});
     // The least error can tip a step, so there the score says nothing of its size.
     const bool gross = !judgement.after_choice && judgement.comparison.score > kBeyondFormulas;
     Arithmetics wider = best_;
@@ -352,9 +350,7 @@ class Fitter::Search {
       for (const Adjustment& change : changes) {
         if ((change.formula != nullptr ? change.formula->round : Round::Last) != round) continue;
         const Arithmetics before = std::exchange(wider, changed(wider, change));
-        const auto differs = [&](NodeId node) {
-          return fit_.site_of(before, node).arithmetic != fit_.site_of(wider, node).arithmetic;
-        };
+        const auto differs = [&](NodeId id) { return arithmetic_of(before, id) != arithmetic_of(wider, id); };
         if (std::ranges::any_of(suspects, differs)) first = &change;
       }
       const Arithmetics known = best_;
@@ -384,6 +380,7 @@ class Fitter::Search {
   friend class Fitter;
 
   Fitter& fit_;
+  const Context& context_ = fit_.context_;
   Conditions conditions_;
   Values actual_;
   Effort effort_;
@@ -405,13 +402,12 @@ Fitter::Fitter(const Context& context, NodeId node, Expected expected, Condition
 }
 
 Site Fitter::site_of(const Arithmetics& arithmetics, NodeId node) const {
-  const auto found = arithmetics.find(node);
-  return {context_, nodes_, node, found != arithmetics.end() ? found->second : NodeArithmetic()};
+  return {context_, nodes_, node, arithmetic_of(arithmetics, node)};
 }
 
 bool Fitter::takes_shadows(const Arithmetics& arithmetics) const {
   return !alone_ || std::ranges::any_of(evaluated_.front().second.budgets, &Budget::composite) ||
-         is_sampled(site_of(arithmetics, nodes_[0]).arithmetic);
+         is_sampled(arithmetic_of(arithmetics, nodes_[0]));
 }
 
 Result<Expected> Fitter::evaluate(const Site& site, const Values& actual) {

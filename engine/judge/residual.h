@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <memory>
 #include <vector>
 
@@ -38,23 +37,10 @@ class Ensemble {
   /// Errors of this RMS would fail. Infinite without members.
   double largest_rms() const;
 
-  struct Profile;
-  /// Of the errors times their weights, along one line.
-  struct Moment {
-    double total = 0;
-    double squares = 0;
-  };
-  /// For the slope and for the mean, by line.
-  using Sums = std::array<std::vector<Moment>, 2>;
-
  private:
-  struct Member {
-    /// At the sample.
-    std::vector<double> errors;
-    double typical = 0;
-    Sums sums;
-  };
   struct Line;
+  struct Profile;
+  struct Member;
 
   std::vector<double> units_without(const Member* left_out) const;
   double loudest(std::span<const double> errors, double& loudness) const;
@@ -65,6 +51,8 @@ class Ensemble {
   std::shared_ptr<const Profile> profile_;
   Errors errors_;
   std::vector<std::shared_ptr<const Member>> members_;
+  /// The largest of the members' typical errors.
+  double typical_ = 0;
   Tensor leaning_;
 };
 

@@ -8,10 +8,9 @@
 #include "engine/arithmetic/emulate.h"
 #include "engine/arithmetic/masks.h"
 #include "engine/arithmetic/printing.h"
-#include "engine/ir/elements.h"
+#include "engine/evaluate/chunks.h"
 #include "engine/ir/statistics.h"
 #include "engine/judge/resolution.h"
-#include "engine/support/text.h"
 
 namespace nodediff {
 namespace {
@@ -26,10 +25,6 @@ constexpr double kClearPass = 0.5;
 /// Four of the first so many shadows tip at random.
 constexpr int kTellingShadows = 6;
 
-bool is_numeric(const Value& value) {
-  return is_real(value.dtype()) || is_integer(value.dtype()) || value.dtype() == DType::Bool;
-}
-
 /// A sequence's tensors, end to end.
 Tensor flattened(const Value& value) {
   if (value.is_tensor()) return value.tensor();
@@ -40,7 +35,7 @@ Tensor flattened(const Value& value) {
 
 /// Whether it has the form of a right value, however wide it is stored.
 bool is_like(const Value& value, const Value& right) {
-  return value && is_numeric(right) && !compare_form(right, value).fault;
+  return value && is_numeric(right.dtype()) && !compare_form(right, value).fault;
 }
 
 }  // namespace
@@ -48,237 +43,202 @@ bool is_like(const Value& value, const Value& right) {
 void ShadowJudge::Spread::add(const Value& shadow, const Value& right, bool after_choice, const Recipe& recipe) {
   if (!is_like(shadow, right)) return;
   const Tensor wanted = flattened(right);
-  const Tensor latest = deviation(flattened(shadow), wanted);
+  Tensor latest = deviation(flattened(shadow), wanted);
   typical = std::max(typical, typical_movement(latest, wanted, after_choice));
   // An error that is only tolerated may lead to any number, but not to an infinity.
   if (recipe.kind == Kind::Drawn && recipe.approximates && has_nonfinite(latest)) {
-    std::vector<double> sizes = latest.to_reals();
-    for (std::int64_t i = 0; i < latest.size(); ++i) {
-      if (std::isfinite(real_at(wanted, i))) sizes[i] = std::min(sizes[i], highest_of(latest.dtype()) / kSigmas / 2);
-    }
-    write_reals(latest, 0, sizes);
+    const double most = highest_of(latest.dtype()) / kSigmas / 2;
+    latest = mapped(
+        latest, [&](double size, double value) { return std::isfinite(value) ? std::min(size, most) : size; }, latest,
+        wanted);
   }
   if (deviations) raise_to(latest, deviations);
   deviations = latest;
 }
 
-ShadowJudge::ShadowJudge(const Context& context, std::vector<NodeId> nodes, std::vector<ValueId> outputs,
+ShadowJudge::ShadowJudge(const Context& context, std::vector<NodeId> nodes, std::span<const ValueId> outputs,
                          Conditions conditions)
-    : context_(context),
-      nodes_(std::move(nodes)),
-      edges_(std::move(outputs)),
-      conditions_(std::move(conditions)),
-      expected_(context.reference.get(edges_)),
-      outputs_(edges_.size()) {
-  find_choices();
-  const auto is_coarse = [&](NodeId id) {
-    NodeArithmetic arithmetic = conditions_.of(id);
-    arithmetic.gain = 1;
-    return arithmetic != NodeArithmetic() || own_tolerance(context_, context_.graph.nodes[id]);
-  };
-  coarse_ = holds_halves_ || conditions_.converted || std::ranges::any_of(nodes_, is_coarse);
-}
-
-bool ShadowJudge::is_inside(NodeId node) const { return std::ranges::binary_search(nodes_, node); }
-
-void ShadowJudge::find_choices() {
+    : context_(context), nodes_(std::move(nodes)), conditions_(std::move(conditions)) {
+  const Values expected = context_.reference.get(outputs);
+  const auto is_half_edge = [&](ValueId edge) { return is_half(context_.reference.dtype(edge)); };
+  const auto is_real_edge = [&](ValueId edge) { return is_real(context_.reference.dtype(edge)); };
   std::unordered_set<ValueId> chosen;
+  const auto is_chosen = [&](ValueId edge) { return edge != kAbsent && chosen.contains(edge); };
   for (const NodeId id : nodes_) {
     const Node& node = context_.graph.nodes[id];
-    const auto is_half_edge = [&](ValueId edge) { return edge != kAbsent && is_half(context_.reference.dtype(edge)); };
-    holds_halves_ = holds_halves_ || std::ranges::any_of(node.outputs, is_half_edge);
-    const auto is_real_edge = [&](ValueId edge) { return edge != kAbsent && is_real(context_.reference.dtype(edge)); };
     const bool chooses = (node.op.traits().step && !conditions_.converted) || is_step(context_, conditions_, id) ||
                          (context_.structure.is_decider(id) && std::ranges::any_of(node.inputs, is_real_edge));
     if ((chooses && context_.structure.role(id) == Structure::Role::Varying) ||
-        std::ranges::any_of(node.inputs, [&](ValueId edge) { return edge != kAbsent && chosen.contains(edge); })) {
+        std::ranges::any_of(node.inputs, is_chosen))
       chosen.insert(node.outputs.begin(), node.outputs.end());
-    }
+    holds_halves_ = holds_halves_ || std::ranges::any_of(node.outputs, is_half_edge);
+    NodeArithmetic arithmetic = conditions_.of(id);
+    arithmetic.gain = 1;
+    coarse_ = coarse_ || arithmetic != NodeArithmetic() || own_tolerance(context_, node);
   }
-  for (std::size_t i = 0; i < edges_.size(); ++i) {
-    if (edges_[i] == kAbsent) continue;
-    Output& output = outputs_[i];
-    output.step = step_behind(edges_[i]);
-    output.after_choice =
-        chosen.contains(output.step != kAbsent ? context_.graph.nodes[output.step].inputs[0] : edges_[i]);
+  coarse_ = coarse_ || holds_halves_ || conditions_.converted;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    Output& output =
+        outputs_.emplace_back(Output{.edge = outputs[i], .expected = expected[i], .step = step_behind(outputs[i])});
+    if (output.step != kAbsent) output.unrounded = context_.graph.nodes[output.step].inputs[0];
+    output.after_choice = is_chosen(output.step != kAbsent ? output.unrounded : output.edge);
   }
 }
 
 NodeId ShadowJudge::step_behind(ValueId edge) const {
-  NodeId producer = context_.graph.edges[edge].producer;
-  if (!is_inside(producer)) return kAbsent;
-  const Node& node = context_.graph.nodes[producer];
-  if (node.op.traits().dequantize) {
-    if (!std::all_of(node.inputs.begin() + 1, node.inputs.end(),
-                     [&](ValueId input) { return input == kAbsent || context_.structure.is_fixed(input); }))
+  const Structure& structure = context_.structure;
+  if (!structure.is_made_by(nodes_, edge)) return kAbsent;
+  if (const Node& node = *structure.producer(edge); node.op.traits().dequantize) {
+    edge = node.inputs[0];
+    const auto is_fixed = [&](ValueId input) { return structure.is_fixed(input); };
+    if (!structure.is_made_by(nodes_, edge) || !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_fixed))
       return kAbsent;
-    producer = context_.graph.edges[node.inputs[0]].producer;
   }
-  return is_inside(producer) && is_step(context_, conditions_, producer) ? producer : kAbsent;
+  const NodeId producer = context_.graph.edges[edge].producer;
+  return is_step(context_, conditions_, producer) ? producer : kAbsent;
 }
 
-Criterion ShadowJudge::base_criterion(std::size_t output) const {
-  Criterion criterion;
-  const NodeId producer = context_.graph.edges[edges_[output]].producer;
-  if (producer != kAbsent)
-    criterion.least = context_.settings.tolerances.of(context_.graph.nodes[producer]).value_or(Tolerance{});
-  if (const auto& printed = outputs_[output].printed)
-    criterion.least = {criterion.least.atol + printed->atol, criterion.least.rtol + printed->rtol};
-  return criterion;
+Criterion ShadowJudge::base_criterion(const Output& output) const {
+  const Node* producer = context_.structure.producer(output.edge);
+  const Tolerance own =
+      producer != nullptr ? context_.settings.tolerances.of(*producer).value_or(Tolerance()) : Tolerance();
+  const Tolerance printed = output.printed.value_or(Tolerance());
+  return {.least = {own.atol + printed.atol, own.rtol + printed.rtol}};
 }
 
 /// What any window is allowed before a shadow has run.
-Criterion ShadowJudge::screen(std::size_t output) const {
+Criterion ShadowJudge::before_shadows(const Output& output) const {
   Criterion criterion = base_criterion(output);
-  const Value& expected = expected_[output];
-  if (is_real(expected.dtype()) && outputs_[output].step == kAbsent)
-    criterion.budget = {.relative = 1, .floor = kSigmas * typical_unmasked(flattened(expected))};
+  if (is_real(output.expected.dtype()) && output.step == kAbsent)
+    criterion.budget = {.relative = 1, .floor = kSigmas * typical_unmasked(flattened(output.expected))};
   return criterion;
 }
 
-bool ShadowJudge::interval(std::size_t output, Criterion& criterion) const {
-  Budget& budget = criterion.budget;
-  const Output& state = outputs_[output];
+bool ShadowJudge::interval(const Output& output, Criterion& criterion) const {
   const Oracle& oracle = context_.reference.oracle;
-  const Node& step = context_.graph.nodes[state.step];
-  const Node& producer = context_.graph.nodes[context_.graph.edges[edges_[output]].producer];
-  const ValueId stepped = &producer == &step ? edges_[output] : producer.inputs[0];
-  Rounding rounding{.arithmetic = conditions_.of(state.step)};
-  if (state.before_step.deviations)
-    rounding.margin = margin_of(state.before_step.deviations, state.before_step.typical);
+  const Node& step = context_.graph.nodes[output.step];
+  const Site site = site_of(context_.graph.edges[output.edge].producer);
+  const ValueId codes = site.id == output.step ? output.edge : site.node().inputs[0];
+  const Spread& spread = output.before_step;
   const Values operands = context_.reference.get(step.inputs);
-  rounding.margin = widened_margin(site_of(state.step), operands, rounding.margin);
-  const auto bounded = oracle.evaluate(step, operands, rounding);
+  const Tensor margin = widened_margin(site_of(output.step), operands,
+                                       spread.deviations ? margin_of(spread.deviations, spread.typical) : Tensor());
+  const auto bounded = oracle.evaluate(step, operands, {.arithmetic = conditions_.of(output.step), .margin = margin});
   if (!bounded) return false;
-  const Budget& bounds = bounded->budgets[std::ranges::find(step.outputs, stepped) - step.outputs.begin()];
+  const Budget& bounds = bounded->budgets[std::ranges::find(step.outputs, codes) - step.outputs.begin()];
   if (!bounds.low) return false;
-  if (&producer == &step) {
-    budget = {.low = bounds.low, .high = bounds.high};
+  if (site.id == output.step) {
+    criterion.budget = {.low = bounds.low, .high = bounds.high};
     return true;
   }
-  Values inputs = context_.reference.get(producer.inputs);
-  std::vector<std::vector<double>> ends;
+  Values inputs = context_.reference.get(site.node().inputs);
+  std::vector<Tensor> ends;
   for (const Tensor& end : {bounds.low, bounds.high}) {
     inputs[0] = end;
-    const auto mapped = oracle.evaluate(producer, inputs, {.values_only = true});
-    if (!mapped) return false;
-    ends.push_back(mapped->values[0].tensor().to_reals());
+    const auto dequantised = oracle.evaluate(site.node(), inputs, {.values_only = true});
+    if (!dequantised) return false;
+    ends.push_back(dequantised->values[0].tensor());
   }
+  const Tensor& like = output.expected.tensor();
   // A negative scale swaps the ends.
-  for (std::size_t i = 0; i < ends[0].size(); ++i) {
-    if (ends[0][i] > ends[1][i]) std::swap(ends[0][i], ends[1][i]);
-  }
-  const Tensor& like = expected_[output].tensor();
-  budget = {.relative = 1,
-            .low = Tensor::of_reals(like.dtype(), like.shape(), ends[0]),
-            .high = Tensor::of_reals(like.dtype(), like.shape(), ends[1])};
+  criterion.budget = {.relative = 1,
+                      .low = mapped(like, std::ranges::min, ends[0], ends[1]),
+                      .high = mapped(like, std::ranges::max, ends[1], ends[0])};
   // An interval of codes holds no shadow's noise, so this adds what the dequantiser behind it may err by.
-  const Site site = site_of(context_.graph.edges[edges_[output]].producer);
-  criterion.reach = reach_of(site, {inputs, like, budget});
+  criterion.reach = reach_of(site, {inputs, like, criterion.budget});
   // The scale and the product may each be truncated, by up to two units.
   if (site.arithmetic.format != Format::None)
-    budget.relative += 4 * roundoff_of(site.arithmetic.format) / (kSigmas * unit_of(like.dtype()));
+    criterion.budget.relative += 4 * roundoff_of(site.arithmetic.format) / (kSigmas * unit_of(like.dtype()));
   return true;
 }
 
-void ShadowJudge::update_judge(std::size_t output) {
-  Output& state = outputs_[output];
+void ShadowJudge::update_judge(Output& output) const {
   Criterion criterion = base_criterion(output);
-  if (state.ensemble) criterion.ensemble = std::make_shared<Ensemble>(*state.ensemble);
-  const NodeId producer = context_.graph.edges[edges_[output]].producer;
-  if (state.step == kAbsent || !interval(output, criterion)) {
-    const bool real = is_real(expected_[output].dtype());
-    // The least scale there is, which leaves one ulp. Where no shadow moved at all, the nodes are exact.
-    const bool moved = state.own.typical > 0 || (state.own.deviations && !is_all_zeros(state.own.deviations));
-    if (real && moved) criterion.budget.floor = std::numeric_limits<double>::denorm_min();
-    if (!real && producer != kAbsent && context_.graph.nodes[producer].op.traits().step) {
-      // A step on integer operands, whose own slack comes on top of what they may differ by.
-      const Node& node = context_.graph.nodes[producer];
-      const auto alone = context_.reference.oracle.evaluate(node, context_.reference.get(node.inputs), {});
-      if (alone)
-        criterion.budget = alone->budgets[std::ranges::find(node.outputs, edges_[output]) - node.outputs.begin()];
+  if (output.ensemble) criterion.ensemble = std::make_shared<Ensemble>(*output.ensemble);
+  if (output.step == kAbsent || !interval(output, criterion)) {
+    criterion.deviations = output.own.deviations;
+    criterion.typical_deviation = output.own.typical;
+    if (is_real(output.expected.dtype())) {
+      // The least scale there is, which leaves one ulp. Where no shadow moved at all, the nodes are exact.
+      if (output.own.typical > 0 || (output.own.deviations && !is_all_zeros(output.own.deviations)))
+        criterion.budget.floor = std::numeric_limits<double>::denorm_min();
+    } else if (const Node* node = context_.structure.producer(output.edge)) {
+      criterion.discrete = context_.structure.is_decider(context_.graph.edges[output.edge].producer);
+      // A step on integer operands has its own slack, on top of what they may differ by.
+      if (node->op.traits().step) {
+        if (const auto alone = context_.reference.oracle.evaluate(*node, context_.reference.get(node->inputs), {}))
+          criterion.budget = alone->budgets[std::ranges::find(node->outputs, output.edge) - node->outputs.begin()];
+      }
     }
-    criterion.deviations = state.own.deviations;
-    criterion.typical_deviation = state.own.typical;
-    criterion.discrete = !real && producer != kAbsent && context_.structure.is_decider(producer);
   }
-  const Value& centre = state.centre;
-  state.judge = std::make_shared<Judge>(centre.is_tensor() ? convert(centre.tensor(), centre.dtype()) : centre,
-                                        std::move(criterion));
+  const Value& centre = output.centre;
+  output.judge = std::make_shared<Judge>(centre.is_tensor() ? convert(centre.tensor(), centre.dtype()) : centre,
+                                         std::move(criterion));
 }
 
-Edges ShadowJudge::run(const std::vector<std::size_t>& outputs, const Recipe& recipe) const {
+Edges ShadowJudge::run(const Outputs& outputs, const Recipe& recipe) const {
   std::vector<ValueId> wanted;
-  for (const std::size_t i : outputs) {
-    wanted.push_back(edges_[i]);
-    if (outputs_[i].step != kAbsent) wanted.push_back(context_.graph.nodes[outputs_[i].step].inputs[0]);
-  }
-  if (recipe.kind != Kind::Rounded || !conditions_.fitted.empty())
-    return run_shadow(context_, conditions_, nodes_, wanted, recipe);
-  Edges values;
-  for (const ValueId edge : wanted) values[edge] = context_.reference.get(edge);
-  return values;
+  for (const Output* output : outputs) wanted.insert(wanted.end(), {output->edge, output->unrounded});
+  if (recipe.kind == Kind::Rounded && conditions_.fitted.empty())
+    return edges_with(wanted, context_.reference.get(wanted));
+  return run_shadow(context_, conditions_, nodes_, wanted, recipe);
 }
 
-void ShadowJudge::add(const std::vector<std::size_t>& outputs, const Edges& values, const Recipe& recipe) {
-  for (const std::size_t i : outputs) {
-    Output& output = outputs_[i];
-    if (const auto found = values.find(edges_[i]); found != values.end()) {
-      output.reshaped = output.reshaped || compare_form(expected_[i], found->second).fault;
-      if (recipe.tips) output.own.add(found->second, output.centre, output.after_choice, recipe);
-      // Tipping all that is uncertain one way, step after step, gives errors as large as the values.
-      const bool extreme = output.after_choice && recipe.direction != 0 && recipe.tips;
-      if (output.ensemble && !extreme && is_like(found->second, output.centre))
-        output.ensemble->add(found->second.tensor().dense());
+void ShadowJudge::add(const Outputs& outputs, const Recipe& recipe) {
+  Edges values = run(outputs, recipe);
+  for (Output* output : outputs) {
+    if (const Value& value = values[output->edge]) {
+      output->reshaped = output->reshaped || compare_form(output->expected, value).fault;
+      if (recipe.tips) output->own.add(value, output->centre, output->after_choice, recipe);
+      // Tipping all that is uncertain one way, node after node, gives errors as large as the values.
+      const bool extreme = output->after_choice && recipe.direction != 0 && recipe.tips;
+      if (output->ensemble && !extreme && is_like(value, output->centre)) output->ensemble->add(value.tensor().dense());
     }
-    const ValueId before = output.step != kAbsent ? context_.graph.nodes[output.step].inputs[0] : kAbsent;
-    if (const auto found = values.find(before); found != values.end() && recipe.tips)
-      output.before_step.add(found->second, context_.reference.get(before), output.after_choice, recipe);
+    if (const Value& value = values[output->unrounded]; value && recipe.tips)
+      output->before_step.add(value, context_.reference.get(output->unrounded), output->after_choice, recipe);
   }
 }
 
 /// Finds what is determined of these outputs. Making every rounding is one way to get them right, among many.
-void ShadowJudge::begin(const std::vector<std::size_t>& outputs) {
-  const Edges centres = coarse_ ? run(outputs, {Kind::Determined}) : Edges();
+void ShadowJudge::begin(const Outputs& outputs) {
+  Edges centres = coarse_ ? run(outputs, {Kind::Determined}) : Edges();
   const bool unrounded = conditions_.converted.value_or(Clipping::Rounded) != Clipping::Rounded;
-  for (const std::size_t i : outputs) {
-    Output& output = outputs_[i];
-    const bool continuous = is_real_tensor(expected_[i]) && output.step == kAbsent;
-    const auto found = centres.find(edges_[i]);
-    output.centre = continuous && found != centres.end() && is_like(found->second, expected_[i]) ? found->second.dense()
-                                                                                                 : expected_[i];
+  for (Output* output : outputs) {
+    const bool continuous = is_real_tensor(output->expected) && output->step == kAbsent;
+    const Value& centre = centres[output->edge];
+    output->centre = continuous && is_like(centre, output->expected) ? centre.dense() : output->expected;
     // The interval of a lone step is exact, and an index or a truth value has no noise to speak of.
-    if (expected_[i].is_tensor() &&
-        (output.step != kAbsent ? output.after_choice : continuous && (coarse_ || output.after_choice)))
-      output.ensemble.emplace(output.centre.tensor(),
-                              output.after_choice || unrounded ? Ensemble::Errors::Sparse : Ensemble::Errors::Dense);
+    if (output->expected.is_tensor() &&
+        (output->step != kAbsent ? output->after_choice : continuous && (coarse_ || output->after_choice)))
+      output->ensemble.emplace(output->centre.tensor(),
+                               output->after_choice || unrounded ? Ensemble::Errors::Sparse : Ensemble::Errors::Dense);
   }
-  if (coarse_ && !unrounded) add(outputs, run(outputs, {Kind::Rounded}), {Kind::Rounded});
+  if (coarse_ && !unrounded) add(outputs, {Kind::Rounded});
 }
 
-void ShadowJudge::add_shadow(const std::vector<std::size_t>& outputs, int index) {
+void ShadowJudge::add_shadow(const Outputs& outputs, int index) {
+  if (outputs.empty()) return;
   if (index == 0) begin(outputs);
-  add(outputs, run(outputs, shadow_recipe(index)), shadow_recipe(index));
-  for (const std::size_t i : outputs) {
-    outputs_[i].shadows = index + 1;
-    update_judge(i);
+  add(outputs, shadow_recipe(index));
+  for (Output* output : outputs) {
+    output->shadows = index + 1;
+    update_judge(*output);
   }
 }
 
-Comparison ShadowJudge::compare(std::size_t output, const Value& actual, double tolerance,
+Comparison ShadowJudge::compare(Output& output, const Value& actual, double tolerance,
                                 std::shared_ptr<const Judge>& judge) {
-  Output& state = outputs_[output];
-  judge = state.judge;
-  const bool dense = state.ensemble && !state.after_choice && !compare_form(expected_[output], actual).fault;
+  judge = output.judge;
+  const bool dense = output.ensemble && !output.after_choice && !compare_form(output.expected, actual).fault;
   if (dense && tolerance < INFINITY) {
     Criterion criterion = judge->criterion();
-    criterion.level = std::min(1.0, tolerance * state.ensemble->level_of(*judge, actual.tensor().dense()));
+    criterion.level = std::min(1.0, tolerance * output.ensemble->level_of(*judge, actual.tensor().dense()));
     judge = std::make_shared<Judge>(judge->expected(), std::move(criterion));
   }
   Comparison comparison = judge->compare(actual);
-  if (!dense || !comparison.departure || state.ensemble->has_leaning()) return comparison;
-  const Value leaning = run({output}, {Kind::Leaning})[edges_[output]];
-  state.ensemble->set_leaning((is_like(leaning, state.centre) ? leaning : state.centre).tensor().dense());
+  if (!dense || !comparison.departure || output.ensemble->has_leaning()) return comparison;
+  const Value leaning = run({&output}, {Kind::Leaning})[output.edge];
+  output.ensemble->set_leaning((is_like(leaning, output.centre) ? leaning : output.centre).tensor().dense());
   update_judge(output);
   return compare(output, actual, tolerance, judge);
 }
@@ -286,14 +246,14 @@ Comparison ShadowJudge::compare(std::size_t output, const Value& actual, double 
 Judgement ShadowJudge::judge(const Values& actual, Effort effort, double tolerance) {
   const int shadows = effort == Effort::Brief ? kFewShadows : kAllShadows + kExtraShadows;
   Judgement verdict;
-  std::vector<Comparison> comparisons(edges_.size());
-  std::vector<std::shared_ptr<const Judge>> judges(edges_.size());
+  std::vector<Comparison> comparisons(outputs_.size());
+  std::vector<std::shared_ptr<const Judge>> judges(outputs_.size());
   std::vector<std::size_t> open;
-  for (std::size_t i = 0; i < edges_.size(); ++i) {
-    if (!actual[i] || identical(expected_[i], actual[i])) continue;
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    if (!actual[i] || identical(outputs_[i].expected, actual[i])) continue;
     if (conditions_.printed) outputs_[i].printed = last_printed_place(actual[i]);
     if (outputs_[i].printed) verdict.excuse = printed_to(*outputs_[i].printed);
-    judges[i] = std::make_shared<Judge>(expected_[i], screen(i));
+    judges[i] = std::make_shared<Judge>(outputs_[i].expected, before_shadows(outputs_[i]));
     comparisons[i] = judges[i]->compare(actual[i]);
     // A lone node is held to its own shadows, however little they allow.
     if (!comparisons[i].passed() || nodes_.size() == 1) open.push_back(i);
@@ -316,21 +276,24 @@ Judgement ShadowJudge::judge(const Values& actual, Effort effort, double toleran
       std::ranges::stable_partition(open, is_lost);
       break;
     }
-    std::vector<std::size_t> behind;
-    std::ranges::copy_if(open, std::back_inserter(behind), [&](std::size_t i) { return outputs_[i].shadows <= index; });
+    Outputs behind;
+    for (const std::size_t i : open) {
+      if (outputs_[i].shadows <= index) behind.push_back(&outputs_[i]);
+    }
     if (!behind.empty() && effort != Effort::Explaining && context_.settings.is_stopped())
       throw Unsupported(kStoppedReason);
-    if (!behind.empty()) add_shadow(behind, index);
+    add_shadow(behind, index);
     std::erase_if(open, [&](std::size_t i) {
-      comparisons[i] = compare(i, actual[i], tolerance, judges[i]);
+      comparisons[i] = compare(outputs_[i], actual[i], tolerance, judges[i]);
       if (comparisons[i].fault == FindingKind::Shape && outputs_[i].reshaped) {
         comparisons[i] = {};
         verdict.unsettled_shape = true;
       }
-      if (comparisons[i].passed() && holds_halves_ && is_real_tensor(actual[i]) && is_like(actual[i], expected_[i])) {
+      if (comparisons[i].passed() && holds_halves_ && is_real_tensor(actual[i]) &&
+          is_like(actual[i], outputs_[i].expected)) {
         const Tensor given = actual[i].tensor().dense();
         const Tensor to_centre = deviation(given, judges[i]->expected().tensor());
-        const Tensor to_reference = deviation(given, expected_[i].tensor());
+        const Tensor to_reference = deviation(given, outputs_[i].expected.tensor());
         verdict.carried_wider = verdict.carried_wider || rms(to_centre) < rms(to_reference) / 2 ||
                                 (has_nonfinite(to_reference) && !has_nonfinite(to_centre));
       }
@@ -340,16 +303,16 @@ Judgement ShadowJudge::judge(const Values& actual, Effort effort, double toleran
   if (!open.empty()) {
     const std::size_t wrong = open[0];
     return {.comparison = comparisons[wrong],
-            .edge = edges_[wrong],
+            .edge = outputs_[wrong].edge,
             .given = actual[wrong],
             .judge = judges[wrong],
             .open = open,
             .after_choice = outputs_[wrong].after_choice || outputs_[wrong].step != kAbsent};
   }
-  for (std::size_t i = 0; i < edges_.size(); ++i) {
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
     verdict.comparison.merge(comparisons[i]);
     // One that is the reference's, bit for bit, needed no allowance.
-    const DType dtype = expected_[i].dtype();
+    const DType dtype = outputs_[i].expected.dtype();
     const auto exact = is_real(dtype) ? std::optional(spacing_of(dtype, 1)) : std::nullopt;
     verdict.resolution = std::max(verdict.resolution, judges[i] ? resolution_of_noise(*judges[i]) : exact);
   }
@@ -361,13 +324,13 @@ std::optional<double> ShadowJudge::resolution(const Values& actual) {
   constexpr std::int64_t kSmall = 64;
   std::optional<double> coarsest;
   for (int index = 0; index < kFewShadows; ++index) {
-    std::vector<std::size_t> due;
+    Outputs due;
     for (std::size_t i = 0; i < actual.size(); ++i) {
       if (is_real_tensor(actual[i]) && outputs_[i].shadows == index &&
           (index == 0 || actual[i].tensor().size() < kSmall))
-        due.push_back(i);
+        due.push_back(&outputs_[i]);
     }
-    if (!due.empty()) add_shadow(due, index);
+    add_shadow(due, index);
   }
   for (std::size_t i = 0; i < actual.size(); ++i) {
     if (is_real_tensor(actual[i])) coarsest = std::max(coarsest, resolution_of_noise(*outputs_[i].judge));

@@ -14,7 +14,8 @@ namespace nodediff {
 /// Shadows run only when they are needed, and serve every later call.
 class ShadowJudge {
  public:
-  ShadowJudge(const Context& context, std::vector<NodeId> nodes, std::vector<ValueId> outputs, Conditions conditions);
+  ShadowJudge(const Context& context, std::vector<NodeId> nodes, std::span<const ValueId> outputs,
+              Conditions conditions);
 
   /// Takes one value per output, of which an absent one is not judged. The shadows' noise counts as `tolerance` times
   /// what the candidate shows of it, at most.
@@ -33,12 +34,15 @@ class ShadowJudge {
   };
 
   struct Output {
+    ValueId edge = kAbsent;
+    Value expected;
     int shadows = 0;
     /// What is determined of it.
     Value centre;
     Spread own;
-    /// The step that makes it, or that feeds the dequantiser that does; and the spread of that step's input.
+    /// The step that makes it, or that feeds the dequantiser that does; and that node's input, with its spread.
     NodeId step = kAbsent;
+    ValueId unrounded = kAbsent;
     Spread before_step;
     bool after_choice = false;
     std::optional<Ensemble> ensemble;
@@ -47,26 +51,23 @@ class ShadowJudge {
     bool reshaped = false;
     std::shared_ptr<const Judge> judge;
   };
+  using Outputs = std::vector<Output*>;
 
-  bool is_inside(NodeId node) const;
   Site site_of(NodeId node) const { return {context_, nodes_, node, conditions_.of(node)}; }
   NodeId step_behind(ValueId edge) const;
-  void find_choices();
-  Criterion base_criterion(std::size_t output) const;
-  Criterion screen(std::size_t output) const;
-  bool interval(std::size_t output, Criterion& criterion) const;
-  void update_judge(std::size_t output);
-  Edges run(const std::vector<std::size_t>& outputs, const Recipe& recipe) const;
-  void add(const std::vector<std::size_t>& outputs, const Edges& values, const Recipe& recipe);
-  void begin(const std::vector<std::size_t>& outputs);
-  void add_shadow(const std::vector<std::size_t>& outputs, int index);
-  Comparison compare(std::size_t output, const Value& actual, double tolerance, std::shared_ptr<const Judge>& judge);
+  Criterion base_criterion(const Output& output) const;
+  Criterion before_shadows(const Output& output) const;
+  bool interval(const Output& output, Criterion& criterion) const;
+  void update_judge(Output& output) const;
+  Edges run(const Outputs& outputs, const Recipe& recipe) const;
+  void add(const Outputs& outputs, const Recipe& recipe);
+  void begin(const Outputs& outputs);
+  void add_shadow(const Outputs& outputs, int index);
+  Comparison compare(Output& output, const Value& actual, double tolerance, std::shared_ptr<const Judge>& judge);
 
   Context context_;
   std::vector<NodeId> nodes_;
-  std::vector<ValueId> edges_;
   Conditions conditions_;
-  Values expected_;
   std::vector<Output> outputs_;
   bool holds_halves_ = false;
   /// Its arithmetics make errors far larger than float32's.

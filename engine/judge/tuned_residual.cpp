@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <numeric>
@@ -45,6 +46,14 @@ constexpr std::int64_t kSampledInLine = 256;
 enum Way : std::size_t { kSlope, kMean };
 constexpr Departure::Kind kLeans[2][2]{{Departure::Kind::Inward, Departure::Kind::Outward},
                                        {Departure::Kind::Downward, Departure::Kind::Upward}};
+
+/// Of the errors times their weights, along one line.
+struct Moment {
+  double total = 0;
+  double squares = 0;
+};
+/// For the slope and for the mean, by line.
+using Sums = std::array<std::vector<Moment>, 2>;
 
 double quantile_of(Reals values, double share) {
   if (values.empty()) return 0;
@@ -126,6 +135,12 @@ struct Ensemble::Line {
   }
 };
 
+struct Ensemble::Member {
+  /// At the sample.
+  Reals errors;
+  Sums sums;
+};
+
 struct Ensemble::Profile {
   Tensor centre;
   double usual;
@@ -195,9 +210,9 @@ Ensemble::Ensemble(const Tensor& centre, Errors errors) : errors_(errors) {
 }
 
 void Ensemble::add(const Tensor& member) {
-  Member added{profile_->errors_of(member), 0, profile_->sums_of(member)};
+  Member added{profile_->errors_of(member), profile_->sums_of(member)};
   const Tensor errors = Tensor::borrow(DType::Float64, {std::ssize(added.errors)}, added.errors.data());
-  added.typical = errors_ == Errors::Sparse ? rms(errors) : typical(errors);
+  typical_ = std::max(typical_, errors_ == Errors::Sparse ? rms(errors) : typical(errors));
   members_.push_back(std::make_shared<Member>(std::move(added)));
 }
 
@@ -206,15 +221,13 @@ void Ensemble::add(const Tensor& member) {
 Reals Ensemble::units_without(const Member* left_out) const {
   const DType dtype = profile_->centre.declared();
   const auto others = static_cast<double>(members_.size() - (left_out != nullptr ? 1 : 0));
-  double usual = 0;
-  for (const auto& member : members_) usual = std::max(usual, member->typical);
   Reals units(profile_->sample.size());
-  for (std::size_t i = 0; i < units.size() && usual > 0; ++i) {
+  for (std::size_t i = 0; i < units.size() && typical_ > 0; ++i) {
     double squares = 0;
     for (const auto& member : members_)
-      squares += member.get() != left_out ? std::pow(member->errors[i] / usual, 2) / others : 0 * member->errors[i];
+      squares += member.get() != left_out ? std::pow(member->errors[i] / typical_, 2) / others : 0 * member->errors[i];
     const double least = is_real(dtype) ? spacing_of(dtype, profile_->values[i]) / 4 : 0;
-    units[i] = std::isfinite(squares) ? std::max(usual * std::sqrt(std::max(squares, 1.0)), least) : INFINITY;
+    units[i] = std::isfinite(squares) ? std::max(typical_ * std::sqrt(std::max(squares, 1.0)), least) : INFINITY;
   }
   return units;
 }
@@ -259,9 +272,8 @@ Departure Ensemble::test_rms(const Judge& judge, std::span<const double> errors)
     double beyond = 0;
     for (std::size_t i = 0; i < errors.size(); ++i) {
       const std::int64_t index = profile_->sample[i];
-      beyond +=
-          errors[i] != 0 && std::fabs(errors[i]) > judge.allowed_at(index) - kSigmas * criterion.reach.noise(index) ? 1
-                                                                                                                    : 0;
+      if (errors[i] != 0 && std::fabs(errors[i]) > judge.allowed_at(index) - kSigmas * criterion.reach.noise(index))
+        ++beyond;
     }
     keep_worse(worst, Departure::Kind::Noisy, beyond, kStrays + kSparseShare * static_cast<double>(errors.size()));
   } else if (criterion.reach.noise) {
@@ -291,9 +303,7 @@ Departure Ensemble::test_rms(const Judge& judge, std::span<const double> errors)
 double Ensemble::floor_of(const Judge& judge, const Line& line, std::size_t way) const {
   const Criterion& criterion = judge.criterion();
   const Tensor& centre = profile_->centre;
-  double usual = 0;
-  for (const auto& member : members_) usual = std::max(usual, member->typical);
-  usual *= errors_ == Errors::Sparse ? kLeanOfTies : line.count > 1 ? kLeanOfLine : 0;
+  const double usual = typical_ * (errors_ == Errors::Sparse ? kLeanOfTies : line.count > 1 ? kLeanOfLine : 0);
   // Noise that a line shares averages out over the lines.
   double shared = criterion.reach.shared > (way == kSlope ? Reach::Shared::Mean : Reach::Shared::Nothing)
                       ? kSigmas / 2
@@ -376,6 +386,7 @@ double Ensemble::level_of(const Judge& judge, const Tensor& actual) const {
   const Criterion& criterion = judge.criterion();
   const Reals& values = profile_->values;
   const Reals errors = profile_->errors_of(actual);
+  const auto ulp_at = [&](std::int64_t i) { return ulp_of(actual.dtype(), values[i], criterion.format); };
   Reals gains;
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (std::fabs(values[i]) >= profile_->usual / 4 && std::isfinite(errors[i])) gains.push_back(errors[i] / values[i]);
@@ -387,8 +398,7 @@ double Ensemble::level_of(const Judge& judge, const Tensor& actual) const {
     const std::int64_t index = profile_->sample[i];
     const auto moved = [&](const auto& member) { return member->errors[i] != 0; };
     if (members_.empty()) noises[i] = criterion.reach.noise_at(index);
-    const double hidden =
-        std::max(ulp_of(actual.dtype(), values[i], criterion.format) / 4, judge.budget_at(index) / 16);
+    const double hidden = std::max(ulp_at(i) / 4, judge.budget_at(index) / 16);
     if (std::isfinite(errors[i] + noises[i]) &&
         (members_.empty() ? noises[i] > hidden : std::ranges::any_of(members_, moved)))
       telling.push_back(static_cast<std::int64_t>(i));
@@ -399,9 +409,8 @@ double Ensemble::level_of(const Judge& judge, const Tensor& actual) const {
   const double ulps = !members_.empty() ? 0.75 : criterion.reach.shared == Reach::Shared::Slope ? 1 : 0;
   // So it is best seen where terms cancel, and it is many ulps.
   Indices clear;
-  std::ranges::copy_if(telling, std::back_inserter(clear), [&](std::int64_t i) {
-    return noises[i] > 2 * ulps * ulp_of(actual.dtype(), values[i], criterion.format);
-  });
+  std::ranges::copy_if(telling, std::back_inserter(clear),
+                       [&](std::int64_t i) { return noises[i] > 2 * ulps * ulp_at(i); });
   if (members_.empty() && clear.size() >= kLeastStratum) telling = clear;
   // Rounding keeps the order of values, so a lean too small to move most of them moves none the other way.
   std::array<double, 2> leans{};
@@ -416,8 +425,7 @@ double Ensemble::level_of(const Judge& judge, const Tensor& actual) const {
   for (const Indices& stratum : members_.empty() ? strata_of(telling, noises) : std::vector<Indices>{telling}) {
     Reals shares;
     for (const std::int64_t i : stratum) {
-      const double rounding =
-          is_against_lean(i) ? 0 : ulps * ulp_of(actual.dtype(), values[i], criterion.format) / noises[i];
+      const double rounding = is_against_lean(i) ? 0 : ulps * ulp_at(i) / noises[i];
       shares.push_back(
           std::sqrt(std::max(std::pow((errors[i] - gain * values[i]) / noises[i], 2) - rounding * rounding, 0.0)));
     }
@@ -426,8 +434,7 @@ double Ensemble::level_of(const Judge& judge, const Tensor& actual) const {
   // Such noise must also be everywhere, as a fault in a few channels is not. Rounding may hide half an ulp of it.
   Reals plain;
   for (const std::int64_t i : members_.empty() && ulps > 0 ? telling : Indices())
-    plain.push_back(std::max(std::fabs(errors[i]), ulp_of(actual.dtype(), values[i], criterion.format) / 2) /
-                    noises[i]);
+    plain.push_back(std::max(std::fabs(errors[i]), ulp_at(i) / 2) / noises[i]);
   if (plain.size() >= kLeastStratum) level = std::min(level, kNoiseFactor * quantile_of(plain, 0.5) / kMedian);
   return level;
 }

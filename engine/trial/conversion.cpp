@@ -27,7 +27,7 @@ constexpr double kClampedMask = -1e3;
 
 /// With 0 for what is not finite, which the caller has compared already.
 Reals reals_of(const Value& value) {
-  Reals reals = value.is_tensor() ? value.tensor().dense().to_reals() : Reals();
+  Reals reals = value.is_tensor() ? value.tensor().to_reals() : Reals();
   std::ranges::replace_if(reals, [](double element) { return !std::isfinite(element); }, 0);
   return reals;
 }
@@ -181,7 +181,7 @@ class Stretch {
   /// Looks for a node or a bias without which the original does what the copy does.
   std::vector<Remark> dropped_node() const {
     const Context& context = sides_.original;
-    const auto varies = [&](ValueId edge) { return edge != kAbsent && !context.structure.is_fixed(edge); };
+    const auto varies = [&](ValueId edge) { return !context.structure.is_fixed(edge); };
     const Reals target = run(Clipping::AtZero, unclipped_);
     double least = distance_of(right_, target) / 2;
     std::vector<Remark> causes;

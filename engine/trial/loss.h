@@ -1,11 +1,8 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "engine/analysis/windows.h"
 #include "engine/arithmetic/masks.h"
-#include "nodediff/result.h"
+#include "engine/diagnose/agreement.h"
 
 namespace nodediff {
 
@@ -18,21 +15,6 @@ bool is_quantised(const Graph& graph, const Node& node);
 
 /// A quantised stretch this far off is no finding, but may have changed its meaning.
 inline constexpr double kSuspiciousLoss = 0.1;
-
-/// How far a value is from the reference's.
-struct Distance {
-  /// The RMS error over the reference's RMS. Infinite for another shape, and where only one is finite.
-  double relative = 0;
-  /// Elements that are finite in the reference alone.
-  std::int64_t overflowed = 0;
-  double max_abs = 0;
-  double max_rel = 0;
-
-  double decibels() const;
-  void merge(const Distance& other);
-};
-
-Distance distance_between(const Value& expected, const Value& actual);
 
 /// How the reference's values fit a narrower type.
 enum class Fit {

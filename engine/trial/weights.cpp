@@ -1,11 +1,10 @@
 #include "engine/trial/weights.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "engine/arithmetic/masks.h"
-#include "engine/ir/elements.h"
+#include "engine/evaluate/chunks.h"
 #include "engine/ir/ops/quantize.h"
 #include "engine/ir/ops/quantized.h"
 #include "engine/ir/statistics.h"
@@ -83,36 +82,29 @@ Tally tally_of(const Weight& weight, const Tensor& original) {
   const double highest = weight.codes ? highest_of(weight.codes.dtype()) * (1 - 0x1p-23) : 0;
   Tally tally;
   double clamp = 0;
-  std::array<double, kChunk> given, right, steps{}, codes{};
-  for (std::int64_t begin = 0; begin < original.size(); begin += kChunk) {
-    const auto count = static_cast<std::size_t>(std::min(kChunk, original.size() - begin));
-    read_reals(weight.values, begin, {given.data(), count});
-    read_reals(original, begin, {right.data(), count});
-    if (weight.codes) read_reals(weight.steps, begin, {steps.data(), count});
-    if (weight.codes) read_reals(weight.codes, begin, {codes.data(), count});
-    for (std::size_t i = 0; i < count; ++i) {
-      const double size = std::fabs(given[i]);
-      if (!std::isfinite(size) || !std::isfinite(right[i]) || (right[i] <= kLargestSentinel && given[i] < 0)) continue;
-      const double step = std::max({std::fabs(steps[i]), 2 * size * relative_step, least_step});
-      const double w = given[i] / step;
-      const double o = right[i] / step;
-      tally.largest = std::max(tally.largest, size);
-      tally.ww += w * w;
-      tally.wo += w * o;
-      tally.oo += o * o;
-      ++tally.count;
-      if (std::fabs(w - o) <= kMostSteps) continue;
-      ++tally.off;
-      tally.largest_original = std::max(tally.largest_original, std::fabs(right[i]));
-      const bool beyond = std::fabs(o) > std::fabs(w) && o * w >= 0;
-      const bool at_end = weight.codes && (codes[i] <= lowest || codes[i] >= highest);
-      tally.at_ends += at_end;
-      tally.clipped += at_end && beyond;
-      if (size > clamp) tally.clamped = 0;
-      clamp = std::max(clamp, size);
-      tally.clamped += beyond && size == clamp;
-    }
-  }
+  const auto add = [&](std::int64_t /*index*/, double right, double given, double own_step, double code) {
+    const double size = std::fabs(given);
+    if (!std::isfinite(size) || !std::isfinite(right) || (right <= kLargestSentinel && given < 0)) return;
+    const double step = std::max({std::fabs(own_step), 2 * size * relative_step, least_step});
+    const double w = given / step;
+    const double o = right / step;
+    tally.largest = std::max(tally.largest, size);
+    tally.ww += w * w;
+    tally.wo += w * o;
+    tally.oo += o * o;
+    ++tally.count;
+    if (std::fabs(w - o) <= kMostSteps) return;
+    ++tally.off;
+    tally.largest_original = std::max(tally.largest_original, std::fabs(right));
+    const bool beyond = std::fabs(o) > std::fabs(w) && o * w >= 0;
+    const bool at_end = weight.codes && (code <= lowest || code >= highest);
+    tally.at_ends += at_end;
+    tally.clipped += at_end && beyond;
+    if (size > clamp) tally.clamped = 0;
+    clamp = std::max(clamp, size);
+    tally.clamped += beyond && size == clamp;
+  };
+  for_elements(add, original, weight.values, weight.steps, weight.codes);
   if (clamp < tally.largest) tally.clamped = 0;
   return tally;
 }

@@ -61,7 +61,8 @@ class Tally {
       agreement.sqnr = kNoAgreement;
       return agreement;
     }
-    if (noise_ > 0) agreement.sqnr = std::max(distance().decibels(), kNoAgreement + 1);
+    if (noise_ > 0)
+      agreement.sqnr = signal_ > 0 ? std::max<double>(10 * std::log10(signal_ / noise_), kNoAgreement + 1) : 0;
     if (signal_ > 0 && energy_ > 0) {
       const auto cosine = static_cast<double>((signal_ + energy_ - noise_) / (2 * std::sqrt(signal_ * energy_)));
       agreement.cosine = std::clamp(cosine, -1.0, 1.0);
@@ -176,7 +177,7 @@ std::optional<Mask> mask_in(const Graph& graph, ValueId input, const Value& valu
 
 }  // namespace
 
-double Distance::decibels() const { return 20 * std::log10(1 / relative); }
+double Distance::decibels() const { return -20 * std::log10(relative); }
 
 void Distance::merge(const Distance& other) {
   *this = {std::max(relative, other.relative), overflowed + other.overflowed, std::max(max_abs, other.max_abs),

@@ -59,14 +59,6 @@ void leave_open(Call& call, std::size_t output, const Tensor& mask) {
   leave_open(call, output, indices);
 }
 
-void leave_nonfinite_open(Call& call, std::size_t output, std::span<const double> values) {
-  std::vector<std::int64_t> indices;
-  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
-    if (!std::isfinite(values[i])) indices.push_back(i);
-  }
-  leave_open(call, output, indices);
-}
-
 void allow_appeals(Call& call, const Rows& rows, RowScales scales_of) {
   if (call.rounding().values_only || call.rounding().shadow) return;
   struct Known {

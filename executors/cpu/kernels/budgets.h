@@ -24,8 +24,15 @@ void allow_appeals(Call& call, const Rows& rows, RowScales scales_of);
 void leave_open(Call& call, std::size_t output, std::span<const std::int64_t> indices);
 /// The same for the elements where a Bool tensor is true.
 void leave_open(Call& call, std::size_t output, const Tensor& mask);
-/// The same where the element's real value, one of `values`, is NaN or infinite.
-void leave_nonfinite_open(Call& call, std::size_t output, std::span<const double> values);
+/// The same for the elements at whose index `is_open` holds.
+template <class IsOpen>
+void leave_open_where(Call& call, std::size_t output, const IsOpen& is_open) {
+  Integers indices;
+  for (std::int64_t i = 0, size = element_count(call.output_shape(output)); i < size; ++i) {
+    if (is_open(i)) indices.push_back(i);
+  }
+  leave_open(call, output, indices);
+}
 
 /// The unit roundoff of `type` in units of the one that outputs of type `output` are held to, and at least 1.
 double units_of(DType type, DType output);

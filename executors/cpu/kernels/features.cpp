@@ -14,8 +14,6 @@
 namespace nodediff::cpu {
 namespace {
 
-using Integers = std::vector<std::int64_t>;
-
 std::int64_t feature_count(const Call& call) { return call.rank(0) == 0 ? 1 : call.shape(0).back(); }
 
 void require_parameters(const Call& call, std::int64_t count) {

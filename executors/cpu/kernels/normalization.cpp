@@ -37,16 +37,16 @@ class RowWriter {
   std::optional<Strided> scales_;
 };
 
-std::vector<double> read_row(const Strided& source, std::int64_t row, std::int64_t length) {
-  std::vector<double> values(length);
+Reals read_row(const Strided& source, std::int64_t row, std::int64_t length) {
+  Reals values(length);
   source.read(row * length, values);
   return values;
 }
 
 /// Behind one large term, all the small ones are rounded away, and so all in the same direction.
-std::vector<double> appealed_softmax_scales(std::vector<double> shifted, bool log, const SumError& error_of) {
+Reals appealed_softmax_scales(Reals shifted, bool log, const SumError& error_of) {
   scale_and_shift(shifted, 1, -largest_of(shifted));
-  std::vector<double> powers = shifted;
+  Reals powers = shifted;
   apply_plainly({op::Unary::Kind::Exp}, powers);
   const double total = moments_of(powers).total;
   const double fixed = std::pow(error_of(powers) / total, 2) + 2;
@@ -66,39 +66,34 @@ void softmax(const op::Softmax& op, Call& call) {
   const RowWriter y(call, rows, call.shape(0));
   const op::Unary exp{op::Unary::Kind::Exp};
   const bool quick = call.dtype(0) != DType::Float64;
-  const auto exponentiate = [&](std::int64_t row, std::vector<double>& shifted, std::vector<double>& powers) {
+  const auto exponentiate = [&](std::int64_t row, Reals& shifted, Reals& powers) {
     x.read(row * rows.length(), shifted);
     scale_and_shift(shifted, 1, -largest_of(shifted));
     powers = shifted;
     if (!quick || !apply_quickly(exp, powers)) apply_plainly(exp, powers);
     return moments_of(powers).total;
   };
-  const std::vector<double> factors =
-      op.log ? std::vector<double>() : narrow_factors(call, rows, call.shape(0), [&](std::int64_t row) {
-        std::vector<double> shifted(rows.length());
-        FactoredRow parts;
-        parts.factor = 1 / exponentiate(row, shifted, parts.terms);
-        parts.scaled = parts.terms;
-        return parts;
-      });
+  const Reals factors = op.log ? Reals() : narrow_factors(call, rows, call.shape(0), [&](std::int64_t row) {
+    Reals shifted(rows.length());
+    FactoredRow parts;
+    parts.factor = 1 / exponentiate(row, shifted, parts.terms);
+    parts.scaled = parts.terms;
+    return parts;
+  });
   // The squared relative error of the denominator, and of an exponential and a quotient.
   const double fixed = (factors.empty() ? static_cast<double>(rows.length()) / 9 : 0) + 2;
-  rows.for_ranges([&](std::int64_t first, std::int64_t end) {
-    std::vector<double> shifted(rows.length());
-    std::vector<double> powers(rows.length());
-    for (std::int64_t row = first; row < end; ++row) {
-      const double total = exponentiate(row, shifted, powers);
-      if (op.log) {
-        scale_and_shift(shifted, 1, -std::log(total));
-        // The denominator's relative error becomes an absolute one, beside the rounding of y, which is never positive.
-        powers = shifted;
-        scale_and_shift(powers, -1, std::sqrt(fixed));
-        y.write(row, shifted, powers);
-      } else {
-        scale_and_shift(powers, factors.empty() ? 1 / total : factors[row], 0);
-        if (y.wants_scales()) softmax_scales(shifted, powers.data(), fixed);
-        y.write(row, powers, shifted);
-      }
+  rows.for_each<double, double>([&](std::int64_t row, Reals& shifted, Reals& powers) {
+    const double total = exponentiate(row, shifted, powers);
+    if (op.log) {
+      scale_and_shift(shifted, 1, -std::log(total));
+      // The denominator's relative error becomes an absolute one, beside the rounding of y, which is never positive.
+      powers = shifted;
+      scale_and_shift(powers, -1, std::sqrt(fixed));
+      y.write(row, shifted, powers);
+    } else {
+      scale_and_shift(powers, factors.empty() ? 1 / total : factors[row], 0);
+      if (y.wants_scales()) softmax_scales(shifted, powers.data(), fixed);
+      y.write(row, powers, shifted);
     }
   });
   allow_appeals(call, rows, [x, length = rows.length(), log = op.log](std::int64_t row, const SumError& error_of) {
@@ -153,7 +148,7 @@ RowStatistics statistics_of(const Normalization& how, std::span<const double> ro
   return result;
 }
 
-RowStatistics appealed_statistics(const Normalization& how, std::vector<double> row, const SumError& error_of) {
+RowStatistics appealed_statistics(const Normalization& how, Reals row, const SumError& error_of) {
   RowStatistics found = statistics_of(how, row);
   const auto count = static_cast<double>(row.size());
   if (how.centres) found.mean_scale = std::max(found.mean_scale, error_of(row) / count);
@@ -176,10 +171,10 @@ std::vector<RowStatistics> normalise(const Normalization& how, const Rows& rows,
     const double on_z = units * found.inverse_scale;
     return Standardise{found.mean, found.inverse, fixed * fixed, on_z * on_z};
   };
-  const std::vector<double> factors = narrow_factors(call, rows, how.x.shape(), [&](std::int64_t row) {
+  const Reals factors = narrow_factors(call, rows, how.x.shape(), [&](std::int64_t row) {
     FactoredRow parts{.scaled = read_row(x, row, rows.length()), .offsets = read_row(bias, row, rows.length())};
     const RowStatistics found = statistics_of(how, parts.scaled);
-    const std::vector<double> gains = read_row(gain, row, rows.length());
+    const Reals gains = read_row(gain, row, rows.length());
     for (std::size_t i = 0; i < gains.size(); ++i) {
       parts.terms.push_back(std::pow(parts.scaled[i] - found.mean, 2));
       parts.scaled[i] = (parts.scaled[i] - found.mean) * gains[i];
@@ -198,37 +193,32 @@ std::vector<RowStatistics> normalise(const Normalization& how, const Rows& rows,
   const Format of_z = stored_in(Formula::StoredNormalised);
   const Format of_scaled = stored_in(Formula::StoredScaled);
   allow_appeals(call, rows, [=, length = rows.length()](std::int64_t row, const SumError& error_of) {
-    std::vector<double> values = read_row(x, row, length);
-    std::vector<double> scales(length);
+    Reals values = read_row(x, row, length);
+    Reals scales(length);
     standardise(standardisation(appealed_statistics(how, values, error_of)), values, read_row(gain, row, length).data(),
                 read_row(bias, row, length).data(), scales.data());
     return scales;
   });
   std::vector<RowStatistics> all(rows.count());
-  rows.for_ranges([&](std::int64_t first, std::int64_t end) {
-    std::vector<double> values(rows.length());
-    std::vector<double> gains(rows.length());
-    std::vector<double> biases(rows.length());
-    std::vector<double> scales(rows.length());
-    for (std::int64_t row = first; row < end; ++row) {
-      x.read(row * rows.length(), values);
-      gain.read(row * rows.length(), gains);
-      bias.read(row * rows.length(), biases);
-      all[row] = statistics_of(how, values);
-      if (!factors.empty()) all[row] = {all[row].mean, all[row].variance, factors[row], std::fabs(all[row].mean), 1};
-      std::vector<double> z = std::max(of_z, of_scaled) != Format::None ? values : std::vector<double>();
-      standardise(standardisation(all[row]), values, gains.data(), biases.data(), scales.data());
-      if (!z.empty()) {
-        scale_and_shift(z, all[row].inverse, -all[row].mean * all[row].inverse);
-        round_all(z, of_z, Direction::ToEven, rounding.stretch);
-        combine(op::Binary::Kind::Mul, z, gains.data());
-        round_all(z, of_scaled, Direction::ToEven, rounding.stretch);
-        combine(op::Binary::Kind::Add, z, biases.data());
-        values = z;
-      }
-      y.write(row, values, scales);
-    }
-  });
+  rows.for_each<double, double, double, double>(
+      [&](std::int64_t row, Reals& values, Reals& gains, Reals& biases, Reals& scales) {
+        x.read(row * rows.length(), values);
+        gain.read(row * rows.length(), gains);
+        bias.read(row * rows.length(), biases);
+        all[row] = statistics_of(how, values);
+        if (!factors.empty()) all[row] = {all[row].mean, all[row].variance, factors[row], std::fabs(all[row].mean), 1};
+        Reals z = std::max(of_z, of_scaled) != Format::None ? values : Reals();
+        standardise(standardisation(all[row]), values, gains.data(), biases.data(), scales.data());
+        if (!z.empty()) {
+          scale_and_shift(z, all[row].inverse, -all[row].mean * all[row].inverse);
+          round_all(z, of_z, Direction::ToEven, rounding.stretch);
+          combine(op::Binary::Kind::Mul, z, gains.data());
+          round_all(z, of_scaled, Direction::ToEven, rounding.stretch);
+          combine(op::Binary::Kind::Add, z, biases.data());
+          values = z;
+        }
+        y.write(row, values, scales);
+      });
   return all;
 }
 
@@ -318,7 +308,7 @@ void batch_normalization(const op::BatchNormalization& op, Call& call) {
   const Tensor& x = call.tensor(0);
   const Shape shape{x.shape()[0], call.tensor(1).size(), extent_of(x.shape(), 2, x.rank())};
   if (op.training) return normalise_batch(op, shape, call);
-  std::vector<double> factors = call.tensor(1).to_reals();
+  Reals factors = call.tensor(1).to_reals();
   for (std::size_t channel = 0; channel < factors.size(); ++channel)
     factors[channel] /= std::sqrt(call.reals(4)[channel] + op.epsilon);
   const auto per_channel = [&](const Tensor& tensor) {
@@ -352,22 +342,19 @@ void lp_normalization(const op::LpNormalization& op, Call& call) {
   const Strided y = rows.of(call.output());
   // The relative error of a sum of positive terms, the largest of which may come first.
   call.budget().relative = std::sqrt(static_cast<double>(rows.length()) / static_cast<double>(3 * op.p * op.p) + 2);
-  rows.for_ranges([&](std::int64_t first, std::int64_t end) {
-    std::vector<double> values(rows.length());
-    for (std::int64_t row = first; row < end; ++row) {
-      x.read(row * rows.length(), values);
-      long double total = 0;
-      for (const long double value : values) total += op.p == 1 ? std::fabs(value) : value * value;
-      const long double norm = op.p == 1 ? total : std::sqrt(total);
-      for (double& value : values) value = norm == 0 ? 0 : static_cast<double>(value / norm);
-      y.write(row * rows.length(), values);
-    }
+  rows.for_each<double>([&](std::int64_t row, Reals& values) {
+    x.read(row * rows.length(), values);
+    long double total = 0;
+    for (const long double value : values) total += op.p == 1 ? std::fabs(value) : value * value;
+    const long double norm = op.p == 1 ? total : std::sqrt(total);
+    for (double& value : values) value = norm == 0 ? 0 : static_cast<double>(value / norm);
+    y.write(row * rows.length(), values);
   });
   allow_appeals(call, rows, [x, y, length = rows.length(), p = op.p](std::int64_t row, const SumError& error_of) {
-    std::vector<double> powers = read_row(x, row, length);
+    Reals powers = read_row(x, row, length);
     for (double& value : powers) value = p == 1 ? std::fabs(value) : value * value;
     const double relative = error_of(powers) / moments_of(powers).total / static_cast<double>(p) + 1;
-    std::vector<double> scales = read_row(y, row, length);
+    Reals scales = read_row(y, row, length);
     for (double& value : scales) value = std::fabs(value) * relative;
     return scales;
   });
@@ -379,27 +366,21 @@ void lrn(const op::Lrn& op, Call& call) {
   const Strided x = rows.of(call.tensor(0));
   const RowWriter y(call, rows, call.shape(0));
   const double weight = op.alpha / static_cast<double>(op.size);
-  rows.for_ranges([&](std::int64_t first, std::int64_t end) {
-    std::vector<double> inputs(rows.length());
-    std::vector<double> values(rows.length());
-    std::vector<double> scales(rows.length());
-    for (std::int64_t row = first; row < end; ++row) {
-      x.read(row * rows.length(), inputs);
-      // Kernels slide one sum along the channels, so it carries the roundings of all earlier windows.
-      double carried = 0;
-      for (std::int64_t channel = 0; channel < rows.length(); ++channel) {
-        const std::int64_t low = std::max<std::int64_t>(0, channel - (op.size - 1) / 2);
-        const std::int64_t high = std::min(rows.length(), channel + op.size / 2 + 1);
-        const double base =
-            op.bias + weight * std::inner_product(&inputs[low], inputs.data() + high, &inputs[low], 0.0);
-        carried += base * base * (channel == 0 ? static_cast<double>(high - low) : 2) / 3;
-        values[channel] = inputs[channel] / std::pow(base, op.beta);
-        scales[channel] =
-            std::fabs(values[channel]) *
-            (2 + std::fabs(op.beta) * (std::sqrt(carried) / std::fabs(base) + std::fabs(std::log(base)) / 2));
-      }
-      y.write(row, values, scales);
+  rows.for_each<double, double, double>([&](std::int64_t row, Reals& inputs, Reals& values, Reals& scales) {
+    x.read(row * rows.length(), inputs);
+    // Kernels slide one sum along the channels, so it carries the roundings of all earlier windows.
+    double carried = 0;
+    for (std::int64_t channel = 0; channel < rows.length(); ++channel) {
+      const std::int64_t low = std::max<std::int64_t>(0, channel - (op.size - 1) / 2);
+      const std::int64_t high = std::min(rows.length(), channel + op.size / 2 + 1);
+      const double base = op.bias + weight * std::inner_product(&inputs[low], inputs.data() + high, &inputs[low], 0.0);
+      carried += base * base * (channel == 0 ? static_cast<double>(high - low) : 2) / 3;
+      values[channel] = inputs[channel] / std::pow(base, op.beta);
+      scales[channel] =
+          std::fabs(values[channel]) *
+          (2 + std::fabs(op.beta) * (std::sqrt(carried) / std::fabs(base) + std::fabs(std::log(base)) / 2));
     }
+    y.write(row, values, scales);
   });
 }
 

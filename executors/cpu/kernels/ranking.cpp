@@ -18,12 +18,9 @@ bool is_disputed(const Call& call, std::span<const Value> values) {
 void leave_nan_open(Call& call, std::initializer_list<std::size_t> others) {
   const Value output = call.output();
   if (call.rounding().values_only || !holds_nan(std::span(&output, 1))) return;
-  std::vector<std::int64_t> indices;
-  for (std::int64_t i = 0; i < output.tensor().size(); ++i) {
-    if (std::isnan(real_at(output.tensor(), i))) indices.push_back(i);
-  }
-  leave_open(call, 0, indices);
-  for (const std::size_t other : others) leave_open(call, other, indices);
+  const auto is_nan = [&](std::int64_t i) { return std::isnan(real_at(output.tensor(), i)); };
+  leave_open_where(call, 0, is_nan);
+  for (const std::size_t other : others) leave_open_where(call, other, is_nan);
 }
 
 void leave_rows_with_nan_open(Call& call, const Rows& rows, const Rows& results,

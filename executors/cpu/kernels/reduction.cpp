@@ -46,7 +46,7 @@ void add_rows(Kind kind, const Rows& rows, Call& call) {
   const Tensor& y = call.output();
   const Tensor squares(DType::Float32, y.shape());
   rows.for_ranges([&](std::int64_t first, std::int64_t end) {
-    std::vector<double> totals(end - first);
+    Reals totals(end - first);
     for (std::int64_t row = first; row < end; ++row) {
       Moments all;
       for_row<double>(x, row, length, [&](std::span<double> chunk) {
@@ -68,7 +68,7 @@ void extreme_of_rows(bool largest, const Rows& rows, Call& call) {
   const Tensor& y = call.output();
   const double sign = largest ? 1 : -1;
   rows.for_ranges([&](std::int64_t first, std::int64_t end) {
-    std::vector<double> extremes;
+    Reals extremes;
     for (std::int64_t row = first; row < end; ++row) {
       double extreme = -kInfinity;
       for_row<double>(x, row, rows.length(), [&](std::span<double> chunk) {
@@ -86,14 +86,12 @@ void extreme_of_rows(bool largest, const Rows& rows, Call& call) {
 void multiply_rows(const Rows& rows, Call& call) {
   const Strided x = rows.of(call.tensor(0));
   const std::span<double> products = call.real_output();
-  rows.for_ranges([&](std::int64_t first, std::int64_t end) {
-    for (std::int64_t row = first; row < end; ++row) {
-      double product = 1;
-      for_row<double>(x, row, rows.length(), [&](std::span<double> chunk) {
-        for (const double value : chunk) product *= value;
-      });
-      products[row] = product;
-    }
+  rows.for_each([&](std::int64_t row) {
+    double product = 1;
+    for_row<double>(x, row, rows.length(), [&](std::span<double> chunk) {
+      for (const double value : chunk) product *= value;
+    });
+    products[row] = product;
   });
   // Relative errors add up as a random walk.
   if (is_real(call.dtype(0))) call.budget().relative = std::sqrt(static_cast<double>(rows.length()) / 3 + 1);
@@ -119,7 +117,7 @@ void log_of_sums(bool exponentiates, const Rows& rows, Call& call) {
   });
   if (is_real(call.dtype(0))) return;
   write_reals(call.output(), 0, values);
-  leave_nonfinite_open(call, 0, values);
+  leave_open_where(call, 0, [&](std::int64_t i) { return !std::isfinite(values[i]); });
 }
 
 /// Exact, keeping the low bits.
@@ -133,7 +131,7 @@ void reduce_integers(Kind kind, const Rows& rows, Call& call) {
   const Wide lowest = has_sign ? -highest - 1 : 0;
   const Tensor open = Tensor::zeros(DType::Bool, y.shape());
   rows.for_ranges([&](std::int64_t first, std::int64_t end) {
-    std::vector<std::int64_t> results;
+    Integers results;
     for (std::int64_t row = first; row < end; ++row) {
       Wide result = kind == Kind::Max ? lowest : kind == Kind::Min ? highest : kind == Kind::Prod ? 1 : 0;
       bool overflows = false;
@@ -173,19 +171,16 @@ void arg_extreme(const op::ArgExtreme& op, Call& call) {
   const Strided x = rows.of(call.tensor(0));
   const std::span<std::int64_t> indices = call.output().span<std::int64_t>();
   const bool real = is_real(call.dtype(0));
-  rows.for_ranges([&](std::int64_t first, std::int64_t end) {
-    std::vector<std::int64_t> keys(rows.length());
-    for (std::int64_t row = first; row < end; ++row) {
-      x.read_keys(row * rows.length(), keys);
-      std::int64_t best = 0;
-      for (std::int64_t i = 0; i < rows.length(); ++i) {
-        // NaN wins, as in numpy.
-        const bool nan = real && keys[i] == Strided::kNanKey;
-        if (!op.largest && !nan) keys[i] = ~keys[i];
-        if (keys[i] > keys[best] || (op.last && keys[i] == keys[best])) best = i;
-      }
-      indices[row] = best;
+  rows.for_each<std::int64_t>([&](std::int64_t row, Integers& keys) {
+    x.read_keys(row * rows.length(), keys);
+    std::int64_t best = 0;
+    for (std::int64_t i = 0; i < rows.length(); ++i) {
+      // NaN wins, as in numpy.
+      const bool nan = real && keys[i] == Strided::kNanKey;
+      if (!op.largest && !nan) keys[i] = ~keys[i];
+      if (keys[i] > keys[best] || (op.last && keys[i] == keys[best])) best = i;
     }
+    indices[row] = best;
   });
   leave_rows_with_nan_open(call, rows, Rows(call.output_shape(), {}), {0});
 }
@@ -195,15 +190,12 @@ void hardmax(const op::Hardmax& op, Call& call) {
   const Strided x = rows.of(call.tensor(0));
   const Strided y = rows.of(call.output());
   if (call.output().size() == 0) return;
-  rows.for_ranges([&](std::int64_t first, std::int64_t end) {
-    std::vector<std::int64_t> keys(rows.length());
-    for (std::int64_t row = first; row < end; ++row) {
-      x.read_keys(row * rows.length(), keys);
-      const auto best = std::ranges::max_element(keys);
-      std::ranges::fill(keys, 0);
-      *best = 1;
-      y.write(row * rows.length(), keys);
-    }
+  rows.for_each<std::int64_t>([&](std::int64_t row, Integers& keys) {
+    x.read_keys(row * rows.length(), keys);
+    const auto best = std::ranges::max_element(keys);
+    std::ranges::fill(keys, 0);
+    *best = 1;
+    y.write(row * rows.length(), keys);
   });
   leave_rows_with_nan_open(call, rows, rows, {0});
 }
@@ -217,8 +209,8 @@ void top_k(const op::TopK& op, Call& call) {
   if (call.output().size() == 0) return;
   const std::size_t width = width_of(call.tensor(0).dtype());
   rows.for_ranges([&](std::int64_t first, std::int64_t end) {
-    std::vector<std::int64_t> keys(rows.length());
-    std::vector<std::int64_t> order(rows.length());
+    Integers keys(rows.length());
+    Integers order(rows.length());
     std::vector<std::byte> all(rows.length() * width);
     std::vector<std::byte> chosen(kept.length() * width);
     const std::span<const std::int64_t> top(order.data(), kept.length());
@@ -253,9 +245,9 @@ void accumulate_row(const op::Cumulative& op, std::span<T> row, const Next& next
 
 /// Each prefix is given the appeal of the next one in a series that grows by a sixteenth, so that the cost stays
 /// linear.
-std::vector<double> appealed_prefix_scales(std::vector<double> row, bool reverse, const SumError& error_of) {
+Reals appealed_prefix_scales(Reals row, bool reverse, const SumError& error_of) {
   if (reverse) std::ranges::reverse(row);
-  std::vector<double> scales;
+  Reals scales;
   for (double scale = 0; scales.size() < row.size();) {
     const std::size_t end = std::min(row.size(), scales.size() + scales.size() / 16 + 1);
     scale = std::max(scale, error_of({row.data(), row.data() + end}));
@@ -269,26 +261,22 @@ void accumulate_reals(const op::Cumulative& op, const Rows& rows, Call& call) {
   const Strided x = rows.of(call.tensor(0));
   const Strided y = rows.of(call.output());
   const Tensor scale_tensor = make_scales(call);
-  rows.for_ranges([&](std::int64_t first, std::int64_t end) {
-    std::vector<double> values(rows.length());
-    std::vector<double> scales(rows.length());
-    for (std::int64_t row = first; row < end; ++row) {
-      x.read(row * rows.length(), values);
-      double squares = 0;
-      accumulate_row(op, std::span(values), [&](double running, double value, std::size_t i, std::size_t step) {
-        const double after = op.multiplies ? running * value : running + value;
-        const double result = op.exclusive ? running : after;
-        const auto count = static_cast<double>(step + (op.exclusive ? 0 : 1));
-        scales[i] = op.multiplies ? std::fabs(result) * std::sqrt(count / 3 + 1)
-                                  : sum_scale(count, result, squares + (op.exclusive ? 0 : value * value));
-        squares += value * value;
-        return after;
-      });
-      y.write(row * rows.length(), values);
-      if (!scale_tensor) continue;
-      cap_scales(scale_tensor, scales);
-      rows.of(scale_tensor).write(row * rows.length(), scales);
-    }
+  rows.for_each<double, double>([&](std::int64_t row, Reals& values, Reals& scales) {
+    x.read(row * rows.length(), values);
+    double squares = 0;
+    accumulate_row(op, std::span(values), [&](double running, double value, std::size_t i, std::size_t step) {
+      const double after = op.multiplies ? running * value : running + value;
+      const double result = op.exclusive ? running : after;
+      const auto count = static_cast<double>(step + (op.exclusive ? 0 : 1));
+      scales[i] = op.multiplies ? std::fabs(result) * std::sqrt(count / 3 + 1)
+                                : sum_scale(count, result, squares + (op.exclusive ? 0 : value * value));
+      squares += value * value;
+      return after;
+    });
+    y.write(row * rows.length(), values);
+    if (!scale_tensor) continue;
+    cap_scales(scale_tensor, scales);
+    rows.of(scale_tensor).write(row * rows.length(), scales);
   });
 }
 
@@ -308,16 +296,13 @@ void cumulative(const op::Cumulative& op, Call& call) {
   }
   const Strided x = rows.of(call.tensor(0));
   const Strided y = rows.of(call.output());
-  rows.for_ranges([&](std::int64_t first, std::int64_t end) {
-    std::vector<std::int64_t> values(rows.length());
-    for (std::int64_t row = first; row < end; ++row) {
-      x.read(row * rows.length(), values);
-      accumulate_row(op, std::span(values), [&](std::int64_t running, std::int64_t value, std::size_t, std::size_t) {
-        op.multiplies ? __builtin_mul_overflow(running, value, &value) : __builtin_add_overflow(running, value, &value);
-        return value;
-      });
-      y.write(row * rows.length(), values);
-    }
+  rows.for_each<std::int64_t>([&](std::int64_t row, Integers& values) {
+    x.read(row * rows.length(), values);
+    accumulate_row(op, std::span(values), [&](std::int64_t running, std::int64_t value, std::size_t, std::size_t) {
+      op.multiplies ? __builtin_mul_overflow(running, value, &value) : __builtin_add_overflow(running, value, &value);
+      return value;
+    });
+    y.write(row * rows.length(), values);
   });
 }
 
@@ -350,12 +335,8 @@ void norms(Call& call, double p, std::int64_t count, Terms elements) {
     call.sums(0, count, terms);
     scale_and_shift(call.real_output(), 1 + 0x1p-50, 0);
     // The definition squares in the type itself, and does not say what an overflow gives.
-    std::vector<std::int64_t> overflowing;
-    for (std::int64_t i = 0; const double norm : call.real_output()) {
-      if (norm * norm > highest_of(call.dtype(0))) overflowing.push_back(i);
-      ++i;
-    }
-    return leave_open(call, 0, overflowing);
+    const std::span<const double> values = call.real_output();
+    return leave_open_where(call, 0, [&](std::int64_t i) { return values[i] * values[i] > highest_of(call.dtype(0)); });
   }
   call.sums(0, count, terms);
   if (p == 1 || p == 2) return;

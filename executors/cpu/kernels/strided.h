@@ -11,6 +11,9 @@
 
 namespace nodediff::cpu {
 
+using Reals = std::vector<double>;
+using Integers = std::vector<std::int64_t>;
+
 /// The elements of a dense tensor in another order, which may repeat or skip some. Positions count that order.
 class Strided {
  public:
@@ -71,6 +74,15 @@ class Rows {
   template <class Body>
   void for_ranges(const Body& body) const {
     parallel_for(count_, 16 * kChunk / std::max<std::int64_t>(length_, 16), body);
+  }
+  /// Calls `body(row, buffers...)` for each row, on any threads, with a vector of a row's length for each T.
+  template <class... T, class Body>
+  void for_each(const Body& body) const {
+    for_ranges([&](std::int64_t first, std::int64_t end) {
+      [&](std::vector<T>... buffers) {
+        for (std::int64_t row = first; row < end; ++row) body(row, buffers...);
+      }(std::vector<T>(length_)...);
+    });
   }
 
  private:

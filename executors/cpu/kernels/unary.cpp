@@ -4,6 +4,7 @@
 
 #include "engine/support/text.h"
 #include "executors/cpu/kernels/budgets.h"
+#include "executors/cpu/kernels/ranking.h"
 #include "executors/cpu/kernels/strided.h"
 #include "executors/cpu/kernels/vector_math.h"
 
@@ -196,16 +197,12 @@ void on_integers(const op::Unary& op, Call& call) {
 
 /// Erf and Shrink also take integers. The specification does not say how a result that is none becomes one.
 void through_reals(const op::Unary& op, Call& call) {
-  const Function function = function_of(op.kind);
-  const Tensor& x = call.tensor(0);
-  std::vector<std::int64_t> open;
-  for (std::int64_t i = 0; i < x.size(); ++i) {
-    const double y = function(real_at(x, i), op.alpha, op.beta);
-    write_reals(call.output(), i, {&y, 1});
-    if (real_at(call.output(), i) != y || std::fabs(y) > 0x1p53) open.push_back(i);
-  }
-  call.output();
-  leave_open(call, 0, open);
+  Reals values = call.tensor(0).to_reals();
+  apply_plainly(op, values);
+  const Tensor& y = call.output();
+  write_reals(y, 0, values);
+  leave_open_where(call, 0,
+                   [&](std::int64_t i) { return real_at(y, i) != values[i] || std::fabs(values[i]) > 0x1p53; });
 }
 
 void unary(const op::Unary& op, Call& call) {
@@ -215,7 +212,7 @@ void unary(const op::Unary& op, Call& call) {
   if (!op.traits().step) {
     on_reals(op, call);
     // The specification gives NaN no sign: numpy hands it on and PyTorch says 0.
-    if (op.kind == Kind::Sign) leave_nonfinite_open(call, 0, call.output().to_reals());
+    if (op.kind == Kind::Sign) leave_nan_open(call);
     return;
   }
   const Function round = function_of(op.kind);

@@ -56,15 +56,15 @@ bool Structure::is_used(ValueId edge) const {
 }
 
 bool Structure::is_step(NodeId node, DType input) const {
-  const Node& step = graph.nodes[node];
-  const OpTraits& traits = step.op.traits();
+  const Node& self = graph.nodes[node];
+  const OpTraits& traits = self.op.traits();
   if (!is_real(input)) return false;
   if (traits.step) return true;
   if (!traits.cast || *traits.cast == input) return false;
   if (is_integer(*traits.cast) || (is_real(*traits.cast) && bits_of(*traits.cast) <= 8)) return true;
-  if (!is_half(*traits.cast) || step.outputs.empty() || step.outputs[0] == kAbsent) return false;
+  if (!is_half(*traits.cast) || self.outputs.empty() || self.outputs[0] == kAbsent) return false;
   // Arithmetic may take a half at a higher precision. A round trip has no purpose but to round.
-  const std::vector<NodeId>& readers = graph.edges[step.outputs[0]].readers;
+  const std::vector<NodeId>& readers = graph.edges[self.outputs[0]].readers;
   return !readers.empty() &&
          std::ranges::all_of(readers, [&](NodeId reader) { return graph.nodes[reader].op.traits().cast.has_value(); });
 }

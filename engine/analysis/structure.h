@@ -35,7 +35,7 @@ class Structure {
   /// The node, or one in its bodies, has no right values.
   bool is_random(NodeId node) const { return random_[node]; }
 
-  /// Whether the node rounds its input 0, which has this type, to a grid.
+  /// Whether it is a discretiser: it rounds its input 0, which has this type, to a grid.
   bool is_step(NodeId node, DType input) const;
   /// Whether it makes a discrete choice, if it has real inputs.
   bool is_decider(NodeId node) const;

@@ -58,9 +58,9 @@ Reach accumulated_in(const NarrowAccumulator& accumulator, const Evaluation& eva
     shrunk.push_back((right - added_up(sum, accumulator)) * std::copysign(1.0, right));
     size += std::fabs(right);
   }
-  // Rounding to nearest leans only where a sum stalls, and then all of the few do.
+  // Rounding to nearest is biased only where a sum stalls, and then all of the few do.
   const double chance = (shrunk.size() > 8 ? 2 : 0) * std::sqrt(squares_of(shrunk));
-  const double lean =
+  const double bias =
       size > 0 ? 2 * std::max(total_of(shrunk) + (accumulator.truncates ? chance : -chance), 0.0) / size : 0;
   const auto count = static_cast<double>(evaluation.budget.count);
   const double unit = kMeanSpacing * std::ldexp(accumulator.truncates ? 2.0 : 1.0, -accumulator.precision);
@@ -70,7 +70,7 @@ Reach accumulated_in(const NarrowAccumulator& accumulator, const Evaluation& eva
                 return unit *
                        std::sqrt((count + 2) * (std::pow(real_at(result, i), 2) / 3 + std::pow(norm(i), 2) / 6) / 3);
               },
-          .bias = [=](std::int64_t i) { return lean * std::fabs(real_at(result, i)); },
+          .bias = [=](std::int64_t i) { return bias * std::fabs(real_at(result, i)); },
           .peak = 2,
           // Terms under half the spacing are lost, and those of one row of weights may mostly have one sign.
           .lost = accumulator.truncates ? 0.0 : 1.0};

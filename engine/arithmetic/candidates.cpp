@@ -138,7 +138,7 @@ NodeArithmetic evaluated_part(const NodeArithmetic& arithmetic) {
   NodeArithmetic part{arithmetic.format, arithmetic.operands, arithmetic.direction, arithmetic.rounds_result};
   using enum Formula;
   for (const Formula formula : {TanhGelu, FlushedOperands, LateBias, StoredNormalised, StoredScaled, RangeEnds,
-                                FixedPoint, NarrowSteps, HalfAccumulator}) {
+                                FixedPoint, NarrowOperations, HalfAccumulator}) {
     if (arithmetic.has(formula)) part.add(formula);
   }
   return part;

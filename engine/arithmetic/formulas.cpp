@@ -107,7 +107,7 @@ std::int64_t taps_of(const Site& site) {
 
 bool slides_densely(const Site& site) {
   const auto* conv = site.node().op.get_if<op::Conv>();
-  return conv != nullptr && std::ranges::all_of(conv->sliding.strides, [](std::int64_t step) { return step == 1; }) &&
+  return conv != nullptr && std::ranges::all_of(conv->sliding.strides, [](std::int64_t size) { return size == 1; }) &&
          taps_of(site) > 1;
 }
 
@@ -169,7 +169,7 @@ Reach truncating(const Site& /*site*/, const Evaluation& evaluation) {
 }
 
 /// Its budget counts the roundings of one float32 kernel, and here they are all narrow.
-Reach narrow_steps(const Site& site, const Evaluation& evaluation) {
+Reach narrow_operations(const Site& site, const Evaluation& evaluation) {
   const Budget& budget = evaluation.budget;
   if (budget.composite || budget.terms) return {};
   const double unit = roundoff_of(std::max(site.result_format(), Format::Float16));
@@ -182,7 +182,7 @@ Reach narrow_steps(const Site& site, const Evaluation& evaluation) {
 }
 
 Reach half_accumulator(const Site& site, const Evaluation& evaluation) {
-  if (!evaluation.budget.terms || evaluation.budget.composite) return narrow_steps(site, evaluation);
+  if (!evaluation.budget.terms || evaluation.budget.composite) return narrow_operations(site, evaluation);
   return accumulated_in({precision_of(std::max(site.result_format(), Format::Float16)), 1, false}, evaluation);
 }
 
@@ -350,7 +350,7 @@ bool holds_float16(const Site& site) {
 }
 
 template <Format kFormat>
-bool has_steps_in(const Site& site) {
+bool operates_in(const Site& site) {
   const Node& node = site.node();
   const OpTraits& traits = node.op.traits();
   return site.result_format() == kFormat && !traits.moves && !traits.cast && !traits.step && !is_product(node) &&
@@ -387,15 +387,15 @@ constexpr FormulaRow kFormulas[]{
     {Formula::StoredNormalised, "narrow-stores", nullptr, Exact, First, stores_by_definition, near_ties},
     {Formula::StoredScaled, "narrow-stores", nullptr, Exact, First, stores_before_bias, near_ties},
     {Formula::SplitSum, "split-sum", nullptr, Noisy, Unseen, multiplies_halves, split_sum, Code::SplitSum},
-    {Formula::ClampedExponent, "clamped-exponent", nullptr, Leaning, Unseen, takes_exponentials, clamped_exponent,
+    {Formula::ClampedExponent, "clamped-exponent", nullptr, Biased, Unseen, takes_exponentials, clamped_exponent,
      Code::ClampedExponent},
-    {Formula::UnshiftedExponent, "unshifted-exponent", nullptr, Leaning, Unseen, is_softmax, unshifted_exponent,
+    {Formula::UnshiftedExponent, "unshifted-exponent", nullptr, Biased, Unseen, is_softmax, unshifted_exponent,
      Code::UnshiftedExponent},
-    {Formula::PolynomialErf, "polynomial-erf", nullptr, Leaning, First, takes_erf, powered_erf, Code::PolynomialErf},
-    {Formula::DistributedScale, "distributed-scale", nullptr, Leaning, First, has_zero_point, distributed_scale,
+    {Formula::PolynomialErf, "polynomial-erf", nullptr, Biased, First, takes_erf, powered_erf, Code::PolynomialErf},
+    {Formula::DistributedScale, "distributed-scale", nullptr, Biased, First, has_zero_point, distributed_scale,
      Code::DistributedScale},
-    {Formula::RangeEnds, "range-ends", nullptr, Leaning, First, quantises_to_integers, by_range_ends, Code::RangeEnds},
-    {Formula::FixedPoint, "fixed-point", nullptr, Leaning, First, is_requantised, fixed_point, Code::FixedPoint},
+    {Formula::RangeEnds, "range-ends", nullptr, Biased, First, quantises_to_integers, by_range_ends, Code::RangeEnds},
+    {Formula::FixedPoint, "fixed-point", nullptr, Biased, First, is_requantised, fixed_point, Code::FixedPoint},
     {Formula::Strassen, "strassen", nullptr, Noisy, Never, is_matrix_product, strassen, Code::Strassen},
     {Formula::Winograd4, "winograd", nullptr, Noisy, Never, slides_densely, winograd<kFivePoints>, Code::Winograd},
     {Formula::Winograd6, "winograd", nullptr, Noisy, Never, slides_densely, winograd<kWithHalves>, Code::Winograd},
@@ -409,15 +409,15 @@ constexpr FormulaRow kFormulas[]{
      Code::Winograd},
     {Formula::UnroundedAddend, "unrounded-addend", nullptr, Noisy, Second, adds_quantised_convolution,
      unrounded_addend, Code::UnroundedAddend},
-    {Formula::Truncating, "truncating", &Arithmetic::truncating, Leaning, Allowed, sums, truncating},
-    {Formula::ApproximateTanh, "gelu-tanh", &Arithmetic::gelu_tanh, Leaning, Allowed, takes_tanh_for_erf,
+    {Formula::Truncating, "truncating", &Arithmetic::truncating, Biased, Allowed, sums, truncating},
+    {Formula::ApproximateTanh, "gelu-tanh", &Arithmetic::gelu_tanh, Biased, Allowed, takes_tanh_for_erf,
      approximate_tanh},
-    {Formula::NarrowSteps, "f16", &Arithmetic::f16, Leaning, Last, has_steps_in<Format::Float16>, narrow_steps},
-    {Formula::NarrowSteps, "bf16", &Arithmetic::bf16, Leaning, Last, has_steps_in<Format::BFloat16>, narrow_steps},
-    {Formula::HalfAccumulator, "f16-accumulate", &Arithmetic::f16_accumulate, Leaning, Last, sums, half_accumulator},
-    {Formula::Float8Accumulator, "fp8-accumulate", &Arithmetic::fp8_accumulate, Leaning, Last, multiplies_float8,
+    {Formula::NarrowOperations, "f16", &Arithmetic::f16, Biased, Last, operates_in<Format::Float16>, narrow_operations},
+    {Formula::NarrowOperations, "bf16", &Arithmetic::bf16, Biased, Last, operates_in<Format::BFloat16>, narrow_operations},
+    {Formula::HalfAccumulator, "f16-accumulate", &Arithmetic::f16_accumulate, Biased, Last, sums, half_accumulator},
+    {Formula::Float8Accumulator, "fp8-accumulate", &Arithmetic::fp8_accumulate, Biased, Last, multiplies_float8,
      float8_accumulator},
-    {Formula::FastMath, "fast-math", &Arithmetic::fast_math, Leaning, Allowed, is_elementary, fast_math},
+    {Formula::FastMath, "fast-math", &Arithmetic::fast_math, Biased, Allowed, is_elementary, fast_math},
 };
 // clang-format on
 

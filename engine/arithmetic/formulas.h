@@ -42,7 +42,7 @@ struct FormulaRow {
     Exact,
     Noisy,
     /// Its errors may look like a gain.
-    Leaning,
+    Biased,
   };
   /// When a window is tried with it although none of its nodes has used it alone. Later rounds err more.
   enum class Round : std::uint8_t { First, Unseen, Second, Allowed, Last, Never };

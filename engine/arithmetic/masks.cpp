@@ -17,7 +17,7 @@ constexpr double kNone = std::numeric_limits<double>::infinity();
 constexpr int kLeastBinade = 9;
 constexpr int kEmptyBinades = 4;
 /// Masks too rare to show among this many elements hardly move a median.
-constexpr std::int64_t kGlance = 256;
+constexpr std::int64_t kSampled = 256;
 
 Tensor part_of(const std::vector<double>& values, const std::vector<double>& right, double level, bool masked) {
   std::vector<double> part;
@@ -32,8 +32,8 @@ Tensor part_of(const std::vector<double>& values, const std::vector<double>& rig
 double mask_level(const Tensor& tensor) {
   if (!is_real(tensor.dtype())) return kNone;
   bool seen = false;
-  for (std::int64_t i = 0; i < std::min(kGlance, tensor.size()) && !seen; ++i) {
-    const auto index = tensor.size() <= kGlance ? i : static_cast<std::int64_t>(mix(1, i) % tensor.size());
+  for (std::int64_t i = 0; i < std::min(kSampled, tensor.size()) && !seen; ++i) {
+    const auto index = tensor.size() <= kSampled ? i : static_cast<std::int64_t>(mix(1, i) % tensor.size());
     const double size = std::fabs(real_at(tensor, index));
     seen = size >= (1U << kLeastBinade) && size < kNone;
   }

@@ -28,7 +28,7 @@ std::vector<double> repeated(const Tensor& tensor, const Shape& shape) {
 }
 
 /// A test for equality turns at a single point, which noise never hits. A kernel may: Sigmoid(-20) can be exactly 0.
-void tip_equality(Values& operands, std::span<const Tensor> radii, int direction) {
+void flip_equality(Values& operands, std::span<const Tensor> radii, int direction) {
   const Tensor first = operands[0].tensor();
   const bool paired = operands.size() > 1;
   const Shape shape = paired ? broadcast(first.shape(), operands[1].tensor().shape()) : first.shape();
@@ -66,11 +66,11 @@ double distance_to_pole(const Node& node, double x) {
 
 }  // namespace
 
-void tip(const Node& node, Values& operands, std::span<const Tensor> radii, int direction, std::uint64_t seed) {
+void flip(const Node& node, Values& operands, std::span<const Tensor> radii, int direction, std::uint64_t seed) {
   if (std::ranges::none_of(radii, &Tensor::operator bool)) return;
   if (is_kind<op::Binary>(node, {Binary::Equal}) || node.op.traits().cast == DType::Bool || is_any<op::NonZero>(node))
-    return tip_equality(operands, radii, direction);
-  // Operands that are moved apart, one way and then the other, tip every threshold that can tip.
+    return flip_equality(operands, radii, direction);
+  // Operands that are moved apart, one way and then the other, flip every threshold that can flip.
   const bool apart = direction != 0 && node.op.traits().elementwise;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     if (!radii[i]) continue;

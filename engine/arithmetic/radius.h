@@ -12,7 +12,7 @@ namespace nodediff {
 
 /// For an operator that makes a choice: moves each operand as far as its radius goes, so that the choice turns wherever
 /// it can. That is one way (direction 1), the other (-1), or at random. An operand that is certain has no radius.
-void tip(const Node& node, Values& operands, std::span<const Tensor> radii, int direction, std::uint64_t seed);
+void flip(const Node& node, Values& operands, std::span<const Tensor> radii, int direction, std::uint64_t seed);
 
 /// Whether `within_range` applies to it.
 bool is_curved(const Node& node);

@@ -10,9 +10,9 @@ using PerElement = std::function<double(std::int64_t index)>;
 
 /// The errors that a formula makes on top of a node's budget.
 struct Reach {
-  /// The standard deviation of errors that lean neither way.
+  /// The standard deviation of errors that have no bias.
   PerElement noise;
-  /// The bound of errors that may lean.
+  /// The bound of errors that may be biased.
   PerElement bias;
   /// How much further out than a normal distribution's the largest errors lie.
   double peak = 1;
@@ -20,7 +20,7 @@ struct Reach {
   bool sparse = false;
   /// What the noise of a row or channel may have in common.
   enum class Shared : std::uint8_t { Nothing, Mean, Slope } shared = Shared::Nothing;
-  /// The share of the noise by which a row or channel may lean, although its elements round independently.
+  /// The share of the noise by which a row or channel may be biased, although its elements round independently.
   double lost = 0;
 
   double noise_at(std::int64_t index) const { return noise ? noise(index) : 0; }

@@ -15,9 +15,9 @@
 namespace nodediff {
 namespace {
 
-using Kind = Recipe::Kind;
+using Kind = ShadowOptions::Kind;
 
-/// How many of a tensor's sums are looked at, and how much an appeal must gain on one before its noise is added.
+/// How many of a tensor's sums are looked at, and by how much refining must raise a scale before that noise is added.
 constexpr std::uint64_t kSumsSampled = 4;
 constexpr double kTellingGain = 2;
 
@@ -42,47 +42,49 @@ bool keeps_more_digits(const Value& wide, const Value& right) {
 
 class Shadow {
  public:
-  Shadow(const Context& context, const Conditions& conditions, std::span<const NodeId> nodes, const Recipe& recipe)
+  Shadow(const Context& context, const Conditions& conditions, std::span<const NodeId> nodes,
+         const ShadowOptions& options)
       : context_(context),
         conditions_(conditions),
         nodes_(nodes),
-        recipe_(recipe),
-        draws_(recipe.kind == Kind::Drawn),
-        seed_(mix(context.settings.seed, recipe.index)) {}
+        options_(options),
+        draws_(options.kind == Kind::Drawn),
+        seed_(mix(context.settings.seed, options.index)) {}
 
   Values evaluate(NodeId id, Values inputs) {
     const Site site{context_, nodes_, id, conditions_.of(id)};
     const Node& node = site.node();
     const std::uint64_t seed = mix(seed_, id);
     for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = operand(site, i, inputs[i]);
-    const bool leans = recipe_.kind == Kind::Leaning;
-    Rounding rounding{.carrier = recipe_.carrier,
-                      .shadow = draws_ || leans,
+    const bool biased = options_.kind == Kind::Biased;
+    Rounding rounding{.carrier = options_.carrier,
+                      .shadow = draws_ || biased,
                       .seed = seed,
-                      .direction = recipe_.direction,
-                      .gain = site.arithmetic.gain * (leans ? kSigmas : 1),
-                      .approximates = recipe_.approximates,
+                      .direction = options_.direction,
+                      .gain = site.arithmetic.gain * (biased ? kSigmas : 1),
+                      .approximates = options_.approximates,
                       // Some keep the reference's choice, and so a NaN that stands for any value.
-                      .definite = recipe_.splits,
+                      .definite = options_.splits,
                       .stretch = stretch(),
                       .clipping = conditions_.converted,
-                      .values_only = !draws_ && !leans};
-    const bool step = rounding.rounds_half = is_step(context_, conditions_, id);
+                      .values_only = !draws_ && !biased};
+    const bool discretises = rounding.rounds_half = is_discretiser(context_, conditions_, id);
     const bool decider = context_.structure.is_decider(id) && std::ranges::any_of(inputs, is_real_tensor);
-    if (step && draws_) rounding.margin = widened_margin(site, inputs, margin_of_step(node.inputs[0], inputs[0]));
-    const Values untipped = inputs;
+    if (discretises && draws_)
+      rounding.margin = widened_margin(site, inputs, margin_of_discretiser(node.inputs[0], inputs[0]));
+    const Values unflipped = inputs;
     if (decider && draws_) {
       std::vector<Tensor> radii;
       for (std::size_t i = 0; i < inputs.size(); ++i) radii.push_back(margin(node.inputs[i], inputs[i]));
-      tip(node, inputs, radii, recipe_.direction, seed);
+      flip(node, inputs, radii, options_.direction, seed);
     }
     const Result<Expected> result = emulate(site, inputs, rounding);
 
     const bool fixed = context_.structure.role(id) != Structure::Role::Varying;
     const bool behind_choice = std::ranges::any_of(node.inputs, [&](ValueId edge) { return chosen_.contains(edge); });
-    const bool after_choice = behind_choice || ((step || decider) && !fixed);
+    const bool after_choice = behind_choice || ((discretises || decider) && !fixed);
     // Even among constants, since those may be folded without rounding them.
-    const bool chooses_on_halves = (step || decider) && std::ranges::any_of(inputs, [](const Value& input) {
+    const bool chooses_on_halves = (discretises || decider) && std::ranges::any_of(inputs, [](const Value& input) {
                                      return is_real_tensor(input) && is_half(input.tensor().declared());
                                    });
     const bool narrowed = (node.op.traits().product && site.arithmetic.format != Format::None) ||
@@ -99,27 +101,28 @@ class Shadow {
       if (fixed && narrowed) narrowed_.insert(output);
       if (after_choice) {
         const bool rounds = result && result->budgets[i].has_scale();
-        chosen_[output] = step ? 0 : roundings + (rounds ? std::max(result->budgets[i].count, kRoundingsOfNode) : 0);
+        chosen_[output] =
+            discretises ? 0 : roundings + (rounds ? std::max(result->budgets[i].count, kRoundingsOfNode) : 0);
       }
       // A shadow that took another turn, so that shapes no longer fit, goes on from the reference.
       Value& value = outputs[i];
       const bool converts = node.op.traits().quantize || (conditions_.converted && node.op.traits().dequantize);
       const bool parameter = fixed && !converts && !chooses_on_halves && !narrowed &&
-                             (step || !is_real_tensor(value) ||
+                             (discretises || !is_real_tensor(value) ||
                               (is_parameter(context_, output, value.tensor()) && !is_mere_number(output)));
       if (!value || parameter) {
         // Constants may be folded without rounding the halves between them.
         const Value right = context_.reference.get(output);
-        if (step || !keeps_more_digits(value, right)) value = right;
+        if (discretises || !keeps_more_digits(value, right)) value = right;
       } else if (is_real_tensor(value)) {
         const Budget& budget = result->budgets[i];
-        if (recipe_.thorough && conditions_.unseen) line_up_errors(value.tensor(), budget, seed);
-        if (recipe_.thorough && !behind_choice && is_curved(node))
-          value = within_range(context_.reference.oracle, node, context_.reference.get(node.inputs), untipped,
+        if (options_.thorough && conditions_.unseen) line_up_errors(value.tensor(), budget, seed);
+        if (options_.thorough && !behind_choice && is_curved(node))
+          value = within_range(context_.reference.oracle, node, context_.reference.get(node.inputs), unflipped,
                                value.tensor());
         if (i == 0 && rounding.shadow) value = with_errors(site, {inputs, value.tensor(), budget}, seed);
         const Format format = site.arithmetic.format_of_result(value.tensor().declared());
-        if (format > Format::Float32 && !step && (!node.op.traits().moves || site.arithmetic.rounds_result))
+        if (format > Format::Float32 && !discretises && (!node.op.traits().moves || site.arithmetic.rounds_result))
           unstored_[output] = format;
       }
     }
@@ -136,7 +139,9 @@ class Shadow {
   /// For roundings that are not determined. One grid serves the whole run, so that what is exact on it stays exact,
   /// and a small term vanishes beside a large one as it does in the candidate.
   double stretch(std::uint64_t other = 0) const {
-    return draws_ ? std::exp2(0.02 + 0.96 * uniform(mix(seed_, "grid"), other)) : recipe_.kind == Kind::Rounded ? 1 : 0;
+    return draws_                           ? std::exp2(0.02 + 0.96 * uniform(mix(seed_, "grid"), other))
+           : options_.kind == Kind::Rounded ? 1
+                                            : 0;
   }
 
  private:
@@ -144,7 +149,7 @@ class Shadow {
     const ValueId edge = site.node().inputs[input];
     const NodeArithmetic& arithmetic = site.arithmetic;
     const bool inside = site.is_inside(edge);
-    const double grid = stretch(recipe_.splits ? mix(site.id, input) : 0);
+    const double grid = stretch(options_.splits ? mix(site.id, input) : 0);
     value = stored(edge, value, grid);
     if (!is_real_tensor(value)) return value;
     const OpTraits& traits = site.node().op.traits();
@@ -154,7 +159,7 @@ class Shadow {
         ((!traits.elementwise && !traits.product) || is_representable(value.tensor().dense(), Format::Float8E5M2));
     if (rounds_operand(site, input, value)) {
       const bool determined = (!inside && !arithmetic.undetermined) || plain;
-      // Truncating leans, which is known even where its errors are not.
+      // Truncating has a bias, which is known even where its errors are not.
       const double chosen = determined || (grid == 0 && arithmetic.direction == Direction::TowardZero) ? 1 : grid;
       if (chosen != 0) value = rounded(value.tensor(), arithmetic.format, arithmetic.direction, chosen);
     }
@@ -187,7 +192,7 @@ class Shadow {
       return !traits.quantize && !traits.dequantize &&
              (is_data || traits.elementwise || traits.product || reader.op_type == "Concat");
     };
-    return recipe_.thorough && std::ranges::all_of(context_.graph.edges[edge].readers, computes_with_it) &&
+    return options_.thorough && std::ranges::all_of(context_.graph.edges[edge].readers, computes_with_it) &&
            !std::ranges::all_of(context_.reference.get(edge).tensor().to_reals(), is_whole);
   }
 
@@ -196,7 +201,7 @@ class Shadow {
     Tensor value = evaluation.result;
     const Reach reach = reach_of(site, evaluation);
     const double on_noise = draws_ && !reach.sparse && reach.noise ? 1 : 0;
-    const double on_bias = !reach.bias ? 0 : !draws_ ? 1 : recipe_.approximates ? 1.0 / 6 : 0;
+    const double on_bias = !reach.bias ? 0 : !draws_ ? 1 : options_.approximates ? 1.0 / 6 : 0;
     const double excess = draws_ ? site.arithmetic.excess : 0;
     if (on_noise + on_bias + excess > 0) {
       std::vector<double> sizes(value.size());
@@ -206,33 +211,33 @@ class Shadow {
       add_noise(value, {.relative = excess, .scales = Tensor::of_reals(value.dtype(), value.shape(), sizes)}, 1,
                 mix(seed, 6));
     }
-    const auto tolerance = recipe_.approximates ? own_tolerance(context_, site.node()) : std::nullopt;
+    const auto tolerance = options_.approximates ? own_tolerance(context_, site.node()) : std::nullopt;
     return tolerance ? moved_within(value, *tolerance, draws_ ? 0.5 : 1, mix(seed, 5)) : value;
   }
 
   /// How far this shadow suggests that a candidate's value may be from the reference's.
   Tensor margin(ValueId edge, const Value& value) const {
-    if (!is_real_tensor(value) || (!recipe_.tips && chosen_.contains(edge))) return {};
+    if (!is_real_tensor(value) || (!options_.flips && chosen_.contains(edge))) return {};
     const Tensor right = context_.reference.get(edge).tensor();
     if (right.shape() != value.tensor().shape() || right.bytes() == value.tensor().bytes()) return {};
     const Tensor deviations = deviation(value.tensor(), right);
     return margin_of(deviations, typical_movement(deviations, right, chosen_.contains(edge)));
   }
 
-  /// Behind an earlier step, a value's deviation is no longer rounding but whole steps, which tip later ones as they
-  /// would in a candidate. A margin of 8 times that, at step after step, would make the noise as large as the values.
-  /// So a shadow that tips at random tips only what float32 arithmetic could since that step, with its errors adding
-  /// up as a random walk. The two that go one way bound the rest.
-  Tensor margin_of_step(ValueId edge, const Value& value) const {
+  /// Behind an earlier discretiser, a value's deviation is no longer rounding but whole steps, which flip later codes
+  /// as they would in a candidate. A margin of 8 times that, at each in turn, would make the noise as large as the
+  /// values. So a shadow that flips at random flips only what float32 arithmetic could since the last one, with its
+  /// errors adding up as a random walk. The two that go one way bound the rest.
+  Tensor margin_of_discretiser(ValueId edge, const Value& value) const {
     const auto has_format = [](const auto& entry) { return entry.second.format != Format::None; };
     const bool narrows = std::ranges::any_of(conditions_.fitted, has_format);
     const bool plain = is_real_tensor(value) && !is_half(value.tensor().declared()) && !narrows;
-    if (!plain || recipe_.direction != 0 || !chosen_.contains(edge)) return margin(edge, value);
+    if (!plain || options_.direction != 0 || !chosen_.contains(edge)) return margin(edge, value);
     const double usual = unit_of(DType::Float32) * std::sqrt(chosen_.at(edge) + kRoundingsOfNode);
     return margin_of(Tensor::zeros(DType::Float32, value.tensor().shape()), usual * typical_unmasked(value.tensor()));
   }
 
-  /// Adds the noise of the worst case, where a few of the sums show that an appeal would grant it.
+  /// Adds the noise of the worst case, where a few of the sums show that their refined scales have it.
   void line_up_errors(const Tensor& value, const Budget& budget, std::uint64_t seed) const {
     if (!budget.terms || budget.composite || value.size() == 0) return;
     double gain = 0;
@@ -240,7 +245,7 @@ class Shadow {
       const Sum sum = budget.sum_at(static_cast<std::int64_t>(mix(seed, i) % value.size()));
       const double usual =
           sum_scale(static_cast<double>(sum.terms.size()), total_of(sum.terms), squares_of(sum.terms), sum.bias);
-      if (usual > 0) gain = std::max(gain, appealed_scale(sum, value.declared()) / usual);
+      if (usual > 0) gain = std::max(gain, refined_scale(sum, value.declared()) / usual);
     }
     if (gain > kTellingGain) add_noise(value, budget, gain * unit_of(value.declared()), mix(seed, 4));
   }
@@ -248,32 +253,32 @@ class Shadow {
   const Context& context_;
   const Conditions& conditions_;
   std::span<const NodeId> nodes_;
-  const Recipe& recipe_;
+  const ShadowOptions& options_;
   bool draws_;
   std::uint64_t seed_;
   /// Edges whose values have yet to be rounded to this format.
   std::unordered_map<ValueId, Format> unstored_;
   /// Fixed edges behind a product of narrow operands, which are no exact parameters however small they are.
   std::unordered_set<ValueId> narrowed_;
-  /// Edges behind a step or a decider, each with the most roundings on a path to it since the last step.
+  /// Edges behind a choice, each with the most roundings on a path to it since the last discretiser.
   std::unordered_map<ValueId, std::int64_t> chosen_;
 };
 
 }  // namespace
 
-Recipe shadow_recipe(int index) {
-  Recipe recipe{.index = index};
-  if (index == 1 || index == 2) recipe.direction = index == 1 ? 1 : -1;
+ShadowOptions shadow_recipe(int index) {
+  ShadowOptions options{.index = index};
+  if (index == 1 || index == 2) options.direction = index == 1 ? 1 : -1;
   // For a fused kernel that does not overflow where its parts do.
-  if (index == kFewShadows) recipe.carrier = DType::Float64;
-  if (index >= kAllShadows) return {.index = index, .direction = index % 2 == 0 ? 1 : -1, .tips = false};
-  recipe.thorough = index >= kFewShadows;
-  recipe.approximates = !recipe.thorough || index % 3 == 2;
-  recipe.splits = recipe.thorough && index % 2 == 0;
-  return recipe;
+  if (index == kFewShadows) options.carrier = DType::Float64;
+  if (index >= kAllShadows) return {.index = index, .direction = index % 2 == 0 ? 1 : -1, .flips = false};
+  options.thorough = index >= kFewShadows;
+  options.approximates = !options.thorough || index % 3 == 2;
+  options.splits = options.thorough && index % 2 == 0;
+  return options;
 }
 
-bool is_step(const Context& context, const Conditions& conditions, NodeId node) {
+bool is_discretiser(const Context& context, const Conditions& conditions, NodeId node) {
   const bool unrounded = conditions.converted.value_or(Clipping::Rounded) != Clipping::Rounded;
   const OpTraits& traits = context.graph.nodes[node].op.traits();
   if (conditions.converted && traits.cast && is_half(*traits.cast)) return false;
@@ -307,8 +312,8 @@ Tensor margin_of(const Tensor& deviations, double typical_deviation) {
 }
 
 Edges run_shadow(const Context& context, const Conditions& conditions, std::span<const NodeId> nodes,
-                 std::span<const ValueId> wanted, const Recipe& recipe, const Edges& replaced) {
-  Shadow shadow(context, conditions, nodes, recipe);
+                 std::span<const ValueId> wanted, const ShadowOptions& options, const Edges& replaced) {
+  Shadow shadow(context, conditions, nodes, options);
   std::vector<ValueId> made(wanted.begin(), wanted.end());
   std::erase_if(made, [&](ValueId edge) { return !context.structure.is_made_by(nodes, edge); });
   Values values =

@@ -14,7 +14,7 @@ inline constexpr int kFewShadows = 3;
 inline constexpr int kExtraShadows = 2;
 
 /// One way to evaluate a window under its arithmetics.
-struct Recipe {
+struct ShadowOptions {
   enum class Kind : std::uint8_t {
     /// With only the roundings that are determined: those of operands from outside the window.
     Determined,
@@ -22,33 +22,34 @@ struct Recipe {
     Rounded,
     /// A shadow: with the noise of float32, and with each rounding that is not determined drawn anew.
     Drawn,
-    /// As Determined, and with each result moved as far as it may lean.
-    Leaning,
+    /// As Determined, and with each result moved by the largest bias that it may have.
+    Biased,
   };
   Kind kind = Kind::Drawn;
   int index = 0;
   /// Which way it moves a value before a choice: up (1), down (-1) or at random (0).
   int direction = 0;
   DType carrier = DType::Float32;
-  /// It errs as approximations and tolerances may too, which never excuses an infinity.
+  /// It errs as approximations and tolerances may too, which never allows an infinity.
   bool approximates = true;
-  /// It asks operators for their range, and gives unseen sums the noise of the worst case where an appeal would.
+  /// It asks operators for their range, and gives unseen sums the noise of the worst case where refining would.
   bool thorough = false;
   /// Each reader of a value gets it rounded another way.
   bool splits = false;
-  /// Behind a choice, it moves values before a step as far as it finds them uncertain. Otherwise they only round.
-  bool tips = true;
+  /// Behind a choice, it moves values before a discretiser as far as it finds them uncertain. Otherwise they only
+  /// round.
+  bool flips = true;
 };
 
-Recipe shadow_recipe(int index);
+ShadowOptions shadow_recipe(int index);
 
-/// Evaluates the sorted nodes, and gives the wanted edges. Their values depend on the recipe and on their ancestors
+/// Evaluates the sorted nodes, and gives the wanted edges. Their values depend on the options and on their ancestors
 /// among the nodes, and on nothing else. Those in `replaced` stand in for the edges' own.
 Edges run_shadow(const Context& context, const Conditions& conditions, std::span<const NodeId> nodes,
-                 std::span<const ValueId> wanted, const Recipe& recipe, const Edges& replaced = {});
+                 std::span<const ValueId> wanted, const ShadowOptions& options, const Edges& replaced = {});
 
 /// Whether the node rounds its input 0 to a grid, and the conditions leave that rounding in.
-bool is_step(const Context& context, const Conditions& conditions, NodeId node);
+bool is_discretiser(const Context& context, const Conditions& conditions, NodeId node);
 /// Whether a recorded value may be less precise than the one that its readers got.
 bool is_rounded_for_the_record(const Context& context, ValueId edge);
 /// The tolerance that the user gave for this very node or its operator. Shadows take it for that node's noise.

@@ -100,14 +100,14 @@ void add_tensor(Tally& tally, const Tensor& expected, const Tensor& actual, std:
   }
   are_scores = are_scores && (shape.size() == 2 || shape.size() == 3) && shape.back() > 1 &&
                shape.back() <= kMostClasses && (mask == masks.end() || per_position > 1);
-  const std::int64_t step = are_scores ? shape.back() : mask != masks.end() ? per_position : kChunk;
-  std::vector<double> right(step);
-  std::vector<double> given(step);
-  for (std::int64_t begin = 0; begin < size; begin += step) {
+  const std::int64_t length = are_scores ? shape.back() : mask != masks.end() ? per_position : kChunk;
+  std::vector<double> right(length);
+  std::vector<double> given(length);
+  for (std::int64_t begin = 0; begin < size; begin += length) {
     if (mask != masks.end() &&
         mask->padding[(begin / (size / mask->batch) * mask->length) + (begin / per_position % mask->length)])
       continue;
-    right.resize(std::min(step, size - begin));
+    right.resize(std::min(length, size - begin));
     given.resize(right.size());
     read_reals(expected, begin, right);
     read_reals(actual, begin, given);

@@ -31,17 +31,17 @@ std::vector<std::string> operands_at(std::span<const Value> operands, const Shap
   return texts;
 }
 
-ErrorMap map_errors(const Tensor& tensor, std::span<const Ruling> wrong) {
+ErrorMap map_errors(const Tensor& tensor, std::span<const ElementError> wrong) {
   const std::int64_t columns = tensor.rank() >= 1 ? tensor.shape().back() : 1;
   const std::int64_t rows = tensor.rank() >= 2 ? tensor.shape()[tensor.rank() - 2] : 1;
   ErrorMap map{.rows = static_cast<int>(std::min(rows, kMapSide)),
                .columns = static_cast<int>(std::min(columns, kMapSide))};
   map.histogram.resize(kDecades);
   std::vector<std::int64_t> counts(static_cast<std::size_t>(map.rows) * map.columns);
-  for (const Ruling& ruling : wrong) {
-    ++counts[ruling.index / columns % rows * map.rows / rows * map.columns +
-             ruling.index % columns * map.columns / columns];
-    ++map.histogram[static_cast<int>(std::clamp(std::log10(ruling.ratio()), 0.0, kDecades - 1.0))];
+  for (const ElementError& element : wrong) {
+    ++counts[element.index / columns % rows * map.rows / rows * map.columns +
+             element.index % columns * map.columns / columns];
+    ++map.histogram[static_cast<int>(std::clamp(std::log10(element.ratio()), 0.0, kDecades - 1.0))];
   }
   const auto extent = [](std::int64_t cell, std::int64_t cells, std::int64_t total) {
     return ((cell + 1) * total + cells - 1) / cells - (cell * total + cells - 1) / cells;
@@ -55,10 +55,10 @@ ErrorMap map_errors(const Tensor& tensor, std::span<const Ruling> wrong) {
 }
 
 /// Where the errors fail only as a whole: all that differ, each with the error that it would have if they just passed.
-std::vector<Ruling> differing_elements(const Tensor& expected, const Tensor& actual, double score) {
-  std::vector<Ruling> differing = Judge(expected, {}).wrong_elements(actual);
-  std::erase_if(differing, [](const Ruling& ruling) { return ruling.nonfinite; });
-  for (Ruling& ruling : differing) ruling.allowed = ruling.error / score;
+std::vector<ElementError> differing_elements(const Tensor& expected, const Tensor& actual, double score) {
+  std::vector<ElementError> differing = Judge(expected, {}).wrong_elements(actual);
+  std::erase_if(differing, [](const ElementError& element) { return element.nonfinite; });
+  for (ElementError& element : differing) element.allowed = element.error / score;
   return differing;
 }
 
@@ -89,30 +89,31 @@ Finding describe_failure(const Judge& judge, const Value& actual, std::span<cons
   const Tensor& expected = judge.expected().tensor();
   const Tensor given = actual.tensor().dense();
   const std::optional<Departure>& departure = comparison.departure;
-  std::vector<Ruling> wrong =
+  std::vector<ElementError> wrong =
       departure ? differing_elements(expected, given, departure->score) : judge.wrong_elements(given);
   finding.score = comparison.score;
   finding.wrong = 1;
   finding.total = expected.size();
   if (wrong.empty()) return finding;
   // No error can be put on NaN or infinity, so they are counted on their own.
-  const bool nonfinite = std::ranges::any_of(wrong, &Ruling::nonfinite);
-  const auto others = std::erase_if(wrong, [&](const Ruling& ruling) { return nonfinite && !ruling.nonfinite; });
+  const bool nonfinite = std::ranges::any_of(wrong, &ElementError::nonfinite);
+  const auto others =
+      std::erase_if(wrong, [&](const ElementError& element) { return nonfinite && !element.nonfinite; });
   finding.kind = nonfinite ? FindingKind::NonFinite : FindingKind::Values;
   finding.wrong = std::ssize(wrong);
   double largest = 0;
-  for (const Ruling& ruling : wrong) {
-    if (!std::isfinite(ruling.error)) continue;
-    const double size = std::fabs(real_at(expected, ruling.index));
+  for (const ElementError& element : wrong) {
+    if (!std::isfinite(element.error)) continue;
+    const double size = std::fabs(real_at(expected, element.index));
     largest = std::max(largest, size);
-    finding.max_abs = std::max(finding.max_abs.value_or(0), ruling.error);
-    if (size > 0) finding.max_rel = std::max(finding.max_rel.value_or(0), ruling.error / size);
+    finding.max_abs = std::max(finding.max_abs.value_or(0), element.error);
+    if (size > 0) finding.max_rel = std::max(finding.max_rel.value_or(0), element.error / size);
   }
   finding.map = map_errors(expected, wrong);
 
   const std::optional<Remark> what = transformation(judge, given, wrong);
   const std::optional<Remark> where = confinement(expected.shape(), wrong);
-  // Errors that do not lean as a whole, or by less than an ulp, fit any factor near 1.
+  // Errors with no bias as a whole, or with one under an ulp, fit any factor near 1.
   const bool slight =
       departure && (departure->kind == Departure::Kind::Noisy || departure->in_line ||
                     (is_half(expected.dtype()) && finding.max_abs <= spacing_of(expected.dtype(), largest)));
@@ -129,15 +130,15 @@ Finding describe_failure(const Judge& judge, const Value& actual, std::span<cons
   }
 
   const auto shown = wrong.begin() + std::min(kWorstShown, std::ssize(wrong));
-  std::ranges::partial_sort(wrong, shown, std::greater{}, [](const Ruling& ruling) {
-    return std::tuple(ruling.ratio(), ruling.error, -ruling.index);
+  std::ranges::partial_sort(wrong, shown, std::greater{}, [](const ElementError& element) {
+    return std::tuple(element.ratio(), element.error, -element.index);
   });
   const double ratio = wrong.front().ratio();
   finding.score = std::isfinite(ratio) ? std::optional(ratio) : std::nullopt;
-  for (const Ruling& ruling : std::span(wrong.begin(), shown)) {
-    const Shape index = unravel(ruling.index, expected.shape());
-    finding.worst.push_back({index, element_text(expected, ruling.index), element_text(given, ruling.index),
-                             ruling.allowed, operands_at(operands, index)});
+  for (const ElementError& element : std::span(wrong.begin(), shown)) {
+    const Shape index = unravel(element.index, expected.shape());
+    finding.worst.push_back({index, element_text(expected, element.index), element_text(given, element.index),
+                             element.allowed, operands_at(operands, index)});
   }
   return finding;
 }

@@ -20,10 +20,11 @@ constexpr double kByChance = 1e-2;
 /// The padding of a 7 x 7 kernel.
 constexpr std::int64_t kWidestBorder = 3;
 
-std::optional<Remark> nonfinite_pattern(const Tensor& expected, const Tensor& actual, std::span<const Ruling> wrong) {
+std::optional<Remark> nonfinite_pattern(const Tensor& expected, const Tensor& actual,
+                                        std::span<const ElementError> wrong) {
   const auto all = [&](const auto& holds) {
-    return std::ranges::all_of(wrong, [&](const Ruling& ruling) {
-      return holds(real_at(expected, ruling.index), real_at(actual, ruling.index));
+    return std::ranges::all_of(wrong, [&](const ElementError& element) {
+      return holds(real_at(expected, element.index), real_at(actual, element.index));
     });
   };
   if (all([](double right, double given) { return std::isfinite(right) && std::isinf(given); })) {
@@ -41,7 +42,7 @@ std::optional<Remark> nonfinite_pattern(const Tensor& expected, const Tensor& ac
 }
 
 /// Fits actual = scale * expected, or actual = expected + offset, and tests that undoing it leaves nothing wrong.
-std::optional<Remark> linear_pattern(const Judge& judge, const Tensor& actual, std::span<const Ruling> wrong) {
+std::optional<Remark> linear_pattern(const Judge& judge, const Tensor& actual, std::span<const ElementError> wrong) {
   const Tensor& expected = judge.expected().tensor();
   std::vector<double> factors;
   std::vector<double> offsets;
@@ -92,7 +93,7 @@ bool is_right_from(const Judge& judge, const Tensor& actual, const Source& sourc
   return 2 * offered >= actual.size() && judge.compare(moved).passed();
 }
 
-std::optional<Remark> movement_pattern(const Judge& judge, const Tensor& actual, std::span<const Ruling> wrong) {
+std::optional<Remark> movement_pattern(const Judge& judge, const Tensor& actual, std::span<const ElementError> wrong) {
   const Tensor& expected = judge.expected().tensor();
   const Shape& shape = actual.shape();
   // A look at a few wrong elements spares most hypotheses the full test.
@@ -134,7 +135,7 @@ std::optional<Remark> movement_pattern(const Judge& judge, const Tensor& actual,
 
 }  // namespace
 
-std::optional<Remark> transformation(const Judge& judge, const Tensor& actual, std::span<const Ruling> wrong) {
+std::optional<Remark> transformation(const Judge& judge, const Tensor& actual, std::span<const ElementError> wrong) {
   if (!is_real(actual.dtype()) && !is_integer(actual.dtype())) return {};
   if (is_all_zeros(actual)) return remark(Code::AllZeros);
   std::optional<Remark> found = nonfinite_pattern(judge.expected().tensor(), actual, wrong);
@@ -143,14 +144,16 @@ std::optional<Remark> transformation(const Judge& judge, const Tensor& actual, s
   return found;
 }
 
-std::optional<Remark> confinement(const Shape& shape, std::span<const Ruling> wrong) {
+std::optional<Remark> confinement(const Shape& shape, std::span<const ElementError> wrong) {
   const std::int64_t total = element_count(shape);
   const auto count = std::ssize(wrong);
   if (count == total) return {};
   if (count == 1) return remark(Code::SingleElement);
   const auto rank = std::ssize(shape);
   const Shape strides = dense_strides(shape);
-  const auto at = [&](const Ruling& ruling, std::int64_t axis) { return ruling.index / strides[axis] % shape[axis]; };
+  const auto at = [&](const ElementError& element, std::int64_t axis) {
+    return element.index / strides[axis] % shape[axis];
+  };
   const auto share = [](std::int64_t part, std::int64_t whole) {
     return static_cast<double>(part) / static_cast<double>(whole);
   };
@@ -166,7 +169,7 @@ std::optional<Remark> confinement(const Shape& shape, std::span<const Ruling> wr
   // The first two axes, and the last.
   for (std::int64_t axis = 0; axis < rank && rank >= 2; ++axis) {
     const std::int64_t first = at(wrong.front(), axis);
-    const auto is_there = [&](const Ruling& ruling) { return at(ruling, axis) == first; };
+    const auto is_there = [&](const ElementError& element) { return at(element, axis) == first; };
     if ((axis > 1 && axis < rank - 1) || !std::ranges::all_of(wrong, is_there)) continue;
     const std::string place = std::to_string(first);
     offer(share(1, shape[axis]), axis == rank - 1 ? remark(Code::AtIndex, {place, "the last axis"})
@@ -180,11 +183,11 @@ std::optional<Remark> confinement(const Shape& shape, std::span<const Ruling> wr
   const std::int64_t first_axis = rank >= 4 ? 2 : rank - 2;
   std::int64_t tail = 0;
   std::int64_t width = 0;
-  for (const Ruling& ruling : wrong) {
-    tail = std::max(tail, shape.back() - at(ruling, rank - 1));
+  for (const ElementError& element : wrong) {
+    tail = std::max(tail, shape.back() - at(element, rank - 1));
     std::int64_t distance = total;
     for (std::int64_t axis = first_axis; axis < rank; ++axis)
-      distance = std::min({distance, at(ruling, axis), shape[axis] - 1 - at(ruling, axis)});
+      distance = std::min({distance, at(element, axis), shape[axis] - 1 - at(element, axis)});
     width = std::max(width, distance + 1);
   }
   if (2 * tail <= shape.back()) offer(share(tail, shape.back()), remark(Code::InRowTails, {std::to_string(tail)}));

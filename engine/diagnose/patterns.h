@@ -10,9 +10,9 @@
 namespace nodediff {
 
 /// What was done to the values as a whole: zeroed, overflowed, scaled, offset, transposed or shifted.
-std::optional<Remark> transformation(const Judge& judge, const Tensor& actual, std::span<const Ruling> wrong);
+std::optional<Remark> transformation(const Judge& judge, const Tensor& actual, std::span<const ElementError> wrong);
 
 /// Where the wrong elements lie: in one batch item or channel, at the border, or in the tail.
-std::optional<Remark> confinement(const Shape& shape, std::span<const Ruling> wrong);
+std::optional<Remark> confinement(const Shape& shape, std::span<const ElementError> wrong);
 
 }  // namespace nodediff

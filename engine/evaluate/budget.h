@@ -30,7 +30,7 @@ using Terms = std::function<void(std::int64_t index, Sum& sum)>;
 
 /// The scale of the element at a row-major index, with the sums behind it taken term by term. Like Terms, it owns what
 /// it reads and is thread-safe.
-using Appeal = std::function<double(std::int64_t index)>;
+using Refinement = std::function<double(std::int64_t index)>;
 
 /// The default is exact: the candidate must give the reference's value.
 ///
@@ -38,7 +38,7 @@ using Appeal = std::function<double(std::int64_t index)>;
 /// type, and scale = relative |y| + floor + scales[i] + the scale of its sum.
 struct Budget {
   double relative = 0;
-  /// What approximations are let off by. Unlike rounding, it never excuses an infinity.
+  /// What approximations are let off by. Unlike rounding, it never allows an infinity.
   double floor = 0;
   /// Float32, or Float64 for a float64 output.
   Tensor scales;
@@ -51,7 +51,7 @@ struct Budget {
   double squares_factor = 1;
   Accumulator accumulator = Accumulator::Nearest;
   /// For an element that is no sum itself but depends on one, as a softmax's does on its denominator.
-  Appeal appeal;
+  Refinement refine;
 
   /// The relative error of a row that went into fitting its factor to the candidate's.
   double fitted = 0;
@@ -90,7 +90,7 @@ inline constexpr double kSigmas = 8;
 double sum_scale(double count, double total, double squares, double bias = 0);
 
 /// The largest scale that some order of summation justifies for this very sum.
-double appealed_scale(const Sum& sum, DType dtype, Accumulator accumulator = Accumulator::Nearest);
+double refined_scale(const Sum& sum, DType dtype, Accumulator accumulator = Accumulator::Nearest);
 
 /// Each element's scale times `factor`, from `begin` on, given the right `values` there. For a sum this is an estimate.
 void fill_scales(const Budget& budget, std::int64_t begin, std::span<const double> values, std::span<double> scales,

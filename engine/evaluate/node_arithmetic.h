@@ -34,7 +34,7 @@ enum class Formula : std::uint8_t {
   UnroundedAddend,
   Truncating,
   ApproximateTanh,
-  NarrowSteps,
+  NarrowOperations,
   HalfAccumulator,
   Float8Accumulator,
   FastMath,

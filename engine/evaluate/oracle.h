@@ -20,7 +20,7 @@ struct Rounding {
   /// A shadow: another legal rounding. Each result moves by u scale, with signs drawn from the seed.
   bool shadow = false;
   std::uint64_t seed = 0;
-  /// Which way a shadow moves a value before a step: up (1), down (-1) or at random (0).
+  /// Which way a shadow moves a value before a discretiser: up (1), down (-1) or at random (0).
   int direction = 0;
   /// A factor on a shadow's noise.
   double gain = 1;
@@ -40,7 +40,7 @@ struct Rounding {
   /// The operator is a part of another, or lies in its body.
   bool inner = false;
 
-  /// For a step: how uncertain each element of input 0 is. It widens the interval, or moves a shadow.
+  /// For a discretiser: how uncertain each element of input 0 is. It widens the interval, or moves a shadow.
   Tensor margin;
   /// A Cast to a half type rounds, although the carrier is wider.
   bool rounds_half = false;

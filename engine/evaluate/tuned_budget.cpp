@@ -115,7 +115,7 @@ double sum_scale(double count, double total, double squares, double bias) {
   return std::sqrt(variance);
 }
 
-double appealed_scale(const Sum& sum, DType dtype, Accumulator accumulator) {
+double refined_scale(const Sum& sum, DType dtype, Accumulator accumulator) {
   // In units of the largest term, so that no square overflows or vanishes.
   double unit = std::fabs(sum.bias);
   for (const double term : sum.terms) {
@@ -140,7 +140,7 @@ double appealed_scale(const Sum& sum, DType dtype, Accumulator accumulator) {
   const double worst_case = (partials.magnitudes + magnitudes) / kSigmas;
   const DType wide = dtype == DType::Float64 ? dtype : DType::Float32;
   if (worst_case > scale && repeats(sum.terms, spacing_of(wide, partials.largest * unit))) scale = worst_case;
-  // A term loses up to u |S|, half of that on average, and a step of four terms or more up to 2 u |S| again.
+  // A term loses up to u |S|, half of that on average, and a block of four terms or more up to 2 u |S| again.
   if (accumulator == Accumulator::TensorCore)
     scale += (partials.signed_magnitudes / 2 + partials.magnitudes / 4) / kSigmas;
   return scale * unit;

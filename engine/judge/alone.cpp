@@ -70,7 +70,7 @@ Criterion criterion_of(const Site& site, const Expected& expected, std::size_t o
 Judgement judge_alone(const Site& site, const Expected& expected, Values& actual, bool printed, double tolerance) {
   const Node& node = site.node();
   const bool random = site.context.structure.is_random(site.id);
-  const bool steps = node.op.traits().step || site.context.is_step(site.id);
+  const bool discretises = node.op.traits().step || site.context.is_step(site.id);
   const Values ordered = in_reference_order(expected, actual);
   Judgement judgement{.beyond_shadows = random || node.op.traits().unordered};
   for (std::size_t i = 0; i < ordered.size(); ++i) {
@@ -101,10 +101,10 @@ Judgement judge_alone(const Site& site, const Expected& expected, Values& actual
     actual[i] = comparison.passed() ? Value() : ordered[i];
     if (!comparison.passed() || random) continue;
     if (reordered) judgement.excuse = remark(Code::OpenOrder);
-    // Shadows know that a step may fall either way, but not of other results that have several right values. An
+    // Shadows know that a discretiser may fall either way, but not of other results that have several right values. An
     // integer that is further off than its own tie and its zero point's explain is one that was left open.
-    const bool tipped = steps && !(is_integer(ordered[i].dtype()) && comparison.max_abs > 2);
-    if ((comparison.ties > 0 && !tipped && site.context.structure.is_used(node.outputs[i])) ||
+    const bool flipped = discretises && !(is_integer(ordered[i].dtype()) && comparison.max_abs > 2);
+    if ((comparison.ties > 0 && !flipped && site.context.structure.is_used(node.outputs[i])) ||
         (criterion.fixed && comparison.max_abs > 0 && !Judge(right, {criterion.budget}).compare(ordered[i]).passed()))
       judgement.beyond_shadows = true;
   }
@@ -113,13 +113,13 @@ Judgement judge_alone(const Site& site, const Expected& expected, Values& actual
   const bool open_nan = expected.budgets[0].low && holds_nan(site.context.reference.get(node.inputs));
   judgement.beyond_shadows = judgement.beyond_shadows || open_nan;
   if (judgement.comparison.ties > 0)
-    judgement.excuse = remark(open_nan ? Code::OpenNan : steps ? Code::Tie : Code::OtherResult);
+    judgement.excuse = remark(open_nan ? Code::OpenNan : discretises ? Code::Tie : Code::OtherResult);
   if (judgement.comparison.gain > 1) judgement.excuse = remark(Code::LongSum);
   return judgement;
 }
 
-Sensitivity sensitivity_of(const Site& site, const Expected& expected, const Values& actual) {
-  Sensitivity all{.by_slope = true};
+Resolution resolution_of(const Site& site, const Expected& expected, const Values& actual) {
+  Resolution all{.by_slope = true};
   for (std::size_t i = 0; i < actual.size(); ++i) {
     const Value& right = expected.values[i];
     if (!actual[i].is_tensor() || !is_real(right.dtype()) || compare_form(right, actual[i]).fault) continue;

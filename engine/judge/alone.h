@@ -12,13 +12,13 @@ namespace nodediff {
 Judgement judge_alone(const Site& site, const Expected& expected, Values& actual, bool printed, double tolerance);
 
 /// What a node's test would have shown of a gain.
-struct Sensitivity {
+struct Resolution {
   std::optional<double> resolution;
   /// Enough elements differ for the test of the slope, which no noise can blind.
   bool by_slope = false;
 };
 
 /// For results that pass, and have a budget of their own.
-Sensitivity sensitivity_of(const Site& site, const Expected& expected, const Values& actual);
+Resolution resolution_of(const Site& site, const Expected& expected, const Values& actual);
 
 }  // namespace nodediff

@@ -16,7 +16,7 @@ namespace nodediff {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-/// Once a tensor is convicted, counting its wrong elements may cost this many terms. The rest go by the estimate.
+/// Once a tensor has failed, counting its wrong elements may cost this many terms. The rest go by the estimate.
 constexpr std::int64_t kTermsForCounting = 250'000;
 
 /// Exact, where float64 would confuse neighbours.
@@ -44,7 +44,7 @@ double ulp_of(DType dtype, double value, Format format) {
          (dtype == DType::Float64 ? 0x1p-1022 : 0x1p-126);
 }
 
-double Ruling::ratio() const { return error == 0 || allowed == kInfinity ? 0 : error / allowed; }
+double ElementError::ratio() const { return error == 0 || allowed == kInfinity ? 0 : error / allowed; }
 
 void Comparison::merge(const Comparison& other) {
   if (!fault) {
@@ -99,7 +99,7 @@ std::optional<Screening> Judge::screen_on_device(const Tensor& actual) const {
   return screening;
 }
 
-double Judge::allowance(Ruling& ruling, double expected, double actual, bool appeal) const {
+double Judge::allowance(ElementError& element, double expected, double actual, bool refine) const {
   const DType dtype = expected_.dtype();
   const Budget& budget = criterion_.budget;
   const auto tolerated = [&](const Tolerance& tolerance) {
@@ -109,18 +109,18 @@ double Judge::allowance(Ruling& ruling, double expected, double actual, bool app
 
   double allowed = 0;
   if (criterion_.deviations) {
-    const double deviation = real_at(criterion_.deviations, ruling.index);
+    const double deviation = real_at(criterion_.deviations, element.index);
     allowed = criterion_.discrete ? (deviation > 0 ? kInfinity : 0)
                                   : criterion_.level * kSigmas * std::max(deviation, criterion_.typical_deviation);
   }
   const Reach& reach = criterion_.reach;
-  allowed += reach.bias_at(ruling.index) + criterion_.level * kSigmas * reach.peak * reach.noise_at(ruling.index);
+  allowed += reach.bias_at(element.index) + criterion_.level * kSigmas * reach.peak * reach.noise_at(element.index);
   if (budget.low) {
-    const double low = real_at(budget.low, ruling.index);
-    const double high = real_at(budget.high, ruling.index);
-    ruling.tie = actual >= low && actual <= high && low < high && ruling.error > 0;
+    const double low = real_at(budget.low, element.index);
+    const double high = real_at(budget.high, element.index);
+    element.tie = actual >= low && actual <= high && low < high && element.error > 0;
     // Bounds that are both infinite admit NaN too.
-    if (ruling.tie || (low == -kInfinity && high == kInfinity)) return kInfinity;
+    if (element.tie || (low == -kInfinity && high == kInfinity)) return kInfinity;
     const double room = actual > expected ? high - expected : expected - low;
     if (room > 0) allowed += room;
   }
@@ -128,24 +128,24 @@ double Judge::allowance(Ruling& ruling, double expected, double actual, bool app
     return std::max(allowed, tolerated(criterion_.least));
 
   const double unit = kSigmas * unit_of(dtype);
-  double scale = scale_at(budget, ruling.index, expected);
+  double scale = scale_at(budget, element.index, expected);
   allowed += ulp_of(dtype, expected, criterion_.format);
-  if (appeal && ruling.error > allowed + unit * scale && (budget.terms || budget.appeal)) {
-    const double appealed = appealed_at(ruling.index, expected);
+  if (refine && element.error > allowed + unit * scale && (budget.terms || budget.refine)) {
+    const double refined = refined_at(element.index, expected);
     // An estimate of a sum's terms may well be off by half.
-    if (scale > 0 && ruling.error > allowed + (budget.terms ? 2 : 1) * unit * scale)
-      ruling.gain = kSigmas * ruling.error / (unit * scale);
-    scale = std::max(scale, appealed);
+    if (scale > 0 && element.error > allowed + (budget.terms ? 2 : 1) * unit * scale)
+      element.gain = kSigmas * element.error / (unit * scale);
+    scale = std::max(scale, refined);
   }
   return std::max(allowed + unit * scale, tolerated(criterion_.least));
 }
 
-double Judge::appealed_at(std::int64_t index, double expected) const {
+double Judge::refined_at(std::int64_t index, double expected) const {
   const Budget& budget = criterion_.budget;
-  double scale = budget.appeal ? budget.appeal(index) : 0;
+  double scale = budget.refine ? budget.refine(index) : 0;
   if (budget.terms) {
     scale = budget.relative * std::fabs(expected) + budget.floor + (budget.scales ? real_at(budget.scales, index) : 0) +
-            appealed_scale(budget.sum_at(index), expected_.dtype(), budget.accumulator);
+            refined_scale(budget.sum_at(index), expected_.dtype(), budget.accumulator);
   }
   return std::isfinite(scale) ? scale : 0;
 }
@@ -154,17 +154,17 @@ double Judge::budget_at(std::int64_t index) const {
   return kSigmas * unit_of(expected_.dtype()) * scale_at(criterion_.budget, index, real_at(expected_.tensor(), index));
 }
 
-double Judge::gain_on_appeal(std::span<const std::int64_t> indices) const {
-  constexpr std::size_t kAppeals = 3;
+double Judge::gain_if_refined(std::span<const std::int64_t> indices) const {
+  constexpr std::size_t kRefinements = 3;
   double estimated = 0;
-  double appealed = 0;
-  for (std::size_t i = 0; i < std::min(kAppeals, indices.size()); ++i) {
-    const std::int64_t index = indices[i * indices.size() / std::min(kAppeals, indices.size())];
+  double refined = 0;
+  for (std::size_t i = 0; i < std::min(kRefinements, indices.size()); ++i) {
+    const std::int64_t index = indices[i * indices.size() / std::min(kRefinements, indices.size())];
     const double expected = real_at(expected_.tensor(), index);
     estimated += scale_at(criterion_.budget, index, expected);
-    appealed += appealed_at(index, expected);
+    refined += refined_at(index, expected);
   }
-  return estimated > 0 ? std::max(appealed / estimated, 1.0) : 1;
+  return estimated > 0 ? std::max(refined / estimated, 1.0) : 1;
 }
 
 bool Judge::tests_residual() const {
@@ -176,29 +176,31 @@ bool Judge::tests_residual() const {
 
 double Judge::allowed_at(std::int64_t index) const {
   const double expected = real_at(expected_.tensor(), index);
-  Ruling ruling{.index = index};
+  ElementError element{.index = index};
+  const auto toward = [&](double actual) { return allowance(element, expected, actual, /*refine=*/false); };
   // An interval leaves room on one side only.
-  return std::max(allowance(ruling, expected, kInfinity, false), allowance(ruling, expected, -kInfinity, false));
+  return std::max(toward(kInfinity), toward(-kInfinity));
 }
 
 /// `given` is read only if it is not real, and is then dense.
-Ruling Judge::rule(const Tensor& given, const Screening::Element& element, bool appeal) const {
+ElementError Judge::compare_element(const Tensor& given, const Screening::Element& suspect, bool refine) const {
   const Tensor& right = expected_.tensor();
-  Ruling ruling{.index = element.index, .error = kInfinity};
-  if (!is_numeric(right.dtype())) return ruling;
-  const double expected = real_at(right, ruling.index);
-  const double actual = is_real(right.dtype()) ? element.actual : real_at(given, ruling.index);
-  ruling.nonfinite = !std::isfinite(expected) || !std::isfinite(actual);
-  if (!ruling.nonfinite)
-    ruling.error = is_real(right.dtype()) ? std::fabs(actual - expected) : integer_distance(right, given, ruling.index);
-  ruling.allowed = allowance(ruling, expected, actual, appeal && !ruling.nonfinite);
+  ElementError element{.index = suspect.index, .error = kInfinity};
+  if (!is_numeric(right.dtype())) return element;
+  const double expected = real_at(right, element.index);
+  const double actual = is_real(right.dtype()) ? suspect.actual : real_at(given, element.index);
+  element.nonfinite = !std::isfinite(expected) || !std::isfinite(actual);
+  if (!element.nonfinite)
+    element.error =
+        is_real(right.dtype()) ? std::fabs(actual - expected) : integer_distance(right, given, element.index);
+  element.allowed = allowance(element, expected, actual, refine && !element.nonfinite);
   // A value within its budget of the largest finite one may overflow.
   const bool at_the_top = std::isinf(actual) && std::isfinite(expected) && actual * expected > 0 &&
                           criterion_.budget.has_scale() &&
-                          ruling.allowed - ulp_of(right.dtype(), expected, criterion_.format) >=
+                          element.allowed - ulp_of(right.dtype(), expected, criterion_.format) >=
                               highest_of(right.dtype()) - std::fabs(expected) + spacing_of(right.dtype(), expected) / 2;
-  if (at_the_top) ruling.allowed = kInfinity;
-  return ruling;
+  if (at_the_top) element.allowed = kInfinity;
+  return element;
 }
 
 Comparison Judge::compare_elements(const Tensor& actual) const {
@@ -213,31 +215,31 @@ Comparison Judge::compare_elements(const Tensor& actual) const {
   }
   const std::int64_t leading = std::ssize(suspects) - screening->suspect_count;
   Comparison all{.max_rel = screening->max_rel};
-  const auto rule_on = [&](std::int64_t begin, std::int64_t end) {
+  const auto compare_range = [&](std::int64_t begin, std::int64_t end) {
     Comparison part;
     for (std::int64_t position = begin; position < end; ++position) {
-      const Ruling ruling = rule(given, suspects[position], true);
-      const double ratio = ruling.ratio();
+      const ElementError element = compare_element(given, suspects[position], /*refine=*/true);
+      const double ratio = element.ratio();
       Comparison one{.score = std::isfinite(ratio) ? std::optional(ratio) : std::nullopt,
-                     .max_abs = std::isfinite(ruling.error) ? ruling.error : 0,
-                     .ties = ruling.tie && position >= leading ? 1 : 0,
-                     .gain = ruling.gain};
-      if (!ruling.passed()) one.fault = ruling.nonfinite ? FindingKind::NonFinite : FindingKind::Values;
+                     .max_abs = std::isfinite(element.error) ? element.error : 0,
+                     .ties = element.tie && position >= leading ? 1 : 0,
+                     .gain = element.gain};
+      if (!element.passed()) one.fault = element.nonfinite ? FindingKind::NonFinite : FindingKind::Values;
       if (is_integer(actual.dtype()))
-        one.max_rel = one.max_abs / std::max(1.0, std::fabs(real_at(right, ruling.index)));
+        one.max_rel = one.max_abs / std::max(1.0, std::fabs(real_at(right, element.index)));
       part.merge(one);
       if (part.fault && position + 1 >= leading) break;
     }
     return part;
   };
-  // Batches that grow, so that a wrong tensor is convicted at once and a healthy one is acquitted in parallel.
+  // Batches that grow, so that a wrong tensor fails at once and a healthy one passes in parallel.
   constexpr std::int64_t kGrain = 64;
   const auto count = std::ssize(suspects);
   for (std::int64_t done = 0, batch = kGrain; done < count && !all.fault; done += batch, batch *= 4) {
     batch = std::min(batch, count - done);
     std::vector<Comparison> parts((batch + kGrain - 1) / kGrain);
     parallel_for(batch, kGrain, [&](std::int64_t begin, std::int64_t end) {
-      parts[begin / kGrain] = rule_on(done + begin, done + end);
+      parts[begin / kGrain] = compare_range(done + begin, done + end);
     });
     for (const Comparison& part : parts) all.merge(part);
   }
@@ -264,29 +266,29 @@ Comparison Judge::compare(const Value& actual) const {
   return comparison;
 }
 
-std::vector<Ruling> Judge::wrong_elements(const Tensor& actual) const {
+std::vector<ElementError> Judge::wrong_elements(const Tensor& actual) const {
   const std::vector<Screening::Element> suspects = screen(actual, expected_.tensor(), criterion_).suspects;
-  std::vector<Ruling> rulings(suspects.size());
+  std::vector<ElementError> elements(suspects.size());
   std::vector<std::size_t> chosen(suspects.size());
   std::iota(chosen.begin(), chosen.end(), 0);
-  const auto rule_on_chosen = [&](bool appeal) {
-    parallel_for(std::ssize(chosen), appeal ? 64 : 4096, [&](std::int64_t begin, std::int64_t end) {
+  const auto compare_chosen = [&](bool refine) {
+    parallel_for(std::ssize(chosen), refine ? 64 : 4096, [&](std::int64_t begin, std::int64_t end) {
       for (const std::size_t i : std::span(chosen).subspan(begin, end - begin))
-        rulings[i] = rule(actual, suspects[i], appeal);
+        elements[i] = compare_element(actual, suspects[i], refine);
     });
   };
   const std::int64_t most =
       std::max<std::int64_t>(64, kTermsForCounting / std::max<std::int64_t>(criterion_.budget.count, 1));
-  rule_on_chosen(std::ssize(chosen) <= most);
+  compare_chosen(std::ssize(chosen) <= most);
   if (std::ssize(chosen) > most && criterion_.budget.terms) {
     // The worst, which are the ones shown, get their exact allowance.
     std::ranges::nth_element(chosen, chosen.begin() + most, {},
-                             [&](std::size_t i) { return std::pair(-rulings[i].ratio(), i); });
+                             [&](std::size_t i) { return std::pair(-elements[i].ratio(), i); });
     chosen.resize(most);
-    rule_on_chosen(/*appeal=*/true);
+    compare_chosen(/*refine=*/true);
   }
-  std::erase_if(rulings, [](const Ruling& ruling) { return ruling.passed(); });
-  return rulings;
+  std::erase_if(elements, [](const ElementError& element) { return element.passed(); });
+  return elements;
 }
 
 Comparison compare_form(const Value& expected, const Value& actual) {

@@ -25,7 +25,7 @@ struct Comparison {
 
   /// Elements that fell on the other side of a rounding tie.
   std::int64_t ties = 0;
-  /// Above 1 where a sum passed only on appeal: its error over the scale that a shadow would give it.
+  /// Above 1 where a sum passed only by its refined scale: its error over the scale that a shadow would give it.
   double gain = 1;
   /// Set where each element passed, but their errors failed as a whole.
   std::optional<Departure> departure;
@@ -39,8 +39,7 @@ struct Comparison {
   void merge(const Comparison& other);
 };
 
-/// The ruling on one element.
-struct Ruling {
+struct ElementError {
   std::int64_t index = 0;
   /// Infinite where the two differ by more than a number.
   double error = 0;
@@ -61,13 +60,13 @@ class Judge {
   /// Classifies type and shape, then stops at the first element that is wrong.
   Comparison compare(const Value& actual) const;
   /// Every wrong element of a dense tensor of the right type and shape, in order.
-  std::vector<Ruling> wrong_elements(const Tensor& actual) const;
-  /// The error that one element of a numeric tensor is allowed, short of an appeal.
+  std::vector<ElementError> wrong_elements(const Tensor& actual) const;
+  /// The error that one element of a numeric tensor is allowed, before its scale is refined.
   double allowed_at(std::int64_t index) const;
-  /// The part of that which float32 or float64 arithmetic may lean by.
+  /// The part of that which float32 or float64 arithmetic may be biased by.
   double budget_at(std::int64_t index) const;
-  /// By how much appeals would raise it, judging by a few of these elements.
-  double gain_on_appeal(std::span<const std::int64_t> indices) const;
+  /// By how much refining would raise it, judging by a few of these elements.
+  double gain_if_refined(std::span<const std::int64_t> indices) const;
   /// Whether its bounds are so much wider than that as to hide errors which show together.
   bool tests_residual() const;
 
@@ -79,9 +78,9 @@ class Judge {
  private:
   std::optional<Screening> screen_on_device(const Tensor& actual) const;
   Comparison compare_elements(const Tensor& actual) const;
-  Ruling rule(const Tensor& given, const Screening::Element& element, bool appeal) const;
-  double appealed_at(std::int64_t index, double expected) const;
-  double allowance(Ruling& ruling, double expected, double actual, bool appeal) const;
+  ElementError compare_element(const Tensor& given, const Screening::Element& suspect, bool refine) const;
+  double refined_at(std::int64_t index, double expected) const;
+  double allowance(ElementError& element, double expected, double actual, bool refine) const;
 
   Value expected_;
   Criterion criterion_;

@@ -131,13 +131,13 @@ class Fitter::Search {
   /// The largest gain that a lone node's passing results could have had, under any arithmetic that it would be tried
   /// in.
   std::optional<double> resolution() {
-    const Sensitivity own = sensitivity_under(best_);
+    const Resolution own = resolution_under(best_);
     std::optional<double> coarsest = own.resolution;
     for (const Adjustment& change : own.resolution ? inexact_changes(conditions_) : std::vector<Adjustment>()) {
-      const bool leans = change.formula != nullptr && change.formula->kind == FormulaRow::Kind::Leaning;
+      const bool biased = change.formula != nullptr && change.formula->kind == FormulaRow::Kind::Biased;
       const Arithmetics other = changed(best_, change);
-      if ((leans || !own.by_slope) && other != best_ && !is_excluded(change))
-        coarsest = std::max(coarsest, sensitivity_under(other).resolution);
+      if ((biased || !own.by_slope) && other != best_ && !is_excluded(change))
+        coarsest = std::max(coarsest, resolution_under(other).resolution);
     }
     return coarsest;
   }
@@ -209,10 +209,10 @@ class Fitter::Search {
     }
     Conditions conditions = conditions_;
     conditions.fitted = arithmetics;
-    return run_shadow(context_, conditions, fit_.nodes_, {&edge, 1}, {Recipe::Kind::Rounded})[edge];
+    return run_shadow(context_, conditions, fit_.nodes_, {&edge, 1}, {ShadowOptions::Kind::Rounded})[edge];
   }
 
-  /// Roundings that a kernel does not make would add noise to what is left, and so hide a lean. Those of values from
+  /// Roundings that a kernel does not make would add noise to what is left, and so hide a bias. Those of values from
   /// outside the window are determined, so it shows whether the candidate makes them.
   bool is_refuted(const Arithmetics& other) const {
     const std::size_t output = wrong_output();
@@ -284,19 +284,19 @@ class Fitter::Search {
     if (!is_real_tensor(actual) || changed(best_, change) == best_) return false;
     const Tensor given = actual.tensor().dense();
     const Format declared = format_of(given.dtype());
-    const auto is_step = [&](NodeId node) { return context_.is_step(node); };
-    // A step's results lie on a grid of their own, which would pass for that of a narrow format.
+    const auto discretises = [&](NodeId node) { return context_.is_step(node); };
+    // A discretiser's results lie on a grid of their own, which would pass for that of a narrow format.
     if (change.formula == nullptr)
       return given.size() >= kFewestForEvidence &&
              (changed_exactly_ ||
               (change.format > declared && change.rounds_results && !symptoms_->confined &&
-               is_representable(given, change.format) && std::ranges::none_of(fit_.nodes_, is_step)));
+               is_representable(given, change.format) && std::ranges::none_of(fit_.nodes_, discretises)));
     const auto is_pointwise = [&](NodeId id) {
       const Node& node = context_.graph.nodes[id];
       return node.op.traits().elementwise || (fit_.alone_ && node.inputs.size() == 1);
     };
     switch (change.formula->formula) {
-      case Formula::NarrowSteps:
+      case Formula::NarrowOperations:
         return !fit_.takes_shadows(best_) || declared < Format::Float16 || given.size() < kFewestForEvidence;
       case Formula::HalfAccumulator:
         // Among other roundings, bfloat16's would hide too much. A row's sum is seen through its factor.
@@ -323,7 +323,7 @@ class Fitter::Search {
           named && !fit_.takes_shadows(best_) && fit_.evaluated_.front().second.budgets[0].terms ? kClosely : kRoughly;
       if (accept(other, change.allowance != nullptr || change.formula != nullptr ? tolerance : INFINITY)) return true;
       // Two ways to add up a whole product exclude each other.
-      if (change.formula != nullptr && change.formula->kind != FormulaRow::Kind::Leaning) continue;
+      if (change.formula != nullptr && change.formula->kind != FormulaRow::Kind::Biased) continue;
       const Arithmetics all = changed(together, change);
       if (all != other && is_permitted(change) && accept(all, tolerance)) return true;
       together = all;
@@ -339,12 +339,12 @@ class Fitter::Search {
         changes.insert(changes.begin(), group.front());
     }
     const std::vector<NodeId> suspects = context_.structure.ancestors(fit_.nodes_, {&judgement.edge, 1});
-    // The least error can tip a step, so there the score says nothing of its size.
-    const bool gross = !judgement.after_choice && judgement.comparison.score > kBeyondFormulas;
+    // The least error can flip a choice, so there the score says nothing of its size.
+    const bool far_out = !judgement.after_choice && judgement.comparison.score > kBeyondFormulas;
     Arithmetics wider = best_;
     for (const Round round : {Round::First, Round::Unseen, Round::Second, Round::Allowed, Round::Last}) {
       if ((round == Round::Unseen && !conditions_.unseen) ||
-          (gross && (round == Round::First || round == Round::Second)))
+          (far_out && (round == Round::First || round == Round::Second)))
         continue;
       const Adjustment* first = nullptr;
       for (const Adjustment& change : changes) {
@@ -370,11 +370,11 @@ class Fitter::Search {
     return names;
   }
 
-  Sensitivity sensitivity_under(const Arithmetics& arithmetics) const {
+  Resolution resolution_under(const Arithmetics& arithmetics) const {
     if (fit_.takes_shadows(arithmetics)) return {fit_.shadows_of(arithmetics).resolution(actual_)};
     const Site site = fit_.site_of(arithmetics, fit_.nodes_[0]);
     const Result<Expected> expected = fit_.evaluate(site, actual_);
-    return expected ? sensitivity_of(site, *expected, actual_) : Sensitivity();
+    return expected ? resolution_of(site, *expected, actual_) : Resolution();
   }
 
   friend class Fitter;

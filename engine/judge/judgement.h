@@ -8,7 +8,7 @@
 
 namespace nodediff {
 
-/// How many shadows may be spent on acquitting a result.
+/// How many shadows may be spent on a result that has not passed yet.
 enum class Effort {
   /// The first few, which is enough to steer a search.
   Brief,
@@ -23,16 +23,16 @@ enum class Effort {
 struct Judgement {
   /// Of all outputs, with the fault of the first that is wrong.
   Comparison comparison;
-  /// That output, its value as it was judged, and the judge that convicted it.
+  /// That output, its value as it was judged, and the judge that it failed.
   ValueId edge = kAbsent;
   Value given;
   std::shared_ptr<const Judge> judge;
   /// Its place among the outputs, where edges do not tell them apart.
   std::size_t position = 0;
 
-  /// The places of all outputs that were not acquitted.
+  /// The places of all outputs that did not pass.
   std::vector<std::size_t> open;
-  /// It lies behind a step or a comparison, which the least error can tip.
+  /// It lies behind a discretiser or a comparison, which the least error can flip.
   bool after_choice = false;
 
   /// The last node was held to its own budget.

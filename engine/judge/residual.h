@@ -23,9 +23,9 @@ class Ensemble {
   explicit Ensemble(const Tensor& centre, Errors errors = Errors::Dense);
 
   void add(const Tensor& member);
-  /// A result in which each element is as far off as a right one may lean.
-  void set_leaning(const Tensor& member) { leaning_ = member; }
-  bool has_leaning() const { return static_cast<bool>(leaning_); }
+  /// A result in which each element has the largest bias that a right one may.
+  void set_biased(const Tensor& member) { biased_ = member; }
+  bool has_biased() const { return static_cast<bool>(biased_); }
 
   /// Tests the RMS, and the slope and mean in the whole tensor and in each row and channel. `actual` is dense.
   Departure test(const Judge& judge, const Tensor& actual) const;
@@ -53,7 +53,7 @@ class Ensemble {
   std::vector<std::shared_ptr<const Member>> members_;
   /// The largest of the members' typical errors.
   double typical_ = 0;
-  Tensor leaning_;
+  Tensor biased_;
 };
 
 }  // namespace nodediff

@@ -52,7 +52,7 @@ std::optional<double> resolution_of_elements(const Judge& judge) {
       shown += ratio;
       squares += ratio * ratio;
     }
-    return squares > 0 ? judge.gain_on_appeal(indices) * shown / squares : 1;
+    return squares > 0 ? judge.gain_if_refined(indices) * shown / squares : 1;
   });
 }
 

@@ -15,14 +15,14 @@
 namespace nodediff {
 namespace {
 
-using Kind = Recipe::Kind;
+using Kind = ShadowOptions::Kind;
 
-/// The largest of 16 draws is rarely over twice the largest of 3, so the rest will not acquit an output this far out.
+/// The largest of 16 draws is rarely over twice the largest of 3, so the rest will not pass an output this far out.
 constexpr double kHopeless = 4;
-/// The errors of tipped steps gather in a few rows, which it takes several draws to show. One draw allows about twice
-/// what four do, so it acquits only errors that score less than half.
+/// The errors of flipped codes gather in a few rows, which it takes several draws to show. One draw allows about twice
+/// what four do, so it passes only errors that score less than half.
 constexpr double kClearPass = 0.5;
-/// Four of the first so many shadows tip at random.
+/// Four of the first so many shadows flip at random.
 constexpr int kTellingShadows = 6;
 
 /// A sequence's tensors, end to end.
@@ -40,13 +40,14 @@ bool is_like(const Value& value, const Value& right) {
 
 }  // namespace
 
-void ShadowJudge::Spread::add(const Value& shadow, const Value& right, bool after_choice, const Recipe& recipe) {
+void ShadowJudge::Spread::add(const Value& shadow, const Value& right, bool after_choice,
+                              const ShadowOptions& options) {
   if (!is_like(shadow, right)) return;
   const Tensor wanted = flattened(right);
   Tensor latest = deviation(flattened(shadow), wanted);
   typical = std::max(typical, typical_movement(latest, wanted, after_choice));
   // An error that is only tolerated may lead to any number, but not to an infinity.
-  if (recipe.kind == Kind::Drawn && recipe.approximates && has_nonfinite(latest)) {
+  if (options.kind == Kind::Drawn && options.approximates && has_nonfinite(latest)) {
     const double most = highest_of(latest.dtype()) / kSigmas / 2;
     latest = mapped(
         latest, [&](double size, double value) { return std::isfinite(value) ? std::min(size, most) : size; }, latest,
@@ -66,7 +67,8 @@ ShadowJudge::ShadowJudge(const Context& context, std::vector<NodeId> nodes, std:
   const auto is_chosen = [&](ValueId edge) { return edge != kAbsent && chosen.contains(edge); };
   for (const NodeId id : nodes_) {
     const Node& node = context_.graph.nodes[id];
-    const bool chooses = (node.op.traits().step && !conditions_.converted) || is_step(context_, conditions_, id) ||
+    const bool chooses = (node.op.traits().step && !conditions_.converted) ||
+                         is_discretiser(context_, conditions_, id) ||
                          (context_.structure.is_decider(id) && std::ranges::any_of(node.inputs, is_real_edge));
     if ((chooses && context_.structure.role(id) == Structure::Role::Varying) ||
         std::ranges::any_of(node.inputs, is_chosen))
@@ -78,14 +80,14 @@ ShadowJudge::ShadowJudge(const Context& context, std::vector<NodeId> nodes, std:
   }
   coarse_ = coarse_ || holds_halves_ || conditions_.converted;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    Output& output =
-        outputs_.emplace_back(Output{.edge = outputs[i], .expected = expected[i], .step = step_behind(outputs[i])});
-    if (output.step != kAbsent) output.unrounded = context_.graph.nodes[output.step].inputs[0];
-    output.after_choice = is_chosen(output.step != kAbsent ? output.unrounded : output.edge);
+    Output& output = outputs_.emplace_back(
+        Output{.edge = outputs[i], .expected = expected[i], .discretiser = discretiser_behind(outputs[i])});
+    if (output.discretiser != kAbsent) output.unrounded = context_.graph.nodes[output.discretiser].inputs[0];
+    output.after_choice = is_chosen(output.discretiser != kAbsent ? output.unrounded : output.edge);
   }
 }
 
-NodeId ShadowJudge::step_behind(ValueId edge) const {
+NodeId ShadowJudge::discretiser_behind(ValueId edge) const {
   const Structure& structure = context_.structure;
   if (!structure.is_made_by(nodes_, edge)) return kAbsent;
   if (const Node& node = *structure.producer(edge); node.op.traits().dequantize) {
@@ -95,7 +97,7 @@ NodeId ShadowJudge::step_behind(ValueId edge) const {
       return kAbsent;
   }
   const NodeId producer = context_.graph.edges[edge].producer;
-  return is_step(context_, conditions_, producer) ? producer : kAbsent;
+  return is_discretiser(context_, conditions_, producer) ? producer : kAbsent;
 }
 
 Criterion ShadowJudge::base_criterion(const Output& output) const {
@@ -109,25 +111,26 @@ Criterion ShadowJudge::base_criterion(const Output& output) const {
 /// What any window is allowed before a shadow has run.
 Criterion ShadowJudge::before_shadows(const Output& output) const {
   Criterion criterion = base_criterion(output);
-  if (is_real(output.expected.dtype()) && output.step == kAbsent)
+  if (is_real(output.expected.dtype()) && output.discretiser == kAbsent)
     criterion.budget = {.relative = 1, .floor = kSigmas * typical_unmasked(flattened(output.expected))};
   return criterion;
 }
 
 bool ShadowJudge::interval(const Output& output, Criterion& criterion) const {
   const Oracle& oracle = context_.reference.oracle;
-  const Node& step = context_.graph.nodes[output.step];
+  const Node& node = context_.graph.nodes[output.discretiser];
   const Site site = site_of(context_.graph.edges[output.edge].producer);
-  const ValueId codes = site.id == output.step ? output.edge : site.node().inputs[0];
-  const Spread& spread = output.before_step;
-  const Values operands = context_.reference.get(step.inputs);
-  const Tensor margin = widened_margin(site_of(output.step), operands,
+  const ValueId codes = site.id == output.discretiser ? output.edge : site.node().inputs[0];
+  const Spread& spread = output.before_rounding;
+  const Values operands = context_.reference.get(node.inputs);
+  const Tensor margin = widened_margin(site_of(output.discretiser), operands,
                                        spread.deviations ? margin_of(spread.deviations, spread.typical) : Tensor());
-  const auto bounded = oracle.evaluate(step, operands, {.arithmetic = conditions_.of(output.step), .margin = margin});
+  const auto bounded =
+      oracle.evaluate(node, operands, {.arithmetic = conditions_.of(output.discretiser), .margin = margin});
   if (!bounded) return false;
-  const Budget& bounds = bounded->budgets[std::ranges::find(step.outputs, codes) - step.outputs.begin()];
+  const Budget& bounds = bounded->budgets[std::ranges::find(node.outputs, codes) - node.outputs.begin()];
   if (!bounds.low) return false;
-  if (site.id == output.step) {
+  if (site.id == output.discretiser) {
     criterion.budget = {.low = bounds.low, .high = bounds.high};
     return true;
   }
@@ -155,7 +158,7 @@ bool ShadowJudge::interval(const Output& output, Criterion& criterion) const {
 void ShadowJudge::update_judge(Output& output) const {
   Criterion criterion = base_criterion(output);
   if (output.ensemble) criterion.ensemble = std::make_shared<Ensemble>(*output.ensemble);
-  if (output.step == kAbsent || !interval(output, criterion)) {
+  if (output.discretiser == kAbsent || !interval(output, criterion)) {
     criterion.deviations = output.own.deviations;
     criterion.typical_deviation = output.own.typical;
     if (is_real(output.expected.dtype())) {
@@ -164,7 +167,7 @@ void ShadowJudge::update_judge(Output& output) const {
         criterion.budget.floor = std::numeric_limits<double>::denorm_min();
     } else if (const Node* node = context_.structure.producer(output.edge)) {
       criterion.discrete = context_.structure.is_decider(context_.graph.edges[output.edge].producer);
-      // A step on integer operands has its own slack, on top of what they may differ by.
+      // A discretiser of integer operands has its own slack, on top of what they may differ by.
       if (node->op.traits().step) {
         if (const auto alone = context_.reference.oracle.evaluate(*node, context_.reference.get(node->inputs), {}))
           criterion.budget = alone->budgets[std::ranges::find(node->outputs, output.edge) - node->outputs.begin()];
@@ -176,26 +179,26 @@ void ShadowJudge::update_judge(Output& output) const {
                                          std::move(criterion));
 }
 
-Edges ShadowJudge::run(const Outputs& outputs, const Recipe& recipe) const {
+Edges ShadowJudge::run(const Outputs& outputs, const ShadowOptions& options) const {
   std::vector<ValueId> wanted;
   for (const Output* output : outputs) wanted.insert(wanted.end(), {output->edge, output->unrounded});
-  if (recipe.kind == Kind::Rounded && conditions_.fitted.empty())
+  if (options.kind == Kind::Rounded && conditions_.fitted.empty())
     return edges_with(wanted, context_.reference.get(wanted));
-  return run_shadow(context_, conditions_, nodes_, wanted, recipe);
+  return run_shadow(context_, conditions_, nodes_, wanted, options);
 }
 
-void ShadowJudge::add(const Outputs& outputs, const Recipe& recipe) {
-  Edges values = run(outputs, recipe);
+void ShadowJudge::add(const Outputs& outputs, const ShadowOptions& options) {
+  Edges values = run(outputs, options);
   for (Output* output : outputs) {
     if (const Value& value = values[output->edge]) {
       output->reshaped = output->reshaped || compare_form(output->expected, value).fault;
-      if (recipe.tips) output->own.add(value, output->centre, output->after_choice, recipe);
-      // Tipping all that is uncertain one way, node after node, gives errors as large as the values.
-      const bool extreme = output->after_choice && recipe.direction != 0 && recipe.tips;
+      if (options.flips) output->own.add(value, output->centre, output->after_choice, options);
+      // Flipping all that is uncertain one way, node after node, gives errors as large as the values.
+      const bool extreme = output->after_choice && options.direction != 0 && options.flips;
       if (output->ensemble && !extreme && is_like(value, output->centre)) output->ensemble->add(value.tensor().dense());
     }
-    if (const Value& value = values[output->unrounded]; value && recipe.tips)
-      output->before_step.add(value, context_.reference.get(output->unrounded), output->after_choice, recipe);
+    if (const Value& value = values[output->unrounded]; value && options.flips)
+      output->before_rounding.add(value, context_.reference.get(output->unrounded), output->after_choice, options);
   }
 }
 
@@ -204,12 +207,12 @@ void ShadowJudge::begin(const Outputs& outputs) {
   Edges centres = coarse_ ? run(outputs, {Kind::Determined}) : Edges();
   const bool unrounded = conditions_.converted.value_or(Clipping::Rounded) != Clipping::Rounded;
   for (Output* output : outputs) {
-    const bool continuous = is_real_tensor(output->expected) && output->step == kAbsent;
+    const bool continuous = is_real_tensor(output->expected) && output->discretiser == kAbsent;
     const Value& centre = centres[output->edge];
     output->centre = continuous && is_like(centre, output->expected) ? centre.dense() : output->expected;
-    // The interval of a lone step is exact, and an index or a truth value has no noise to speak of.
+    // The interval of a lone discretiser is exact, and an index or a truth value has no noise to speak of.
     if (output->expected.is_tensor() &&
-        (output->step != kAbsent ? output->after_choice : continuous && (coarse_ || output->after_choice)))
+        (output->discretiser != kAbsent ? output->after_choice : continuous && (coarse_ || output->after_choice)))
       output->ensemble.emplace(output->centre.tensor(),
                                output->after_choice || unrounded ? Ensemble::Errors::Sparse : Ensemble::Errors::Dense);
   }
@@ -236,9 +239,9 @@ Comparison ShadowJudge::compare(Output& output, const Value& actual, double tole
     judge = std::make_shared<Judge>(judge->expected(), std::move(criterion));
   }
   Comparison comparison = judge->compare(actual);
-  if (!dense || !comparison.departure || output.ensemble->has_leaning()) return comparison;
-  const Value leaning = run({&output}, {Kind::Leaning})[output.edge];
-  output.ensemble->set_leaning((is_like(leaning, output.centre) ? leaning : output.centre).tensor().dense());
+  if (!dense || !comparison.departure || output.ensemble->has_biased()) return comparison;
+  const Value biased = run({&output}, {Kind::Biased})[output.edge];
+  output.ensemble->set_biased((is_like(biased, output.centre) ? biased : output.centre).tensor().dense());
   update_judge(output);
   return compare(output, actual, tolerance, judge);
 }
@@ -307,7 +310,7 @@ Judgement ShadowJudge::judge(const Values& actual, Effort effort, double toleran
             .given = actual[wrong],
             .judge = judges[wrong],
             .open = open,
-            .after_choice = outputs_[wrong].after_choice || outputs_[wrong].step != kAbsent};
+            .after_choice = outputs_[wrong].after_choice || outputs_[wrong].discretiser != kAbsent};
   }
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
     verdict.comparison.merge(comparisons[i]);

@@ -30,7 +30,7 @@ class ShadowJudge {
   struct Spread {
     Tensor deviations;
     double typical = 0;
-    void add(const Value& shadow, const Value& right, bool after_choice, const Recipe& recipe);
+    void add(const Value& shadow, const Value& right, bool after_choice, const ShadowOptions& options);
   };
 
   struct Output {
@@ -40,10 +40,10 @@ class ShadowJudge {
     /// What is determined of it.
     Value centre;
     Spread own;
-    /// The step that makes it, or that feeds the dequantiser that does; and that node's input, with its spread.
-    NodeId step = kAbsent;
+    /// The one that makes it, or that feeds the dequantiser that does; and that node's input, with its spread.
+    NodeId discretiser = kAbsent;
     ValueId unrounded = kAbsent;
-    Spread before_step;
+    Spread before_rounding;
     bool after_choice = false;
     std::optional<Ensemble> ensemble;
     /// The last place of a recorded value that has been through text.
@@ -54,13 +54,13 @@ class ShadowJudge {
   using Outputs = std::vector<Output*>;
 
   Site site_of(NodeId node) const { return {context_, nodes_, node, conditions_.of(node)}; }
-  NodeId step_behind(ValueId edge) const;
+  NodeId discretiser_behind(ValueId edge) const;
   Criterion base_criterion(const Output& output) const;
   Criterion before_shadows(const Output& output) const;
   bool interval(const Output& output, Criterion& criterion) const;
   void update_judge(Output& output) const;
-  Edges run(const Outputs& outputs, const Recipe& recipe) const;
-  void add(const Outputs& outputs, const Recipe& recipe);
+  Edges run(const Outputs& outputs, const ShadowOptions& options) const;
+  void add(const Outputs& outputs, const ShadowOptions& options);
   void begin(const Outputs& outputs);
   void add_shadow(const Outputs& outputs, int index);
   Comparison compare(Output& output, const Value& actual, double tolerance, std::shared_ptr<const Judge>& judge);

@@ -25,15 +25,15 @@ constexpr double kSignificant = 7;
 constexpr std::int64_t kShortestLine = 50;
 /// A dozen totals of independent errors often have this many times the variance that they should.
 constexpr double kByChance = 1.25;
-/// A kernel that rounds four times where the arithmetic rounds once has twice its noise. A count of tipped steps varies
-/// more.
+/// A kernel that rounds four times where the arithmetic rounds once has twice its noise. A count of flipped codes
+/// varies more.
 constexpr double kNoiseFactor = 2;
 constexpr double kSparseNoiseFactor = 3;
 /// This many elements may be at their own bound, whatever the noise.
 constexpr double kStrays = 2;
-/// The share of the typical error by which ties may lean, and by which a line of tiny values may.
-constexpr double kLeanOfTies = 0.5;
-constexpr double kLeanOfLine = 0.1;
+/// The share of the typical error by which ties may be biased, and by which a line of tiny values may.
+constexpr double kBiasOfTies = 0.5;
+constexpr double kBiasOfLine = 0.1;
 /// No more of the elements lie so near a tie that an inner rounding may fall the other way.
 constexpr double kSparseShare = 1.0 / 64;
 /// The 90th percentile and the median of a normal error's size.
@@ -44,8 +44,8 @@ constexpr std::size_t kLeastStratum = 32;
 constexpr std::int64_t kSampledInLine = 256;
 
 enum Way : std::size_t { kSlope, kMean };
-constexpr Departure::Kind kLeans[2][2]{{Departure::Kind::Inward, Departure::Kind::Outward},
-                                       {Departure::Kind::Downward, Departure::Kind::Upward}};
+constexpr Departure::Kind kBiases[2][2]{{Departure::Kind::Inward, Departure::Kind::Outward},
+                                        {Departure::Kind::Downward, Departure::Kind::Upward}};
 
 /// Of the errors times their weights, along one line.
 struct Moment {
@@ -242,23 +242,23 @@ double Ensemble::loudest(std::span<const double> errors, double& loudness) const
           std::isnormal(units[i]) && std::isfinite(values[i]) ? std::clamp(values[i] / units[i], -kSigmas, kSigmas) : 0;
     return rms_of(shares);
   };
-  const Reals leaning = leaning_ ? profile_->errors_of(leaning_) : Reals();
+  const Reals biased = biased_ ? profile_->errors_of(biased_) : Reals();
   const auto count = static_cast<double>(members_.size());
   Reals sizes;
-  double lean = 0;
+  double bias = 0;
   loudness = 0;
   for (const auto& member : members_) {
     const Reals units = units_without(member.get());
     sizes.push_back(size_in(units, member->errors));
     loudness += size_in(units, errors) / count;
-    lean += size_in(units, leaning) / count;
+    bias += size_in(units, biased) / count;
   }
   const double most = std::ranges::max(sizes) * (errors_ == Errors::Sparse ? kSparseNoiseFactor : kNoiseFactor);
   // Where many elements share a few roundings, the RMS itself varies from draw to draw.
   const double mean = total_of(sizes) / count;
   for (double& size : sizes) size -= mean;
   const double strays = kSigmas * std::sqrt(kStrays / static_cast<double>(profile_->sample.size()));
-  return lean + std::hypot(std::max(most, members_.size() > 3 ? mean + kSigmas * rms_of(sizes) : 0), strays);
+  return bias + std::hypot(std::max(most, members_.size() > 3 ? mean + kSigmas * rms_of(sizes) : 0), strays);
 }
 
 Departure Ensemble::test_rms(const Judge& judge, std::span<const double> errors) const {
@@ -288,8 +288,8 @@ Departure Ensemble::test_rms(const Judge& judge, std::span<const double> errors)
         // Both the result and the right one were rounded.
         const double rounding =
             ulp_of(judge.expected().dtype(), profile_->values[i], criterion.format) / std::sqrt(6.0);
-        const double lean = judge.budget_at(index) / kSigmas + criterion.reach.bias_at(index) / kNoiseFactor;
-        const double share = errors[i] / std::hypot(noises[i], rounding, lean);
+        const double bias = judge.budget_at(index) / kSigmas + criterion.reach.bias_at(index) / kNoiseFactor;
+        const double share = errors[i] / std::hypot(noises[i], rounding, bias);
         if (std::isfinite(share)) shares.push_back(std::clamp(share, -kSigmas, kSigmas));
       }
       keep_worse(worst, Departure::Kind::Noisy, rms_of(shares),
@@ -299,11 +299,11 @@ Departure Ensemble::test_rms(const Judge& judge, std::span<const double> errors)
   return worst;
 }
 
-/// How far the line's total may lean in a right result.
+/// The bias that the line's total may have in a right result.
 double Ensemble::floor_of(const Judge& judge, const Line& line, std::size_t way) const {
   const Criterion& criterion = judge.criterion();
   const Tensor& centre = profile_->centre;
-  const double usual = typical_ * (errors_ == Errors::Sparse ? kLeanOfTies : line.count > 1 ? kLeanOfLine : 0);
+  const double usual = typical_ * (errors_ == Errors::Sparse ? kBiasOfTies : line.count > 1 ? kBiasOfLine : 0);
   // Noise that a line shares averages out over the lines.
   double shared = criterion.reach.shared > (way == kSlope ? Reach::Shared::Mean : Reach::Shared::Nothing)
                       ? kSigmas / 2
@@ -311,19 +311,19 @@ double Ensemble::floor_of(const Judge& judge, const Line& line, std::size_t way)
   if (line.count == 1 && profile_->families.size() > 1)
     shared /= std::sqrt(std::ranges::min(std::span(profile_->families).subspan(1), {}, &Line::count).count);
   const Indices indices = line.elements(centre.size(), kSampledInLine);
-  const double appeal = judge.gain_on_appeal(indices);
+  const double refinement = judge.gain_if_refined(indices);
   double total = 0;
   for (const std::int64_t index : indices) {
     const double value = real_at(centre, index);
     // A line may be far noisier than the rest. The largest of an element's deviations is about twice their RMS.
     const double moved = errors_ == Errors::Sparse && line.count > 1 && criterion.deviations
-                             ? kLeanOfTies * real_at(criterion.deviations, index) / 2
+                             ? kBiasOfTies * real_at(criterion.deviations, index) / 2
                              : 0;
-    const double lean =
-        appeal * judge.budget_at(index) + criterion.reach.bias_at(index) +
+    const double bias =
+        refinement * judge.budget_at(index) + criterion.reach.bias_at(index) +
         criterion.level * (std::max(usual, moved) + (shared > 0 ? shared * criterion.reach.noise_at(index) : 0) +
-                           (leaning_ ? std::fabs(real_at(leaning_, index) - value) : 0));
-    const double term = std::fabs(weight_of(value, profile_->usual, way)) * lean;
+                           (biased_ ? std::fabs(real_at(biased_, index) - value) : 0));
+    const double term = std::fabs(weight_of(value, profile_->usual, way)) * bias;
     total += std::isfinite(term) ? std::min(term, 1.0) : 0;
   }
   return total * static_cast<double>(centre.size()) / static_cast<double>(line.count * std::ssize(indices));
@@ -332,7 +332,7 @@ double Ensemble::floor_of(const Judge& judge, const Line& line, std::size_t way)
 Departure Ensemble::test_lines(const Judge& judge, const Tensor& actual) const {
   const Criterion& criterion = judge.criterion();
   const Sums sums = profile_->sums_of(actual, criterion.least);
-  // A few members say little of the spread, so they acquit only what is well within it.
+  // A few members say little of the spread, so they pass only what is well within it.
   const auto count = static_cast<double>(members_.size());
   const double on_spread = criterion.level * std::min(kSigmas, 1.5 + 0.6 * count);
   Departure worst;
@@ -365,7 +365,7 @@ Departure Ensemble::test_lines(const Judge& judge, const Tensor& actual) const {
           limit = std::max(limit, kSignificant * grouped_error(judge, profile_->centre,
                                                                line.elements(actual.size(), actual.size()), term_at));
         }
-        keep_worse(worst, kLeans[way][own.total > 0 ? 1 : 0], std::fabs(own.total), limit + floor);
+        keep_worse(worst, kBiases[way][own.total > 0 ? 1 : 0], std::fabs(own.total), limit + floor);
         if (worst.score > 1) return {worst.kind, worst.score, line.count > 1};
       }
     }
@@ -376,10 +376,10 @@ Departure Ensemble::test_lines(const Judge& judge, const Tensor& actual) const {
 
 Departure Ensemble::test(const Judge& judge, const Tensor& actual) const {
   if (profile_->sample.empty()) return {};
-  const Departure lean = test_lines(judge, actual);
-  if (lean.score > 1) return lean;
+  const Departure bias = test_lines(judge, actual);
+  if (bias.score > 1) return bias;
   const Departure noise = test_rms(judge, profile_->errors_of(actual, judge.criterion().least));
-  return noise.score > lean.score ? noise : lean;
+  return noise.score > bias.score ? noise : bias;
 }
 
 double Ensemble::level_of(const Judge& judge, const Tensor& actual) const {
@@ -404,7 +404,7 @@ double Ensemble::level_of(const Judge& judge, const Tensor& actual) const {
       telling.push_back(static_cast<std::int64_t>(i));
   }
   if (telling.size() < kLeastStratum / 2) return 1;
-  // Noise that excuses a lean must be more than the rounding of a result with a gain.
+  // Noise that accounts for a bias must be more than the rounding of a result with a gain.
   // That is under 0.75 ulp in nine elements of ten, and up to 1 where the centre was rounded too.
   const double ulps = !members_.empty() ? 0.75 : criterion.reach.shared == Reach::Shared::Slope ? 1 : 0;
   // So it is best seen where terms cancel, and it is many ulps.
@@ -412,20 +412,20 @@ double Ensemble::level_of(const Judge& judge, const Tensor& actual) const {
   std::ranges::copy_if(telling, std::back_inserter(clear),
                        [&](std::int64_t i) { return noises[i] > 2 * ulps * ulp_at(i); });
   if (members_.empty() && clear.size() >= kLeastStratum) telling = clear;
-  // Rounding keeps the order of values, so a lean too small to move most of them moves none the other way.
-  std::array<double, 2> leans{};
+  // Rounding keeps the order of values, so a bias too small to move most of them moves none the other way.
+  std::array<double, 2> signs{};
   for (const std::int64_t i : telling) {
     const double sign = (errors[i] > 0 ? 1 : 0) - (errors[i] < 0 ? 1 : 0);
-    leans = {leans[kSlope] + sign * std::copysign(1.0, values[i]), leans[kMean] + sign};
+    signs = {signs[kSlope] + sign * std::copysign(1.0, values[i]), signs[kMean] + sign};
   }
-  const auto is_against_lean = [&](std::int64_t i) {
-    return members_.empty() && gain == 0 && errors[i] * values[i] * leans[kSlope] < 0 && errors[i] * leans[kMean] < 0;
+  const auto is_against_bias = [&](std::int64_t i) {
+    return members_.empty() && gain == 0 && errors[i] * values[i] * signs[kSlope] < 0 && errors[i] * signs[kMean] < 0;
   };
   double level = INFINITY;
   for (const Indices& stratum : members_.empty() ? strata_of(telling, noises) : std::vector<Indices>{telling}) {
     Reals shares;
     for (const std::int64_t i : stratum) {
-      const double rounding = is_against_lean(i) ? 0 : ulps * ulp_at(i) / noises[i];
+      const double rounding = is_against_bias(i) ? 0 : ulps * ulp_at(i) / noises[i];
       shares.push_back(
           std::sqrt(std::max(std::pow((errors[i] - gain * values[i]) / noises[i], 2) - rounding * rounding, 0.0)));
     }

@@ -40,9 +40,9 @@ double distance_of(const Reals& a, const Reals& b) {
 }
 
 /// Fails by a tolerance, so as to list the worst elements, and names the causes.
-class Conviction final : public Question {
+class FailedConversion final : public Question {
  public:
-  Conviction(const Evidence& asked, double allowed, FindingKind kind, std::vector<Remark> causes)
+  FailedConversion(const Evidence& asked, double allowed, FindingKind kind, std::vector<Remark> causes)
       : Question(asked),
         within_(ask_within(asked, {{.fixed = Tolerance{allowed}}})),
         kind_(kind),
@@ -82,7 +82,7 @@ class Stretch {
     Value target = retyped(sides_.evidence.expected.front(), result_.dtype());
     if (!is_real_tensor(target)) {
       const Judgement judgement = judge_as(Clipping::Kept, target);
-      return judgement.passed() ? ConversionVerdict() : convict(judgement, FindingKind::Values, {});
+      return judgement.passed() ? ConversionVerdict() : failure(judgement, FindingKind::Values, {});
     }
     right_ = sides_.evidence.expected.front().tensor().to_reals();
     for (std::size_t i = 0; i < right_.size(); ++i) {
@@ -100,7 +100,7 @@ class Stretch {
       std::vector<Remark> causes = faulty_weights();
       if (causes.empty()) causes = dropped_node();
       if (causes.empty() && sides_.loss == Loss::Quantised) causes = general_causes(judgement);
-      return convict(judgement, FindingKind::Values, std::move(causes));
+      return failure(judgement, FindingKind::Values, std::move(causes));
     }
 
     const double relative = distance_of(own_, right_) / std::max(std::sqrt(squares_of(right_)), 1e-30);
@@ -108,7 +108,7 @@ class Stretch {
     if (sides_.loss != Loss::Quantised || relative <= kSuspiciousLoss) return verdict;
     const bool clips = sources().cause() == "clipping";
     if (relative > kUselessLoss)
-      return convict({}, FindingKind::Precision,
+      return failure({}, FindingKind::Precision,
                      {remark(clips ? Code::Clipped : Code::PoorRanges, {text("{:.2g}", relative)})});
     if (clips) verdict.note = remark(Code::ClippedTensor, {original_.graph->edges[original_.outputs.front()].name});
     return verdict;
@@ -130,7 +130,7 @@ class Stretch {
   /// The copy's result with no activation rounded.
   Reals run(Clipping clipping, const Edges& replaced = {}) const {
     Reals values = reals_of(run_shadow(sides_.copy, {.converted = clipping}, copy_.nodes, copy_.outputs,
-                                       {Recipe::Kind::Determined}, replaced)[copy_.outputs.front()]);
+                                       {ShadowOptions::Kind::Determined}, replaced)[copy_.outputs.front()]);
     if (values.size() != own_.size()) unsupported("the shape of the result depends on rounding");
     return values;
   }
@@ -208,7 +208,8 @@ class Stretch {
         continue;
       }
       if (tried++ == kMostSuspects) break;
-      Edges without = run_shadow(context, {}, original_.nodes, original_.outputs, {Recipe::Kind::Determined}, replaced);
+      Edges without =
+          run_shadow(context, {}, original_.nodes, original_.outputs, {ShadowOptions::Kind::Determined}, replaced);
       const double distance = distance_of(reals_of(without[original_.outputs.front()]), target);
       if (distance < least) causes = {cause};
       least = std::min(least, distance);
@@ -229,12 +230,12 @@ class Stretch {
     return {remark(Code::Scaled, {text("{:.3g}", 1 + slope)}), beyond};
   }
 
-  /// Puts the allowed error of an element under the largest, since the whole may convict where no element does.
-  ConversionVerdict convict(const Judgement& judgement, FindingKind kind, std::vector<Remark> causes) const {
+  /// Puts the allowed error of an element under the largest, since the whole may fail where no element does.
+  ConversionVerdict failure(const Judgement& judgement, FindingKind kind, std::vector<Remark> causes) const {
     double allowed = 0;
     for (std::size_t i = 0; i < right_.size(); ++i) allowed = std::max(allowed, std::fabs(own_[i] - right_[i]) / 2);
     if (judgement.judge) allowed = std::min(allowed, kSigmas * judgement.judge->criterion().typical_deviation);
-    return {INFINITY, std::make_shared<Conviction>(sides_.evidence, allowed, kind, std::move(causes))};
+    return {INFINITY, std::make_shared<FailedConversion>(sides_.evidence, allowed, kind, std::move(causes))};
   }
 
   const Conversion& sides_;

@@ -19,7 +19,7 @@ struct Conversion {
 
 struct ConversionVerdict {
   double score = 0;
-  /// For a stretch that fails: the question that convicts the copy's result, and names the cause.
+  /// For a stretch that fails: the question that the copy's result fails, which names the cause.
   std::shared_ptr<Question> conviction;
   /// What to say of one that passes.
   std::optional<Remark> note;

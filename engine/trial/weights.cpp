@@ -20,7 +20,7 @@ constexpr double kMostSteps = 1.01;
 constexpr double kRoundedRms = 0.36;
 constexpr double kScaledRms = 0.5;
 /// Enough elements to tell constants of one size apart.
-constexpr std::int64_t kGlance = 512;
+constexpr std::int64_t kSampled = 512;
 
 Weight quantised_weight(const Context& context, ValueId edge, op::Granularity granularity, const Values& operands) {
   const auto dequantised = [&](const Values& inputs) {
@@ -43,7 +43,7 @@ Weight quantised_weight(const Context& context, ValueId edge, op::Granularity gr
 double dissimilarity(const Tensor& weight, const Tensor& constant) {
   double difference = 0;
   double size = 0;
-  const std::int64_t stride = std::max<std::int64_t>(weight.size() / kGlance, 1);
+  const std::int64_t stride = std::max<std::int64_t>(weight.size() / kSampled, 1);
   for (std::int64_t i = 0; i < weight.size(); i += stride) {
     difference += std::fabs(real_at(weight, i) - real_at(constant, i));
     size += std::fabs(real_at(weight, i)) + std::fabs(real_at(constant, i));

@@ -127,8 +127,8 @@ void Call::sums(std::size_t output, std::int64_t count, Terms terms) {
     budget(output) = {.terms = std::move(terms), .count = count, .squares = squares};
 }
 
-void Call::step(std::size_t output, const std::function<Step(std::int64_t)>& before,
-                const std::function<double(std::int64_t, double)>& round) {
+void Call::discretise(std::size_t output, const std::function<Unrounded(std::int64_t)>& before,
+                      const std::function<double(std::int64_t, double)>& round) {
   const Tensor& result = this->output(output);
   const bool bounded = !rounding_.shadow && !rounding_.values_only;
   const Tensor low = bounded ? Tensor(result.dtype(), result.shape()) : Tensor();
@@ -141,7 +141,7 @@ void Call::step(std::size_t output, const std::function<Step(std::int64_t)>& bef
     std::vector<double> highs(end - begin);
     if (uncertain) read_reals(rounding_.margin, begin, values);
     for (std::int64_t i = begin; i < end; ++i) {
-      const Step at = before(i);
+      const Unrounded at = before(i);
       const double reach = std::isfinite(at.value) ? at.slack + values[i - begin] * std::fabs(at.gain) : 0;
       const double sign = rounding_.direction != 0
                               ? rounding_.direction
@@ -165,10 +165,10 @@ void Call::step(std::size_t output, const std::function<Step(std::int64_t)>& bef
   budget(output) = {.low = low, .high = high};
 }
 
-void Call::quantise(std::size_t output, const std::function<Step(std::int64_t)>& before,
+void Call::quantise(std::size_t output, const std::function<Unrounded(std::int64_t)>& before,
                     const std::function<double(std::int64_t, double)>& round) {
   const Clipping clipping = rounding_.clipping.value_or(Clipping::Rounded);
-  if (clipping == Clipping::Rounded) return step(output, before, round);
+  if (clipping == Clipping::Rounded) return discretise(output, before, round);
   const TensorType& type = output_type(output);
   const Tensor codes(DType::Float32, type.shape);
   const double lowest = lowest_of(type.dtype);

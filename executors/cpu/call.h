@@ -13,7 +13,7 @@
 namespace nodediff::cpu {
 
 /// A value just before it is rounded to a grid.
-struct Step {
+struct Unrounded {
   double value = 0;
   /// How far float32 arithmetic may have moved it.
   double slack = 0;
@@ -57,14 +57,14 @@ class Call : public Operands {
   /// Each element's scale, zeroed, in place of |y|.
   std::span<double> scales(std::size_t output = 0);
 
-  /// Computes each element of a real output as a sum of `count` terms, with its budget and the right of appeal.
+  /// Computes each element of a real output as a sum of `count` terms, with a budget that these terms refine.
   void sums(std::size_t output, std::int64_t count, Terms terms);
   /// Computes each element as round(i, before(i).value), where `round` is monotonic, with the interval as its budget.
-  void step(std::size_t output, const std::function<Step(std::int64_t)>& before,
-            const std::function<double(std::int64_t, double)>& round);
+  void discretise(std::size_t output, const std::function<Unrounded(std::int64_t)>& before,
+                  const std::function<double(std::int64_t, double)>& round);
 
   /// The same for a quantiser, whose `round` adds a zero point. Under `Rounding::clipping` its codes are real numbers.
-  void quantise(std::size_t output, const std::function<Step(std::int64_t)>& before,
+  void quantise(std::size_t output, const std::function<Unrounded(std::int64_t)>& before,
                 const std::function<double(std::int64_t, double)>& round);
   /// An input that holds codes, as what they may have been before a conversion rounded them. Read it as reals.
   Tensor codes(std::size_t input) const;

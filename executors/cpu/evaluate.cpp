@@ -34,8 +34,8 @@ Tensor carry_tensor(const Tensor& tensor, const Rounding& rounding) {
 /// The format that a product inside a node may round its factors to is the node's.
 void round_factors(Values& operands, const Rounding& rounding) {
   const NodeArithmetic& arithmetic = rounding.arithmetic;
-  const bool leans = arithmetic.direction == Direction::TowardZero;
-  if (arithmetic.operands == NodeArithmetic::Rounds::Nothing || (rounding.stretch == 0 && !leans)) return;
+  const bool biased = arithmetic.direction == Direction::TowardZero;
+  if (arithmetic.operands == NodeArithmetic::Rounds::Nothing || (rounding.stretch == 0 && !biased)) return;
   for (Value& factor : std::span(operands).first(std::min<std::size_t>(operands.size(), 2))) {
     if (factor.is_tensor() && is_real(factor.dtype()))
       factor = rounded(factor.tensor(), arithmetic.format, arithmetic.direction, std::max(rounding.stretch, 1.0));

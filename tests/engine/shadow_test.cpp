@@ -13,7 +13,7 @@ namespace nodediff {
 namespace {
 
 /// The last node's result in one shadow of a chain of operators, each fed `x` or the one before, then `x` again.
-Tensor shadow_of(const std::vector<Operator>& chain, const Tensor& x, const Recipe& recipe,
+Tensor shadow_of(const std::vector<Operator>& chain, const Tensor& x, const ShadowOptions& options,
                  const Arithmetics& arithmetics = {}) {
   GraphBuilder builder;
   std::string last = builder.input("x", x.dtype(), x.shape());
@@ -28,7 +28,7 @@ Tensor shadow_of(const std::vector<Operator>& chain, const Tensor& x, const Reci
   reference.get(graph->outputs);
   const CheckSettings settings;
   return run_shadow({*graph, structure, reference, settings}, {.fitted = arithmetics}, whole_window(*graph).nodes,
-                    graph->outputs, recipe)[graph->outputs[0]]
+                    graph->outputs, options)[graph->outputs[0]]
       .tensor();
 }
 
@@ -51,7 +51,7 @@ TEST(Shadows, LeaveMovedElementsAlone) {
   EXPECT_TRUE(identical(shadow_of({{"Identity"}, {"Transpose"}}, x, shadow_recipe(1)), x));
 }
 
-TEST(Shadows, TipAValueOnAStepBothWays) {
+TEST(Shadows, FlipAValueOnATieBothWays) {
   // 0.5 squared is 0.25, and that over 0.5 lies on the tie between 0 and 1.
   const auto rounded = [](int direction) {
     return shadow_of({{"Mul"}, {"Div"}, {"Round"}}, filled(DType::Float32, 0.5), {.direction = direction}).to_reals();
@@ -69,7 +69,8 @@ TEST(Shadows, OneHasTheRangeOfAFusedKernel) {
 TEST(Shadows, RoundToTheFormatThatWasFitted) {
   // The square of 1 + 2^-7 needs 15 bits, and bfloat16 has 8.
   const Tensor x = filled(DType::Float32, 1 + 0x1p-7);
-  EXPECT_EQ(shadow_of({{"Mul"}}, x, {Recipe::Kind::Rounded}, {{0, {.format = Format::BFloat16, .rounds_result = true}}})
+  EXPECT_EQ(shadow_of({{"Mul"}}, x, {ShadowOptions::Kind::Rounded},
+                      {{0, {.format = Format::BFloat16, .rounds_result = true}}})
                 .to_reals()[0],
             1 + 0x1p-6);
 }

@@ -78,12 +78,12 @@ void truncated_power(Call& call) {
     const double y = std::pow(base, exponent);
     // A whole power that float32 can hold is exact in any C library.
     const bool exact = y == std::trunc(y) && std::fabs(y) * unit <= 1;
-    return Step{.value = y,
-                .slack = exact ? 0 : kSigmas * unit * std::fabs(y),
-                .gain = 0,
-                .undefined = !(y >= lowest_of(dtype) && y <= highest_of(dtype))};
+    return Unrounded{.value = y,
+                     .slack = exact ? 0 : kSigmas * unit * std::fabs(y),
+                     .gain = 0,
+                     .undefined = !(y >= lowest_of(dtype) && y <= highest_of(dtype))};
   };
-  call.step(0, before, [](std::int64_t, double value) { return std::trunc(value); });
+  call.discretise(0, before, [](std::int64_t, double value) { return std::trunc(value); });
 }
 
 /// Integer arithmetic in 128 bits, where no 64-bit operands overflow. The caller keeps the low bits.

@@ -59,18 +59,18 @@ void leave_open(Call& call, std::size_t output, const Tensor& mask) {
   leave_open(call, output, indices);
 }
 
-void allow_appeals(Call& call, const Rows& rows, RowScales scales_of) {
+void refine_by_rows(Call& call, const Rows& rows, RowScales scales_of) {
   if (call.rounding().values_only || call.rounding().shadow) return;
   struct Known {
     std::mutex mutex;
     std::map<std::int64_t, std::vector<double>> rows;
   };
-  call.budget().appeal = [rows, scales_of = std::move(scales_of), dtype = call.output_type().dtype,
+  call.budget().refine = [rows, scales_of = std::move(scales_of), dtype = call.output_type().dtype,
                           known = std::make_shared<Known>()](std::int64_t index) {
     const std::int64_t place = rows.place_of(index);
     const std::scoped_lock lock(known->mutex);
     std::vector<double>& scales = known->rows[place / rows.length()];
-    const auto error_of = [&](std::vector<double> terms) { return appealed_scale({std::move(terms)}, dtype); };
+    const auto error_of = [&](std::vector<double> terms) { return refined_scale({std::move(terms)}, dtype); };
     if (scales.empty()) scales = scales_of(place / rows.length(), error_of);
     return scales[place % rows.length()];
   };

@@ -14,11 +14,11 @@ Tensor make_scales(Call& call, std::size_t output = 0);
 void cap_scales(const Tensor& tensor, std::span<double> scales);
 void write_scales(const Tensor& tensor, std::int64_t begin, std::span<double> scales);
 
-/// Gives the scales of one row, where `error_of` is the appealed scale of a sum of these terms.
+/// Gives the scales of one row, where `error_of` is the refined scale of a sum of these terms.
 using SumError = std::function<double(std::vector<double> terms)>;
 using RowScales = std::function<std::vector<double>(std::int64_t row, const SumError& error_of)>;
-/// Lets the elements of output 0 appeal. A row's scales are computed once, when its first element does.
-void allow_appeals(Call& call, const Rows& rows, RowScales scales_of);
+/// Refines the scales of output 0. Those of a row are computed once, when its first element needs them.
+void refine_by_rows(Call& call, const Rows& rows, RowScales scales_of);
 
 /// The specification does not say what these elements of a finished, exact output are, so any value is right.
 void leave_open(Call& call, std::size_t output, std::span<const std::int64_t> indices);

@@ -79,11 +79,11 @@ void to_real(const op::Cast& op, Tensor x, Call& call) {
   if (!twice && !rounding.margin) return round_once(op, x, call);
   const auto before = [&](std::int64_t i) {
     const double value = real_at(x, i);
-    return Step{.value = value,
-                .slack = twice && std::fabs(value) < 1e38 ? std::fabs(round_to(DType::Float32, value) - value) : 0,
-                .size = spacing_of(to, value)};
+    return Unrounded{.value = value,
+                     .slack = twice && std::fabs(value) < 1e38 ? std::fabs(round_to(DType::Float32, value) - value) : 0,
+                     .size = spacing_of(to, value)};
   };
-  call.step(0, before, [&](std::int64_t, double value) { return round_to_real(op, to, value); });
+  call.discretise(0, before, [&](std::int64_t, double value) { return round_to_real(op, to, value); });
 }
 
 void real_to_integer(const Tensor& x, Call& call) {
@@ -97,10 +97,10 @@ void real_to_integer(const Tensor& x, Call& call) {
   const auto before = [&](std::int64_t i) {
     const double value = real_at(x, i);
     const bool tie = nearest && std::fabs(value - whole(value)) == 0.5;
-    return Step{
+    return Unrounded{
         .value = value, .slack = tie ? 0.25 : 0, .undefined = !fits(whole(value)) || (tie && !fits(std::round(value)))};
   };
-  call.step(0, before, [&](std::int64_t, double value) {
+  call.discretise(0, before, [&](std::int64_t, double value) {
     value = whole(value);
     // Any result is right out of range. Keeping the low bits of an int32 is what processors do.
     return fits(value) || !(std::fabs(value) < 0x1p31) || bits_of(to) == 64
@@ -111,8 +111,8 @@ void real_to_integer(const Tensor& x, Call& call) {
 
 void real_to_bool(const Tensor& x, Call& call) {
   if (!call.rounding().margin) return call.set(0, convert(x, DType::Bool));
-  call.step(
-      0, [&](std::int64_t i) { return Step{std::fabs(real_at(x, i))}; },
+  call.discretise(
+      0, [&](std::int64_t i) { return Unrounded{std::fabs(real_at(x, i))}; },
       [](std::int64_t, double magnitude) { return magnitude <= 0 ? 0.0 : 1.0; });
 }
 

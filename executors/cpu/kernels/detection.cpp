@@ -12,7 +12,7 @@
 #include "executors/cpu/kernels/ranking.h"
 
 // These operators make discrete choices from coordinates. The choices are made in the type of the coordinates, and
-// at least in float32, since no tolerance could excuse another outcome.
+// at least in float32, since no tolerance could cover another outcome.
 
 namespace nodediff::cpu {
 namespace {

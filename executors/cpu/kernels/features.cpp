@@ -47,7 +47,7 @@ void normalizer(const op::Normalizer& op, Call& call) {
     double total = 0;
     for (const double x : row) total += sum.terms.emplace_back(op.norm == L2 ? x * x : std::fabs(x));
     const double divisor = op.norm == Max ? std::ranges::max(row) : op.norm == L2 ? std::sqrt(total) : total;
-    const double relative = 1 + (op.norm == Max || total == 0 ? 0 : appealed_scale(sum, DType::Float32) / total);
+    const double relative = 1 + (op.norm == Max || total == 0 ? 0 : refined_scale(sum, DType::Float32) / total);
     for (std::size_t i = 0; i < length; ++i) {
       y[begin + i] = divisor == 0 ? row[i] : row[i] / divisor;
       scales[begin + i] = std::fabs(y[begin + i]) * relative;

@@ -12,8 +12,8 @@ namespace {
 
 /// A sum, an epsilon, a root and a reciprocal are each rounded.
 constexpr double kRoundings = 4;
-/// The gains of rows lean one way by this many standard errors once in a million tensors.
-constexpr double kLeaning = 5;
+/// The gains of rows are biased by this many standard errors once in a million tensors.
+constexpr double kSignificant = 5;
 constexpr double kFarNearer = 2;
 
 double nearest(Format format, double value) {
@@ -66,7 +66,7 @@ std::vector<double> narrow_factors(Call& call, const Rows& rows, const Shape& sh
                                    const std::function<FactoredRow(std::int64_t row)>& parts_of) {
   const Rounding& rounding = call.rounding();
   const bool accumulates = rounding.arithmetic.has(Formula::HalfAccumulator);
-  if (!accumulates && !rounding.arithmetic.has(Formula::NarrowSteps)) return {};
+  if (!accumulates && !rounding.arithmetic.has(Formula::NarrowOperations)) return {};
   const Format format = std::max(rounding.arithmetic.format_of_result(call.dtype(0)), Format::Float16);
   std::vector<double> factors(rows.count());
   std::vector<double> gains(rows.count());
@@ -103,8 +103,8 @@ std::vector<double> narrow_factors(Call& call, const Rows& rows, const Shape& sh
   std::vector<double> distinct = gains;
   std::ranges::sort(distinct);
   distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
-  const double lean = total_of(distinct);
-  if (std::fabs(lean) > kLeaning * std::sqrt(squares_of(distinct)) && !(accumulates && lean > 0)) return factors;
+  const double bias = total_of(distinct);
+  if (std::fabs(bias) > kSignificant * std::sqrt(squares_of(distinct)) && !(accumulates && bias > 0)) return factors;
   for (std::size_t i = 0; i < factors.size(); ++i) factors[i] *= 1 + gains[i];
   return factors;
 }

@@ -44,7 +44,7 @@ Reals read_row(const Strided& source, std::int64_t row, std::int64_t length) {
 }
 
 /// Behind one large term, all the small ones are rounded away, and so all in the same direction.
-Reals appealed_softmax_scales(Reals shifted, bool log, const SumError& error_of) {
+Reals refined_softmax_scales(Reals shifted, bool log, const SumError& error_of) {
   scale_and_shift(shifted, 1, -largest_of(shifted));
   Reals powers = shifted;
   apply_plainly({op::Unary::Kind::Exp}, powers);
@@ -96,8 +96,8 @@ void softmax(const op::Softmax& op, Call& call) {
       y.write(row, powers, shifted);
     }
   });
-  allow_appeals(call, rows, [x, length = rows.length(), log = op.log](std::int64_t row, const SumError& error_of) {
-    return appealed_softmax_scales(read_row(x, row, length), log, error_of);
+  refine_by_rows(call, rows, [x, length = rows.length(), log = op.log](std::int64_t row, const SumError& error_of) {
+    return refined_softmax_scales(read_row(x, row, length), log, error_of);
   });
 }
 
@@ -148,7 +148,7 @@ RowStatistics statistics_of(const Normalization& how, std::span<const double> ro
   return result;
 }
 
-RowStatistics appealed_statistics(const Normalization& how, Reals row, const SumError& error_of) {
+RowStatistics refined_statistics(const Normalization& how, Reals row, const SumError& error_of) {
   RowStatistics found = statistics_of(how, row);
   const auto count = static_cast<double>(row.size());
   if (how.centres) found.mean_scale = std::max(found.mean_scale, error_of(row) / count);
@@ -192,10 +192,10 @@ std::vector<RowStatistics> normalise(const Normalization& how, const Rows& rows,
   };
   const Format of_z = stored_in(Formula::StoredNormalised);
   const Format of_scaled = stored_in(Formula::StoredScaled);
-  allow_appeals(call, rows, [=, length = rows.length()](std::int64_t row, const SumError& error_of) {
+  refine_by_rows(call, rows, [=, length = rows.length()](std::int64_t row, const SumError& error_of) {
     Reals values = read_row(x, row, length);
     Reals scales(length);
-    standardise(standardisation(appealed_statistics(how, values, error_of)), values, read_row(gain, row, length).data(),
+    standardise(standardisation(refined_statistics(how, values, error_of)), values, read_row(gain, row, length).data(),
                 read_row(bias, row, length).data(), scales.data());
     return scales;
   });
@@ -290,17 +290,17 @@ void normalise_batch(const op::BatchNormalization& op, const Shape& shape, Call&
                               .bias = call.tensor(2).reshaped({shape[1], 1}),
                               .epsilon = op.epsilon},
                              Rows(shape, {0, 2}), call);
-  const auto blend = [&](double old, double now, double scale) {
+  const auto running = [&](double old, double now, double scale) {
     return std::pair(old * op.momentum + now * (1 - op.momentum),
                      std::fabs(old * op.momentum) + std::fabs(now) + scale * std::fabs(1 - op.momentum));
   };
   const DType accumulator = accumulator_of(call.dtype(0));
   write_statistic(call, 1, all, accumulator, [&](std::size_t channel, const RowStatistics& found) {
-    return blend(call.reals(3)[channel], found.mean, found.mean_scale);
+    return running(call.reals(3)[channel], found.mean, found.mean_scale);
   });
   write_statistic(call, 2, all, accumulator, [&](std::size_t channel, const RowStatistics& found) {
-    return blend(call.reals(4)[channel], found.variance,
-                 2 * (found.variance * found.inverse_scale + std::sqrt(found.variance) * found.mean_scale));
+    return running(call.reals(4)[channel], found.variance,
+                   2 * (found.variance * found.inverse_scale + std::sqrt(found.variance) * found.mean_scale));
   });
 }
 
@@ -350,7 +350,7 @@ void lp_normalization(const op::LpNormalization& op, Call& call) {
     for (double& value : values) value = norm == 0 ? 0 : static_cast<double>(value / norm);
     y.write(row * rows.length(), values);
   });
-  allow_appeals(call, rows, [x, y, length = rows.length(), p = op.p](std::int64_t row, const SumError& error_of) {
+  refine_by_rows(call, rows, [x, y, length = rows.length(), p = op.p](std::int64_t row, const SumError& error_of) {
     Reals powers = read_row(x, row, length);
     for (double& value : powers) value = p == 1 ? std::fabs(value) : value * value;
     const double relative = error_of(powers) / moments_of(powers).total / static_cast<double>(p) + 1;

@@ -28,7 +28,7 @@ using Scorer = std::function<void(std::span<const double> features, std::span<Su
 Score score_of(const Sum& sum, DType dtype) {
   long double total = sum.bias;
   for (const double term : sum.terms) total += term;
-  return {static_cast<double>(total), appealed_scale(sum, dtype)};
+  return {static_cast<double>(total), refined_scale(sum, dtype)};
 }
 
 Scores with_first_class(Prediction::FirstClass rule, Scores scores) {

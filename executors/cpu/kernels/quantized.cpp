@@ -74,7 +74,7 @@ void requantize(Call& call, const op::QuantizedInputs& output, DType fallback, c
   const double highest = highest_of(dtype);
   const auto before = [&](std::int64_t i) {
     const double error = (floor + (errors ? errors.span<const double>()[i] : 0)) / step;
-    return Step{v[i], kUnit * (kSigmas * (std::fabs(v[i]) + error) + std::fabs(zero(i))), 0, 1, std::isnan(v[i])};
+    return Unrounded{v[i], kUnit * (kSigmas * (std::fabs(v[i]) + error) + std::fabs(zero(i))), 0, 1, std::isnan(v[i])};
   };
   const bool whole = is_integer(dtype);
   call.quantise(0, before, [&](std::int64_t i, double value) {

@@ -62,10 +62,10 @@ class Cell {
                                              picked(call_.tensor(scale + 1), 0, direction_)});
   }
 
-  /// A candidate's h has the absolute error of its activations, so a shadow tips what lies that close to a tie.
-  Tensor tipped(const Tensor& h) const {
+  /// A candidate's h has the absolute error of its activations, so a shadow flips what lies that close to a tie.
+  Tensor flipped(const Tensor& h) const {
     const Rounding& rounding = call_.rounding();
-    const std::uint64_t seed = mix(rounding.seed, tips_++);
+    const std::uint64_t seed = mix(rounding.seed, draws_++);
     std::vector<double> values = h.to_reals();
     for (std::size_t i = 0; i < values.size(); ++i) {
       const double sign = rounding.direction != 0 ? rounding.direction : uniform(seed, i) < 0.5 ? -1 : 1;
@@ -79,7 +79,7 @@ class Cell {
     if (!op_.quantized) return parts_.matmul(h, recurrence_);
     if (!call_.rounding().shadow) return quantized_product(h, recurrence_, 10);
     // ONNX Runtime takes h's range over one thread's share of the batch, so each shadow draws a thread count.
-    const Tensor moved = tipped(h);
+    const Tensor moved = flipped(h);
     const std::int64_t batch = h.shape()[0];
     const auto threads = static_cast<std::int64_t>(1 + mix(call_.rounding().seed, "threads") % batch);
     const std::int64_t share = (batch + threads - 1) / threads;
@@ -146,7 +146,7 @@ class Cell {
   Tensor input_bias_;
   Tensor hidden_bias_;
   Tensor peepholes_;
-  mutable std::uint64_t tips_ = 0;
+  mutable std::uint64_t draws_ = 0;
 };
 
 void recurrent(const Recurrent& op, Call& call) {

@@ -112,7 +112,7 @@ void log_of_sums(bool exponentiates, const Rows& rows, Call& call) {
       values[row] = std::log(total) + shift;
       if (scales.empty() || call.rounding().values_only || !std::isfinite(values[row])) continue;
       // The sum's relative error becomes an absolute one. The logarithm and the shift add their own.
-      scales[row] = appealed_scale(sum, call.dtype(0)) / total + 1 + std::fabs(shift) + std::fabs(std::log(total));
+      scales[row] = refined_scale(sum, call.dtype(0)) / total + 1 + std::fabs(shift) + std::fabs(std::log(total));
     }
   });
   if (is_real(call.dtype(0))) return;
@@ -243,9 +243,9 @@ void accumulate_row(const op::Cumulative& op, std::span<T> row, const Next& next
   }
 }
 
-/// Each prefix is given the appeal of the next one in a series that grows by a sixteenth, so that the cost stays
+/// Each prefix is given the refined scale of the next one in a series that grows by a sixteenth, so that the cost stays
 /// linear.
-Reals appealed_prefix_scales(Reals row, bool reverse, const SumError& error_of) {
+Reals refined_prefix_scales(Reals row, bool reverse, const SumError& error_of) {
   if (reverse) std::ranges::reverse(row);
   Reals scales;
   for (double scale = 0; scales.size() < row.size();) {
@@ -287,12 +287,12 @@ void cumulative(const op::Cumulative& op, Call& call) {
   if (is_real(call.dtype(0))) {
     accumulate_reals(op, rows, call);
     if (op.multiplies) return;
-    return allow_appeals(call, rows,
-                         [op, elements = row_terms(rows, call.tensor(0))](std::int64_t row, const SumError& error_of) {
-                           Sum sum;
-                           elements(row, sum);
-                           return appealed_prefix_scales(std::move(sum.terms), op.reverse, error_of);
-                         });
+    return refine_by_rows(call, rows,
+                          [op, elements = row_terms(rows, call.tensor(0))](std::int64_t row, const SumError& error_of) {
+                            Sum sum;
+                            elements(row, sum);
+                            return refined_prefix_scales(std::move(sum.terms), op.reverse, error_of);
+                          });
   }
   const Strided x = rows.of(call.tensor(0));
   const Strided y = rows.of(call.output());

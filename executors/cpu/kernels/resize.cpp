@@ -238,8 +238,8 @@ void resize_nearest(const Resize& op, Call& call, const Tables& first, const Tab
 
 /// The specification does not say how an interpolated integer is rounded, so both neighbours are right.
 void round_either_way(Call& call, std::span<const double> values, std::span<const double> scales) {
-  const auto before = [&](std::int64_t i) { return Step{values[i], 0.5 + kSigmas * 0x1p-24 * scales[i]}; };
-  call.step(0, before, [](std::int64_t /*index*/, double value) { return std::nearbyint(value); });
+  const auto before = [&](std::int64_t i) { return Unrounded{values[i], 0.5 + kSigmas * 0x1p-24 * scales[i]}; };
+  call.discretise(0, before, [](std::int64_t /*index*/, double value) { return std::nearbyint(value); });
 }
 
 void resize(const Resize& op, Call& call) {

@@ -127,8 +127,8 @@ void quantize(const op::Quantize& op, Call& call) {
       const double scale = scales[i * scale_stride];
       const double value = quotient(x[i], scale);
       // The zero point may be added before the rounding, which costs one more error at its magnitude.
-      return Step{value, slack * std::fabs(value) + kUnit * std::fabs(zeros[i * zero_stride]), 1 / scale, 1,
-                  std::isnan(value)};
+      return Unrounded{value, slack * std::fabs(value) + kUnit * std::fabs(zeros[i * zero_stride]), 1 / scale, 1,
+                       std::isnan(value)};
     };
     call.quantise(0, before, [&](std::int64_t i, double value) {
       return quantized(value, zeros[i * zero_stride], lowest, highest);
@@ -139,7 +139,7 @@ void quantize(const op::Quantize& op, Call& call) {
     const double scale = scales[i * scale_stride];
     const double zero = zeros[i * zero_stride];
     const double value = zero == 0 ? quotient(x[i], scale) : quotient(x[i], scale) + zero;
-    return Step{value, slack * std::fabs(value), 1 / scale, std::isfinite(value) ? spacing_of(dtype, value) : 1};
+    return Unrounded{value, slack * std::fabs(value), 1 / scale, std::isfinite(value) ? spacing_of(dtype, value) : 1};
   };
   call.quantise(0, before, [&](std::int64_t /*index*/, double value) {
     return round_to(dtype, op.saturate ? std::clamp(value, lowest, highest) : value);
@@ -209,14 +209,14 @@ void dynamic_quantize(const op::DynamicQuantize& /*op*/, Call& call) {
 
   const double slack = kSigmas * kUnit + doubt;
   const double ideal = quotient(-range.low, scale);
-  call.step(
-      2, [&](std::int64_t) { return Step{ideal, slack * ideal + range.low_doubt / scale, 0, 1, !range.finite}; },
+  call.discretise(
+      2, [&](std::int64_t) { return Unrounded{ideal, slack * ideal + range.low_doubt / scale, 0, 1, !range.finite}; },
       [](std::int64_t /*index*/, double value) { return quantized(value, 0, 0, 255); });
   const double zero = real_at(call.output(2), 0);
   const double gain = 1 / scale;
   const auto before = [&](std::int64_t i) {
     const double value = quotient(x[i], scale);
-    return Step{value, slack * std::fabs(value) + kUnit * zero, gain, 1, !range.finite};
+    return Unrounded{value, slack * std::fabs(value) + kUnit * zero, gain, 1, !range.finite};
   };
   call.quantise(0, before, [&](std::int64_t /*index*/, double value) { return quantized(value, zero, 0, 255); });
   if (const Budget& zeros = call.budget(2); zeros.low) {

@@ -216,8 +216,8 @@ void unary(const op::Unary& op, Call& call) {
     return;
   }
   const Function round = function_of(op.kind);
-  call.step(
-      0, [&](std::int64_t i) { return Step{real_at(x, i)}; },
+  call.discretise(
+      0, [&](std::int64_t i) { return Unrounded{real_at(x, i)}; },
       [&](std::int64_t, double value) { return round(value, 0, 0); });
 }
 

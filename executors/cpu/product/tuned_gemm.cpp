@@ -309,7 +309,7 @@ void multiply_values(const Product& product, const Tensor& result, bool single) 
 }
 
 double multiply_squares(const Product& product, const Tensor& result) {
-  // An eighth of the terms bounds the scale from below by about a third, which acquits nearly every healthy element.
+  // An eighth of the terms bounds the scale from below by about a third, which passes nearly every healthy element.
   const auto depth = std::ssize(product.left.depth);
   const std::int64_t count = std::min(depth, std::max<std::int64_t>(32, depth / 8));
   Offsets left(count);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "executors/cpu/call.h"
@@ -13,6 +14,30 @@ Tensor make_scales(Call& call, std::size_t output = 0);
 /// Caps scales, so that a finite one stays finite in the tensor's type.
 void cap_scales(const Tensor& tensor, std::span<double> scales);
 void write_scales(const Tensor& tensor, std::int64_t begin, std::span<double> scales);
+
+/// Where the rows of output 0 and of its scales go.
+class RowWriter {
+ public:
+  /// `shape` is the output's, or another with as many elements.
+  RowWriter(Call& call, const Rows& rows, const Shape& shape)
+      : length_(rows.length()), values_(rows.of(call.output().reshaped(shape))), tensor_(make_scales(call)) {
+    if (tensor_) scales_ = rows.of(tensor_.reshaped(shape));
+  }
+
+  bool wants_scales() const { return scales_.has_value(); }
+  void write(std::int64_t row, std::span<const double> values, std::span<double> scales) const {
+    values_.write(row * length_, values);
+    if (!scales_) return;
+    cap_scales(tensor_, scales);
+    scales_->write(row * length_, scales);
+  }
+
+ private:
+  std::int64_t length_;
+  Strided values_;
+  Tensor tensor_;
+  std::optional<Strided> scales_;
+};
 
 /// Gives the scales of one row, where `error_of` is the refined scale of a sum of these terms.
 using SumError = std::function<double(std::vector<double> terms)>;

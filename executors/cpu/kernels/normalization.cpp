@@ -13,30 +13,6 @@
 namespace nodediff::cpu {
 namespace {
 
-/// Where the rows of output 0 and of its scales go.
-class RowWriter {
- public:
-  /// `shape` is the output's, or another with as many elements.
-  RowWriter(Call& call, const Rows& rows, const Shape& shape)
-      : length_(rows.length()), values_(rows.of(call.output().reshaped(shape))), tensor_(make_scales(call)) {
-    if (tensor_) scales_ = rows.of(tensor_.reshaped(shape));
-  }
-
-  bool wants_scales() const { return scales_.has_value(); }
-  void write(std::int64_t row, std::span<const double> values, std::span<double> scales) const {
-    values_.write(row * length_, values);
-    if (!scales_) return;
-    cap_scales(tensor_, scales);
-    scales_->write(row * length_, scales);
-  }
-
- private:
-  std::int64_t length_;
-  Strided values_;
-  Tensor tensor_;
-  std::optional<Strided> scales_;
-};
-
 Reals read_row(const Strided& source, std::int64_t row, std::int64_t length) {
   Reals values(length);
   source.read(row * length, values);

@@ -259,8 +259,7 @@ Reals refined_prefix_scales(Reals row, bool reverse, const SumError& error_of) {
 
 void accumulate_reals(const op::Cumulative& op, const Rows& rows, Call& call) {
   const Strided x = rows.of(call.tensor(0));
-  const Strided y = rows.of(call.output());
-  const Tensor scale_tensor = make_scales(call);
+  const RowWriter y(call, rows, call.shape(0));
   rows.for_each<double, double>([&](std::int64_t row, Reals& values, Reals& scales) {
     x.read(row * rows.length(), values);
     double squares = 0;
@@ -273,10 +272,7 @@ void accumulate_reals(const op::Cumulative& op, const Rows& rows, Call& call) {
       squares += value * value;
       return after;
     });
-    y.write(row * rows.length(), values);
-    if (!scale_tensor) continue;
-    cap_scales(scale_tensor, scales);
-    rows.of(scale_tensor).write(row * rows.length(), scales);
+    y.write(row, values, scales);
   });
 }
 

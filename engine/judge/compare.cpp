@@ -4,22 +4,20 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
 
-#include "engine/ir/elements.h"
+#include "engine/evaluate/chunks.h"
 #include "engine/ir/statistics.h"
 #include "engine/judge/residual.h"
-#include "engine/judge/scan.h"
-#include "engine/support/parallel.h"
+#include "engine/judge/screen.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-/// Once a tensor is convicted, counting its wrong elements may cost this many terms. The rest go by the estimate.
+/// Once a tensor has failed, counting its wrong elements may cost this many terms. The rest go by the estimate.
 constexpr std::int64_t kTermsForCounting = 250'000;
-
-bool is_numeric(DType dtype) { return is_real(dtype) || is_integer(dtype) || dtype == DType::Bool; }
 
 /// Exact, where float64 would confuse neighbours.
 double integer_distance(const Tensor& a, const Tensor& b, std::int64_t index) {
@@ -46,7 +44,7 @@ double ulp_of(DType dtype, double value, Format format) {
          (dtype == DType::Float64 ? 0x1p-1022 : 0x1p-126);
 }
 
-double Ruling::ratio() const { return error == 0 || allowed == kInfinity ? 0 : error / allowed; }
+double ElementError::ratio() const { return error == 0 || allowed == kInfinity ? 0 : error / allowed; }
 
 void Comparison::merge(const Comparison& other) {
   if (!fault) {
@@ -62,17 +60,6 @@ void Comparison::merge(const Comparison& other) {
   overall = std::max(overall, other.overall);
   differing = std::max(differing, other.differing);
 }
-
-/// The elements that need a ruling of their own, the likeliest to be wrong first.
-struct Judge::Suspects {
-  std::vector<std::int64_t> indices;
-  /// How many of them come first for that reason, and may come again later.
-  std::size_t leading = 0;
-  /// The whole tensor, or else, from a device, one value per index.
-  Tensor actual;
-  std::vector<double> values;
-  double max_rel = 0;
-};
 
 Judge::Judge(const Value& expected, Criterion criterion)
     : expected_(expected.dense()), criterion_(std::move(criterion)) {
@@ -95,45 +82,24 @@ std::unique_ptr<Judge> Judge::item(std::size_t position) const {
   return std::make_unique<Judge>(tensor, std::move(criterion));
 }
 
-Judge::Suspects Judge::find_suspects(const Tensor& actual) const {
+/// Nothing for a tensor that must be screened on the host, or has more suspects than a device lists.
+std::optional<Screening> Judge::screen_on_device(const Tensor& actual) const {
   const Tensor& expected = expected_.tensor();
-  Suspects suspects;
   const DeviceJudge* device = actual.storage()->judge();
-  if (device != nullptr && (is_half(actual.dtype()) || actual.dtype() == DType::Float32) &&
-      actual.strides() == expected.strides()) {
-    std::call_once(target_made_, [&] {
-      target_.allowed = lower_bounds(expected, criterion_);
-      target_.expected = expected;
-    });
-    Screening screening = device->screen(actual, target_);
-    if (screening.suspect_count == std::ssize(screening.suspects)) {
-      std::ranges::sort(screening.suspects, {}, &Screening::Element::index);
-      for (const Screening::Element& element : {screening.farthest, screening.worst}) {
-        if (element.index < 0) continue;
-        screening.suspects.insert(screening.suspects.begin(), element);
-        ++suspects.leading;
-      }
-      for (const Screening::Element& element : screening.suspects) {
-        suspects.indices.push_back(element.index);
-        suspects.values.push_back(element.actual);
-      }
-      suspects.max_rel = screening.max_rel;
-      return suspects;
-    }
-  }
-  suspects.actual = actual.dense();
-  Scan found = scan(expected, suspects.actual, criterion_);
-  suspects.indices = std::move(found.doubtful);
-  suspects.max_rel = found.max_rel;
-  for (const std::int64_t index : {found.farthest, found.worst}) {
-    if (index < 0) continue;
-    suspects.indices.insert(suspects.indices.begin(), index);
-    ++suspects.leading;
-  }
-  return suspects;
+  if (device == nullptr || !(is_half(actual.dtype()) || actual.dtype() == DType::Float32) ||
+      actual.strides() != expected.strides())
+    return std::nullopt;
+  std::call_once(target_made_, [&] {
+    target_.allowed = lower_bounds(expected, criterion_);
+    target_.expected = expected;
+  });
+  Screening screening = device->screen(actual, target_);
+  if (screening.suspect_count != std::ssize(screening.suspects)) return std::nullopt;
+  std::ranges::sort(screening.suspects, {}, &Screening::Element::index);
+  return screening;
 }
 
-double Judge::allowance(Ruling& ruling, double expected, double actual, bool appeal) const {
+double Judge::allowance(ElementError& element, double expected, double actual, bool refine) const {
   const DType dtype = expected_.dtype();
   const Budget& budget = criterion_.budget;
   const auto tolerated = [&](const Tolerance& tolerance) {
@@ -143,18 +109,18 @@ double Judge::allowance(Ruling& ruling, double expected, double actual, bool app
 
   double allowed = 0;
   if (criterion_.deviations) {
-    const double deviation = real_at(criterion_.deviations, ruling.index);
+    const double deviation = real_at(criterion_.deviations, element.index);
     allowed = criterion_.discrete ? (deviation > 0 ? kInfinity : 0)
                                   : criterion_.level * kSigmas * std::max(deviation, criterion_.typical_deviation);
   }
   const Reach& reach = criterion_.reach;
-  allowed += reach.bias_at(ruling.index) + criterion_.level * kSigmas * reach.peak * reach.noise_at(ruling.index);
+  allowed += reach.bias_at(element.index) + criterion_.level * kSigmas * reach.peak * reach.noise_at(element.index);
   if (budget.low) {
-    const double low = real_at(budget.low, ruling.index);
-    const double high = real_at(budget.high, ruling.index);
-    ruling.tie = actual >= low && actual <= high && low < high && ruling.error > 0;
+    const double low = real_at(budget.low, element.index);
+    const double high = real_at(budget.high, element.index);
+    element.tie = actual >= low && actual <= high && low < high && element.error > 0;
     // Bounds that are both infinite admit NaN too.
-    if (ruling.tie || (low == -kInfinity && high == kInfinity)) return kInfinity;
+    if (element.tie || (low == -kInfinity && high == kInfinity)) return kInfinity;
     const double room = actual > expected ? high - expected : expected - low;
     if (room > 0) allowed += room;
   }
@@ -162,29 +128,24 @@ double Judge::allowance(Ruling& ruling, double expected, double actual, bool app
     return std::max(allowed, tolerated(criterion_.least));
 
   const double unit = kSigmas * unit_of(dtype);
-  double scale = scale_at(budget, ruling.index, expected);
+  double scale = scale_at(budget, element.index, expected);
   allowed += ulp_of(dtype, expected, criterion_.format);
-  if (appeal && ruling.error > allowed + unit * scale && (budget.terms || budget.appeal)) {
-    const double appealed = appealed_at(ruling.index, expected);
+  if (refine && element.error > allowed + unit * scale && (budget.terms || budget.refine)) {
+    const double refined = refined_at(element.index, expected);
     // An estimate of a sum's terms may well be off by half.
-    if (scale > 0 && ruling.error > allowed + (budget.terms ? 2 : 1) * unit * scale)
-      ruling.gain = kSigmas * ruling.error / (unit * scale);
-    scale = std::max(scale, appealed);
+    if (scale > 0 && element.error > allowed + (budget.terms ? 2 : 1) * unit * scale)
+      element.gain = kSigmas * element.error / (unit * scale);
+    scale = std::max(scale, refined);
   }
   return std::max(allowed + unit * scale, tolerated(criterion_.least));
 }
 
-double Judge::appealed_at(std::int64_t index, double expected) const {
+double Judge::refined_at(std::int64_t index, double expected) const {
   const Budget& budget = criterion_.budget;
-  double scale = budget.appeal ? budget.appeal(index) : 0;
+  double scale = budget.refine ? budget.refine(index) : 0;
   if (budget.terms) {
-    thread_local Sum sum;
-    sum.terms.clear();
-    sum.bias = 0;
-    sum.taps = 1;
-    budget.terms(index, sum);
     scale = budget.relative * std::fabs(expected) + budget.floor + (budget.scales ? real_at(budget.scales, index) : 0) +
-            appealed_scale(sum, expected_.dtype(), budget.accumulator);
+            refined_scale(budget.sum_at(index), expected_.dtype(), budget.accumulator);
   }
   return std::isfinite(scale) ? scale : 0;
 }
@@ -193,17 +154,17 @@ double Judge::budget_at(std::int64_t index) const {
   return kSigmas * unit_of(expected_.dtype()) * scale_at(criterion_.budget, index, real_at(expected_.tensor(), index));
 }
 
-double Judge::gain_on_appeal(std::span<const std::int64_t> indices) const {
-  constexpr std::size_t kAppeals = 3;
+double Judge::gain_if_refined(std::span<const std::int64_t> indices) const {
+  constexpr std::size_t kRefinements = 3;
   double estimated = 0;
-  double appealed = 0;
-  for (std::size_t i = 0; i < std::min(kAppeals, indices.size()); ++i) {
-    const std::int64_t index = indices[i * indices.size() / std::min(kAppeals, indices.size())];
+  double refined = 0;
+  for (std::size_t i = 0; i < std::min(kRefinements, indices.size()); ++i) {
+    const std::int64_t index = indices[i * indices.size() / std::min(kRefinements, indices.size())];
     const double expected = real_at(expected_.tensor(), index);
     estimated += scale_at(criterion_.budget, index, expected);
-    appealed += appealed_at(index, expected);
+    refined += refined_at(index, expected);
   }
-  return estimated > 0 ? std::max(appealed / estimated, 1.0) : 1;
+  return estimated > 0 ? std::max(refined / estimated, 1.0) : 1;
 }
 
 bool Judge::tests_residual() const {
@@ -215,65 +176,75 @@ bool Judge::tests_residual() const {
 
 double Judge::allowed_at(std::int64_t index) const {
   const double expected = real_at(expected_.tensor(), index);
-  Ruling ruling{.index = index};
+  ElementError element{.index = index};
+  const auto toward = [&](double actual) { return allowance(element, expected, actual, /*refine=*/false); };
   // An interval leaves room on one side only.
-  return std::max(allowance(ruling, expected, kInfinity, false), allowance(ruling, expected, -kInfinity, false));
+  return std::max(toward(kInfinity), toward(-kInfinity));
 }
 
-Ruling Judge::rule(const Suspects& suspects, std::size_t position, bool appeal) const {
+/// `given` is read only if it is not real, and is then dense.
+ElementError Judge::compare_element(const Tensor& given, const Screening::Element& suspect, bool refine) const {
   const Tensor& right = expected_.tensor();
-  Ruling ruling{.index = suspects.indices[position], .error = kInfinity};
-  if (!is_numeric(right.dtype())) return ruling;
-  const double expected = real_at(right, ruling.index);
-  const double actual = suspects.actual ? real_at(suspects.actual, ruling.index) : suspects.values[position];
-  ruling.nonfinite = !std::isfinite(expected) || !std::isfinite(actual);
-  if (!ruling.nonfinite)
-    ruling.error =
-        is_real(right.dtype()) ? std::fabs(actual - expected) : integer_distance(right, suspects.actual, ruling.index);
-  ruling.allowed = allowance(ruling, expected, actual, appeal && !ruling.nonfinite);
+  ElementError element{.index = suspect.index, .error = kInfinity};
+  if (!is_numeric(right.dtype())) return element;
+  const double expected = real_at(right, element.index);
+  const double actual = is_real(right.dtype()) ? suspect.actual : real_at(given, element.index);
+  element.nonfinite = !std::isfinite(expected) || !std::isfinite(actual);
+  if (!element.nonfinite)
+    element.error =
+        is_real(right.dtype()) ? std::fabs(actual - expected) : integer_distance(right, given, element.index);
+  element.allowed = allowance(element, expected, actual, refine && !element.nonfinite);
   // A value within its budget of the largest finite one may overflow.
   const bool at_the_top = std::isinf(actual) && std::isfinite(expected) && actual * expected > 0 &&
                           criterion_.budget.has_scale() &&
-                          ruling.allowed - ulp_of(right.dtype(), expected, criterion_.format) >=
+                          element.allowed - ulp_of(right.dtype(), expected, criterion_.format) >=
                               highest_of(right.dtype()) - std::fabs(expected) + spacing_of(right.dtype(), expected) / 2;
-  if (at_the_top) ruling.allowed = kInfinity;
-  return ruling;
+  if (at_the_top) element.allowed = kInfinity;
+  return element;
 }
 
 Comparison Judge::compare_elements(const Tensor& actual) const {
-  const Suspects suspects = find_suspects(actual);
-  Comparison all{.max_rel = suspects.max_rel};
-  const auto rule_on = [&](std::int64_t begin, std::int64_t end) {
+  const Tensor& right = expected_.tensor();
+  std::optional<Screening> screening = screen_on_device(actual);
+  Tensor given = screening ? actual : actual.dense();
+  if (!screening) screening = screen(given, right, criterion_);
+  // The likeliest to be wrong come first, and perhaps again later.
+  std::vector<Screening::Element>& suspects = screening->suspects;
+  for (const Screening::Element& element : {screening->farthest, screening->worst}) {
+    if (element.index >= 0) suspects.insert(suspects.begin(), element);
+  }
+  const std::int64_t leading = std::ssize(suspects) - screening->suspect_count;
+  Comparison all{.max_rel = screening->max_rel};
+  const auto compare_range = [&](std::int64_t begin, std::int64_t end) {
     Comparison part;
     for (std::int64_t position = begin; position < end; ++position) {
-      const Ruling ruling = rule(suspects, position, true);
-      const double ratio = ruling.ratio();
+      const ElementError element = compare_element(given, suspects[position], /*refine=*/true);
+      const double ratio = element.ratio();
       Comparison one{.score = std::isfinite(ratio) ? std::optional(ratio) : std::nullopt,
-                     .max_abs = std::isfinite(ruling.error) ? ruling.error : 0,
-                     .ties = ruling.tie && position >= suspects.leading ? 1 : 0,
-                     .gain = ruling.gain};
-      if (!ruling.passed()) one.fault = ruling.nonfinite ? FindingKind::NonFinite : FindingKind::Values;
+                     .max_abs = std::isfinite(element.error) ? element.error : 0,
+                     .ties = element.tie && position >= leading ? 1 : 0,
+                     .gain = element.gain};
+      if (!element.passed()) one.fault = element.nonfinite ? FindingKind::NonFinite : FindingKind::Values;
       if (is_integer(actual.dtype()))
-        one.max_rel = one.max_abs / std::max(1.0, std::fabs(real_at(expected_.tensor(), ruling.index)));
+        one.max_rel = one.max_abs / std::max(1.0, std::fabs(real_at(right, element.index)));
       part.merge(one);
-      if (part.fault && position + 1 >= suspects.leading) break;
+      if (part.fault && position + 1 >= leading) break;
     }
     return part;
   };
-  // Batches that grow, so that a wrong tensor is convicted at once and a healthy one is acquitted in parallel.
+  // Batches that grow, so that a wrong tensor fails at once and a healthy one passes in parallel.
   constexpr std::int64_t kGrain = 64;
-  const auto count = std::ssize(suspects.indices);
+  const auto count = std::ssize(suspects);
   for (std::int64_t done = 0, batch = kGrain; done < count && !all.fault; done += batch, batch *= 4) {
     batch = std::min(batch, count - done);
     std::vector<Comparison> parts((batch + kGrain - 1) / kGrain);
     parallel_for(batch, kGrain, [&](std::int64_t begin, std::int64_t end) {
-      parts[begin / kGrain] = rule_on(done + begin, done + end);
+      parts[begin / kGrain] = compare_range(done + begin, done + end);
     });
     for (const Comparison& part : parts) all.merge(part);
   }
   if (all.fault || all.max_abs == 0 || !tests_residual()) return all;
-  const Tensor given = suspects.actual ? suspects.actual : actual.dense();
-  const Tensor& right = expected_.tensor();
+  given = given.dense();
   const Departure departure =
       criterion_.ensemble ? criterion_.ensemble->test(*this, given) : Ensemble(right).test(*this, given);
   const std::int64_t stride = (given.size() / kChunk) | 1;
@@ -295,31 +266,29 @@ Comparison Judge::compare(const Value& actual) const {
   return comparison;
 }
 
-std::vector<Ruling> Judge::wrong_elements(const Tensor& actual) const {
-  const Suspects suspects = find_suspects(actual);
-  const std::size_t first = suspects.leading;
-  std::vector<Ruling> rulings(suspects.indices.size() - first);
-  const auto rule_all = [&](std::int64_t count, const auto& position_of, bool appeal) {
-    parallel_for(count, appeal ? 64 : 4096, [&](std::int64_t begin, std::int64_t end) {
-      for (std::int64_t i = begin; i < end; ++i)
-        rulings[position_of(i)] = rule(suspects, first + position_of(i), appeal);
+std::vector<ElementError> Judge::wrong_elements(const Tensor& actual) const {
+  const std::vector<Screening::Element> suspects = screen(actual, expected_.tensor(), criterion_).suspects;
+  std::vector<ElementError> elements(suspects.size());
+  std::vector<std::size_t> chosen(suspects.size());
+  std::iota(chosen.begin(), chosen.end(), 0);
+  const auto compare_chosen = [&](bool refine) {
+    parallel_for(std::ssize(chosen), refine ? 64 : 4096, [&](std::int64_t begin, std::int64_t end) {
+      for (const std::size_t i : std::span(chosen).subspan(begin, end - begin))
+        elements[i] = compare_element(actual, suspects[i], refine);
     });
   };
-  const std::int64_t appeals =
+  const std::int64_t most =
       std::max<std::int64_t>(64, kTermsForCounting / std::max<std::int64_t>(criterion_.budget.count, 1));
-  const bool all_appeal = std::ssize(rulings) <= appeals;
-  rule_all(std::ssize(rulings), [](std::int64_t i) { return i; }, all_appeal);
-  if (!all_appeal && criterion_.budget.terms) {
+  compare_chosen(std::ssize(chosen) <= most);
+  if (std::ssize(chosen) > most && criterion_.budget.terms) {
     // The worst, which are the ones shown, get their exact allowance.
-    std::vector<std::int64_t> order(rulings.size());
-    for (std::size_t i = 0; i < order.size(); ++i) order[i] = static_cast<std::int64_t>(i);
-    std::nth_element(order.begin(), order.begin() + appeals, order.end(), [&](std::int64_t a, std::int64_t b) {
-      return std::pair(rulings[a].ratio(), b) > std::pair(rulings[b].ratio(), a);
-    });
-    rule_all(appeals, [&](std::int64_t i) { return order[i]; }, true);
+    std::ranges::nth_element(chosen, chosen.begin() + most, {},
+                             [&](std::size_t i) { return std::pair(-elements[i].ratio(), i); });
+    chosen.resize(most);
+    compare_chosen(/*refine=*/true);
   }
-  std::erase_if(rulings, [](const Ruling& ruling) { return ruling.passed(); });
-  return rulings;
+  std::erase_if(elements, [](const ElementError& element) { return element.passed(); });
+  return elements;
 }
 
 Comparison compare_form(const Value& expected, const Value& actual) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <memory>
 #include <vector>
 
@@ -24,9 +23,9 @@ class Ensemble {
   explicit Ensemble(const Tensor& centre, Errors errors = Errors::Dense);
 
   void add(const Tensor& member);
-  /// A result in which each element is as far off as a right one may lean.
-  void set_leaning(const Tensor& member) { leaning_ = member; }
-  bool has_leaning() const { return static_cast<bool>(leaning_); }
+  /// A result in which each element has the largest bias that a right one may.
+  void set_biased(const Tensor& member) { biased_ = member; }
+  bool has_biased() const { return static_cast<bool>(biased_); }
 
   /// Tests the RMS, and the slope and mean in the whole tensor and in each row and channel. `actual` is dense.
   Departure test(const Judge& judge, const Tensor& actual) const;
@@ -38,23 +37,10 @@ class Ensemble {
   /// Errors of this RMS would fail. Infinite without members.
   double largest_rms() const;
 
-  struct Profile;
-  /// Of the errors times their weights, along one line.
-  struct Moment {
-    double total = 0;
-    double squares = 0;
-  };
-  /// For the slope and for the mean, by line.
-  using Sums = std::array<std::vector<Moment>, 2>;
-
  private:
-  struct Member {
-    /// At the sample.
-    std::vector<double> errors;
-    double typical = 0;
-    Sums sums;
-  };
   struct Line;
+  struct Profile;
+  struct Member;
 
   std::vector<double> units_without(const Member* left_out) const;
   double loudest(std::span<const double> errors, double& loudness) const;
@@ -65,7 +51,9 @@ class Ensemble {
   std::shared_ptr<const Profile> profile_;
   Errors errors_;
   std::vector<std::shared_ptr<const Member>> members_;
-  Tensor leaning_;
+  /// The largest of the members' typical errors.
+  double typical_ = 0;
+  Tensor biased_;
 };
 
 }  // namespace nodediff

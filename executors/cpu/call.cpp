@@ -4,9 +4,8 @@
 #include <cmath>
 #include <limits>
 
-#include "engine/ir/elements.h"
+#include "engine/evaluate/chunks.h"
 #include "engine/support/memory.h"
-#include "engine/support/parallel.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"
 #include "executors/cpu/evaluate.h"
@@ -15,13 +14,6 @@ namespace nodediff::cpu {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-Values evaluate_graph(const Graph& graph, const Values& inputs, const Rounding& rounding, bool as_parts) {
-  const Window window = whole_window(graph);
-  Values constants;
-  for (const ValueId constant : window.constants) constants.push_back(graph.edges[constant].constant);
-  return evaluate(window, inputs, constants, rounding, as_parts);
-}
 
 /// Adds without losing digits, so that a float64 model's reference is better than its candidates.
 double compensated_total(const Sum& sum) {
@@ -135,8 +127,8 @@ void Call::sums(std::size_t output, std::int64_t count, Terms terms) {
     budget(output) = {.terms = std::move(terms), .count = count, .squares = squares};
 }
 
-void Call::step(std::size_t output, const std::function<Step(std::int64_t)>& before,
-                const std::function<double(std::int64_t, double)>& round) {
+void Call::discretise(std::size_t output, const std::function<Unrounded(std::int64_t)>& before,
+                      const std::function<double(std::int64_t, double)>& round) {
   const Tensor& result = this->output(output);
   const bool bounded = !rounding_.shadow && !rounding_.values_only;
   const Tensor low = bounded ? Tensor(result.dtype(), result.shape()) : Tensor();
@@ -149,7 +141,7 @@ void Call::step(std::size_t output, const std::function<Step(std::int64_t)>& bef
     std::vector<double> highs(end - begin);
     if (uncertain) read_reals(rounding_.margin, begin, values);
     for (std::int64_t i = begin; i < end; ++i) {
-      const Step at = before(i);
+      const Unrounded at = before(i);
       const double reach = std::isfinite(at.value) ? at.slack + values[i - begin] * std::fabs(at.gain) : 0;
       const double sign = rounding_.direction != 0
                               ? rounding_.direction
@@ -173,10 +165,10 @@ void Call::step(std::size_t output, const std::function<Step(std::int64_t)>& bef
   budget(output) = {.low = low, .high = high};
 }
 
-void Call::quantise(std::size_t output, const std::function<Step(std::int64_t)>& before,
+void Call::quantise(std::size_t output, const std::function<Unrounded(std::int64_t)>& before,
                     const std::function<double(std::int64_t, double)>& round) {
   const Clipping clipping = rounding_.clipping.value_or(Clipping::Rounded);
-  if (clipping == Clipping::Rounded) return step(output, before, round);
+  if (clipping == Clipping::Rounded) return discretise(output, before, round);
   const TensorType& type = output_type(output);
   const Tensor codes(DType::Float32, type.shape);
   const double lowest = lowest_of(type.dtype);
@@ -199,13 +191,10 @@ Tensor Call::codes(std::size_t input) const {
   const DType dtype = source.dtype();
   const Tensor moved(bits_of(dtype) > 16 ? DType::Float64 : DType::Float32, source.shape());
   const auto seed = static_cast<std::uint32_t>(mix(rounding_.seed, ~input));
-  parallel_for(source.size(), 32 * kChunk, [&](std::int64_t begin, std::int64_t end) {
-    std::vector<double> values(end - begin);
-    read_reals(source, begin, values);
+  map_chunks(source, moved, [&](std::int64_t begin, std::span<double> values) {
     // With the RMS of rounding.
     for (auto i = static_cast<std::uint32_t>(begin); double& value : values)
       value += (is_real(dtype) ? spacing_of(dtype, value) : 1) * random_sign(seed, i++) / std::sqrt(12.0);
-    write_reals(moved, begin, values);
   });
   return moved.declared_as(dtype);
 }
@@ -227,12 +216,12 @@ Values Call::apply(const Op& op, const Values& inputs, std::size_t output_count)
 }
 
 Values Call::apply(const Graph& definition, const Values& inputs) {
-  return evaluate_graph(definition, inputs, inner_rounding(true), true);
+  return evaluate(whole_window(definition), inputs, {}, inner_rounding(true), /*as_parts=*/true);
 }
 
 Values Call::run(const Graph& body, const Values& inputs, std::int64_t iteration) {
   if (rounding_.on_body) rounding_.on_body(body, inputs, iteration);
-  return evaluate_graph(body, inputs, inner_rounding(false), false);
+  return evaluate(whole_window(body), inputs, {}, inner_rounding(false));
 }
 
 Expected Call::finish() {

@@ -2,10 +2,9 @@
 
 #include <cmath>
 #include <map>
-#include <unordered_map>
 #include <utility>
 
-#include "engine/evaluate/noise.h"
+#include "engine/evaluate/walk.h"
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/basic.h"
 #include "engine/support/memory.h"
@@ -35,8 +34,8 @@ Tensor carry_tensor(const Tensor& tensor, const Rounding& rounding) {
 /// The format that a product inside a node may round its factors to is the node's.
 void round_factors(Values& operands, const Rounding& rounding) {
   const NodeArithmetic& arithmetic = rounding.arithmetic;
-  const bool leans = arithmetic.direction == Direction::TowardZero;
-  if (arithmetic.operands == NodeArithmetic::Rounds::Nothing || (rounding.stretch == 0 && !leans)) return;
+  const bool biased = arithmetic.direction == Direction::TowardZero;
+  if (arithmetic.operands == NodeArithmetic::Rounds::Nothing || (rounding.stretch == 0 && !biased)) return;
   for (Value& factor : std::span(operands).first(std::min<std::size_t>(operands.size(), 2))) {
     if (factor.is_tensor() && is_real(factor.dtype()))
       factor = rounded(factor.tensor(), arithmetic.format, arithmetic.direction, std::max(rounding.stretch, 1.0));
@@ -58,8 +57,8 @@ void round_results(const Op& op, Expected& expected, const Rounding& rounding) {
       Budget noise = budget;
       if (!rounding.approximates && std::exchange(noise.floor, 0) != 0) noise.relative = std::max(noise.relative, 1.0);
       const bool narrow_sum = rounding.inner && budget.terms && arithmetic.has(Formula::HalfAccumulator);
-      const double units = narrow_sum ? roundoff_of(std::max(format_of(dtype), Format::Float16)) / unit_of(dtype) : 1;
-      add_noise(value.tensor(), noise, units * rounding.gain, 0, mix(rounding.seed, output));
+      const double unit = narrow_sum ? roundoff_of(std::max(format_of(dtype), Format::Float16)) : unit_of(dtype);
+      add_noise(value.tensor(), noise, unit * rounding.gain, mix(rounding.seed, output));
     }
     const Format format = arithmetic.format_of_result(dtype);
     if (rounding.inner && rounding.stretch != 0 && format > Format::Float32)
@@ -118,39 +117,21 @@ Values evaluate(const Window& window, std::span<const Value> inputs, std::span<c
   const Graph& graph = *window.graph;
   require(inputs.size() == window.inputs.size(), "graph '{}' takes {}, not {}", graph.name,
           counted(std::ssize(window.inputs), "input"), inputs.size());
-  std::unordered_map<ValueId, Value> values;
-  for (std::size_t i = 0; i < inputs.size(); ++i) values[window.inputs[i]] = inputs[i];
-  for (std::size_t i = 0; i < constants.size(); ++i) values[window.constants[i]] = constants[i];
-  std::unordered_map<ValueId, NodeId> last_reader;
-  for (const NodeId id : window.nodes) {
-    for (const ValueId input : graph.nodes[id].inputs) last_reader[input] = id;
-  }
-  for (const ValueId output : window.outputs) last_reader[output] = kAbsent;
-
+  Edges given = edges_with(window.inputs, inputs);
+  given.merge(edges_with(window.constants, constants));
   Rounding local = rounding;
-  for (const NodeId id : window.nodes) {
+  return walk(graph, window.nodes, std::move(given), window.outputs, [&](NodeId id, const Values& operands) {
     const Node& node = graph.nodes[id];
-    Values operands;
-    for (const ValueId input : node.inputs) operands.push_back(input == kAbsent ? Value() : values[input]);
     local.seed = mix(rounding.seed, id);
     try {
-      const bool is_part = as_parts && node.bodies.empty();
-      Expected expected = evaluate(node.op, operands, node.outputs.size(), local, is_part ? nullptr : &node);
-      for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-        if (last_reader.contains(node.outputs[i])) values[node.outputs[i]] = std::move(expected.values[i]);
-      }
+      return evaluate(node.op, operands, node.outputs.size(), local, as_parts && node.bodies.empty() ? nullptr : &node)
+          .values;
     } catch (const OutOfMemory&) {
       throw;
     } catch (const Error& error) {
       throw Error(place_of(&node) + error.what());
     }
-    for (const ValueId input : node.inputs) {
-      if (last_reader[input] == id) values.erase(input);
-    }
-  }
-  Values outputs;
-  for (const ValueId output : window.outputs) outputs.push_back(values[output]);
-  return outputs;
+  });
 }
 
 }  // namespace nodediff::cpu

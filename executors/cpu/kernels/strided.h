@@ -5,20 +5,14 @@
 #include <span>
 #include <vector>
 
-#include "engine/ir/elements.h"
-#include "engine/support/parallel.h"
+#include "engine/evaluate/chunks.h"
 
-// How kernels walk tensors: in chunks, through strides, and in rows.
+// How kernels walk tensors: through strides, and in rows.
 
 namespace nodediff::cpu {
 
-/// Calls `body(begin, count)` for consecutive chunks of at most kChunk elements, on any threads.
-template <class Body>
-void for_chunks(std::int64_t size, const Body& body) {
-  parallel_for(size, 16 * kChunk, [&](std::int64_t begin, std::int64_t end) {
-    for (; begin < end; begin += kChunk) body(begin, static_cast<std::size_t>(std::min(kChunk, end - begin)));
-  });
-}
+using Reals = std::vector<double>;
+using Integers = std::vector<std::int64_t>;
 
 /// The elements of a dense tensor in another order, which may repeat or skip some. Positions count that order.
 class Strided {
@@ -80,6 +74,15 @@ class Rows {
   template <class Body>
   void for_ranges(const Body& body) const {
     parallel_for(count_, 16 * kChunk / std::max<std::int64_t>(length_, 16), body);
+  }
+  /// Calls `body(row, buffers...)` for each row, on any threads, with a vector of a row's length for each T.
+  template <class... T, class Body>
+  void for_each(const Body& body) const {
+    for_ranges([&](std::int64_t first, std::int64_t end) {
+      [&](std::vector<T>... buffers) {
+        for (std::int64_t row = first; row < end; ++row) body(row, buffers...);
+      }(std::vector<T>(length_)...);
+    });
   }
 
  private:

@@ -2,10 +2,9 @@
 #include <array>
 #include <cmath>
 
-#include "engine/ir/elements.h"
+#include "engine/evaluate/chunks.h"
 #include "engine/ir/ops/quantize.h"
 #include "engine/ir/shapes.h"
-#include "engine/support/parallel.h"
 #include "executors/cpu/call.h"
 
 namespace nodediff::cpu {
@@ -128,8 +127,8 @@ void quantize(const op::Quantize& op, Call& call) {
       const double scale = scales[i * scale_stride];
       const double value = quotient(x[i], scale);
       // The zero point may be added before the rounding, which costs one more error at its magnitude.
-      return Step{value, slack * std::fabs(value) + kUnit * std::fabs(zeros[i * zero_stride]), 1 / scale, 1,
-                  std::isnan(value)};
+      return Unrounded{value, slack * std::fabs(value) + kUnit * std::fabs(zeros[i * zero_stride]), 1 / scale, 1,
+                       std::isnan(value)};
     };
     call.quantise(0, before, [&](std::int64_t i, double value) {
       return quantized(value, zeros[i * zero_stride], lowest, highest);
@@ -140,7 +139,7 @@ void quantize(const op::Quantize& op, Call& call) {
     const double scale = scales[i * scale_stride];
     const double zero = zeros[i * zero_stride];
     const double value = zero == 0 ? quotient(x[i], scale) : quotient(x[i], scale) + zero;
-    return Step{value, slack * std::fabs(value), 1 / scale, std::isfinite(value) ? spacing_of(dtype, value) : 1};
+    return Unrounded{value, slack * std::fabs(value), 1 / scale, std::isfinite(value) ? spacing_of(dtype, value) : 1};
   };
   call.quantise(0, before, [&](std::int64_t /*index*/, double value) {
     return round_to(dtype, op.saturate ? std::clamp(value, lowest, highest) : value);
@@ -150,20 +149,12 @@ void quantize(const op::Quantize& op, Call& call) {
 void dequantize(const op::Dequantize& op, Call& call) {
   const Spread scales(call, 1, op.granularity);
   const Spread zeros(call, 2, op.granularity);
-  const Tensor x = call.codes(0);
-  const Tensor& y = call.output();
-  parallel_for(x.size(), 32 * kChunk, [&](std::int64_t begin, std::int64_t end) {
-    std::array<double, kChunk> values;
+  map_chunks(call.codes(0), call.output(), [&](std::int64_t begin, std::span<double> values) {
     std::array<double, kChunk> scale;
     std::array<double, kChunk> zero;
-    for (; begin < end; begin += kChunk) {
-      const auto count = static_cast<std::size_t>(std::min(kChunk, end - begin));
-      read_reals(x, begin, {values.data(), count});
-      scales.read(begin, {scale.data(), count});
-      zeros.read(begin, {zero.data(), count});
-      for (std::size_t i = 0; i < count; ++i) values[i] = (values[i] - zero[i]) * scale[i];
-      write_reals(y, begin, {values.data(), count});
-    }
+    scales.read(begin, {scale.data(), values.size()});
+    zeros.read(begin, {zero.data(), values.size()});
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = (values[i] - zero[i]) * scale[i];
   });
   call.budget().relative = 1;
 }
@@ -218,14 +209,14 @@ void dynamic_quantize(const op::DynamicQuantize& /*op*/, Call& call) {
 
   const double slack = kSigmas * kUnit + doubt;
   const double ideal = quotient(-range.low, scale);
-  call.step(
-      2, [&](std::int64_t) { return Step{ideal, slack * ideal + range.low_doubt / scale, 0, 1, !range.finite}; },
+  call.discretise(
+      2, [&](std::int64_t) { return Unrounded{ideal, slack * ideal + range.low_doubt / scale, 0, 1, !range.finite}; },
       [](std::int64_t /*index*/, double value) { return quantized(value, 0, 0, 255); });
   const double zero = real_at(call.output(2), 0);
   const double gain = 1 / scale;
   const auto before = [&](std::int64_t i) {
     const double value = quotient(x[i], scale);
-    return Step{value, slack * std::fabs(value) + kUnit * zero, gain, 1, !range.finite};
+    return Unrounded{value, slack * std::fabs(value) + kUnit * zero, gain, 1, !range.finite};
   };
   call.quantise(0, before, [&](std::int64_t /*index*/, double value) { return quantized(value, zero, 0, 255); });
   if (const Budget& zeros = call.budget(2); zeros.low) {

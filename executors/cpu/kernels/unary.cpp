@@ -4,6 +4,7 @@
 
 #include "engine/support/text.h"
 #include "executors/cpu/kernels/budgets.h"
+#include "executors/cpu/kernels/ranking.h"
 #include "executors/cpu/kernels/strided.h"
 #include "executors/cpu/kernels/vector_math.h"
 
@@ -151,20 +152,16 @@ void on_reals(const op::Unary& op, Call& call) {
   const bool quick = x.declared() != DType::Float64;
   // The function bodies that define these two hold their constants in float32, whatever the input's type.
   const bool coarse = !quick && (op.kind == Kind::HardSwish || op.kind == Kind::GeluTanh);
-  for_chunks(y.size(), [&](std::int64_t begin, std::size_t count) {
-    std::array<double, kChunk> results;
-    const std::span values(results.data(), count);
-    read_reals(x, begin, values);
+  map_chunks(x, y, [&](std::int64_t begin, std::span<double> values) {
     if (!quick || !apply_quickly(op, values)) apply_plainly(op, values);
-    write_reals(y, begin, values);
     if (!scales) return;
     std::array<double, kChunk> inputs;
-    const std::span chunk(inputs.data(), count);
+    const std::span chunk(inputs.data(), values.size());
     read_reals(x, begin, chunk);
     if (scale.of_input) {
       apply_quickly({Kind::Abs}, chunk);
     } else {
-      for (std::size_t i = 0; i < count; ++i) chunk[i] = scale.varying(chunk[i], values[i], op);
+      for (std::size_t i = 0; i < chunk.size(); ++i) chunk[i] = scale.varying(chunk[i], values[i], op);
     }
     if (coarse) scale_and_shift(chunk, units_of(DType::Float32, DType::Float64) / kSigmas, 0);
     write_scales(scales, begin, chunk);
@@ -192,30 +189,20 @@ std::int64_t on_integer(Kind kind, std::int64_t x, bool has_sign) {
 }
 
 void on_integers(const op::Unary& op, Call& call) {
-  const Tensor& x = call.tensor(0);
-  const Tensor& y = call.output();
-  const bool has_sign = is_signed(x.dtype());
-  for_chunks(y.size(), [&](std::int64_t begin, std::size_t count) {
-    std::array<std::int64_t, kChunk> buffer;
-    const std::span values(buffer.data(), count);
-    read_integers(x, begin, values);
+  const bool has_sign = is_signed(call.dtype(0));
+  map_chunks<std::int64_t>(call.tensor(0), call.output(), [&](std::int64_t /*begin*/, std::span<std::int64_t> values) {
     for (std::int64_t& value : values) value = on_integer(op.kind, value, has_sign);
-    write_integers(y, begin, values);
   });
 }
 
 /// Erf and Shrink also take integers. The specification does not say how a result that is none becomes one.
 void through_reals(const op::Unary& op, Call& call) {
-  const Function function = function_of(op.kind);
-  const Tensor& x = call.tensor(0);
-  std::vector<std::int64_t> open;
-  for (std::int64_t i = 0; i < x.size(); ++i) {
-    const double y = function(real_at(x, i), op.alpha, op.beta);
-    write_reals(call.output(), i, {&y, 1});
-    if (real_at(call.output(), i) != y || std::fabs(y) > 0x1p53) open.push_back(i);
-  }
-  call.output();
-  leave_open(call, 0, open);
+  Reals values = call.tensor(0).to_reals();
+  apply_plainly(op, values);
+  const Tensor& y = call.output();
+  write_reals(y, 0, values);
+  leave_open_where(call, 0,
+                   [&](std::int64_t i) { return real_at(y, i) != values[i] || std::fabs(values[i]) > 0x1p53; });
 }
 
 void unary(const op::Unary& op, Call& call) {
@@ -225,12 +212,12 @@ void unary(const op::Unary& op, Call& call) {
   if (!op.traits().step) {
     on_reals(op, call);
     // The specification gives NaN no sign: numpy hands it on and PyTorch says 0.
-    if (op.kind == Kind::Sign) leave_nonfinite_open(call, 0, call.output().to_reals());
+    if (op.kind == Kind::Sign) leave_nan_open(call);
     return;
   }
   const Function round = function_of(op.kind);
-  call.step(
-      0, [&](std::int64_t i) { return Step{real_at(x, i)}; },
+  call.discretise(
+      0, [&](std::int64_t i) { return Unrounded{real_at(x, i)}; },
       [&](std::int64_t, double value) { return round(value, 0, 0); });
 }
 

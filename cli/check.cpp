@@ -3,9 +3,9 @@
 #include "cli/command.h"
 #include "cli/outputs.h"
 #include "cli/progress.h"
-#include "driver/isolation/restart.h"
 #include "driver/options/table.h"
 #include "engine/platform/interrupt.h"
+#include "engine/platform/restart.h"
 
 namespace nodediff::cli {
 namespace {

@@ -15,8 +15,7 @@ int hunt_command(const Parse& parse) {
   hunt::Request request;
   ReportPaths paths;
   parse(options_of(request) + options_of(paths));
-  for (const std::string& path : {paths.json, paths.html, paths.junit, paths.markdown})
-    require(!is_same_place(path, request.baseline), "{}: a report would overwrite the baseline", path);
+  require_no_report_at(request.baseline, "the baseline", paths);
   require_harmless(paths, options_of(request));
   stop_on_interrupt();
 
@@ -39,8 +38,9 @@ int hunt_command(const Parse& parse) {
 }
 
 int hunter_command(const Parse& parse) {
-  parse({});
-  return hunt::serve_hunts();
+  hunt::Request request;
+  parse(options_of(request));
+  return serve_hunts(request);
 }
 
 const Subcommand kHunt({
@@ -52,7 +52,7 @@ const Subcommand kHunt({
     .run = hunt_command,
 });
 
-const Subcommand kHunter({.name = "hunter", .run = hunter_command});
+const Subcommand kHunter({.name = hunt::kWorkerCommand, .run = hunter_command});
 
 }  // namespace
 }  // namespace nodediff::cli

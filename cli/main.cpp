@@ -1,15 +1,16 @@
 // The only file that includes CLI11, which is slow to compile.
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 
 #include "cli/command.h"
-#include "driver/isolation/supervisor.h"
+#include "driver/candidates/stoppable.h"
 #include "driver/report/report.h"
 #include "driver/show/version.h"
 #include "engine/platform/allocator.h"
+#include "engine/platform/interrupt.h"
+#include "engine/platform/restart.h"
 #include "engine/support/shortage.h"
 #include "engine/support/text.h"
 
@@ -149,11 +150,10 @@ int complain(std::string_view message, int status) {
 }
 
 int run_program(int count, char** arguments) try {
-  // Past a file size limit a write then fails, which is reported, where it would end the process.
-  std::signal(SIGXFSZ, SIG_IGN);
+  survive_file_size_limit();
   note_shortages_of_new();
   tune_allocator();
-  arm_supervisor(arguments);
+  enable_restart(arguments);
   return dispatch({arguments + 1, arguments + count});
 } catch (const Unsupported& error) {
   return complain(error.what(), kInconclusive);

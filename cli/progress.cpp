@@ -1,13 +1,10 @@
 #include "cli/progress.h"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <condition_variable>
 #include <cstdio>
-#include <cstdlib>
 
+#include "engine/platform/system.h"
 #include "engine/support/text.h"
 
 namespace nodediff::cli {
@@ -17,19 +14,9 @@ constexpr std::int64_t kBarWidth = 24;
 constexpr auto kRedrawEvery = std::chrono::milliseconds(80);
 constexpr auto kLineEvery = std::chrono::seconds(30);
 
-bool can_redraw() {
-  const char* terminal = std::getenv("TERM");
-  return isatty(STDERR_FILENO) != 0 && (terminal == nullptr || std::string_view(terminal) != "dumb");
-}
-
-std::size_t columns() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
-
 }  // namespace
 
-ProgressBar::ProgressBar() : enabled_(can_redraw()) {
+ProgressBar::ProgressBar() : enabled_(is_smart_terminal(stderr)) {
   if (!enabled_) printer_ = std::jthread([this](const std::stop_token& stop) { print_lines(stop); });
 }
 
@@ -52,7 +39,7 @@ void ProgressBar::update(std::string_view stage, std::int64_t done, std::int64_t
   if (drawn_ && now - last_drawn_ < kRedrawEvery) return;
   const std::int64_t filled = total > 0 ? std::clamp<std::int64_t>(done * kBarWidth / total, 0, kBarWidth) : 0;
   const std::string line = text("[{:<{}}] {}/{} {}", std::string(filled, '#'), kBarWidth, done, total, stage);
-  std::fprintf(stderr, "\r%s\x1b[K", line.substr(0, columns() - 1).c_str());
+  std::fprintf(stderr, "\r%s\x1b[K", line.substr(0, columns_of(stderr) - 1).c_str());
   drawn_ = true;
   last_drawn_ = now;
 }

@@ -1,8 +1,7 @@
 #include "cli/command.h"
 #include "driver/isolation/supervisor.h"
+#include "driver/options/scoped_limits.h"
 #include "driver/options/table.h"
-#include "engine/support/memory.h"
-#include "engine/support/parallel.h"
 
 namespace nodediff::cli {
 namespace {
@@ -12,8 +11,7 @@ int serve_command(const Parse& parse) {
   CheckRequest request;
   parse(Options{{"EXECUTOR", "", spec, "The executor that answers the process protocol"}} +
         only(options_of(request), {"--inject", "--threads", "--memory", "--timeout"}));
-  const ThreadLimit limit(request.threads);
-  set_memory_limit(request.memory);
+  const ScopedLimits limits(request.threads, request.memory);
   serve(Spec::parse(spec), request.inject, request.timeout);
   return 0;
 }

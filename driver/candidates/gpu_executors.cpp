@@ -1,37 +1,29 @@
 #include "driver/candidates/gpu_executors.h"
 
-#include <dlfcn.h>
-#include <glob.h>
-#include <unistd.h>
-
-#include <cstdlib>
+#include <filesystem>
 #include <set>
 
 #include "driver/candidates/registry.h"
 #include "driver/isolation/supervisor.h"
 #include "engine/platform/files.h"
+#include "engine/platform/system.h"
 #include "engine/support/text.h"
 #include "executors/cuda/module.h"
 
 namespace nodediff {
 namespace {
 
-std::string environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 /// Where NVIDIA's libraries lie when the loader does not know of them, as patterns.
 std::vector<std::string> nvidia_folders() {
-  std::vector<std::string> folders = split(environment("NODEDIFF_CUDA_PATH"), ':');
+  std::vector<std::string> folders = split(environment_variable("NODEDIFF_CUDA_PATH"), ':');
   // Beside the Python package, if that is where this library is.
   folders.push_back(library_folder() + "/../../nvidia/*/lib");
-  std::vector<std::string> prefixes{environment("VIRTUAL_ENV"), environment("CONDA_PREFIX")};
-  if (!environment("HOME").empty()) prefixes.push_back(environment("HOME") + "/.local");
-  for (const std::string& folder : split(environment("PATH"), ':')) {
+  std::vector<std::string> prefixes{environment_variable("VIRTUAL_ENV"), environment_variable("CONDA_PREFIX")};
+  if (!environment_variable("HOME").empty()) prefixes.push_back(environment_variable("HOME") + "/.local");
+  for (const std::string& folder : split(environment_variable("PATH"), ':')) {
     if (folder.starts_with('/') && folder.ends_with("/bin")) prefixes.push_back(folder + "/..");
   }
-  prefixes.insert(prefixes.end(), {environment("CUDA_HOME"), "/usr/local/cuda"});
+  prefixes.insert(prefixes.end(), {environment_variable("CUDA_HOME"), "/usr/local/cuda"});
   for (const std::string& prefix : prefixes) {
     if (prefix.empty()) continue;
     folders.insert(folders.end(),
@@ -43,15 +35,9 @@ std::vector<std::string> nvidia_folders() {
 bool load_nvidia_library(const std::string& name) {
   for (const std::string& folder : nvidia_folders()) {
     if (folder.empty()) continue;
-    glob_t matches{};
-    bool loaded = false;
-    if (glob((folder + "/" + name).c_str(), 0, nullptr, &matches) == 0) {
-      for (std::size_t i = 0; i < matches.gl_pathc && !loaded; ++i) {
-        loaded = dlopen(matches.gl_pathv[i], RTLD_NOW | RTLD_LOCAL) != nullptr;
-      }
+    for (const std::string& path : paths_matching(text("{}/{}", folder, name))) {
+      if (load_library(path, Binding::Now)) return true;
     }
-    globfree(&matches);
-    if (loaded) return true;
   }
   return false;
 }
@@ -59,16 +45,18 @@ bool load_nvidia_library(const std::string& name) {
 /// A module is never unloaded: tensors that it made may outlive its executors.
 void* load_module(const std::string& name) {
   const std::string path = text("{}/libnodediff-{}.so", library_folder(), name);
-  if (access(path.c_str(), F_OK) != 0) {
+  if (!std::filesystem::exists(path)) {
     unsupported("this build has no module {}{}", path,
                 name == "cuda-host" ? "; build the target 'program'"
                 : name == "cuda"    ? "; it is built where the CUDA toolkit is installed"
                                     : "; it is built where the CUDA toolkit and cuDNN 9 are installed");
   }
   for (std::set<std::string> tried;;) {
-    if (void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return module;
-    // The message starts with the library that is missing. Once that is loaded from anywhere, the loader uses it.
-    const std::string message = dlerror();
+    const Result<void*> module = load_library(path, Binding::Now);
+    if (module) return *module;
+    // The loader names the missing library only at the start of its message. Once that is loaded from anywhere, the
+    // loader uses it.
+    const std::string& message = module.failure().message;
     const std::string missing = message.substr(0, message.find(':'));
     if (!missing.starts_with("libcu")) unsupported("cannot load the module: {}", message);
     if (!tried.insert(missing).second || !load_nvidia_library(missing)) {
@@ -79,7 +67,7 @@ void* load_module(const std::string& name) {
 
 template <class Function>
 Function& entry_point(const std::string& module, const char* name) {
-  void* address = dlsym(load_module(module), name);
+  void* address = find_symbol(load_module(module), name);
   if (address == nullptr) unsupported("the module {} has no {}", module, name);
   return *reinterpret_cast<Function*>(address);
 }

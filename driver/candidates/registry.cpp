@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "driver/candidates/wrapper.h"
 #include "engine/support/text.h"
-#include "engine/trial/packer.h"
 #include "executors/cpu/cpu.h"
 #include "executors/ort/ort.h"
 
@@ -21,29 +21,14 @@ std::unique_ptr<Executor> make_cpu(const Spec& spec) {
 }
 
 /// Another executor, held to the error of the plain formulas.
-class Strict final : public Executor, public Packer {
- public:
-  explicit Strict(std::unique_ptr<Executor> inner) : inner_(std::move(inner)) {}
+struct Strict final : ExecutorWrapper {
+  using ExecutorWrapper::ExecutorWrapper;
 
   ExecutorTraits traits() const override {
     ExecutorTraits traits = inner_->traits();
     traits.strict = true;
     return traits;
   }
-
-  Result<std::unique_ptr<Plan>> prepare(const Window& window, std::span<const Type> inputs,
-                                        std::span<const Value> constants) override {
-    return inner_->prepare(window, inputs, constants);
-  }
-
-  std::vector<std::optional<Outputs>> run_together(std::span<const Evidence* const> windows, int& loads) override {
-    auto* packer = dynamic_cast<Packer*>(inner_.get());
-    return packer != nullptr ? packer->run_together(windows, loads)
-                             : std::vector<std::optional<Outputs>>(windows.size());
-  }
-
- private:
-  std::unique_ptr<Executor> inner_;
 };
 
 const ExecutorEntries kEntries{

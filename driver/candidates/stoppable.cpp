@@ -1,15 +1,15 @@
 #include "driver/candidates/stoppable.h"
 
+#include <tbb/concurrent_queue.h>
+
 #include <atomic>
-#include <condition_variable>
 #include <future>
-#include <mutex>
 #include <optional>
 #include <thread>
 
+#include "driver/candidates/wrapper.h"
 #include "engine/support/errors.h"
 #include "engine/support/text.h"
-#include "engine/trial/packer.h"
 #include "engine/trial/source.h"
 
 namespace nodediff {
@@ -23,60 +23,45 @@ std::atomic<int> abandoned_calls = 0;
 /// Makes one other thread's calls. It lasts, since libraries keep costly state for each thread.
 class CallThread {
  public:
-  CallThread() try : thread_(serve, mailbox_) {
+  using Task = std::function<void()>;
+
+  CallThread() try : thread_(serve, tasks_) {
   } catch (const std::system_error& error) {
     throw MachineTrouble(text("cannot start a thread: {}", error.code().message()));
   }
   ~CallThread() {
-    std::unique_lock lock(mailbox_->mutex);
-    const bool busy = mailbox_->busy;
-    abandoned_calls += busy ? 1 : 0;
-    mailbox_->closed = true;
-    lock.unlock();
-    mailbox_->changed.notify_one();
-    busy ? thread_.detach() : thread_.join();
+    tasks_->push(Task());
+    if (thread_.joinable()) thread_.join();
   }
 
-  /// False if it was stopped and the task still runs. The task must not throw.
-  bool run(std::function<void()> task, const Stop& stop) {
-    std::unique_lock lock(mailbox_->mutex);
-    mailbox_->task = std::move(task);
-    mailbox_->busy = true;
-    mailbox_->changed.notify_one();
+  /// False if it was stopped and the task still runs. Otherwise all that the task held is gone. It must not throw.
+  bool run(Task task, const Stop& stop) {
+    const auto done = std::make_shared<std::promise<void>>();
+    const std::future<void> ended = done->get_future();
+    tasks_->push(std::move(task));
+    tasks_->push([done] { done->set_value(); });
     for (int late = 0; late < kTicksOfGrace; late += stop() ? 1 : 0) {
-      if (mailbox_->changed.wait_for(lock, kTick, [&] { return !mailbox_->busy; })) return true;
+      if (ended.wait_for(kTick) == std::future_status::ready) return true;
     }
+    ++abandoned_calls;
+    tasks_->push([] { --abandoned_calls; });
+    thread_.detach();
     return false;
   }
 
  private:
-  struct Mailbox {
-    std::mutex mutex;
-    std::condition_variable changed;
-    std::function<void()> task;
-    bool busy = false;
-    bool closed = false;
-  };
+  using Queue = tbb::concurrent_bounded_queue<Task>;
 
-  static void serve(const std::shared_ptr<Mailbox>& mailbox) {
-    std::unique_lock lock(mailbox->mutex);
-    while (true) {
-      mailbox->changed.wait(lock, [&] { return mailbox->busy || mailbox->closed; });
-      if (!mailbox->busy) return;
-      lock.unlock();
-      std::exchange(mailbox->task, nullptr)();
-      lock.lock();
-      mailbox->busy = false;
-      abandoned_calls -= mailbox->closed ? 1 : 0;
-      mailbox->changed.notify_one();
-    }
+  /// An empty task ends it.
+  static void serve(const std::shared_ptr<Queue>& tasks) {
+    for (Task task; tasks->pop(task), task;) std::exchange(task, nullptr)();
   }
 
-  std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
+  std::shared_ptr<Queue> tasks_ = std::make_shared<Queue>();
   std::thread thread_;
 };
 
-bool run_apart(std::function<void()> task, const Stop& stop) {
+bool run_on_call_thread(std::function<void()> task, const Stop& stop) {
   thread_local std::optional<CallThread> thread;
   if (!thread) thread.emplace();
   const bool ended = thread->run(std::move(task), stop);
@@ -89,7 +74,7 @@ template <class Work>
 auto call(const Stop& stop, Work work) -> std::optional<decltype(work())> {
   const auto task = std::make_shared<std::packaged_task<decltype(work())()>>(std::move(work));
   auto outcome = task->get_future();
-  if (!run_apart([task] { (*task)(); }, stop)) return std::nullopt;
+  if (!run_on_call_thread([task] { (*task)(); }, stop)) return std::nullopt;
   return outcome.get();
 }
 
@@ -101,7 +86,7 @@ auto answer_of(const Stop& stop, Work work) -> decltype(work()) {
 }
 
 /// A plan, with all that must outlive it.
-struct Loaded {
+struct OwnedPlan {
   std::shared_ptr<Executor> executor;
   Window window;
   std::vector<Type> inputs;
@@ -111,36 +96,35 @@ struct Loaded {
 
 class StoppablePlan final : public Plan {
  public:
-  StoppablePlan(std::shared_ptr<Loaded> loaded, const Stop& stop) : loaded_(std::move(loaded)), stop_(stop) {}
+  StoppablePlan(std::shared_ptr<OwnedPlan> owned, const Stop& stop) : owned_(std::move(owned)), stop_(stop) {}
 
   Result<Outputs> run(std::span<const Value> inputs) override {
     return answer_of(stop_,
-                     [loaded = loaded_, fed = Values(inputs.begin(), inputs.end())] { return loaded->plan->run(fed); });
+                     [owned = owned_, fed = Values(inputs.begin(), inputs.end())] { return owned->plan->run(fed); });
   }
 
  private:
-  std::shared_ptr<Loaded> loaded_;
+  std::shared_ptr<OwnedPlan> owned_;
   const Stop& stop_;
 };
 
-class StoppableExecutor final : public Executor, public Packer {
+class StoppableExecutor final : public ExecutorWrapper {
  public:
-  StoppableExecutor(std::shared_ptr<Executor> inner, Stop stop) : inner_(std::move(inner)), stop_(std::move(stop)) {}
-
-  ExecutorTraits traits() const override { return inner_->traits(); }
+  StoppableExecutor(std::shared_ptr<Executor> inner, Stop stop)
+      : ExecutorWrapper(std::move(inner)), stop_(std::move(stop)) {}
 
   Result<std::unique_ptr<Plan>> prepare(const Window& window, std::span<const Type> inputs,
                                         std::span<const Value> constants) override {
-    const auto loaded = std::make_shared<Loaded>(
-        Loaded{inner_, window, {inputs.begin(), inputs.end()}, {constants.begin(), constants.end()}});
-    const Result<bool> done = answer_of(stop_, [loaded]() -> Result<bool> {
-      Result<std::unique_ptr<Plan>> plan = loaded->executor->prepare(loaded->window, loaded->inputs, loaded->constants);
+    const auto owned = std::make_shared<OwnedPlan>(
+        OwnedPlan{inner_, window, {inputs.begin(), inputs.end()}, {constants.begin(), constants.end()}});
+    const Result<bool> done = answer_of(stop_, [owned]() -> Result<bool> {
+      Result<std::unique_ptr<Plan>> plan = owned->executor->prepare(owned->window, owned->inputs, owned->constants);
       if (!plan) return plan.failure();
-      loaded->plan = std::move(*plan);
+      owned->plan = std::move(*plan);
       return true;
     });
     if (!done) return done.failure();
-    return std::unique_ptr<Plan>(std::make_unique<StoppablePlan>(loaded, stop_));
+    return std::unique_ptr<Plan>(std::make_unique<StoppablePlan>(owned, stop_));
   }
 
   std::vector<std::optional<Outputs>> run_together(std::span<const Evidence* const> windows, int& loads) override {
@@ -161,7 +145,6 @@ class StoppableExecutor final : public Executor, public Packer {
   }
 
  private:
-  std::shared_ptr<Executor> inner_;
   Stop stop_;
 };
 

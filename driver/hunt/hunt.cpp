@@ -3,16 +3,17 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <filesystem>
 #include <mutex>
-#include <thread>
+#include <set>
 #include <utility>
 
 #include "driver/candidates/candidates.h"
-#include "driver/hunt/baseline.h"
-#include "driver/hunt/orders.h"
-#include "driver/isolation/worker_process.h"
+#include "driver/hunt/task.h"
+#include "driver/isolation/worker.h"
 #include "driver/reproduce/reproduce.h"
 #include "engine/platform/files.h"
+#include "engine/platform/folder_lock.h"
 #include "engine/platform/interrupt.h"
 #include "engine/support/memory.h"
 #include "engine/support/parallel.h"
@@ -21,18 +22,71 @@ namespace nodediff::hunt {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using Kind = zoo::Message::Kind;
+using Kind = Reply::Kind;
 
 constexpr double kDefaultTime = 60;
-/// A worker's orders grow until they last about this long, so that workers finish together and share what they learn.
-constexpr double kSecondsPerOrder = 0.5;
 /// The candidate's own timeout ends its hangs. This is for one graph, with all that a finding takes.
 constexpr double kTimeoutsPerGraph = 40;
-constexpr double kLeastPatience = 600;
+constexpr double kLeastSecondsPerGraph = 600;
 /// Seconds that a graph still gets once the hunt is to stop. At the time limit it gets more if others took longer.
 constexpr double kGrace = 3;
 
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+
+/// The groups that a gate accepts.
+struct Baseline {
+  /// By the candidate's label.
+  std::map<std::string, std::set<std::string>> groups;
+
+  bool holds(const Group& group) const {
+    return groups.contains(group.label) && groups.at(group.label).contains(group.key);
+  }
+};
+
+void list_fields(Fields& field, Baseline& baseline) {
+  field.version("hunt_baseline", 1, "baseline of a hunt");
+  field.required("groups", baseline.groups);
+}
+
+/// One that is to be updated may be missing or empty.
+Baseline baseline_of(const Request& request) {
+  const std::string& path = request.baseline;
+  std::error_code missing;
+  const bool exists = std::filesystem::exists(path, missing);
+  if (path.empty() || (request.update && (!exists || std::filesystem::is_empty(path, missing)))) return {};
+  require(exists, "{}: there is no such baseline; --update makes it", path);
+  return read_json<Baseline>(JsonValue::parse(read_text(path), path));
+}
+
+/// Other shards may be adding their groups too.
+void update_baseline(const Request& request, const Result& result) {
+  const FolderLock lock(request.baseline);
+  Baseline baseline = baseline_of(request);
+  for (const Group& group : result.groups) baseline.groups[group.label].insert(group.key);
+  write_file(request.baseline, document_of(baseline));
+}
+
+/// The command line of a worker.
+Words arguments_for(Request request) {
+  Request plain;
+  Options defaults = options_of(plain);
+  Words words{kWorkerCommand};
+  for (const Option& option : options_of(request)) {
+    if (option.field.get() == named(defaults, option.name()).field.get()) continue;
+    for (const std::string& value : option.field.get()) {
+      words.push_back(option.name());
+      if (option.field.form != Field::Form::Flag) words.push_back(value);
+    }
+  }
+  return words;
+}
+
+/// What follows "its worker".
+std::string why_lost(const Reply& reply) {
+  if (reply.kind == Kind::OutOfMemory) return "ran out of memory";
+  if (reply.kind == Kind::Stopped) return "was still at it when the hunt had to stop";
+  return reply.kind == Kind::TimedOut ? "hung" : reply.body + reply.output;
+}
 
 class Hunt {
  public:
@@ -53,19 +107,8 @@ class Hunt {
   }
 
   Result run() {
-    std::vector<std::jthread> threads;
-    for (int i = 0; i < workers_; ++i) {
-      threads.emplace_back([this] {
-        try {
-          mind_worker();
-        } catch (...) {
-          const std::scoped_lock lock(mutex_);
-          failure_ = std::current_exception();
-        }
-      });
-    }
-    threads.clear();
-    if (failure_) std::rethrow_exception(failure_);
+    run_workers(workers_, arguments_for(request_),
+                [this, state = WorkerState()](Worker& worker) mutable { return try_next_graph(worker, state); });
     if (was_interrupted()) result_.notes.emplace_back("it was interrupted");
     if (result_.graphs < total_ && (request_.graphs > 0 ? must_stop() : was_interrupted())) {
       const std::string cause = was_interrupted() ? "Ctrl-C" : text("--time {:g}", time_);
@@ -77,118 +120,73 @@ class Hunt {
   }
 
  private:
-  /// The graphs that a worker has yet to answer for, counted within the shard.
-  struct Share {
-    std::int64_t next = 0;
-    std::int64_t end = 0;
+  struct WorkerState {
+    bool is_first = true;
+    /// How many entries of `learned_` its process has.
+    std::size_t learned = 0;
   };
 
-  double seconds_left() const { return time_ > 0 ? time_ - seconds_since(start_) : 1e9; }
-  std::int64_t number_of(std::int64_t place) const { return place * shard_.count + shard_.index - 1; }
+  bool must_stop() const { return was_interrupted() || (time_ > 0 && seconds_since(start_) >= time_); }
 
-  /// Nothing once the hunt is over. A worker's first orders are always given, however long it took to start.
-  std::optional<std::string> orders_for(Share& share, std::int64_t most, bool is_first) {
+  /// Nothing once the hunt is over. A worker's first graph is always given, however short the time.
+  std::optional<std::int64_t> next_graph(WorkerState& state) {
     const std::scoped_lock lock(mutex_);
     const auto has_problem = [](const Candidate& candidate) { return !candidate.problem.empty(); };
-    if (was_interrupted() || failure_ || std::ranges::all_of(result_.candidates, has_problem) ||
-        (!is_first && seconds_left() <= 0))
-      return std::nullopt;
-    if (share.next == share.end) {
-      const std::int64_t fair = (total_ - handed_out_ - 1) / (2 * workers_) + 1;
-      share = {handed_out_, handed_out_ + std::min({most, fair, total_ - handed_out_})};
-      handed_out_ = share.end;
-    }
-    if (share.next == share.end) return std::nullopt;
-    return encode(request_,
-                  {number_of(share.next), std::min(most, share.end - share.next), seconds_left(), knowledge_});
+    const bool is_over = std::exchange(state.is_first, false) ? was_interrupted() : must_stop();
+    if (is_over || handed_out_ == total_ || std::ranges::all_of(result_.candidates, has_problem)) return std::nullopt;
+    return handed_out_++ * shard_.count + shard_.index - 1;
   }
 
-  bool must_stop() const { return was_interrupted() || seconds_left() <= 0; }
-
-  std::variant<zoo::Message, WorkerProcess::Silence> hear_from(WorkerProcess& worker) {
-    const CheckRequest& check = request_.zoo.check;
+  Reply ask(Worker& worker, WorkerState& state, std::int64_t graph) {
+    const auto request = [&](bool is_new) {
+      const std::scoped_lock lock(mutex_);
+      Task task{graph};
+      for (const Cache& more : std::span(learned_).subspan(is_new ? 0 : state.learned)) task.learned.add(more);
+      state.learned = learned_.size();
+      return document_of(task);
+    };
     const Clock::time_point asked = Clock::now();
     Clock::time_point wanted = asked;
-    auto heard = worker.receive(std::max(kLeastPatience, kTimeoutsPerGraph * check.timeout), check.memory, [&] {
+    const auto stop = [&] {
       if (!must_stop()) wanted = Clock::now();
       return seconds_since(wanted) > kGrace + (was_interrupted() ? 0 : longest_answer_.load());
-    });
+    };
+    const CheckRequest& check = request_.zoo.check;
+    Reply reply =
+        worker.ask(request, std::max(kLeastSecondsPerGraph, kTimeoutsPerGraph * check.timeout), check.memory, stop);
+    worker.replace_if_above(check.memory / 2);
     const std::scoped_lock lock(mutex_);
     if (!must_stop()) longest_answer_ = std::max(longest_answer_.load(), seconds_since(asked));
-    return heard;
+    return reply;
   }
 
-  void mind_worker() {
-    const CheckRequest& check = request_.zoo.check;
-    WorkerProcess worker("hunter");
-    Share share;
-    std::int64_t batch = 1;
-    // What is left of the worker's orders, and whether a candidate's crash has made it start again.
-    std::int64_t owed = 0;
-    bool restarted = false;
-    Clock::time_point ordered;
-    for (bool is_first = true;;) {
-      auto heard = hear_from(worker);
-      const auto* message = std::get_if<zoo::Message>(&heard);
-      if (message != nullptr && message->kind == Kind::Trouble) throw Error(message->body);
-      if (message != nullptr && message->kind == Kind::Ready) {
-        restarted = owed > 0;
-        if (!restarted && !is_first && !worker.refresh(check.memory / 2)) {
-          worker.stop();
-          continue;
-        }
-        // The graph that it crashed on is always seen to.
-        const std::optional<std::string> orders = orders_for(share, restarted ? 1 : batch, restarted || is_first);
-        if (!orders) return;
-        worker.send(*orders);
-        owed = std::min(restarted ? 1 : batch, share.end - share.next);
-        ordered = Clock::now();
-        is_first = false;
-        continue;
-      }
-      const bool answered = message != nullptr && message->kind == Kind::Result;
-      if (!answered && owed == 0 && must_stop()) return;
-      if (!answered && owed == 0) fail("a worker {} before it began", why_lost(heard));
-      Dispatch dispatch = answered ? decode_dispatch(message->body) : Dispatch{{.graphs = 1, .incomplete = true}};
-      if (!answered)
-        dispatch.result.problems = {text("graph {} was lost: its worker {}", number_of(share.next), why_lost(heard))};
-      const bool out_of_time = dispatch.result.graphs == 0;
-      restarted = dispatch.restarted;
-      record(std::move(dispatch), worker);
-      if (out_of_time || (!answered && must_stop())) return;
-      ++share.next;
-      if (--owed == 0 && !restarted) batch = seconds_since(ordered) < kSecondsPerOrder ? 2 * batch : (batch + 1) / 2;
-      // One that has started again keeps each candidate in a process of its own, which is slow.
-      if (restarted || !answered) {
-        worker.stop();
-        owed = 0;
-      }
+  /// False once the hunt is over.
+  bool try_next_graph(Worker& worker, WorkerState& state) {
+    const std::optional<std::int64_t> graph = next_graph(state);
+    if (!graph) return false;
+    const Reply reply = ask(worker, state, *graph);
+    if (reply.kind == Kind::Trouble) throw Error(reply.body);
+    if (!reply.began && must_stop()) return false;
+    if (!reply.began) fail("a worker {} before it began", why_lost(reply));
+    Answer answer{{.graphs = 1, .incomplete = true}};
+    if (reply.kind == Kind::Answer) {
+      answer = read_json<Answer>(JsonValue::parse(reply.body, "its worker's answer"));
+    } else {
+      answer.result.problems = {text("graph {} was lost: its worker {}", *graph, why_lost(reply))};
     }
-  }
-
-  static std::string why_lost(const std::variant<zoo::Message, WorkerProcess::Silence>& heard) {
-    using Cause = WorkerProcess::Silence::Cause;
-    const auto* silence = std::get_if<WorkerProcess::Silence>(&heard);
-    if (silence == nullptr || silence->cause == Cause::OutOfMemory) return "ran out of memory";
-    if (silence->cause == Cause::GivenUp) return "was still at it when the hunt had to stop";
-    return silence->cause == Cause::TimedOut ? "hung" : silence->how;
-  }
-
-  void record(Dispatch dispatch, const WorkerProcess& worker) {
-    for (Candidate& candidate : dispatch.result.candidates) {
-      // An adapter says why it cannot start on standard error, which a hunt does not show.
-      const std::string said = candidate.problem.empty() ? "" : worker.last_line();
-      if (!said.empty()) candidate.problem += "; the last line printed was: " + said;
+    for (Candidate& candidate : answer.result.candidates) {
+      if (!candidate.problem.empty()) candidate.problem += reply.output;
     }
+    record(std::move(answer));
+    return true;
+  }
+
+  void record(Answer answer) {
     const std::scoped_lock lock(mutex_);
-    knowledge_.supported.merge(dispatch.learned.supported);
-    for (const auto& [group, graph] : dispatch.learned.first_graphs) {
-      std::int64_t& first = knowledge_.first_graphs.try_emplace(group, graph).first->second;
-      first = std::min(first, graph);
-    }
-    for (Group& group : dispatch.result.groups) group.known = baseline_.holds(group);
+    if (!answer.learned.empty()) learned_.push_back(std::move(answer.learned));
+    for (Group& group : answer.result.groups) group.known = baseline_.holds(group);
     const std::size_t before = result_.groups.size();
-    for (const std::string& folder : merge(result_, std::move(dispatch.result))) remove_generated_reproducer(folder);
+    for (const std::string& folder : merge(result_, std::move(answer.result))) remove_generated_reproducer(folder);
     const double share = std::max(static_cast<double>(result_.graphs) / static_cast<double>(total_),
                                   time_ > 0 ? seconds_since(start_) / time_ : 0);
     if (progress_) progress_(result_, std::span(result_.groups).subspan(before), std::min(share, 1.0));
@@ -208,16 +206,16 @@ class Hunt {
   std::int64_t handed_out_ = 0;
   /// In seconds.
   std::atomic<double> longest_answer_ = 0;
-  Knowledge knowledge_;
+  /// In the order in which it came.
+  std::vector<Cache> learned_;
   Result result_;
-  std::exception_ptr failure_;
 };
 
 }  // namespace
 
 Result run_hunt(const Request& request, const Progress& progress) {
   require(!request.update || !request.baseline.empty(), "--update needs --baseline FILE");
-  const Baseline baseline = request.baseline.empty() ? Baseline() : read_baseline(request.baseline, request.update);
+  const Baseline baseline = baseline_of(request);
   if (request.update) require_writable(request.baseline);
   for (const std::string& folder : {request.zoo.check.repro, request.save}) {
     if (!folder.empty()) require_writable(folder, true);
@@ -226,7 +224,7 @@ Result run_hunt(const Request& request, const Progress& progress) {
   result.gate = !request.baseline.empty();
   if (request.zoo.shard.count > 1) result.shards = Shards{request.zoo.shard.count, {request.zoo.shard.index}};
   if (request.update) {
-    update_baseline(request.baseline, result);
+    update_baseline(request, result);
     for (Group& group : result.groups) group.known = true;
     result.notes.push_back("recorded in " + request.baseline);
   }

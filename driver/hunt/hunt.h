@@ -8,6 +8,9 @@
 
 namespace nodediff::hunt {
 
+/// Seconds. Generated graphs are small, so a run that takes this long has hung.
+inline constexpr double kDefaultRunTimeout = 30;
+
 struct Request {
   /// Of these, a hunt takes the candidates, the seed, the arithmetic allowed, the faults to plant, the limits, the
   /// shard and the folder for reproducers.
@@ -33,7 +36,8 @@ using Progress = std::function<void(const Result& so_far, std::span<const Group>
 /// bad usage.
 Result run_hunt(const Request& request, const Progress& progress);
 
-/// What a worker runs, as the hidden subcommand `hunter`.
-int serve_hunts();
+/// The hidden subcommand that runs `serve_hunts`. It takes the options of a hunt.
+inline constexpr const char* kWorkerCommand = "hunter";
+int serve_hunts(const Request& request);
 
 }  // namespace nodediff::hunt

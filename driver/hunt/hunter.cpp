@@ -1,15 +1,14 @@
 // A hunt's worker: for each number that it is given, it generates a graph, judges it and narrows what is wrong.
 #include <algorithm>
-#include <chrono>
 #include <filesystem>
 #include <set>
 
 #include "driver/candidates/candidates.h"
 #include "driver/check/optimiser_passes.h"
-#include "driver/hunt/orders.h"
 #include "driver/hunt/shrink.h"
+#include "driver/hunt/task.h"
 #include "driver/isolation/supervisor.h"
-#include "driver/isolation/worker_process.h"
+#include "driver/isolation/worker.h"
 #include "driver/options/config.h"
 #include "driver/options/scoped_limits.h"
 #include "driver/report/summary.h"
@@ -25,16 +24,9 @@ namespace nodediff::hunt {
 namespace {
 
 using Outcome = Trial::Outcome;
-using Kind = zoo::Message::Kind;
 
 /// An operator and type count as unsupported if so many nodes of them are all refused.
 constexpr int kProbes = 3;
-
-/// It ends the hunt, where another error costs one graph.
-class CannotSave : public Error {
- public:
-  using Error::Error;
-};
 
 /// Exact in any runtime that keeps all the digits of this type.
 Sketch negated_tenth(DType dtype) {
@@ -87,23 +79,19 @@ class Hunter {
     start_candidates(candidates_, check_);
   }
 
-  void learn(Knowledge knowledge) {
-    knowledge_.supported.merge(knowledge.supported);
-    knowledge_.first_graphs = std::move(knowledge.first_graphs);
-  }
-
-  Dispatch hunt(std::int64_t number) {
-    dispatch_ = {.result = {.graphs = 1}, .restarted = !restart_cause().empty()};
-    number_ = number;
+  Answer hunt(const Task& task) {
+    cache_.add(task.learned);
+    answer_ = {.result = {.graphs = 1}};
+    number_ = task.graph;
     for (NamedCandidate& candidate : candidates_) {
-      dispatch_.result.candidates.push_back({.label = candidate.result.label, .problem = candidate.result.problem});
-      if (candidate.executor) hunt_in(candidate, dispatch_.result.candidates.back());
+      answer_.result.candidates.push_back({.label = candidate.result.label, .problem = candidate.result.problem});
+      if (candidate.executor) hunt_in(candidate, answer_.result.candidates.back());
     }
-    if (dispatch_.restarted && std::ranges::count(dispatch_.result.groups, FindingKind::Crash, &Group::kind) == 0 &&
+    if (!restart_cause().empty() && std::ranges::count(answer_.result.groups, FindingKind::Crash, &Group::kind) == 0 &&
         !probe_failed_)
-      dispatch_.result.problems.push_back(
-          text("{} at graph {}, but not when that was run again", restart_cause(), number));
-    return std::move(dispatch_);
+      answer_.result.problems.push_back(
+          text("{} at graph {}, but not when that was run again", restart_cause(), number_));
+    return std::move(answer_);
   }
 
  private:
@@ -111,7 +99,7 @@ class Hunter {
   bool supports(const Examiner& examiner, const std::string& label, const std::string& op_type, int opset,
                 DType dtype) {
     const std::string key = text("{} {} {} {}", label, op_type, opset, name_of(dtype));
-    if (const auto known = knowledge_.supported.find(key); known != knowledge_.supported.end()) return known->second;
+    if (const auto known = cache_.supported.find(key); known != cache_.supported.end()) return known->second;
     bool supported = false;
     for (int probe = 0; probe < kProbes && !supported; ++probe) {
       const std::optional<Sketch> node = generator_.draw_node(probe, op_type, opset, dtype);
@@ -119,20 +107,20 @@ class Hunter {
       probe_failed_ = probe_failed_ || outcome == Outcome::Failed;
       supported = outcome != Outcome::Refused;
     }
-    return knowledge_.supported[key] = dispatch_.learned.supported[key] = supported;
+    return cache_.supported[key] = answer_.learned.supported[key] = supported;
   }
 
   /// Such a runtime is wrong in every operator, for one cause.
   bool loses_float64(const Examiner& examiner, const std::string& label) {
     const std::string key = label + " float64";
-    if (const auto known = knowledge_.supported.find(key); known != knowledge_.supported.end()) return !known->second;
+    if (const auto known = cache_.supported.find(key); known != cache_.supported.end()) return !known->second;
     const auto is_wrong = [&](DType dtype) {
       const Outcome outcome = examiner.probe(negated_tenth(dtype)).outcome;
       probe_failed_ = probe_failed_ || outcome == Outcome::Failed;
       return outcome == Outcome::Wrong;
     };
     const bool loses = is_wrong(DType::Float64) && !is_wrong(DType::Float32);
-    knowledge_.supported[key] = dispatch_.learned.supported[key] = !loses;
+    cache_.supported[key] = answer_.learned.supported[key] = !loses;
     return loses;
   }
 
@@ -180,32 +168,32 @@ class Hunter {
     found.finding = std::move(blamed.findings[0]);
     const std::string key = key_of(found);
     const auto is_same = [&](const Group& group) { return group.key == key && group.label == label; };
-    if (std::ranges::any_of(dispatch_.result.groups, is_same)) return;
+    if (std::ranges::any_of(answer_.result.groups, is_same)) return;
 
-    const auto [first, added] = knowledge_.first_graphs.try_emplace(label + " " + key, number_);
+    const auto [first, added] = cache_.first_graphs.try_emplace(label + " " + key, number_);
     const bool is_example = added || number_ <= first->second;
     if (is_example) {
-      first->second = dispatch_.learned.first_graphs[first->first] = number_;
+      first->second = answer_.learned.first_graphs[first->first] = number_;
       found = shrunk(examiner, std::move(found));
     }
     const Finding& finding = found.finding;
-    Group& group = dispatch_.result.groups.emplace_back(Group{.label = label,
-                                                              .kind = finding.kind,
-                                                              .scope = finding.scope,
-                                                              .ops = finding.ops,
-                                                              .pass = finding.pass,
-                                                              .needs = found.needs,
-                                                              .key = key,
-                                                              .seed = check_.inputs.seed,
-                                                              .graph = number_,
-                                                              .fault = fault_text(finding)});
+    Group& group = answer_.result.groups.emplace_back(Group{.label = label,
+                                                            .kind = finding.kind,
+                                                            .scope = finding.scope,
+                                                            .ops = finding.ops,
+                                                            .pass = finding.pass,
+                                                            .needs = found.needs,
+                                                            .key = key,
+                                                            .seed = check_.inputs.seed,
+                                                            .graph = number_,
+                                                            .fault = fault_text(finding)});
     if (!is_example) return;
     group.errors = errors_of(finding);
     group.listing = listing_of(found.sketch);
     if (check_.repro.empty()) return;
     group.reproducer = reproduce_generated(check_, candidate, found.finding,
                                            {text("{}.{}", group.seed, number_), group.listing, group.needs});
-    std::ranges::move(std::exchange(candidate.result.warnings, {}), std::back_inserter(dispatch_.result.notes));
+    std::ranges::move(std::exchange(candidate.result.warnings, {}), std::back_inserter(answer_.result.notes));
   }
 
   void save(const Sketch& sketch, const std::string& label) const {
@@ -217,7 +205,8 @@ class Hunter {
     try {
       OutputFiles(folder, "hunt --save").replace([&](const auto& stage) { write_case(stage, evidence); });
     } catch (const Error& error) {
-      throw CannotSave(error.what());
+      // It ends the hunt, where another error costs one graph.
+      throw MachineTrouble(error.what());
     }
   }
 
@@ -227,40 +216,26 @@ class Hunter {
   CheckSettings settings_;
   synthesis::Generator generator_;
   std::vector<NamedCandidate> candidates_;
-  Knowledge knowledge_;
+  Cache cache_;
   bool probe_failed_ = false;
   std::int64_t number_ = 0;
-  Dispatch dispatch_;
+  Answer answer_;
 };
 
 }  // namespace
 
-int serve_hunts() {
+int serve_hunts(const Request& request) {
   std::optional<Hunter> hunter;
-  return serve_requests([&](const std::string& bytes) {
-    const auto start = std::chrono::steady_clock::now();
-    const auto say = [](Kind kind, const std::string& body) { zoo::send_message(zoo::kChannel, kind, body); };
+  return serve_requests([&](const std::string& task) {
     try {
-      auto [request, orders] = decode_orders(bytes);
-      if (!hunter) hunter.emplace(request);
-      hunter->learn(std::move(orders.knowledge));
-      for (std::int64_t i = 0; i < orders.count; ++i) {
-        if (i > 0 && std::chrono::steady_clock::now() - start > std::chrono::duration<double>(orders.seconds))
-          return say(Kind::Result, encode(Dispatch()));
-        say(Kind::Result, encode(hunter->hunt(orders.first + i * request.zoo.shard.count)));
-      }
-    } catch (const OutOfMemory& error) {
-      say(Kind::OutOfMemory, error.what());
-    } catch (const std::bad_alloc& error) {
-      say(Kind::OutOfMemory, error.what());
-    } catch (const MachineTrouble& error) {
-      say(Kind::Trouble, error.what());
-    } catch (const CannotSave& error) {
-      say(Kind::Trouble, error.what());
+      return reply_from([&] {
+        if (!hunter) hunter.emplace(request);
+        return document_of(hunter->hunt(read_json<Task>(JsonValue::parse(task, "a hunt's task"))));
+      });
     } catch (const std::exception& error) {
       // Before there is a hunter it is bad usage. After that, it costs the graph.
       if (hunter) throw;
-      say(Kind::Trouble, error.what());
+      return Reply{Reply::Kind::Trouble, error.what()};
     }
   });
 }

@@ -31,18 +31,18 @@ class Shrinker {
     Items unmade(edits.size() + 1);
     std::iota(unmade.begin(), unmade.end(), 0);
     // Each is tried once on the executor. The last item is no edit, but the reducer never empties its list.
-    std::set<std::int32_t> cures{unmade.back()};
+    std::set<std::int32_t> needed{unmade.back()};
     const auto fails = [&](const Items& fewer) {
       const std::int32_t dropped = *std::ranges::mismatch(unmade, fewer).in1;
-      if (cures.contains(dropped)) return false;
+      if (needed.contains(dropped)) return false;
       const Effect effect = attempt(edits[dropped]);
-      if (effect == Effect::Cures) cures.insert(dropped);
+      if (effect == Effect::RemovesFault) needed.insert(dropped);
       if (effect == Effect::None) unmade = fewer;
       return effect == Effect::None;
     };
     without_spares(unmade, fails);
     for (const std::int32_t item : std::span(unmade).first(unmade.size() - 1)) {
-      if (Sketch copy = best_; cures.contains(item) && !edits[item].need.empty() && edits[item].apply(copy))
+      if (Sketch copy = best_; needed.contains(item) && !edits[item].need.empty() && edits[item].apply(copy))
         needs_.insert(edits[item].need);
     }
     return unmade.size() <= edits.size();
@@ -52,7 +52,7 @@ class Shrinker {
   std::vector<std::string> needs() const { return {needs_.begin(), needs_.end()}; }
 
  private:
-  enum class Effect { None, Cures, Invalid };
+  enum class Effect { None, RemovesFault, Invalid };
 
   Effect attempt(const Edit& edit) {
     std::optional<Sketch> next = loads_left_ > 0 ? edited(best_, edit, cpu::oracle()) : std::nullopt;
@@ -61,7 +61,7 @@ class Shrinker {
     const Probe now = examiner_.probe(*next);
     if (now.outcome != seen_.outcome || now.kind != seen_.kind || now.timed_out ||
         now.score < std::min(seen_.score / 2, kClearScore))
-      return Effect::Cures;
+      return Effect::RemovesFault;
     best_ = std::move(*next);
     return Effect::None;
   }

@@ -5,11 +5,12 @@
 
 #include "driver/candidates/gpu_executors.h"
 #include "driver/candidates/registry.h"
-#include "driver/candidates/shortage_guard.h"
-#include "driver/isolation/restart.h"
-#include "engine/platform/subprocess.h"
+#include "driver/candidates/wrapper.h"
+#include "engine/platform/child_process.h"
+#include "engine/platform/interrupt.h"
 #include "engine/support/memory.h"
 #include "engine/support/parallel.h"
+#include "engine/support/shortage.h"
 #include "engine/support/text.h"
 #include "executors/faulty/faulty.h"
 #include "executors/process/process.h"
@@ -34,15 +35,65 @@ const ExecutorEntries kEntries{{
     .start = make_process,
 }};
 
-std::unique_ptr<Executor> make_here(const Spec& spec, std::span<const std::string> faults, double timeout) {
-  std::vector<faulty::Fault> planted;
-  for (const std::string& fault : faults) planted.push_back(faulty::Fault::parse(fault));
-  auto executor = guard_against_shortage(make_executor(spec, timeout));
-  return planted.empty() ? std::move(executor) : faulty::wrap(std::move(executor), std::move(planted));
+/// A runtime reports a failed allocation as it does any error. This throws OutOfMemory for it instead.
+template <class Work>
+auto minding_shortage(const Work& work) {
+  const std::uint64_t before = shortages();
+  try {
+    auto result = work();
+    if (result || shortages() == before) return result;
+  } catch (const std::exception&) {
+    if (shortages() == before) throw;
+  }
+  throw OutOfMemory("the machine ran out of memory while a candidate ran; use smaller inputs, or raise its limits");
 }
 
+class SupervisedPlan final : public Plan {
+ public:
+  SupervisedPlan(std::unique_ptr<Plan> inner, Watchdog* watchdog) : inner_(std::move(inner)), watchdog_(watchdog) {}
+  ~SupervisedPlan() override {
+    const Watchdog::Call call(watchdog_);
+    inner_.reset();
+  }
+
+  Result<Outputs> run(std::span<const Value> inputs) override {
+    const Watchdog::Call call(watchdog_);
+    return minding_shortage([&] { return inner_->run(inputs); });
+  }
+
+ private:
+  std::unique_ptr<Plan> inner_;
+  Watchdog* watchdog_;
+};
+
+/// A candidate that is called in this process. Without a watchdog, its crash or hang is another process's concern.
+class SupervisedExecutor final : public ExecutorWrapper {
+ public:
+  SupervisedExecutor(const Spec& spec, std::span<const std::string> faults, double timeout,
+                     std::unique_ptr<Watchdog> watchdog = nullptr)
+      : watchdog_(std::move(watchdog)) {
+    std::vector<faulty::Fault> planted;
+    for (const std::string& fault : faults) planted.push_back(faulty::Fault::parse(fault));
+    const Watchdog::Call call(watchdog_.get());
+    inner_ = faulty::wrap(make_executor(spec, timeout), std::move(planted));
+  }
+  /// The watchdog sees the candidate's end too.
+  ~SupervisedExecutor() override { inner_.reset(); }
+
+  Result<std::unique_ptr<Plan>> prepare(const Window& window, std::span<const Type> inputs,
+                                        std::span<const Value> constants) override {
+    const Watchdog::Call call(watchdog_.get());
+    Result<std::unique_ptr<Plan>> plan = minding_shortage([&] { return inner_->prepare(window, inputs, constants); });
+    if (!plan) return plan;
+    return std::unique_ptr<Plan>(std::make_unique<SupervisedPlan>(std::move(*plan), watchdog_.get()));
+  }
+
+ private:
+  std::unique_ptr<Watchdog> watchdog_;
+};
+
 std::unique_ptr<Executor> make_isolated(const Spec& spec, std::span<const std::string> faults, double timeout) {
-  std::string command = text("exec {} serve --threads {} --memory {} --timeout {} {}", shell_quote(armed_program()),
+  std::string command = text("exec {} serve --threads {} --memory {} --timeout {} {}", shell_quote(program_file()),
                              thread_count(), memory_limit(), timeout, shell_quote(spec.to_string()));
   for (const std::string& fault : faults) command += " --inject=" + shell_quote(fault);
   // The child's last words are all that names a fault.
@@ -58,9 +109,12 @@ std::unique_ptr<Executor> make_candidate(const Spec& spec, std::span<const std::
     return stoppable([=] { return make_candidate(spec, planted, timeout); }, stop);
   }
   if (timeout <= 0) timeout = kDefaultTimeout;
-  const auto make = [&] { return make_here(spec, faults, timeout); };
-  if (armed_program().empty() || (runs_apart(spec) && faults.empty())) return make();
-  return restart_cause().empty() ? restart_on_failure(make, timeout) : make_isolated(spec, faults, timeout);
+  if (program_file().empty() || (runs_apart(spec) && faults.empty()))
+    return std::make_unique<SupervisedExecutor>(spec, faults, timeout);
+  if (!restart_cause().empty()) return make_isolated(spec, faults, timeout);
+  // After a stop, the report is about to be written.
+  const auto is_ending = [] { return was_interrupted() || has_abandoned_calls(); };
+  return std::make_unique<SupervisedExecutor>(spec, faults, timeout, std::make_unique<Watchdog>(timeout, is_ending));
 }
 
 void leave_faulted_process(const std::string& cause) {
@@ -72,7 +126,8 @@ void leave_faulted_process(const std::string& cause) {
 void serve(const Spec& spec, std::span<const std::string> faults, double timeout) {
   serving = true;
   forbid_core_files();
-  process::answer_requests([&] { return make_here(spec, faults, timeout > 0 ? timeout : kDefaultTimeout); });
+  process::answer_requests(
+      [&] { return std::make_unique<SupervisedExecutor>(spec, faults, timeout > 0 ? timeout : kDefaultTimeout); });
 }
 
 }  // namespace nodediff

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "driver/candidates/stoppable.h"
+#include "engine/platform/restart.h"
 #include "executors/spec.h"
 #include "nodediff/executor.h"
 
@@ -13,17 +14,11 @@
 
 namespace nodediff {
 
-/// Lets this process start again as described above. Only the program's `main` calls it, before any thread starts.
-void arm_supervisor(char** argv);
-
 /// The executor with these faults (NODE:KIND[=ARG]) planted. A timeout of 0 is the default one. Throws as
 /// `make_executor` does. Write no result while it lives: a restart would write it again. With a `stop`, it
 /// is `stoppable`.
 std::unique_ptr<Executor> make_candidate(const Spec& spec, std::span<const std::string> faults = {}, double timeout = 0,
                                          const Stop& stop = {});
-
-/// Why the program started again, such as "a candidate crashed"; empty if it did not.
-std::string restart_cause();
 
 /// CUDA recovers from a fault only in a new process, so the program starts again, and a child ends. Returns in any
 /// other program.

@@ -87,11 +87,7 @@ std::string repro_folder(const std::string& folder, const std::string& name) {
 
 bool is_test_folder(const std::string& path) {
   std::error_code error;
-  if (!fs::exists(fs::path(path) / "model.onnx", error)) return false;
-  for (fs::directory_iterator entry(path, error); !error && entry != fs::end(entry); entry.increment(error)) {
-    if (is_data_set(entry->path())) return true;
-  }
-  return false;
+  return fs::exists(fs::path(path) / "model.onnx", error) && std::ranges::any_of(names_in(path), is_data_set);
 }
 
 std::vector<std::string> find_models(const std::string& folder) {

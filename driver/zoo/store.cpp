@@ -1,7 +1,5 @@
 #include "driver/zoo/store.h"
 
-#include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 
 #include "driver/options/table.h"
@@ -9,6 +7,7 @@
 #include "driver/report/report.h"
 #include "engine/platform/files.h"
 #include "engine/platform/folders.h"
+#include "engine/platform/system.h"
 #include "engine/support/digest.h"
 #include "engine/support/text.h"
 #include "executors/spec.h"
@@ -25,29 +24,18 @@ constexpr std::chrono::days kKept{14};
 std::string cache_folder() {
   for (const auto& [variable, below] :
        {std::pair{"NODEDIFF_CACHE", "."}, {"XDG_CACHE_HOME", "nodediff"}, {"HOME", ".cache/nodediff"}}) {
-    const char* value = std::getenv(variable);
-    if (value != nullptr && *value != '\0') return (fs::path(value) / below / "results").lexically_normal();
+    const std::string value = environment_variable(variable);
+    if (!value.empty()) return (fs::path(value) / below / "results").lexically_normal();
   }
   return ".nodediff/results";
 }
 
-/// Sorted; none if the folder cannot be read.
-std::vector<fs::path> entries_of(const fs::path& folder) {
-  std::vector<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::end(entry); entry.increment(error)) {
-    entries.push_back(entry->path());
-  }
-  std::ranges::sort(entries);
-  return entries;
-}
-
 void remove_old_runs(const fs::path& parent) {
-  for (const fs::path& run : entries_of(parent)) {
+  for (const std::string& run : names_in(parent)) {
     std::error_code error;
-    const auto written = fs::last_write_time(run, error);
-    if (!error && run.filename().string().starts_with("run-") && fs::file_time_type::clock::now() - written > kKept) {
-      fs::remove_all(run, error);
+    const auto written = fs::last_write_time(parent / run, error);
+    if (!error && run.starts_with("run-") && fs::file_time_type::clock::now() - written > kKept) {
+      fs::remove_all(parent / run, error);
     }
   }
 }
@@ -79,9 +67,8 @@ std::string contents_of_model(const fs::path& path) {
   std::error_code missing;
   if (fs::is_directory(path, missing)) {
     std::string contents = contents_of_model(path / "model.onnx");
-    for (const fs::path& entry : entries_of(path)) {
-      const std::string name = entry.filename();
-      if (name.starts_with("test_data_set_")) contents += name + contents_of(entry);
+    for (const std::string& name : names_in(path)) {
+      if (name.starts_with("test_data_set_")) contents += name + contents_of(path / name);
       if (is_test_data_name(name)) contents += name;
     }
     return contents;
@@ -116,9 +103,10 @@ Store::Store(const std::string& parent, std::string_view identity, bool resume)
   // What an earlier run left must not be taken for this run's when it is resumed.
   std::error_code ignored;
   if (!resume) fs::remove_all(folder_, ignored);
-  for (const fs::path& file : entries_of(library_folder())) {
-    if (file.filename().string().starts_with("libnodediff") && !fs::is_symlink(file))
-      program_ += contents_of_file(file);
+  const fs::path libraries = library_folder();
+  for (const std::string& name : names_in(libraries)) {
+    if (name.starts_with("libnodediff") && !fs::is_symlink(libraries / name))
+      program_ += contents_of_file(libraries / name);
   }
 }
 

@@ -2,33 +2,23 @@
 
 #include <algorithm>
 
+#include "driver/check/check.h"
+#include "driver/isolation/supervisor.h"
+#include "driver/options/words.h"
 #include "driver/report/report.h"
 #include "driver/report/summary.h"
-#include "driver/zoo/job.h"
-#include "engine/support/memory.h"
-#include "engine/support/text.h"
+#include "engine/platform/file_log.h"
+#include "engine/support/errors.h"
 
 namespace nodediff::zoo {
 namespace {
 
+using Kind = Reply::Kind;
+
 /// Seconds for one model where no timeout is given.
 constexpr double kDefaultModelTimeout = 3600;
-constexpr double kStartTimeout = 120;
 /// Bounds what slow leaks can add up to.
 constexpr int kMaxChecks = 500;
-
-Answer failure(Answer::End end, std::string message) {
-  return {end, {.status = Status::Error, .error = std::move(message)}};
-}
-
-Answer failure(const WorkerProcess::Silence& silence, double timeout, std::size_t memory) {
-  using Cause = WorkerProcess::Silence::Cause;
-  if (silence.cause == Cause::Died) return failure(Answer::End::Died, "its worker " + silence.how);
-  if (silence.cause == Cause::TimedOut)
-    return failure(Answer::End::TimedOut, text("timed out after {:g} s; raise --timeout if it is only slow", timeout));
-  return failure(Answer::End::OutOfMemory,
-                 text("needs more than the memory limit of {}; raise --memory", size_text(memory)));
-}
 
 /// A wrong kernel may also have written where it should not, and a device that failed may stay failed. A run that
 /// was stopped may still be going.
@@ -37,64 +27,62 @@ bool may_have_done_damage(const CheckResult& result) {
          std::ranges::any_of(result.candidates, [](const auto& c) { return !c.problem.empty() && c.runs > 0; });
 }
 
+Checked attempt(Worker& worker, const CheckRequest& request) {
+  const Reply reply = worker.ask([&](bool /*is_new*/) { return encode(request); },
+                                 request.timeout > 0 ? request.timeout : kDefaultModelTimeout, request.memory);
+  Checked checked{reply.kind, {.status = Status::Error, .error = reply.body}, reply.files};
+  if (reply.kind == Kind::Died) checked.result.error = "its worker " + reply.body + reply.output;
+  try {
+    if (reply.kind == Kind::Answer) checked.result = parse_json_report(reply.body, "its worker's answer");
+  } catch (const Error& error) {
+    checked = {Kind::Died, {.status = Status::Error, .error = error.what()}};
+  }
+  for (CandidateResult& candidate : checked.result.candidates) {
+    if (failed_to_start(candidate)) candidate.problem += reply.output;
+  }
+  if (checked.kind == Kind::Died || may_have_done_damage(checked.result) || worker.answers() >= kMaxChecks)
+    worker.replace();
+  worker.replace_if_above(0);
+  return checked;
+}
+
+CheckResult version_of(const std::string& spec) try {
+  return {.status = Status::Pass, .candidates = {{.version = make_candidate(Spec::parse(spec))->traits().version}}};
+} catch (const Unsupported& error) {
+  return {.status = Status::Pass, .candidates = {{.problem = error.what()}}};
+}
+
+CheckResult answer(const CheckRequest& request) try {
+  return request.model.empty() ? version_of(request.candidates.at(0)) : run_check(request);
+} catch (const MachineTrouble&) {
+  throw;
+} catch (const std::bad_alloc&) {
+  throw;
+} catch (const Unsupported& error) {
+  return {.seed = request.inputs.seed, .status = Status::Inconclusive, .error = error.what()};
+} catch (const std::exception& error) {
+  return {.seed = request.inputs.seed, .status = Status::Error, .error = error.what()};
+}
+
 }  // namespace
 
 bool failed_to_start(const CandidateResult& candidate) {
   return !candidate.problem.empty() && candidate.runs == 0 && !was_cut_short(candidate);
 }
 
-Answer Worker::read_answer(const Message& message, bool restarted) {
-  Answer answer =
-      failure(message.kind == Message::Kind::Trouble ? Answer::End::Trouble : Answer::End::OutOfMemory, message.body);
-  if (message.kind == Message::Kind::Result) {
-    try {
-      answer = {.result = parse_json_report(message.body, "its worker's answer")};
-    } catch (const Error& error) {
-      answer = failure(Answer::End::Died, error.what());
-    }
-  }
-  // An adapter says why it cannot start on standard error, which a zoo does not show.
-  for (CandidateResult& candidate : answer.result.candidates) {
-    const std::string said = failed_to_start(candidate) ? process_.last_line() : "";
-    if (!said.empty()) candidate.problem += "; the last line printed was: " + said;
-  }
-  if (restarted || answer.end != Answer::End::Finished || may_have_done_damage(answer.result) ||
-      ++checks_ >= kMaxChecks || !process_.refresh()) {
-    process_.stop();
-    checks_ = 0;
-  }
-  return answer;
-}
-
-Answer Worker::attempt(const CheckRequest& request) {
-  const double timeout = request.timeout > 0 ? request.timeout : kDefaultModelTimeout;
-  int sent = 0;
-  std::vector<std::string> files;
-  for (Stopwatch waited;;) {
-    const auto heard = process_.receive((sent > 0 ? timeout : kStartTimeout) - waited.seconds(), request.memory);
-    const auto* message = std::get_if<Message>(&heard);
-    if (message == nullptr) {
-      checks_ = 0;
-      return failure(std::get<WorkerProcess::Silence>(heard), timeout, request.memory);
-    }
-    if (message->kind == Message::Kind::Files) {
-      files = split(message->body, '\0');
-      std::erase(files, "");
-    } else if (message->kind == Message::Kind::Ready) {
-      if (sent++ == 0) waited = {};
-      process_.send(encode(request));
-    } else {
-      Answer answer = read_answer(*message, sent > 1);
-      answer.files = std::move(files);
-      return answer;
-    }
-  }
-}
-
-Answer Worker::check(const CheckRequest& request) {
-  Answer answer = attempt(request);
+Checked check_in(Worker& worker, const CheckRequest& request) {
+  Checked checked = attempt(worker, request);
   // An earlier model or a signal from outside may have been the cause.
-  return answer.end == Answer::End::Died ? attempt(request) : answer;
+  return checked.kind == Kind::Died ? attempt(worker, request) : checked;
+}
+
+int serve_checks() {
+  return serve_requests([](const std::string& request) {
+    const FileLog log;
+    Reply reply = reply_from([&] { return json_report(answer(decode(request))); });
+    std::ranges::copy(log.files(), std::back_inserter(reply.files));
+    return reply;
+  });
 }
 
 }  // namespace nodediff::zoo

@@ -5,7 +5,6 @@
 #include <filesystem>
 #include <map>
 #include <mutex>
-#include <thread>
 
 #include "driver/candidates/gpu_executors.h"
 #include "driver/candidates/registry.h"
@@ -45,14 +44,14 @@ std::map<std::string, std::string> find_versions(const std::vector<const Job*>& 
     if (entry.needs_keys) known_by_files.insert(entry.name);
   }
   std::map<std::string, std::string> versions;
-  Worker worker;
+  Worker worker({kWorkerCommand});
   for (const Job* job : jobs) {
     for (const std::string& spec : specs_of(job->request)) {
       if (!versions.emplace(spec, "").second || known_by_files.contains(Spec::parse(spec).name)) continue;
-      const Answer answer = worker.check({.candidates = {spec}, .threads = 1, .timeout = kLoadTimeout});
-      if (answer.end != Answer::End::Finished) continue;
-      require(answer.result.error.empty(), "{}", answer.result.error);
-      versions[spec] = answer.result.candidates.at(0).version + answer.result.candidates.at(0).problem;
+      const Checked checked = check_in(worker, {.candidates = {spec}, .threads = 1, .timeout = kLoadTimeout});
+      if (checked.kind != Reply::Kind::Answer) continue;
+      require(checked.result.error.empty(), "{}", checked.result.error);
+      versions[spec] = checked.result.candidates.at(0).version + checked.result.candidates.at(0).problem;
     }
   }
   return versions;
@@ -105,24 +104,14 @@ class Run {
   }
 
  private:
-  /// Each thread minds one worker process, and the workers share the threads and the memory equally.
+  /// The workers share the threads and the memory equally.
   void work_through(const std::vector<const Job*>& jobs, int workers) {
     std::atomic<std::size_t> next = 0;
-    std::exception_ptr failure;
-    const auto mind_worker = [&] {
-      try {
-        Worker worker;
-        for (std::size_t i = next++; i < jobs.size(); i = next++) check(*jobs[i], worker, workers);
-      } catch (...) {
-        next = jobs.size();
-        const std::scoped_lock lock(mutex_);
-        failure = std::current_exception();
-      }
-    };
-    std::vector<std::jthread> threads;
-    for (int i = 0; i < workers; ++i) threads.emplace_back(mind_worker);
-    threads.clear();
-    if (failure) std::rethrow_exception(failure);
+    run_workers(workers, {kWorkerCommand}, [&](Worker& worker) {
+      const std::size_t taken = next++;
+      if (taken < jobs.size()) check(*jobs[taken], worker, workers);
+      return taken < jobs.size();
+    });
   }
 
   void check(const Job& job, Worker& worker, int workers) {
@@ -137,20 +126,20 @@ class Run {
     CheckRequest request = job.request;
     request.threads = std::max(1, threads_ / workers);
     request.memory = std::max<std::size_t>(1, memory_ / workers);
-    Answer answer = worker.check(request);
-    const bool lost = answer.end == Answer::End::OutOfMemory || answer.end == Answer::End::Died;
+    Checked checked = check_in(worker, request);
+    const bool lost = checked.kind == Reply::Kind::OutOfMemory || checked.kind == Reply::Kind::Died;
     if (lost && workers > 1) {
       const std::scoped_lock lock(mutex_);
       too_large_.push_back(&job);
       return;
     }
     // These say more of the machine at that moment than of the model.
-    const bool passing = answer.end == Answer::End::Died || answer.end == Answer::End::Trouble ||
-                         std::ranges::any_of(answer.result.candidates, failed_to_start) ||
-                         std::ranges::any_of(answer.result.candidates, was_cut_short);
-    std::erase(answer.files, job.request.model);
-    if (!passing) store_.save(answer.end == Answer::End::Finished ? key : limited_key, answer.result, answer.files);
-    record(job, std::move(answer.result), false);
+    const bool transient = checked.kind == Reply::Kind::Died || checked.kind == Reply::Kind::Trouble ||
+                           std::ranges::any_of(checked.result.candidates, failed_to_start) ||
+                           std::ranges::any_of(checked.result.candidates, was_cut_short);
+    std::erase(checked.files, job.request.model);
+    if (!transient) store_.save(checked.kind == Reply::Kind::Answer ? key : limited_key, checked.result, checked.files);
+    record(job, std::move(checked.result), false);
   }
 
   void record(const Job& job, CheckResult result, bool resumed) {

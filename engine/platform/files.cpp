@@ -1,6 +1,5 @@
 #include "engine/platform/files.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -15,6 +14,7 @@
 
 #include "engine/platform/file_log.h"
 #include "engine/platform/streams.h"
+#include "engine/platform/system.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
@@ -114,10 +114,8 @@ void require_writable(const std::string& path, bool folder) {
 }
 
 std::string library_folder() {
-  Dl_info info{};
   static const char anchor = 0;
-  dladdr(&anchor, &info);
-  return fs::weakly_canonical(fs::absolute(info.dli_fname)).parent_path().string();
+  return fs::weakly_canonical(fs::absolute(file_holding(&anchor))).parent_path().string();
 }
 
 }  // namespace nodediff

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "engine/platform/subprocess.h"
+#include "engine/platform/streams.h"
 
 namespace nodediff {
 

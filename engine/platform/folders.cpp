@@ -52,6 +52,15 @@ std::string natural_order(const std::string& name) {
   return padded;
 }
 
+std::vector<std::string> names_in(const std::string& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::end(entry); entry.increment(error))
+    names.push_back(entry->path().filename());
+  std::ranges::sort(names);
+  return names;
+}
+
 std::vector<std::string> files_under(const std::string& folder) {
   Listing found;
   add_files(folder, {}, {}, found);

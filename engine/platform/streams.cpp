@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <charconv>
 #include <filesystem>
@@ -40,6 +41,10 @@ Descriptor drain(const std::string& path, const Descriptor& pipe) {
 
 }  // namespace
 
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
+}
+
 int descriptor_named(const std::string& path) {
   const std::string name = std::filesystem::path(path).lexically_normal();
   if (name == "/dev/stdin") return STDIN_FILENO;
@@ -51,6 +56,13 @@ int descriptor_named(const std::string& path) {
     if (name.starts_with(folder) && std::from_chars(name.data() + folder.size(), end, number).ptr != end) return -1;
   }
   return number;
+}
+
+bool read_some(int descriptor, std::string& bytes) {
+  std::array<char, 65536> buffer;
+  const ssize_t count = TEMP_FAILURE_RETRY(read(descriptor, buffer.data(), buffer.size()));
+  if (count > 0) bytes.append(buffer.data(), count);
+  return count > 0;
 }
 
 bool write_all(int descriptor, std::string_view contents) {

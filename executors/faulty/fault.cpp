@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "engine/support/text.h"
@@ -34,8 +35,9 @@ Fault Fault::parse(std::string_view text) {
           suggestion(kind, kKinds));
   Fault fault{.node = std::string(text.substr(0, colon)), .kind = static_cast<Kind>(found - kKinds.begin())};
   if (kind.size() == rest.size()) return fault;
-  const bool takes_one = fault.kind <= Kind::Border || fault.kind == Kind::Flaky || fault.kind == Kind::Fused;
-  require(takes_one, "--inject: '{}' takes no argument", kind);
+  constexpr std::array kWithArgument{Kind::Scale,  Kind::Offset, Kind::Element, Kind::Tail,
+                                     Kind::Border, Kind::Flaky,  Kind::Fused};
+  require(std::ranges::count(kWithArgument, fault.kind) > 0, "--inject: '{}' takes no argument", kind);
   fault.argument = parse_real(rest.substr(kind.size() + 1), "--inject");
   require(std::isfinite(*fault.argument), "--inject: the argument of '{}' must be finite", kind);
   return fault;

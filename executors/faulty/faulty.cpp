@@ -4,11 +4,11 @@
 #include <atomic>
 #include <chrono>
 #include <cmath>
-#include <csignal>
 #include <thread>
 #include <unordered_map>
 
 #include "engine/evaluate/format.h"
+#include "engine/platform/restart.h"
 #include "executors/faulty/damage.h"
 
 namespace nodediff::faulty {
@@ -94,7 +94,7 @@ class SplitPlan final : public Plan {
     const auto has = [&](Kind kind) {
       return std::ranges::any_of(faults, [&](const Planted* planted) { return planted->fault.kind == kind; });
     };
-    if (has(Kind::Crash)) static_cast<void>(std::raise(SIGSEGV));
+    if (has(Kind::Crash)) raise_segmentation_fault();
     while (has(Kind::Hang)) std::this_thread::sleep_for(std::chrono::seconds(1));
     const auto gather = [&](const std::vector<ValueId>& edges) {
       Values values;

@@ -1,17 +1,17 @@
 #include "executors/ort/library.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <filesystem>
 #include <map>
 #include <mutex>
+#include <ranges>
 
 #include "engine/platform/files.h"
+#include "engine/platform/folders.h"
+#include "engine/platform/system.h"
 #include "engine/support/memory.h"
 #include "engine/support/text.h"
 
@@ -80,7 +80,7 @@ bool takes_own_numbers(const Library& library) {
 }
 
 Library start(void* handle, const std::string& path) {
-  auto* get_base = reinterpret_cast<const OrtApiBase* (*)()>(dlsym(handle, "OrtGetApiBase"));
+  auto* get_base = reinterpret_cast<const OrtApiBase* (*)()>(find_symbol(handle, "OrtGetApiBase"));
   if (get_base == nullptr) unsupported("{} is not ONNX Runtime: it has no OrtGetApiBase", path);
   Library library{.api = get_base()->GetApi(kApiVersion), .version = get_base()->GetVersionString()};
   if (library.api == nullptr) unsupported("{} is ONNX Runtime {}, but 1.16 or later is needed", path, library.version);
@@ -97,9 +97,7 @@ Library start(void* handle, const std::string& path) {
   library.check(api.CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &library.host_memory));
   library.check(api.GetAllocatorWithDefaultOptions(&library.allocator));
   register_allocator(library);
-  Dl_info place{};
-  dladdr(reinterpret_cast<void*>(get_base), &place);
-  library.file = place.dli_fname;
+  library.file = file_holding(reinterpret_cast<void*>(get_base));
   library.newest_opset = newest_opset_of(library.version);
   library.takes_own_numbers = takes_own_numbers(library);
   return library;
@@ -116,13 +114,13 @@ const Library* Library::load(const std::string& path) {
   if (std::filesystem::is_directory(file)) file = find_in(path);
   if (file.empty()) unsupported("{} holds no libonnxruntime.so; for a package without one, give python=PATH", path);
   // Its wheels report to their makers, and a call to stop that would come too late.
-  setenv("ORT_DISABLE_TELEMETRY", "1", 1);
+  set_environment_variable("ORT_DISABLE_TELEMETRY", "1");
   if (std::filesystem::exists(file)) file = std::filesystem::absolute(file).string();
-  void* handle = dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
-  if (handle == nullptr) unsupported("cannot load ONNX Runtime: {}; name its library with lib=PATH", dlerror());
+  const Result<void*> handle = load_library(file, Binding::Lazy);
+  if (!handle) unsupported("cannot load ONNX Runtime: {}; name its library with lib=PATH", handle.failure().message);
   try {
-    return registry.contains(handle) ? &registry.at(handle)
-                                     : &registry.emplace(handle, start(handle, file)).first->second;
+    if (!registry.contains(*handle)) registry.emplace(*handle, start(*handle, file));
+    return &registry.at(*handle);
   } catch (const CallError& error) {
     unsupported("cannot start ONNX Runtime: {}", error.what());
   }
@@ -130,12 +128,10 @@ const Library* Library::load(const std::string& path) {
 
 std::string Library::find_in(const std::string& folder, std::string_view stem) {
   for (const char* within : {"", "/capi", "/onnxruntime/capi", "/lib", "/lib64"}) {
-    std::error_code absent;
-    std::string found;
-    for (const auto& entry : std::filesystem::directory_iterator(folder + within, absent)) {
-      if (entry.path().filename().string().starts_with(stem)) found = std::max(found, entry.path().string());
+    for (const std::vector<std::string> names = names_in(folder + within);
+         const auto& name : std::views::reverse(names)) {
+      if (name.starts_with(stem)) return std::filesystem::path(folder + within) / name;
     }
-    if (!found.empty()) return found;
   }
   return "";
 }

@@ -1,7 +1,6 @@
 #include "executors/process/connection.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "engine/platform/files.h"
 #include "engine/support/errors.h"
@@ -12,7 +11,8 @@ namespace {
 
 /// Importing a large framework takes longer than a short timeout, which is meant for one window.
 constexpr double kLeastStartSeconds = 120;
-constexpr std::size_t kLogBytesShown = 600;
+constexpr double kSecondsToExit = 2;
+constexpr std::size_t kLongestReply = std::size_t{256} << 20U;
 
 }  // namespace
 
@@ -62,55 +62,59 @@ Result<RunReply> Connection::run(const LoadRequest& model, const std::string& ke
 
 Greeting Connection::start() {
   loaded_.clear();
-  const std::string logging = launch_.logged ? text("exec >>{} 2>&1; ", shell_quote(log_file())) : "";
-  child_.emplace(workspace_, logging + launch_.command);
-  const Result<std::string> line = child_->exchange("", std::max(launch_.timeout, kLeastStartSeconds));
-  const auto refuse = [&](const Failure& why) {
-    child_.reset();
-    unsupported("'{}' did not start as an executor: {}", launch_.name.empty() ? launch_.command : launch_.name,
-                with_log(why).message);
+  child_.emplace(workspace_, launch_.command,
+                 ChildProcess::Program{.variables = {text("{}={}", kRequestsVariable, workspace_.requests()),
+                                                     text("{}={}", kRepliesVariable, workspace_.replies())},
+                                       .logged = launch_.logged,
+                                       .grace = kSecondsToExit});
+  const auto no_executor = [&](const std::string& why) {
+    return Failure{Failure::Kind::Unsupported, text("'{}' did not start as an executor: {}",
+                                                    launch_.name.empty() ? launch_.command : launch_.name, why)};
   };
-  if (!line) refuse(line.failure());
-  std::optional<Result<Greeting>> greeting;
+  const Result<std::string> line = receive(std::max(launch_.timeout, kLeastStartSeconds));
+  Failure failure;
   try {
-    greeting = decode_greeting(*line);
+    const Result<Greeting> greeting = line ? decode_greeting(*line) : no_executor(line.failure().message);
+    if (greeting) return *greeting;
+    failure = greeting.failure();
   } catch (const Error& error) {
-    refuse({.message = text("its greeting is malformed: {}", error.what())});
+    failure = no_executor(text("its greeting is malformed: {}", error.what()));
   }
-  if (*greeting) return **greeting;
-  child_.reset();
-  const Failure failure = with_log(greeting->failure());
+  // It may have more to say as it exits.
+  child_->finish();
+  failure = with_output(failure);
   if (failure.kind == Failure::Kind::Error) throw Error(failure.message);
   throw Unsupported(failure.message);
 }
 
+Result<std::string> Connection::receive(double timeout) {
+  using enum ChildProcess::Ending::Cause;
+  if (auto line = child_->receive({.seconds = timeout, .message_size = kLongestReply})) return std::move(*line);
+  const ChildProcess::Ending& ending = child_->ending();
+  const char* partial = ending.within_message ? ", leaving a reply without its newline" : "";
+  if (ending.cause == MessageTooLong)
+    return Failure{Failure::Kind::Error, "the process sent a reply that does not end"};
+  if (ending.cause == Died) return Failure{Failure::Kind::Crash, text("the process {}{}", ending.how, partial)};
+  return Failure{Failure::Kind::Timeout,
+                 text("no answer within {:g} s{}; raise --timeout if it is only slow", timeout, partial)};
+}
+
 template <class T, class Decode>
 Result<T> Connection::ask(const std::string& line, const Decode& decode) {
-  std::error_code no_log;
-  if (launch_.logged) std::filesystem::resize_file(log_file(), 0, no_log);
-  const Result<std::string> answer = child_->exchange(line, launch_.timeout);
-  if (!answer) return with_log(answer.failure());
+  child_->forget_output();
+  child_->send(line);
+  const Result<std::string> answer = receive(launch_.timeout);
+  if (!answer) return with_output(answer.failure());
   try {
     Result<T> reply = decode(*answer);
-    return reply ? std::move(reply) : with_log(reply.failure());
+    return reply ? std::move(reply) : with_output(reply.failure());
   } catch (const MachineTrouble&) {
     throw;
   } catch (const Error& error) {
     // Its next line may be the rest of this reply.
-    child_.reset();
+    child_->finish();
     return Failure{Failure::Kind::Error, text("the process sent a malformed reply: {}", error.what())};
   }
-}
-
-Failure Connection::with_log(Failure failure) const {
-  if (!launch_.logged || !std::filesystem::exists(log_file())) return failure;
-  const MappedFile log(log_file());
-  const std::size_t size = log.contents().size();
-  std::vector<std::string> lines = split(log.contents().substr(size - std::min(size, kLogBytesShown)), '\n');
-  std::erase(lines, "");
-  if (!lines.empty())
-    failure.message += text("; it printed: {}{}", size > kLogBytesShown ? "..." : "", join(lines, " | "));
-  return failure;
 }
 
 }  // namespace nodediff::process

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "executors/process/child.h"
+#include "engine/platform/child_process.h"
 #include "executors/process/process.h"
 #include "executors/process/protocol.h"
 
@@ -28,16 +28,17 @@ class Connection {
   Greeting start();
   template <class T, class Decode>
   Result<T> ask(const std::string& line, const Decode& decode);
-  std::string log_file() const { return workspace_.folder() + "/log"; }
-  /// Adds the end of what went to the log since the last request.
-  Failure with_log(Failure failure) const;
+  /// After a Crash or Timeout the command is gone.
+  Result<std::string> receive(double timeout);
+  /// Adds what the command has printed since the last request.
+  Failure with_output(const Failure& failure) const { return {failure.kind, failure.message + child_->last_output()}; }
 
   Launch launch_;
   std::recursive_mutex mutex_;
   std::size_t paths_ = 0;
   std::string loaded_;
   Workspace workspace_;
-  std::optional<Child> child_;
+  std::optional<ChildProcess> child_;
   Greeting greeting_;
 };
 

@@ -51,7 +51,7 @@ std::vector<std::optional<Outputs>> Packing::run(std::span<const Evidence* const
   std::vector<Member> pack;
   std::size_t bytes = 0;
   const auto flush = [&] {
-    if (pack.size() > 1) settle(pack, false, loads);
+    if (pack.size() > 1) run_or_divide(pack, false, loads);
     pack.clear();
     bytes = 0;
   };
@@ -71,9 +71,9 @@ std::vector<std::optional<Outputs>> Packing::run(std::span<const Evidence* const
   return answers;
 }
 
-bool Packing::settle(std::span<Member> members, bool doomed, int& loads) {
+bool Packing::run_or_divide(std::span<Member> members, bool known_to_fail, int& loads) {
   const std::size_t middle = arrange(members);
-  if (!doomed || middle == 0) {
+  if (!known_to_fail || middle == 0) {
     std::vector<const Evidence*> windows;
     for (const Member& member : members) windows.push_back(member.evidence);
     ++loads;
@@ -89,8 +89,8 @@ bool Packing::settle(std::span<Member> members, bool doomed, int& loads) {
   if (middle == 0) {
     ran_.emplace(members[0].signature, false);
   } else {
-    const bool first_ran = settle(members.first(middle), false, loads);
-    settle(members.subspan(middle), first_ran, loads);
+    const bool first_ran = run_or_divide(members.first(middle), false, loads);
+    run_or_divide(members.subspan(middle), first_ran, loads);
   }
   return false;
 }

@@ -26,8 +26,8 @@ class Packing {
 
  private:
   struct Member;
-  /// Whether they ran as one model. `doomed` spares the attempt that is known to fail.
-  bool settle(std::span<Member> members, bool doomed, int& loads);
+  /// Whether they ran as one model. If that is `known_to_fail`, it is not tried.
+  bool run_or_divide(std::span<Member> members, bool known_to_fail, int& loads);
   /// Puts like windows together, and gives the place to divide them; 0 if all are alike.
   std::size_t arrange(std::span<Member> members) const;
 

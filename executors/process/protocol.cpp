@@ -22,6 +22,12 @@ JsonWriter new_message() {
   return json;
 }
 
+std::string finish(JsonWriter& json) {
+  std::string line = json.end().finish();
+  line.pop_back();
+  return line;
+}
+
 JsonValue parse(std::string_view line) {
   try {
     if (JsonValue message = JsonValue::parse(line); message.is_object()) return message;
@@ -165,7 +171,7 @@ std::string encode(const Greeting& greeting) {
   json.key("status").string("ok");
   json.key("strict").boolean(traits.strict);
   json.key("version").string(traits.version);
-  return json.end().finish();
+  return finish(json);
 }
 
 std::string encode(const LoadRequest& request) {
@@ -176,16 +182,16 @@ std::string encode(const LoadRequest& request) {
   json.key("nodes").integer(request.nodes);
   write_types(json.key("outputs"), request.outputs);
   json.key("request").string("load");
-  return json.end().finish();
+  return finish(json);
 }
 
-std::string encode(Loaded /*reply*/) { return "{\"status\":\"ok\"}\n"; }
+std::string encode(Loaded /*reply*/) { return "{\"status\":\"ok\"}"; }
 
 std::string encode(const Failure& reply) {
   JsonWriter json = new_message();
   json.key("message").string(reply.message);
   json.key("status").string(reply.kind == Failure::Kind::Unsupported ? "unsupported" : "error");
-  return json.end().finish();
+  return finish(json);
 }
 
 std::string encode(const RunRequest& request) {
@@ -194,7 +200,7 @@ std::string encode(const RunRequest& request) {
   write_values(json.key("inputs"), request.inputs, request.folder, "input");
   json.key("outputs").strings(request.outputs);
   json.key("request").string("run");
-  return json.end().finish();
+  return finish(json);
 }
 
 std::string encode(const RunReply& reply, const std::string& folder) {
@@ -208,7 +214,7 @@ std::string encode(const RunReply& reply, const std::string& folder) {
   }
   write_values(json.end().key("outputs"), reply.outputs, folder, "output");
   json.key("status").string("ok");
-  return json.end().finish();
+  return finish(json);
 }
 
 Request decode_request(std::string_view line) {

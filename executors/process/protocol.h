@@ -6,7 +6,8 @@
 
 #include "nodediff/executor.h"
 
-// The messages of docs/protocol.md. Each is one line of JSON. Decoding throws Error, saying what is wrong.
+// The messages of docs/protocol.md. Each is one line of JSON, without its newline. Decoding throws Error, saying what
+// is wrong.
 
 namespace nodediff::process {
 

@@ -1,10 +1,10 @@
 #include "executors/process/server.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <fstream>
 
 #include "engine/judge/compare.h"
+#include "engine/platform/system.h"
 #include "engine/support/errors.h"
 #include "engine/support/text.h"
 #include "executors/process/protocol.h"
@@ -88,9 +88,9 @@ std::string reply_from(const std::function<std::string()>& work) {
   }
 }
 
-const char* pipe_named_by(const char* variable) {
-  const char* path = std::getenv(variable);
-  require(path != nullptr, "{} is not set: this command is for nodediff to start, with -c process:cmd=...", variable);
+std::string pipe_named_by(const char* variable) {
+  std::string path = environment_variable(variable);
+  require(!path.empty(), "{} is not set: this command is for nodediff to start, with -c process:cmd=...", variable);
   return path;
 }
 
@@ -107,7 +107,7 @@ void answer_requests(const std::function<std::unique_ptr<Executor>()>& make) {
     // Packing renames the nodes, by whose names faults are planted.
     traits.packing = 1;
     return encode(Greeting{traits, true});
-  }) << std::flush;
+  }) << std::endl;
   std::optional<Session> session;
   const auto answer = [&](const std::string& line) {
     const Request request = decode_request(line);
@@ -119,7 +119,7 @@ void answer_requests(const std::function<std::unique_ptr<Executor>()>& make) {
     return session->run(std::get<RunRequest>(request), std::get<RunRequest>(decode_request(line)));
   };
   for (std::string line; executor && std::getline(requests, line);) {
-    replies << reply_from([&] { return answer(line); }) << std::flush;
+    replies << reply_from([&] { return answer(line); }) << std::endl;
   }
 }
 

@@ -1,8 +1,7 @@
 #include "executors/python/python.h"
 
-#include <cstdlib>
-
-#include "engine/platform/subprocess.h"
+#include "engine/platform/child_process.h"
+#include "engine/platform/system.h"
 #include "engine/support/text.h"
 #include "executors/process/process.h"
 #include "executors/process/protocol.h"
@@ -31,8 +30,7 @@ std::map<std::string, std::string_view> adapter_files() {
 }  // namespace
 
 std::string interpreter_of(const Spec& spec) {
-  const char* own = std::getenv("NODEDIFF_PYTHON");
-  return spec.get("python", own != nullptr && *own != 0 ? own : "python3");
+  return spec.get("python", environment_variable("NODEDIFF_PYTHON", "python3"));
 }
 
 std::unique_ptr<Executor> start_adapter(const std::string& interpreter, const std::string& runtime,
@@ -48,15 +46,10 @@ std::string package_folder(const std::string& interpreter, const std::string& pa
   // The answer has a descriptor of its own, as an interpreter may print when it starts.
   const std::string code = text(
       "import importlib.util, os; "
-      "os.write(3, os.fsencode(importlib.util.find_spec('{}').submodule_search_locations[0]))",
+      "os.write(3, os.fsencode(importlib.util.find_spec('{}').submodule_search_locations[0]) + b'\\n')",
       package);
-  auto [ours, theirs] = socket_pair();
-  const Subprocess asked({.words = {"/bin/sh", "-c", "exec \"$0\" -c \"$1\"", interpreter, code},
-                          .descriptors = {-1, -1, -1, theirs.number()}});
-  theirs = Descriptor();
-  std::string folder;
-  while (read_some(ours.number(), folder)) continue;
-  return folder;
+  ChildProcess asked({.words = {"/bin/sh", "-c", "exec \"$0\" -c \"$1\"", interpreter, code}});
+  return asked.receive({}).value_or("");
 }
 
 }  // namespace python

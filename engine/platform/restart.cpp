@@ -1,4 +1,4 @@
-#include "driver/isolation/restart.h"
+#include "engine/platform/restart.h"
 
 #include <unistd.h>
 
@@ -8,12 +8,8 @@
 #include <csignal>
 #include <cstring>
 #include <filesystem>
-#include <list>
-#include <mutex>
-#include <thread>
 
-#include "driver/isolation/supervisor.h"
-#include "engine/platform/interrupt.h"
+#include "engine/platform/system.h"
 #include "engine/support/shortage.h"
 #include "engine/support/text.h"
 
@@ -35,7 +31,7 @@ struct Command {
   /// The first entry is kept for the cause.
   std::vector<const char*> environment;
   std::array<struct sigaction, NSIG> previous{};
-  std::atomic<int> candidates = 0;
+  std::atomic<int> watchdogs = 0;
   std::atomic_flag restarting;
 } command;
 
@@ -62,13 +58,13 @@ void on_fatal_signal(int signal) {
     std::ignore = write(STDERR_FILENO, kCause.data(), kCause.size());
     _exit(2);
   }
-  if (command.candidates > 0) restart("NODEDIFF_RESTARTED=a candidate crashed");
+  if (command.watchdogs > 0) restart("NODEDIFF_RESTARTED=a candidate crashed");
   sigaction(signal, &command.previous[signal], nullptr);
   raise(signal);
 }
 
 void on_exit_call() {
-  if (command.candidates > 0) restart("NODEDIFF_RESTARTED=a candidate ended the process");
+  if (command.watchdogs > 0) restart("NODEDIFF_RESTARTED=a candidate ended the process");
 }
 
 /// Lets the handler run on a thread whose stack has overflowed.
@@ -90,93 +86,9 @@ class SignalStack {
   std::vector<char> memory_;
 };
 
-/// Watches the calls to one candidate. It counts ticks, so that time spent suspended is not held against them.
-class Watchdog {
- public:
-  class Call {
-   public:
-    explicit Call(Watchdog& watchdog) : watchdog_(watchdog) {
-      thread_local const SignalStack stack;
-      const std::scoped_lock lock(watchdog.mutex_);
-      entry_ = watchdog.seconds_.insert(watchdog.seconds_.end(), 0);
-    }
-    ~Call() {
-      const std::scoped_lock lock(watchdog_.mutex_);
-      watchdog_.seconds_.erase(entry_);
-    }
-
-   private:
-    Watchdog& watchdog_;
-    std::list<double>::iterator entry_;
-  };
-
-  explicit Watchdog(double timeout) : thread_([this, timeout](const std::stop_token& stop) { watch(stop, timeout); }) {
-    ++command.candidates;
-  }
-  ~Watchdog() { --command.candidates; }
-
- private:
-  void watch(const std::stop_token& stop, double timeout) {
-    std::condition_variable_any stopped;
-    std::unique_lock lock(mutex_);
-    while (!stopped.wait_for(lock, stop, kTick, [&] { return stop.stop_requested(); })) {
-      for (double& seconds : seconds_) {
-        // After a stop, the report is about to be written.
-        if (seconds > timeout && !was_interrupted() && !has_abandoned_calls())
-          restart("NODEDIFF_RESTARTED=a candidate ran past the timeout");
-        seconds += kTick.count();
-      }
-    }
-  }
-
-  std::mutex mutex_;
-  std::list<double> seconds_;
-  std::jthread thread_;
-};
-
-class WatchedPlan final : public Plan {
- public:
-  WatchedPlan(std::unique_ptr<Plan> inner, Watchdog& watchdog) : inner_(std::move(inner)), watchdog_(watchdog) {}
-  ~WatchedPlan() override {
-    const Watchdog::Call call(watchdog_);
-    inner_.reset();
-  }
-
-  Result<Outputs> run(std::span<const Value> inputs) override {
-    const Watchdog::Call call(watchdog_);
-    return inner_->run(inputs);
-  }
-
- private:
-  std::unique_ptr<Plan> inner_;
-  Watchdog& watchdog_;
-};
-
-class WatchedExecutor final : public Executor {
- public:
-  WatchedExecutor(const std::function<std::unique_ptr<Executor>()>& make, double timeout) : watchdog_(timeout) {
-    const Watchdog::Call call(watchdog_);
-    inner_ = make();
-  }
-
-  ExecutorTraits traits() const override { return inner_->traits(); }
-
-  Result<std::unique_ptr<Plan>> prepare(const Window& window, std::span<const Type> inputs,
-                                        std::span<const Value> constants) override {
-    const Watchdog::Call call(watchdog_);
-    Result<std::unique_ptr<Plan>> plan = inner_->prepare(window, inputs, constants);
-    if (!plan) return plan;
-    return std::unique_ptr<Plan>(std::make_unique<WatchedPlan>(std::move(*plan), watchdog_));
-  }
-
- private:
-  Watchdog watchdog_;
-  std::unique_ptr<Executor> inner_;
-};
-
 }  // namespace
 
-void arm_supervisor(char** argv) {
+void enable_restart(char** argv) {
   std::error_code no_proc;
   command.program = std::filesystem::read_symlink("/proc/self/exe", no_proc).string();
   command.launched = std::chrono::steady_clock::now();
@@ -196,21 +108,45 @@ void arm_supervisor(char** argv) {
   std::atexit(on_exit_call);
 }
 
-std::string restart_cause() {
-  const char* cause = std::getenv(kCauseVariable);
-  return cause != nullptr && !command.program.empty() ? cause : "";
-}
+std::string restart_cause() { return command.program.empty() ? "" : environment_variable(kCauseVariable); }
 
 void restart_after_device_fault() {
-  if (command.candidates > 0) restart("NODEDIFF_RESTARTED=a GPU faulted");
+  if (command.watchdogs > 0) restart("NODEDIFF_RESTARTED=a GPU faulted");
 }
 
 std::chrono::steady_clock::time_point launch_time() { return command.launched; }
 
-const std::string& armed_program() { return command.program; }
+const std::string& program_file() { return command.program; }
 
-std::unique_ptr<Executor> restart_on_failure(const std::function<std::unique_ptr<Executor>()>& make, double timeout) {
-  return std::make_unique<WatchedExecutor>(make, timeout);
+Watchdog::Call::Call(Watchdog* watchdog) : watchdog_(watchdog) {
+  if (watchdog == nullptr) return;
+  thread_local const SignalStack stack;
+  const std::scoped_lock lock(watchdog->mutex_);
+  entry_ = watchdog->seconds_.insert(watchdog->seconds_.end(), 0);
 }
+
+Watchdog::Call::~Call() {
+  if (watchdog_ == nullptr) return;
+  const std::scoped_lock lock(watchdog_->mutex_);
+  watchdog_->seconds_.erase(entry_);
+}
+
+Watchdog::Watchdog(double timeout, const std::function<bool()>& is_ending) {
+  thread_ = std::jthread([this, timeout, is_ending](const std::stop_token& stop) {
+    std::condition_variable_any stopped;
+    std::unique_lock lock(mutex_);
+    while (!stopped.wait_for(lock, stop, kTick, [&] { return stop.stop_requested(); })) {
+      for (double& seconds : seconds_) {
+        if (seconds > timeout && !is_ending()) restart("NODEDIFF_RESTARTED=a candidate ran past the timeout");
+        seconds += kTick.count();
+      }
+    }
+  });
+  ++command.watchdogs;
+}
+
+Watchdog::~Watchdog() { --command.watchdogs; }
+
+void raise_segmentation_fault() { raise(SIGSEGV); }
 
 }  // namespace nodediff

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/trial/packer.h"
+#include "nodediff/executor.h"
+
+namespace nodediff {
+
+/// Forwards all to another executor. A subclass overrides what it changes.
+class ExecutorWrapper : public Executor, public Packer {
+ public:
+  explicit ExecutorWrapper(std::shared_ptr<Executor> inner = nullptr) : inner_(std::move(inner)) {}
+
+  ExecutorTraits traits() const override { return inner_->traits(); }
+
+  Result<std::unique_ptr<Plan>> prepare(const Window& window, std::span<const Type> inputs,
+                                        std::span<const Value> constants) override {
+    return inner_->prepare(window, inputs, constants);
+  }
+
+  std::vector<std::optional<Outputs>> run_together(std::span<const Evidence* const> windows, int& loads) override {
+    auto* packer = dynamic_cast<Packer*>(inner_.get());
+    return packer != nullptr ? packer->run_together(windows, loads) : std::vector<std::optional<Outputs>>();
+  }
+
+ protected:
+  std::shared_ptr<Executor> inner_;
+};
+
+}  // namespace nodediff

@@ -3,7 +3,7 @@
 #include "cli/command.h"
 #include "cli/outputs.h"
 #include "driver/options/table.h"
-#include "driver/report/write_each.h"
+#include "driver/report/formats.h"
 
 namespace nodediff::cli {
 namespace {
@@ -23,7 +23,8 @@ int diff_command(const Parse& parse) {
   request.rtol = shared.rtol;
   require_harmless({.json = json}, options);
   const CheckResult result = run_diff(request);
-  write_each({{json, ReportFormat::Json, [&] { return json_report(result); }}}, [&] { return diff_text(result); });
+  write_reports({[&](bool /*colour*/) { return diff_text(result); }, [&] { return json_report(result); }},
+                {.json = json});
   return exit_status(result.status);
 }
 

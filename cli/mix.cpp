@@ -15,9 +15,7 @@ int mix_command(const Parse& parse) {
   parse(options);
   require_harmless(paths, options);
   require_no_input(request.output, options);
-  for (const std::string& report : {paths.json, paths.html})
-    require(!is_same_place(report, request.output) && !is_same_place(report, request.output + ".data"),
-            "{}: a report would overwrite the mixed model", report);
+  for (const char* suffix : {"", ".data"}) require_no_report_at(request.output + suffix, "the mixed model", paths);
   ProgressBar bar;
   const mix_precision::Result result = run_mix(request, std::bind_front(&ProgressBar::update, &bar));
   bar.clear();

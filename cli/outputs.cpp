@@ -4,7 +4,6 @@
 #include <set>
 
 #include "driver/hunt/result.h"
-#include "driver/report/replaceable.h"
 #include "driver/report/result_json.h"
 #include "engine/platform/files.h"
 #include "engine/platform/streams.h"
@@ -31,9 +30,10 @@ std::set<int> shards_in(const std::string& path) {
 
 }  // namespace
 
-bool is_same_place(const std::string& first, const std::string& second) {
-  return !first.empty() && !second.empty() &&
-         fs::weakly_canonical(fs::absolute(first)) == fs::weakly_canonical(fs::absolute(second));
+void require_no_report_at(const std::string& file, std::string_view what, const ReportPaths& paths) {
+  const auto place = [](const std::string& path) { return fs::weakly_canonical(fs::absolute(path)); };
+  for (const std::string& path : paths.all())
+    require(path.empty() || file.empty() || place(path) != place(file), "{}: a report would overwrite {}", path, what);
 }
 
 void require_no_input(const std::string& output, const Options& options) {
@@ -53,8 +53,7 @@ void require_no_input(const std::string& output, const Options& options) {
 }
 
 void require_harmless(const ReportPaths& paths, const Options& options) {
-  for (const std::string& path : {paths.json, paths.html, paths.junit, paths.markdown, paths.netron})
-    require_no_input(path, options);
+  for (const std::string& path : paths.all()) require_no_input(path, options);
   require_writable(paths);
 }
 

@@ -7,8 +7,8 @@
 
 namespace nodediff::cli {
 
-/// Whether both are given and name one file, which need not exist.
-bool is_same_place(const std::string& first, const std::string& second);
+/// Throws Error if a report would go to this file, which need not exist.
+void require_no_report_at(const std::string& file, std::string_view what, const ReportPaths& paths);
 
 /// Throws Error if the output is a file or folder that the command reads.
 void require_no_input(const std::string& output, const Options& options);

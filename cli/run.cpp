@@ -10,21 +10,16 @@ namespace {
 
 int run_command(const Parse& parse) {
   RunRequest request;
-  CheckRequest shared;
   const Options options =
-      Options{{"MODEL", "", request.model, "A .onnx file, or a folder with model.onnx and test_data_set_0"},
+      Options{{"MODEL", "", request.check.model, "A .onnx file, or a folder with model.onnx and test_data_set_0"},
               {"-e,--executor", "EXECUTOR", request.executor, "NAME or NAME:KEY=VALUE,... (default cpu)"},
               {"--save", "DIR", request.save, "Write DIR/input_N.pb and DIR/output_N.pb"},
               {"--dump", "DIR", request.dump, "Write every tensor, for 'diff' or for 'check -c dump:dir=DIR'"},
-              {"--inject", "NODE:KIND[=ARG]", request.inject, "Plant a fault in the executor; repeatable"}} +
-      only(options_of(shared),
+              {"--inject", "NODE:KIND[=ARG]", request.check.inject, "Plant a fault in the executor; repeatable"}} +
+      only(options_of(request.check),
            {"--inputs", "--dim", "--shape", "--range", "--seed", "--threads", "--memory", "--timeout"});
   parse(options);
   for (const std::string& folder : {request.save, request.dump}) require_no_input(folder, only(options, {"--inputs"}));
-  request.inputs = shared.inputs;
-  request.threads = shared.threads;
-  request.memory = shared.memory;
-  request.timeout = shared.timeout;
   write_file("-", run_model(request));
   return 0;
 }

@@ -5,13 +5,10 @@
 #include "driver/report/escape.h"
 #include "driver/report/formats.h"
 #include "driver/report/summary.h"
-#include "driver/report/write_each.h"
 #include "engine/support/text.h"
 
 namespace nodediff::hunt {
 namespace {
-
-using Ink = Console::Ink;
 
 constexpr std::size_t kMostRows = 40;
 
@@ -46,21 +43,17 @@ std::string cause_of(const Group& group) {
 
 std::string terminal_report(const Result& result, bool colour) {
   Console console(colour);
-  console.line(
-      text("{}  {}", console.paint(status_word(result.status), Console::ink_of(result.status)), totals_of(result)));
+  console.headline(status_word(result.status), result.status, totals_of(result));
   for (const Candidate& candidate : result.candidates)
     console.line(text("  {}: {}", title_of(candidate), coverage_of(candidate)));
-  for (const std::string& problem : result.problems)
-    console.line(text("  {} {}", console.paint("warning:", Ink::Yellow), brief(problem, 400)));
-  for (const std::string& note : result.notes)
-    console.line(text("  {} {}", console.paint("note:", Ink::Faint), brief(note, 400)));
+  console.warnings_and_notes(result.problems, result.notes);
   console.gap();
   const std::size_t fresh = std::ranges::count(result.groups, false, &Group::known);
   for (const Group& group : std::span(result.groups).first(std::min(fresh, kMostRows))) {
-    console.line(text("  {:>6}  {}{}: {}", group.count, console.paint(title_of(group), Ink::Bold),
+    console.line(text("  {:>6}  {}{}: {}", group.count, console.paint(title_of(group), Style::Bold),
                       result.candidates.size() > 1 ? " on " + brief(group.label, 40) : "", cause_of(group)));
     if (!group.errors.empty())
-      console.line(text("{:10}{}", "", console.paint(brief(group.errors[0], 160), Ink::Faint)));
+      console.line(text("{:10}{}", "", console.paint(brief(group.errors[0], 160), Style::Faint)));
     if (!group.reproducer.empty()) console.line(text("{:10}{}", "", printable(group.reproducer)));
   }
   if (fresh > kMostRows) console.line(text("  and {} more; --json and --html list them all", fresh - kMostRows));
@@ -75,14 +68,12 @@ std::string markdown_report(const Result& result) {
   std::string out = text("## nodediff: {}\n\n{}\n\n", status_word(result.status), totals_of(result));
   for (const Candidate& candidate : result.candidates)
     out += "- " + markdown_text(title_of(candidate) + ": " + coverage_of(candidate)) + "\n";
-  for (const std::string& problem : result.problems) out += "- Warning: " + markdown_text(brief(problem, 400)) + "\n";
-  const std::size_t fresh = std::ranges::count(result.groups, false, &Group::known);
-  if (fresh > 0) out += "\n| Graphs | Candidate | Operators | Fault |\n|---|---|---|---|\n";
-  for (const Group& group : std::span(result.groups).first(std::min(fresh, kMostRows))) {
-    out += text("| {} | {} | {} | {} |\n", group.count, markdown_text(brief(group.label, 40)),
-                markdown_text(title_of(group)), markdown_text(brief(cause_of(group), 400)));
+  std::vector<std::vector<std::string>> rows{{"Graphs", "Candidate", "Operators", "Fault"}};
+  for (const Group& group : result.groups) {
+    if (group.known) continue;
+    rows.push_back({std::to_string(group.count), brief(group.label, 40), title_of(group), brief(cause_of(group), 400)});
   }
-  return fresh > kMostRows ? out + text("\nAnd {} more.\n", fresh - kMostRows) : out;
+  return out + markdown_list("Warning", result.problems) + markdown_table(rows);
 }
 
 /// A test case for each candidate, and one for each group.
@@ -106,13 +97,12 @@ std::string title_of(const Group& group) { return pattern_text({.nodes = group.o
 
 void write_reports(const Result& result, const ReportPaths& paths) {
   require(paths.netron.empty(), "--netron is for one model, and this is the result of a hunt");
-  const std::string json = json_report(result);
-  write_each({{paths.json, ReportFormat::Json, [&]() -> const std::string& { return json; }},
-              {paths.html, ReportFormat::Html,
-               [&] { return html_report(json, status_word(result.status) + " " + totals_of(result)); }},
-              {paths.junit, ReportFormat::Junit, [&] { return junit_report(as_test_cases(result)); }},
-              {paths.markdown, ReportFormat::Markdown, [&] { return markdown_report(result); }}},
-             [&] { return terminal_report(result, wants_colour()); });
+  write_reports({.terminal = [&](bool colour) { return terminal_report(result, colour); },
+                 .json = [&] { return json_report(result); },
+                 .title = status_word(result.status) + " " + totals_of(result),
+                 .junit = [&] { return junit_report(as_test_cases(result)); },
+                 .markdown = [&] { return markdown_report(result); }},
+                paths);
 }
 
 }  // namespace nodediff::hunt

@@ -4,19 +4,13 @@
 #include <set>
 
 #include "driver/report/fields.h"
+#include "driver/report/result_json.h"
 #include "engine/platform/files.h"
 
 namespace nodediff::hunt {
 namespace {
 
-constexpr int kSchema = 1;
 constexpr std::size_t kMostProblems = 20;
-
-void add_new(std::vector<std::string>& to, const std::vector<std::string>& from) {
-  for (const std::string& line : from) {
-    if (to.size() < kMostProblems && std::ranges::count(to, line) == 0) to.push_back(line);
-  }
-}
 
 void add(Candidate& whole, const Candidate& part) {
   if (whole.version.empty()) whole.version = part.version;
@@ -69,7 +63,7 @@ static void list_fields(Fields& field, Candidate& candidate) {
 }
 
 void list_fields(Fields& field, Result& result) {
-  field.version("schema", kSchema, "nodediff result");
+  field.version("schema", kResultSchema, "nodediff result");
   field.required("status", result.status);
   field.required("graphs", result.graphs);
   field.when(result.gate, "gate", result.gate);
@@ -94,8 +88,8 @@ Result read_result(const JsonValue& json) { return read_json<Result>(json); }
 std::vector<std::string> merge(Result& whole, Result part) {
   whole.graphs += part.graphs;
   whole.incomplete = whole.incomplete || part.incomplete;
-  add_new(whole.problems, part.problems);
-  add_new(whole.notes, part.notes);
+  append_new(whole.problems, part.problems, kMostProblems);
+  append_new(whole.notes, part.notes, kMostProblems);
   for (const Candidate& candidate : part.candidates) {
     const auto same = std::ranges::find(whole.candidates, candidate.label, &Candidate::label);
     same != whole.candidates.end() ? add(*same, candidate) : whole.candidates.push_back(candidate);
@@ -139,8 +133,6 @@ void conclude(Result& result) {
 
 std::optional<Status> report_again(const std::vector<std::string>& files, const ReportPaths& paths) {
   Result whole;
-  std::set<int> held;
-  int count = 0;
   std::set<std::string> seen;
   for (const std::string& file : files) {
     const std::string contents = read_text(file);
@@ -148,22 +140,17 @@ std::optional<Status> report_again(const std::vector<std::string>& files, const 
     if (seen.empty() && !is_hunt(json)) return std::nullopt;
     require(is_hunt(json), "{} and {} cannot be merged: only one is from a hunt", files[0], file);
     if (!seen.insert(contents).second) continue;
-    Result part = read_result(json);
+    Result part = hunt::read_result(json);
     whole.gate = whole.gate || part.gate;
     // Earlier releases left only the status to say that a hunt was interrupted.
     if (part.status == Status::Inconclusive && !part.shards) {
       conclude(part);
       part.incomplete = part.incomplete || part.status == Status::Pass;
     }
-    if (part.shards) {
-      require(count == 0 || count == part.shards->count,
-              "{}: is from a run in {} shards, and the others from one in {}", file, part.shards->count, count);
-      count = part.shards->count;
-      held.insert(part.shards->held.begin(), part.shards->held.end());
-    }
+    add_shards(whole.shards, part.shards, file);
     merge(whole, std::move(part));
   }
-  if (std::ssize(held) < count) whole.shards = Shards{count, {held.begin(), held.end()}};
+  if (whole.shards && whole.shards->is_complete()) whole.shards.reset();
   conclude(whole);
   if (whole.shards) whole.status = worse(whole.status, Status::Inconclusive);
   write_reports(whole, paths);

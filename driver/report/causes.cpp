@@ -56,11 +56,11 @@ void add_up_effects(Cause& cause) {
   if (noise > 0) cause.effect->sqnr = std::max(-10 * std::log10(noise), kNoAgreement + 1);
 }
 
-std::string size_text(double decibels) {
+/// `about` qualifies a figure, but not a bound.
+std::string size_text(double decibels, std::string_view about = "") {
   const double share = std::pow(10, -decibels / 20);
-  return share < 1e-5  ? "under 0.001%"
-         : share >= 10 ? number_text(share) + " times its size"
-                       : number_text(100 * share) + "%";
+  if (share < 1e-5) return "under 0.001%";
+  return text("{}{}", about, share >= 10 ? number_text(share) + " times its size" : number_text(100 * share) + "%");
 }
 
 std::string top1_text(double share) {
@@ -72,9 +72,8 @@ std::string effect_text(const Agreement& effect, std::string_view about, std::st
   if (!effect.sqnr) return more.empty() ? "none on these inputs" : "none where it was measured";
   if (*effect.sqnr == kNoAgreement) return text("severe: changes where '{}' is finite, or its shape", name);
   const auto* grade = std::ranges::find_if(kGrades, [&](const Grade& each) { return *effect.sqnr < each.below; });
-  const std::string size = size_text(*effect.sqnr);
-  return text("{}: changes '{}' by {}{}{} ({:.0f} dB){}", grade->word, name, size.starts_with("under") ? "" : about,
-              size, more, *effect.sqnr, effect.top1.value_or(1) < 1 ? ", with " + top1_text(*effect.top1) : "");
+  return text("{}: changes '{}' by {}{} ({:.0f} dB){}", grade->word, name, size_text(*effect.sqnr, about), more,
+              *effect.sqnr, effect.top1.value_or(1) < 1 ? ", with " + top1_text(*effect.top1) : "");
 }
 
 }  // namespace

@@ -13,8 +13,6 @@
 namespace nodediff {
 namespace {
 
-using Ink = Console::Ink;
-
 std::string size_line(const Finding& finding) {
   std::vector<std::string> parts;
   if (finding.max_abs) parts.push_back(number_text(*finding.max_abs) + " absolute");
@@ -68,7 +66,7 @@ void show_details(Console& console, std::initializer_list<std::string> lines) {
 }
 
 void show_effect(Console& console, const Cause& cause) {
-  if (cause.effect) console.line(text("      {} {}", console.paint("effect:", Ink::Bold), effect_text(cause)));
+  if (cause.effect) console.line(text("      {} {}", console.paint("effect:", Style::Bold), effect_text(cause)));
 }
 
 void show_head_of_one(Console& console, const Cause& cause) {
@@ -78,8 +76,8 @@ void show_head_of_one(Console& console, const Cause& cause) {
   const std::size_t widest = std::max({display_width(chain), display_width(tensor), std::size_t{24}});
   const bool side_by_side = widest <= 44 && !tensor.empty();
   const std::size_t column = side_by_side ? widest : 0;
-  console.line(
-      text("  {}  {}", console.paint(padded(chain, column), Ink::Bold), console.paint(fault_text(finding), Ink::Red)));
+  console.line(text("  {}  {}", console.paint(padded(chain, column), Style::Bold),
+                    console.paint(fault_text(finding), Style::Red)));
   const std::string extent = extent_text(finding);
   if (!tensor.empty()) console.line(text("  {}  {}", padded(tensor, column), side_by_side ? extent : ""));
   if (!side_by_side) show_details(console, {extent});
@@ -88,8 +86,8 @@ void show_head_of_one(Console& console, const Cause& cause) {
 
 void show_head_of_many(Console& console, const Cause& cause) {
   Finding worst = *cause.worst;
-  console.line(text("  {}  {}", console.paint(padded(title_text(cause), 24), Ink::Bold),
-                    console.paint(fault_text(worst), Ink::Red)));
+  console.line(text("  {}  {}", console.paint(padded(title_text(cause), 24), Style::Bold),
+                    console.paint(fault_text(worst), Style::Red)));
   // Only a named approximation has the same hint in every finding.
   if (!worst.allow.empty()) show_details(console, {brief(std::exchange(worst.hint, ""), 400)});
   show_effect(console, cause);
@@ -100,19 +98,32 @@ void show_head_of_many(Console& console, const Cause& cause) {
 
 }  // namespace
 
-Ink Console::ink_of(Status status) {
-  return status == Status::Pass ? Ink::Green : status == Status::Inconclusive ? Ink::Yellow : Ink::Red;
+Style style_of(Status status) {
+  return status == Status::Pass ? Style::Green : status == Status::Inconclusive ? Style::Yellow : Style::Red;
 }
 
-std::string Console::paint(std::string_view part, Ink ink) const {
-  if (!colour_ || ink == Ink::Plain) return std::string(part);
+std::string Console::paint(std::string_view part, Style style) const {
+  if (!colour_ || style == Style::Plain) return std::string(part);
   constexpr std::array kCodes{"0", "1", "2", "1;31", "1;32", "1;33"};
-  return text("\x1b[{}m{}\x1b[0m", kCodes.at(static_cast<std::size_t>(ink)), part);
+  return text("\x1b[{}m{}\x1b[0m", kCodes.at(static_cast<std::size_t>(style)), part);
 }
 
 void Console::line(std::string_view content) {
   if (std::exchange(gap_, false)) text_ += '\n';
   text_.append(content.substr(0, content.find_last_not_of(' ') + 1)).append("\n");
+}
+
+void Console::headline(std::string_view word, Status status, std::string_view rest) {
+  line(text("{}  {}", paint(word, style_of(status)), rest));
+}
+
+void Console::item(std::string_view topic, Style style, std::string_view content) {
+  if (!content.empty()) line(text("  {} {}", paint(text("{}:", topic), style), content));
+}
+
+void Console::warnings_and_notes(const std::vector<std::string>& warnings, const std::vector<std::string>& notes) {
+  for (const std::string& warning : warnings) item("warning", Style::Yellow, brief(warning, 400));
+  for (const std::string& note : notes) item("note", Style::Faint, brief(note, 400));
 }
 
 std::string module_text(const Finding& finding) {
@@ -139,7 +150,7 @@ std::vector<Cause> causes_to_show(const std::vector<Finding>& findings) {
 void show_cause(Console& console, const Cause& cause, std::size_t elements) {
   const Finding& finding = *cause.worst;
   if (const std::string module = module_text(finding); !module.empty())
-    console.line("  " + console.paint(module, Ink::Bold));
+    console.line("  " + console.paint(module, Style::Bold));
   cause.findings.size() == 1 ? show_head_of_one(console, cause) : show_head_of_many(console, cause);
   show_details(console, {place_line(finding), inputs_line(finding), size_line(finding)});
   show_elements(console, finding, elements);
@@ -155,15 +166,15 @@ void show_unchecked(Console& console, const CandidateResult& candidate, std::siz
       pairs.emplace_back(node.reason, node.name + " " + node.op);
     }
   }
-  const std::string prefix = console.paint("unchecked:", Ink::Yellow);
   std::int64_t rest = std::ssize(pairs);
   const std::vector<Group> groups = grouped(pairs);
   for (std::size_t i = 0; i < std::min(limit, groups.size()); ++i) {
-    console.line(text("  {} {}: {}", prefix, list_text(groups[i].items, 2), brief(groups[i].key, 240)));
+    console.item("unchecked", Style::Yellow, text("{}: {}", list_text(groups[i].items, 2), brief(groups[i].key, 240)));
     rest -= std::ssize(groups[i].items);
   }
   if (rest > 0)
-    console.line(text("  {} {} more, for {}", prefix, rest, counted(groups.size() - limit, "other reason")));
+    console.item("unchecked", Style::Yellow,
+                 text("{} more, for {}", rest, counted(groups.size() - limit, "other reason")));
 }
 
 }  // namespace nodediff

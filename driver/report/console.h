@@ -8,16 +8,22 @@
 
 namespace nodediff {
 
+enum class Style { Plain, Bold, Faint, Red, Green, Yellow };
+
+Style style_of(Status status);
+
 /// Text for a terminal, built line by line from printable parts.
 class Console {
  public:
-  enum class Ink { Plain, Bold, Faint, Red, Green, Yellow };
-
   explicit Console(bool colour) : colour_(colour) {}
 
-  static Ink ink_of(Status status);
-  std::string paint(std::string_view part, Ink ink) const;
+  std::string paint(std::string_view part, Style style) const;
   void line(std::string_view content);
+  /// A word for the status, in its colour, and the rest.
+  void headline(std::string_view word, Status status, std::string_view rest);
+  /// "  topic: content", unless there is no content.
+  void item(std::string_view topic, Style style, std::string_view content);
+  void warnings_and_notes(const std::vector<std::string>& warnings, const std::vector<std::string>& notes);
   /// Makes the next line, if there is one, start a paragraph.
   void gap() { gap_ = !text_.empty(); }
   const std::string& contents() const { return text_; }

@@ -16,29 +16,6 @@ constexpr std::size_t kMaxRows = 50;
 /// Three such tables fit the 65,536 characters of a comment on GitHub.
 constexpr std::size_t kMaxTableSize = 18000;
 
-/// The first row is the heading. Nothing is written for a heading alone.
-std::string table(const std::vector<Row>& rows) {
-  if (rows.size() < 2) return "";
-  std::string out = "\n";
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    if (i > kMaxRows || out.size() > kMaxTableSize) return out + text("\nAnd {} more.\n", rows.size() - i);
-    for (const std::string& cell : rows[i]) out += "| " + markdown_text(cell) + " ";
-    out += "|\n";
-    if (i == 0) out += "|" + join(Row(rows[0].size(), "---"), "|") + "|\n";
-  }
-  return out;
-}
-
-std::string bullets(std::string_view topic, const std::vector<std::string>& messages) {
-  constexpr std::size_t kMaxBullets = 5;
-  std::string out;
-  for (std::size_t i = 0; i < std::min(kMaxBullets, messages.size()); ++i) {
-    out += text("- {}: {}\n", topic, markdown_text(brief(messages[i], 400)));
-  }
-  if (messages.size() > kMaxBullets) out += text("- {}: and {} more\n", topic, messages.size() - kMaxBullets);
-  return out;
-}
-
 std::string paragraph(const std::string& lines) { return lines.empty() ? "" : "\n" + lines; }
 
 std::string group_table(const std::string& title, const std::vector<Group>& groups) {
@@ -46,11 +23,11 @@ std::string group_table(const std::string& title, const std::vector<Group>& grou
   for (const Group& group : groups)
     rows.push_back({group.key + (group.detail.empty() ? "" : "; " + group.detail), std::to_string(group.items.size()),
                     list_text(group.items, 3)});
-  return table(rows);
+  return markdown_table(rows);
 }
 
 std::string fact(std::string_view topic, const std::string& message) {
-  return message.empty() ? "" : bullets(topic, {message});
+  return message.empty() ? "" : markdown_list(topic, {message});
 }
 
 Row cause_row(const Cause& cause) {
@@ -83,7 +60,7 @@ std::string findings_section(const CandidateResult& candidate) {
   return paragraph(fact("Coverage", coverage_text(candidate)) + fact("Outputs", outputs_text(candidate)) +
                    fact("First to diverge", first_text(findings)) + fact("Names start with", prefix) +
                    fact("Next", next_text(findings))) +
-         table(rows) + (commands.empty() ? "" : "\nTo reproduce:\n\n" + join(commands, ""));
+         markdown_table(rows) + (commands.empty() ? "" : "\nTo reproduce:\n\n" + join(commands, ""));
 }
 
 std::string candidate_section(const CheckResult& result, const CandidateResult& candidate) {
@@ -98,31 +75,53 @@ std::string candidate_section(const CheckResult& result, const CandidateResult& 
   }
   std::vector<std::string> unchecked;
   for (const Group& group : grouped(pairs)) unchecked.push_back(list_text(group.items, 3) + ": " + group.key);
-  return out + paragraph(fact("Problem", candidate.problem) + bullets("Unchecked", unchecked) +
-                         bullets("Warning", candidate.warnings));
+  return out + paragraph(fact("Problem", candidate.problem) + markdown_list("Unchecked", unchecked) +
+                         markdown_list("Warning", candidate.warnings));
 }
 
 }  // namespace
 
+std::string markdown_table(const std::vector<Row>& rows) {
+  if (rows.size() < 2) return "";
+  std::string out = "\n";
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (i > kMaxRows || out.size() > kMaxTableSize) return out + text("\nAnd {} more.\n", rows.size() - i);
+    for (const std::string& cell : rows[i]) out += "| " + markdown_text(cell) + " ";
+    out += "|\n";
+    if (i == 0) out += "|" + join(Row(rows[0].size(), "---"), "|") + "|\n";
+  }
+  return out;
+}
+
+std::string markdown_list(std::string_view topic, const std::vector<std::string>& messages) {
+  constexpr std::size_t kMaxBullets = 5;
+  std::string out;
+  for (std::size_t i = 0; i < std::min(kMaxBullets, messages.size()); ++i) {
+    out += text("- {}: {}\n", topic, markdown_text(brief(messages[i], 400)));
+  }
+  if (messages.size() > kMaxBullets) out += text("- {}: and {} more\n", topic, messages.size() - kMaxBullets);
+  return out;
+}
+
 std::string markdown_report(const CheckResult& result) {
   std::string out = text("## nodediff: {} on {}\n", status_word(result.status), markdown_text(result.model));
-  if (!result.error.empty()) out += paragraph(bullets("Error", {result.error}));
+  if (!result.error.empty()) out += paragraph(markdown_list("Error", {result.error}));
   if (result.quick) out += "\nFusions were not tested (`--quick`).\n";
-  out += paragraph(bullets("Warning", result.warnings));
+  out += paragraph(markdown_list("Warning", result.warnings));
   for (const CandidateResult& candidate : result.candidates) out += candidate_section(result, candidate);
   return out;
 }
 
 std::string markdown_report(const ZooResult& zoo) {
   std::string out = text("## nodediff: {}\n\n{}\n", status_word(zoo), markdown_text(totals_text(zoo)));
-  out += paragraph(bullets("Warning", zoo.warnings) + bullets("Note", zoo.notes));
+  out += paragraph(markdown_list("Warning", zoo.warnings) + markdown_list("Note", zoo.notes));
   if (zoo.gate) {
     std::vector<Row> rows{{"Change", "Model", "Candidate", "What"}};
     for (const auto& [model, difference] : ranked_differences(zoo)) {
       rows.push_back({std::string(name_of(difference->change)), brief(model->result.model, 100),
                       brief(difference->label, 40), brief(difference->what, 400)});
     }
-    return out + table(rows);
+    return out + markdown_table(rows);
   }
   out += group_table("Finding", finding_groups(zoo)) + group_table("Not checked in full", obstacle_groups(zoo));
   const ZooTable models = zoo_table(zoo, kMaxRows);
@@ -131,7 +130,7 @@ std::string markdown_report(const ZooResult& zoo) {
     rows.emplace_back();
     for (const Cell& cell : cells) rows.back().push_back(cell.text);
   }
-  return out + table(rows) + (models.rest.empty() ? "" : text("\nNot shown: {}.\n", models.rest));
+  return out + markdown_table(rows) + (models.rest.empty() ? "" : text("\nNot shown: {}.\n", models.rest));
 }
 
 }  // namespace nodediff

@@ -11,10 +11,9 @@ namespace nodediff {
 namespace {
 
 std::string missing_text(const Shards& shards) {
-  const std::set<int> held(shards.held.begin(), shards.held.end());
   std::vector<std::string> missing;
   for (int index = 1; index <= shards.count; ++index) {
-    if (!held.contains(index)) missing.push_back(text("{}/{}", index, shards.count));
+    if (!std::ranges::binary_search(shards.held, index)) missing.push_back(text("{}/{}", index, shards.count));
   }
   return "shards are missing: " + list_text(missing, 8);
 }
@@ -22,12 +21,6 @@ std::string missing_text(const Shards& shards) {
 template <class T>
 void append(std::vector<T>& to, std::vector<T>& from) {
   std::ranges::move(from, std::back_inserter(to));
-}
-
-void append_new(std::vector<std::string>& to, const std::vector<std::string>& from) {
-  for (const std::string& item : from) {
-    if (std::ranges::count(to, item) == 0) to.push_back(item);
-  }
 }
 
 /// The same check of the same model, on other candidates.
@@ -46,20 +39,15 @@ class Merger {
             first_file_, file);
     if (first_file_.empty()) first_file_ = file;
     whole_.gate = part.gate;
-    if (part.shards) {
-      require(count_ == 0 || count_ == part.shards->count,
-              "{}: is from a run in {} shards, and the others from one in {}", file, part.shards->count, count_);
-      count_ = part.shards->count;
-      held_.insert(part.shards->held.begin(), part.shards->held.end());
-      std::erase(part.warnings, missing_text(*part.shards));
-    }
+    add_shards(whole_.shards, part.shards, file);
+    if (part.shards) std::erase(part.warnings, missing_text(*part.shards));
     append_new(whole_.warnings, part.warnings);
     append_new(whole_.notes, part.notes);
     for (ZooModel& model : part.models) add(std::move(model));
   }
 
   ZooResult finish() {
-    if (std::ssize(held_) < count_) whole_.shards = Shards{count_, {held_.begin(), held_.end()}};
+    if (whole_.shards && whole_.shards->is_complete()) whole_.shards.reset();
     conclude(whole_);
     if (whole_.shards) {
       whole_.warnings.push_back(missing_text(*whole_.shards));
@@ -93,11 +81,25 @@ class Merger {
   ZooResult whole_;
   std::map<std::string, std::vector<std::size_t>> rows_;
   std::string first_file_;
-  int count_ = 0;
-  std::set<int> held_;
 };
 
 }  // namespace
+
+void add_shards(std::optional<Shards>& whole, const std::optional<Shards>& part, const std::string& file) {
+  if (!part) return;
+  if (!whole) whole = Shards{part->count};
+  require(whole->count == part->count, "{}: is from a run in {} shards, and the others from one in {}", file,
+          part->count, whole->count);
+  std::set<int> held(whole->held.begin(), whole->held.end());
+  held.insert(part->held.begin(), part->held.end());
+  whole->held.assign(held.begin(), held.end());
+}
+
+void append_new(std::vector<std::string>& to, const std::vector<std::string>& from, std::size_t most) {
+  for (const std::string& item : from) {
+    if (to.size() < most && std::ranges::count(to, item) == 0) to.push_back(item);
+  }
+}
 
 Status report_again(const std::vector<std::string>& files, const ReportPaths& paths) {
   Merger merger;

@@ -5,43 +5,42 @@
 #include "driver/report/causes.h"
 #include "driver/report/console.h"
 #include "driver/report/escape.h"
+#include "driver/report/fields.h"
 #include "driver/report/formats.h"
 #include "driver/report/summary.h"
-#include "engine/support/json.h"
-#include "engine/support/text.h"
 
 namespace nodediff {
 namespace {
 
-class Entries {
- public:
+struct Entry {
+  std::string kind;
+  std::string target;
+  std::string name;
+  std::string value;
+};
+
+struct Entries {
+  std::vector<Entry> list;
+  std::map<std::array<std::string, 3>, std::size_t> positions;
+
   /// Netron keeps one entry of a name, so texts of one name are joined.
   void add(const std::string& kind, const std::string& target, const std::string& name, const std::string& value) {
     if (value.empty()) return;
     // It matches a name up to its first line break.
-    const std::array key{kind, target.substr(0, target.find('\n')), name};
-    const auto [position, added] = positions_.try_emplace(key, entries_.size());
-    if (added) entries_.emplace_back(key, "");
-    entries_[position->second].second += (added ? "" : "; ") + value;
+    const std::string line = target.substr(0, target.find('\n'));
+    const auto [position, added] = positions.try_emplace({kind, line, name}, list.size());
+    if (added) list.push_back({kind, line, name});
+    list[position->second].value += (added ? "" : "; ") + value;
   }
-
-  void write(JsonWriter& json) const {
-    json.array();
-    for (const auto& [key, value] : entries_) {
-      json.object(JsonWriter::Layout::Inline).key("kind").string(key[0]);
-      json.key("target").string(key[1]);
-      json.key("name").string(key[2]);
-      json.key("value").string(value);
-      json.end();
-    }
-    json.end();
-  }
-
- private:
-  using Key = std::array<std::string, 3>;
-  std::vector<std::pair<Key, std::string>> entries_;
-  std::map<Key, std::size_t> positions_;
 };
+
+void list_fields(Fields& field, Entry& entry) {
+  field.on_one_line();
+  field("kind", entry.kind);
+  field("target", entry.target);
+  field("name", entry.name);
+  field("value", entry.value);
+}
 
 void add_candidate(Entries& metadata, Entries& metrics, const CandidateResult& candidate) {
   const std::string label = brief(candidate.label, 40);
@@ -82,8 +81,8 @@ std::string netron_report(const CheckResult& result) {
   JsonWriter json;
   json.object().key("signature").string("netron:attachment");
   json.key("schema").integer(1);
-  metadata.write(json.key("metadata"));
-  metrics.write(json.key("metrics"));
+  write_json(json.key("metadata"), metadata.list);
+  write_json(json.key("metrics"), metrics.list);
   return json.end().finish();
 }
 

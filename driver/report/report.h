@@ -15,15 +15,20 @@ struct ReportPaths {
   std::string markdown;
   /// Only for one model.
   std::string netron;
+
+  std::vector<std::string> all() const { return {json, html, junit, markdown, netron}; }
 };
 
 /// Throws Error if a report could not be written, or two would go to one place. Call it before the work starts.
 void require_writable(const ReportPaths& paths);
 
+/// False for a stream, which is appended to, and for a file that is missing or empty.
+bool would_lose_contents(const std::string& path);
+
 /// Writes the reports that were asked for, and prints the terminal report unless one of them took standard output.
 void write_reports(const CheckResult& result, const ReportPaths& paths);
 
-/// The answer first, on about one console.
+/// The answer first, on about one screen.
 std::string terminal_report(const CheckResult& result, bool colour = false);
 
 /// Strict JSON of the current schema, the same on each run.
@@ -34,9 +39,6 @@ CheckResult parse_json_report(std::string_view json, std::string_view source);
 
 /// 0 for Pass, 1 for Diverged, 2 for Error, 3 for Inconclusive.
 int exit_status(Status status);
-
-/// Whether standard output is a terminal that wants colour.
-bool wants_colour();
 
 /// Text from a model or an executor, with control characters and invalid UTF-8 escaped, so that it is safe to print.
 std::string printable(std::string_view text);

@@ -1,7 +1,4 @@
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <functional>
 
 #include "driver/report/console.h"
@@ -13,35 +10,29 @@
 namespace nodediff {
 namespace {
 
-using Ink = Console::Ink;
-
 constexpr std::size_t kMessageWidth = 500;
 
-/// How much each candidate may say, so that all of them fit about one console.
-struct Room {
+/// How much each candidate may say, so that all of them fit about one screen.
+struct Quota {
   std::size_t full_causes;
   std::size_t short_causes;
   std::size_t lines_per_topic;
 };
 
-void show_fact(Console& console, std::string_view topic, const std::string& fact) {
-  if (!fact.empty()) console.line(text("  {} {}", console.paint(text("{}:", topic), Ink::Faint), fact));
-}
-
-void show_causes(Console& console, const std::vector<Cause>& causes, const Room& room) {
-  const std::size_t full = causes.size() > room.full_causes ? (room.full_causes + 1) / 2 : room.full_causes;
+void show_causes(Console& console, const std::vector<Cause>& causes, const Quota& quota) {
+  const std::size_t full = causes.size() > quota.full_causes ? (quota.full_causes + 1) / 2 : quota.full_causes;
   std::vector<std::string> rest;
   for (std::size_t i = 0; i < causes.size(); ++i) {
     const Cause& cause = causes[i];
     if (i <= full) console.gap();
     if (i < full) {
       show_cause(console, cause, causes.size() <= 2 && cause.findings.size() == 1 ? 3 : 1);
-    } else if (i < full + room.short_causes) {
+    } else if (i < full + quota.short_causes) {
       std::vector<std::string> parts{module_text(*cause.worst), fault_text(*cause.worst), step_text(*cause.worst),
                                      trigger_text(*cause.worst), effect_text(cause)};
       if (!cause.worst->allow.empty()) parts.push_back("--allow " + brief(cause.worst->allow, 40));
       std::erase(parts, "");
-      console.line(text("  {}  {}", console.paint(padded(title_text(cause), 24), Ink::Bold), join(parts, "; ")));
+      console.line(text("  {}  {}", console.paint(padded(title_text(cause), 24), Style::Bold), join(parts, "; ")));
     } else {
       for (const Finding* finding : cause.findings) rest.push_back(pattern_text(*finding));
     }
@@ -52,23 +43,22 @@ void show_causes(Console& console, const std::vector<Cause>& causes, const Room&
   console.gap();
 }
 
-void show_findings(Console& console, const CandidateResult& candidate, const Room& room) {
+void show_findings(Console& console, const CandidateResult& candidate, const Quota& quota) {
   std::vector<Finding> findings = candidate.findings;
   const std::string prefix = drop_common_prefix(findings);
-  show_fact(console, "outputs", outputs_text(candidate));
+  console.item("outputs", Style::Faint, outputs_text(candidate));
   const bool is_export = !module_text(findings.front()).empty();
-  if (!is_export) show_fact(console, "first to diverge", first_text(findings));
-  show_fact(console, "names start with", prefix);
-  show_causes(console, causes_to_show(findings), room);
-  if (!is_export) show_fact(console, "next", next_text(findings));
+  if (!is_export) console.item("first to diverge", Style::Faint, first_text(findings));
+  console.item("names start with", Style::Faint, prefix);
+  show_causes(console, causes_to_show(findings), quota);
+  if (!is_export) console.item("next", Style::Faint, next_text(findings));
 }
 
-void show_messages(Console& console, std::string_view topic, Ink ink, const std::vector<std::string>& messages,
+void show_messages(Console& console, std::string_view topic, Style style, const std::vector<std::string>& messages,
                    std::size_t limit) {
   const std::size_t shown = messages.size() > limit + 1 ? limit : messages.size();
-  const std::string prefix = console.paint(text("{}:", topic), ink);
-  for (std::size_t i = 0; i < shown; ++i) console.line(text("  {} {}", prefix, brief(messages[i], kMessageWidth)));
-  if (shown < messages.size()) console.line(text("  {} and {} more", prefix, messages.size() - shown));
+  for (std::size_t i = 0; i < shown; ++i) console.item(topic, style, brief(messages[i], kMessageWidth));
+  if (shown < messages.size()) console.item(topic, style, text("and {} more", messages.size() - shown));
 }
 
 void show_losses(Console& console, const std::vector<StretchLoss>& losses, std::size_t limit) {
@@ -77,14 +67,15 @@ void show_losses(Console& console, const std::vector<StretchLoss>& losses, std::
     if (!loss.overflow && !loss.sqnr) continue;
     lines.push_back(loss_text(loss));
   }
-  show_messages(console, "loss", Ink::Yellow, lines, limit);
+  show_messages(console, "loss", Style::Yellow, lines, limit);
 }
 
 void show_closest(Console& console, const CandidateResult& candidate) {
   const auto closest = std::ranges::max_element(candidate.nodes, {}, &NodeResult::score);
   if (!candidate.findings.empty() || closest == candidate.nodes.end() || !(closest->score.value_or(0) > 0)) return;
-  console.line(text("  {} {} of the budget, at {} {}", console.paint("largest error:", Ink::Faint),
-                    number_text(*closest->score), brief(closest->name, 100), brief(closest->op, 40)));
+  console.item("largest error", Style::Faint,
+               text("{} of the budget, at {} {}", number_text(*closest->score), brief(closest->name, 100),
+                    brief(closest->op, 40)));
 }
 
 void show_kernels(Console& console, const CandidateResult& candidate, std::size_t limit) {
@@ -100,63 +91,51 @@ void show_kernels(Console& console, const CandidateResult& candidate, std::size_
     if (node.verdict == Verdict::Diverged && std::ranges::any_of(candidate.findings, blames_it_alone))
       blamed.push_back(text("{}: {}", brief(node.name, 100), node.kernel));
   }
-  show_messages(console, "kernel at fault", Ink::Faint, blamed, limit);
-  if (!libraries.empty())
-    console.line(text("  {} {}", console.paint("nodes run by:", Ink::Faint), tally_text(libraries, 5)));
+  show_messages(console, "kernel at fault", Style::Faint, blamed, limit);
+  console.item("nodes run by", Style::Faint, tally_text(libraries, 5));
 }
 
-void show_candidate(Console& console, const CandidateResult& candidate, const Room& room) {
-  if (!candidate.problem.empty()) {
-    console.line(text("  {} {}", console.paint("problem:", Ink::Yellow), brief(candidate.problem, 2 * kMessageWidth)));
-  }
-  if (!candidate.findings.empty()) show_findings(console, candidate, room);
-  show_unchecked(console, candidate, room.lines_per_topic);
-  show_losses(console, candidate.losses, candidate.findings.empty() ? 2 * room.lines_per_topic : room.lines_per_topic);
-  if (candidate.findings.empty()) show_fact(console, "outputs", outputs_text(candidate));
+void show_candidate(Console& console, const CandidateResult& candidate, const Quota& quota) {
+  console.item("problem", Style::Yellow, brief(candidate.problem, 2 * kMessageWidth));
+  if (!candidate.findings.empty()) show_findings(console, candidate, quota);
+  show_unchecked(console, candidate, quota.lines_per_topic);
+  show_losses(console, candidate.losses,
+              candidate.findings.empty() ? 2 * quota.lines_per_topic : quota.lines_per_topic);
+  if (candidate.findings.empty()) console.item("outputs", Style::Faint, outputs_text(candidate));
   show_closest(console, candidate);
-  show_kernels(console, candidate, room.lines_per_topic);
-  show_messages(console, "warning", Ink::Yellow, candidate.warnings, room.lines_per_topic);
+  show_kernels(console, candidate, quota.lines_per_topic);
+  show_messages(console, "warning", Style::Yellow, candidate.warnings, quota.lines_per_topic);
   std::vector<std::string> notes = candidate.notes;
   std::erase(notes, coverage_text(candidate));
-  show_messages(console, "note", Ink::Faint, notes, room.lines_per_topic);
+  show_messages(console, "note", Style::Faint, notes, quota.lines_per_topic);
 }
 
 void show_setting(Console& console, const CheckResult& result) {
-  if (result.quick) show_messages(console, "note", Ink::Faint, {"fusions were not tested (--quick)"}, 1);
-  show_messages(console, "note", Ink::Faint, result.notes, 3);
+  if (result.quick) console.item("note", Style::Faint, "fusions were not tested (--quick)");
+  show_messages(console, "note", Style::Faint, result.notes, 3);
   std::vector<std::string> inputs;
   for (const InputSummary& input : result.inputs) {
     inputs.push_back(text("{} {}  {}", brief(input.name, 60), input.type, input.source));
   }
-  show_messages(console, "input", Ink::Faint, inputs, 3);
-  if (result.samples > 1 || result.seed != 0) {
-    console.line(
-        text("  {} {}, {}", console.paint("seed:", Ink::Faint), result.seed, counted(result.samples, "sample")));
-  }
+  show_messages(console, "input", Style::Faint, inputs, 3);
+  if (result.samples > 1 || result.seed != 0)
+    console.item("seed", Style::Faint, text("{}, {}", result.seed, counted(result.samples, "sample")));
 }
 
 }  // namespace
 
-bool wants_colour() {
-  const char* refused = std::getenv("NO_COLOR");
-  const char* terminal = std::getenv("TERM");
-  return isatty(STDOUT_FILENO) != 0 && (refused == nullptr || *refused == '\0') &&
-         (terminal == nullptr || std::string_view(terminal) != "dumb");
-}
-
 std::string terminal_report(const CheckResult& result, bool colour) {
   Console console(colour);
   if (!result.error.empty() || result.candidates.empty()) {
-    console.line(text("{}  {}", console.paint(status_word(result.status), Console::ink_of(result.status)),
-                      brief(result.error.empty() ? result.model : result.error, 2 * kMessageWidth)));
+    console.headline(status_word(result.status), result.status,
+                     brief(result.error.empty() ? result.model : result.error, 2 * kMessageWidth));
   }
   std::size_t width = 0;
   for (const CandidateResult& candidate : result.candidates) width = std::max(width, name_of(candidate.status).size());
   for (const CandidateResult& candidate : result.candidates) {
-    console.line(text("{}  {} against {}: {}",
-                      console.paint(padded(status_word(candidate.status), width), Console::ink_of(candidate.status)),
-                      candidate_title(candidate), brief(expected_side(result, candidate), 60),
-                      outcome_text(candidate)));
+    console.headline(padded(status_word(candidate.status), width), candidate.status,
+                     text("{} against {}: {}", candidate_title(candidate), brief(expected_side(result, candidate), 60),
+                          outcome_text(candidate)));
     if (const std::string coverage = coverage_text(candidate); !coverage.empty() && !is_stored(candidate))
       console.line("  " + brief(coverage, kMessageWidth));
   }
@@ -164,23 +143,23 @@ std::string terminal_report(const CheckResult& result, bool colour) {
   const bool warn_first = std::ranges::any_of(result.candidates, [](const CandidateResult& candidate) {
     return !is_stored(candidate) && count_nodes(candidate, Verdict::Unchecked) > 0;
   });
-  if (warn_first) show_messages(console, "warning", Ink::Yellow, result.warnings, 3);
+  if (warn_first) show_messages(console, "warning", Style::Yellow, result.warnings, 3);
   const auto troubled =
       std::ranges::count_if(result.candidates, [](const auto& c) { return c.status != Status::Pass; });
-  const Room room = troubled > 1 ? Room{1, 2, 1} : Room{3, 3, 3};
+  const Quota quota = troubled > 1 ? Quota{1, 2, 1} : Quota{3, 3, 3};
   const bool several = std::ranges::count_if(result.candidates, std::not_fn(is_stored)) > 1;
   for (const CandidateResult& candidate : result.candidates) {
     if (is_stored(candidate) && candidate.status == Status::Pass && candidate.warnings.empty()) continue;
     console.gap();
     if (several || is_stored(candidate)) {
       Console probe(false);
-      show_candidate(probe, candidate, room);
-      if (!probe.contents().empty()) console.line(console.paint(brief(candidate.label, 40), Ink::Bold));
+      show_candidate(probe, candidate, quota);
+      if (!probe.contents().empty()) console.line(console.paint(brief(candidate.label, 40), Style::Bold));
     }
-    show_candidate(console, candidate, room);
+    show_candidate(console, candidate, quota);
   }
   if (several) console.gap();
-  if (!warn_first) show_messages(console, "warning", Ink::Yellow, result.warnings, 3);
+  if (!warn_first) show_messages(console, "warning", Style::Yellow, result.warnings, 3);
   show_setting(console, result);
   return console.contents();
 }

@@ -10,12 +10,11 @@ std::string_view name_of(Change change) {
   return name_among({"same", "fixed", "new", "drifted", "regressed", "missing"}, change);
 }
 
-Status worse(Status a, Status b) {
-  for (const Status status : {Status::Diverged, Status::Error, Status::Inconclusive}) {
-    if (a == status || b == status) return status;
-  }
-  return Status::Pass;
+int rank_of(Status status) {
+  return status == Status::Diverged ? 0 : status == Status::Error ? 1 : status == Status::Inconclusive ? 2 : 3;
 }
+
+Status worse(Status a, Status b) { return rank_of(a) < rank_of(b) ? a : b; }
 
 Status outcome_of(const ZooModel& model) {
   if (!model.change) return model.result.status;

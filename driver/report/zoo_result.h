@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -46,7 +47,14 @@ inline constexpr int kMaxShards = 1 << 16;
 struct Shards {
   int count = 1;
   std::vector<int> held;
+
+  bool is_complete() const { return std::ssize(held) >= count; }
 };
+
+/// Throws Error, naming the part's file, if it is from a run in another number of shards.
+void add_shards(std::optional<Shards>& whole, const std::optional<Shards>& part, const std::string& file);
+/// Adds the messages that it lacks, while it has fewer than `most`.
+void append_new(std::vector<std::string>& to, const std::vector<std::string>& from, std::size_t most = SIZE_MAX);
 
 struct ZooResult {
   Status status = Status::Pass;
@@ -59,7 +67,8 @@ struct ZooResult {
   std::vector<ZooModel> models;
 };
 
-/// A finding outranks an error, and an error an inconclusive result.
+/// 0 for the worst. A finding outranks an error, and an error an inconclusive result.
+int rank_of(Status status);
 Status worse(Status a, Status b);
 /// What this model makes of the run: in a gate, only its differences count.
 Status outcome_of(const ZooModel& model);

@@ -18,11 +18,6 @@ std::string state_of(const ZooModel& model) {
   return std::string(model.change ? name_of(*model.change) : name_of(model.result.status));
 }
 
-/// 0 for the worst.
-int rank_of(Status status) {
-  return status == Status::Diverged ? 0 : status == Status::Error ? 1 : status == Status::Inconclusive ? 2 : 3;
-}
-
 /// The message with its quoted names left out, so that one cause makes one group.
 std::string without_names(const std::string& message) {
   const std::vector<std::string> parts = split(message, '\'');

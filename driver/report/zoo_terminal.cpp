@@ -8,17 +8,15 @@
 namespace nodediff {
 namespace {
 
-using Ink = Console::Ink;
-
 constexpr std::size_t kMaxRows = 40;
 
 void show_groups(Console& console, std::string_view title, const std::vector<Group>& groups, std::size_t limit) {
   if (groups.empty()) return;
   console.gap();
-  console.line(console.paint(title, Ink::Bold));
+  console.line(console.paint(title, Style::Bold));
   for (std::size_t i = 0; i < std::min(limit, groups.size()); ++i) {
     console.line(text("  {:>11}  {}  {}", counted(std::ssize(groups[i].items), "model"), groups[i].key,
-                      console.paint(text("({})", list_text(groups[i].items, 2)), Ink::Faint)));
+                      console.paint(text("({})", list_text(groups[i].items, 2)), Style::Faint)));
     if (!groups[i].detail.empty()) console.line(text("  {:11}  {}", "", groups[i].detail));
   }
   if (groups.size() > limit) console.line(text("  and {} more; --html lists them all", groups.size() - limit));
@@ -30,8 +28,8 @@ void show_differences(Console& console, const ZooResult& zoo) {
   for (std::size_t i = 0; i < std::min(kMaxRows, all.size()); ++i) {
     const Difference& difference = *all[i].difference;
     console.line(
-        text("  {}  {}{}: {}", console.paint(padded(name_of(difference.change), 9), Console::ink_of(difference.status)),
-             console.paint(brief(all[i].model->result.model, 70), Ink::Bold),
+        text("  {}  {}{}: {}", console.paint(padded(name_of(difference.change), 9), style_of(difference.status)),
+             console.paint(brief(all[i].model->result.model, 70), Style::Bold),
              difference.label.empty() ? "" : " on " + brief(difference.label, 40), brief(difference.what, 400)));
   }
   if (all.size() > kMaxRows)
@@ -49,8 +47,8 @@ void show_table(Console& console, const ZooTable& table) {
   for (const auto& row : table.rows) {
     std::string line;
     for (std::size_t i = 0; i < row.size(); ++i) {
-      const Ink ink = &row == table.rows.data() ? Ink::Bold : i == 0 ? Ink::Plain : Console::ink_of(row[i].status);
-      line += "  " + console.paint(padded(row[i].text, widths[i]), ink);
+      const Style style = &row == table.rows.data() ? Style::Bold : i == 0 ? Style::Plain : style_of(row[i].status);
+      line += "  " + console.paint(padded(row[i].text, widths[i]), style);
     }
     console.line(line);
   }
@@ -61,12 +59,8 @@ void show_table(Console& console, const ZooTable& table) {
 
 std::string terminal_report(const ZooResult& zoo, bool colour) {
   Console console(colour);
-  console.line(text("{}  {}", console.paint(status_word(zoo), Console::ink_of(zoo.status)), totals_text(zoo)));
-  for (const std::string& warning : zoo.warnings) {
-    console.line(text("  {} {}", console.paint("warning:", Ink::Yellow), brief(warning, 400)));
-  }
-  for (const std::string& note : zoo.notes)
-    console.line(text("  {} {}", console.paint("note:", Ink::Faint), brief(note, 400)));
+  console.headline(status_word(zoo), zoo.status, totals_text(zoo));
+  console.warnings_and_notes(zoo.warnings, zoo.notes);
   if (zoo.gate) {
     show_differences(console, zoo);
   } else {

@@ -10,6 +10,7 @@
 #include "driver/report/report.h"
 #include "driver/show/tensor_text.h"
 #include "engine/platform/files.h"
+#include "engine/platform/folders.h"
 #include "engine/platform/output_files.h"
 #include "engine/support/text.h"
 #include "executors/faulty/faulty.h"
@@ -40,10 +41,10 @@ struct Run {
 
 Run run_window(const RunRequest& request, const Window& window) {
   const Graph& graph = *window.graph;
-  for (const std::string& fault : request.inject) faulty::Fault::parse(fault).require_plantable(graph);
-  InputSource source(graph, request.model, request.inputs);
+  for (const std::string& fault : request.check.inject) faulty::Fault::parse(fault).require_plantable(graph);
+  InputSource source(graph, request.check.model, request.check.inputs);
   const Spec spec = Spec::parse(request.executor);
-  const std::unique_ptr<Executor> executor = make_candidate(spec, request.inject, request.timeout);
+  const std::unique_ptr<Executor> executor = make_candidate(spec, request.check.inject, request.check.timeout);
   Values constants;
   for (const ValueId edge : window.constants) constants.push_back(graph.edges[edge].constant);
   while (true) {
@@ -60,7 +61,7 @@ Run run_window(const RunRequest& request, const Window& window) {
     std::optional<std::string> cause;
     if (failure.kind == Failure::Kind::Error)
       cause = spec.name == "cpu" ? failure.message : reference_rejection(graph, sample.inputs);
-    if (!cause) unsupported("{}: {} cannot run it: {}", request.model, spec.name, failure.message);
+    if (!cause) unsupported("{}: {} cannot run it: {}", request.check.model, spec.name, failure.message);
     source.recover(0, *cause);
   }
 }
@@ -95,18 +96,15 @@ std::set<std::string> test_data_names(const std::string& folder, const Graph& gr
   std::set<std::string> names;
   for (std::size_t i = 0; i < graph.inputs.size(); ++i) names.insert(text("input_{}.pb", i));
   for (std::size_t i = 0; i < graph.outputs.size(); ++i) names.insert(text("output_{}.pb", i));
-  std::error_code missing;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, missing)) {
-    if (is_test_data_name(entry.path().filename())) names.insert(entry.path().filename());
-  }
+  std::ranges::copy_if(names_in(folder), std::inserter(names, names.end()), is_test_data_name);
   return names;
 }
 
 }  // namespace
 
 std::string run_model(const RunRequest& request) {
-  const ScopedLimits limits(request.threads, request.memory);
-  const std::shared_ptr<const Graph> graph = import_model(model_file(request.model));
+  const ScopedLimits limits(request.check.threads, request.check.memory);
+  const std::shared_ptr<const Graph> graph = import_model(model_file(request.check.model));
   const Window window = request.dump.empty() ? whole_window(*graph) : exposing_everything(*graph);
   std::vector<std::size_t> order(window.outputs.size());
   std::iota(order.begin(), order.end(), 0);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "driver/options/request.h"
 
@@ -9,16 +8,12 @@ namespace nodediff {
 
 /// Everything that `nodediff run` can be told.
 struct RunRequest {
-  std::string model;
+  /// Of these, it takes the model, the inputs, the faults to plant and the limits.
+  CheckRequest check;
   std::string executor = "cpu";
-  InputRequest inputs;
-  std::vector<std::string> inject;
   /// Folders, for the inputs and outputs and for every tensor.
   std::string save;
   std::string dump;
-  int threads = 0;
-  std::size_t memory = 0;
-  double timeout = 0;
 };
 
 /// Runs the whole model once, and gives a table of its inputs and outputs. Throws Error for bad usage or input, and

@@ -5,7 +5,6 @@
 #include "driver/report/formats.h"
 #include "driver/report/result_json.h"
 #include "driver/report/summary.h"
-#include "driver/report/write_each.h"
 #include "engine/diagnose/agreement.h"
 #include "engine/platform/files.h"
 
@@ -51,8 +50,6 @@ static void list_fields(Fields& field, Result& result) {
 
 namespace {
 
-using Ink = Console::Ink;
-
 constexpr std::size_t kLossesShown = 5;
 
 std::string headline_of(const Result& result) {
@@ -65,8 +62,7 @@ std::string headline_of(const Result& result) {
 std::string terminal_report(const Result& result, bool colour) {
   Console console(colour);
   const bool found = !result.files.empty();
-  console.line(
-      text("{}  {}", console.paint(found ? "WROTE" : "NO MODEL", Console::ink_of(result.status)), headline_of(result)));
+  console.headline(found ? "WROTE" : "NO MODEL", result.status, headline_of(result));
   const auto row = [&](const std::string& name, const std::string& value) {
     console.line(text("  {:<20} {}", name, value));
   };
@@ -80,15 +76,12 @@ std::string terminal_report(const Result& result, bool colour) {
   for (const Verification& run : result.candidates) {
     if (run.problem.empty()) row(brief(run.label + " " + run.version, 60), quality_text(run.sqnr));
   }
-  for (const std::string& warning : result.warnings)
-    console.line(text("  {} {}", console.paint("warning:", Ink::Yellow), brief(warning, 400)));
-  for (const std::string& note : result.notes)
-    console.line(text("  {} {}", console.paint("note:", Ink::Faint), brief(note, 400)));
+  console.warnings_and_notes(result.warnings, result.notes);
   console.gap();
   std::size_t shown = 0;
   for (StretchLoss loss : result.losses) {
     if (found && !std::exchange(loss.keep_precise, false)) continue;
-    if (shown == 0) console.line(console.paint(found ? "Kept precise, worst first" : "Worst losses", Ink::Bold));
+    if (shown == 0) console.line(console.paint(found ? "Kept precise, worst first" : "Worst losses", Style::Bold));
     if (shown++ < kLossesShown) console.line("  " + loss_text(loss));
   }
   if (shown > kLossesShown) console.line(text("  and {} more; --json and --html list them all", shown - kLossesShown));
@@ -108,10 +101,10 @@ bool is_mix(const JsonValue& json) { return json.is_object() && json["attempts"]
 Result read_result(const JsonValue& json) { return read_json<Result>(json); }
 
 void write_reports(const Result& result, const ReportPaths& paths) {
-  const std::string json = json_report(result);
-  write_each({{paths.json, ReportFormat::Json, [&]() -> const std::string& { return json; }},
-              {paths.html, ReportFormat::Html, [&] { return html_report(json, "mix of " + result.model); }}},
-             [&] { return terminal_report(result, wants_colour()); });
+  write_reports({.terminal = [&](bool colour) { return terminal_report(result, colour); },
+                 .json = [&] { return json_report(result); },
+                 .title = "mix of " + result.model},
+                paths);
 }
 
 std::optional<Status> report_again(const std::vector<std::string>& files, const ReportPaths& paths) {

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
+#include "engine/platform/child_process.h"
 #include "engine/platform/files.h"
-#include "engine/platform/isolate.h"
 #include "engine/support/text.h"
 
 namespace nodediff {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/platform/isolate.h"
+#include "engine/platform/child_process.h"
 #include "importers/onnx/origin.h"
 #include "importers/onnx/proto_walk.h"
 

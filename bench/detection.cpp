@@ -13,7 +13,7 @@
 #include "engine/analysis/structure.h"
 #include "engine/check/sample.h"
 #include "engine/judge/criterion.h"
-#include "engine/platform/allocator.h"
+#include "engine/platform/memory.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"
 #include "executors/cpu/cpu.h"

@@ -8,7 +8,7 @@
 #include "driver/candidates/registry.h"
 #include "driver/inputs/inputs.h"
 #include "engine/check/sample.h"
-#include "engine/platform/allocator.h"
+#include "engine/platform/memory.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
 #include "executors/cpu/cpu.h"

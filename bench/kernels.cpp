@@ -6,7 +6,7 @@
 
 #include "engine/ir/elements.h"
 #include "engine/judge/compare.h"
-#include "engine/platform/allocator.h"
+#include "engine/platform/memory.h"
 #include "engine/support/parallel.h"
 #include "engine/support/random.h"
 #include "executors/cpu/cpu.h"

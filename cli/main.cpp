@@ -8,10 +8,9 @@
 #include "driver/candidates/stoppable.h"
 #include "driver/report/report.h"
 #include "driver/show/version.h"
-#include "engine/platform/allocator.h"
 #include "engine/platform/interrupt.h"
+#include "engine/platform/memory.h"
 #include "engine/platform/restart.h"
-#include "engine/support/shortage.h"
 #include "engine/support/text.h"
 
 namespace nodediff::cli {

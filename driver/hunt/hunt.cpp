@@ -15,7 +15,7 @@
 #include "engine/platform/files.h"
 #include "engine/platform/folder_lock.h"
 #include "engine/platform/interrupt.h"
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/parallel.h"
 
 namespace nodediff::hunt {

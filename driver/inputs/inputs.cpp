@@ -6,7 +6,7 @@
 #include "engine/analysis/work.h"
 #include "engine/evaluate/reference.h"
 #include "engine/generate/symbols.h"
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/text.h"
 #include "executors/cpu/cpu.h"
 

@@ -6,8 +6,8 @@
 #include <atomic>
 #include <future>
 
+#include "engine/platform/memory.h"
 #include "engine/platform/restart.h"
-#include "engine/support/memory.h"
 #include "engine/support/text.h"
 
 namespace nodediff {

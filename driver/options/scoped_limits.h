@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/parallel.h"
 
 namespace nodediff {

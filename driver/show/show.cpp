@@ -11,7 +11,7 @@
 #include "engine/ir/ops/basic.h"
 #include "engine/platform/files.h"
 #include "engine/platform/folders.h"
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/text.h"
 #include "importers/onnx/import.h"
 

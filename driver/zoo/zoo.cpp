@@ -11,8 +11,8 @@
 #include "driver/report/summary.h"
 #include "driver/zoo/store.h"
 #include "driver/zoo/worker.h"
+#include "engine/platform/memory.h"
 #include "engine/support/digest.h"
-#include "engine/support/memory.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
 

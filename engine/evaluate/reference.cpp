@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/parallel.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"

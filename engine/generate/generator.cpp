@@ -5,7 +5,7 @@
 
 #include "engine/generate/domain.h"
 #include "engine/generate/thresholds.h"
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"
 

@@ -6,7 +6,7 @@
 #include <unordered_set>
 
 #include "engine/ir/elements.h"
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
 

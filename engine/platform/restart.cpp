@@ -9,8 +9,8 @@
 #include <cstring>
 #include <filesystem>
 
+#include "engine/platform/memory.h"
 #include "engine/platform/system.h"
-#include "engine/support/shortage.h"
 #include "engine/support/text.h"
 
 namespace nodediff {

@@ -13,7 +13,7 @@
 #include <map>
 #include <mutex>
 
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/text.h"
 
 namespace nodediff {

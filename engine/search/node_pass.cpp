@@ -5,7 +5,7 @@
 #include <set>
 
 #include "engine/evaluate/schedule.h"
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/text.h"
 
 namespace nodediff {

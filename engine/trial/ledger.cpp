@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/ir/ops/control.h"
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
 

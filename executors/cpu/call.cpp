@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "engine/ir/elements.h"
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/parallel.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"

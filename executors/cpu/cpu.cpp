@@ -1,6 +1,6 @@
 #include "executors/cpu/cpu.h"
 
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "executors/cpu/evaluate.h"
 
 namespace nodediff::cpu {

@@ -8,7 +8,7 @@
 #include "engine/evaluate/noise.h"
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/basic.h"
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"
 #include "executors/cpu/call.h"

@@ -6,7 +6,7 @@
 
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/basic.h"
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/text.h"
 #include "engine/trial/alternatives.h"
 

@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/text.h"
 
 namespace nodediff::cuda {

@@ -11,8 +11,8 @@
 
 #include "engine/platform/files.h"
 #include "engine/platform/folders.h"
+#include "engine/platform/memory.h"
 #include "engine/platform/system.h"
-#include "engine/support/memory.h"
 #include "engine/support/text.h"
 
 namespace nodediff::ort {

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "engine/platform/files.h"
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/text.h"
 #include "engine/trial/packer.h"
 #include "executors/process/connection.h"

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/text.h"
 #include "importers/onnx/graph_import.h"
 #include "importers/onnx/proto_walk.h"

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/text.h"
 #include "importers/tensors/formats.h"
 

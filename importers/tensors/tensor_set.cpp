@@ -7,7 +7,7 @@
 
 #include "engine/platform/files.h"
 #include "engine/platform/folders.h"
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/text.h"
 #include "importers/tensors/manifest.h"
 

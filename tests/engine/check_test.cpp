@@ -6,7 +6,7 @@
 #include "engine/check/sample.h"
 #include "engine/evaluate/reference.h"
 #include "engine/ir/elements.h"
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/random.h"
 #include "executors/cpu/cpu.h"
 #include "executors/faulty/faulty.h"

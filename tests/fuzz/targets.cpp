@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <map>
 
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/text.h"
 #include "importers/onnx/import.h"
 #include "importers/onnx/slice.h"

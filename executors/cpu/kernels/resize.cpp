@@ -7,7 +7,7 @@
 #include "engine/ir/ops/sampling.h"
 #include "engine/ir/shapes.h"
 #include "engine/ir/statistics.h"
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/parallel.h"
 #include "executors/cpu/call.h"
 #include "executors/cpu/kernels/interpolation.h"

@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "engine/ir/shapes.h"
-#include "engine/support/memory.h"
-#include "engine/support/shortage.h"
+#include "engine/platform/memory.h"
 #include "engine/support/text.h"
 #include "executors/cpu/call.h"
 #include "executors/cpu/kernels/rearrange.h"

@@ -6,7 +6,7 @@
 #include <numbers>
 
 #include "engine/ir/shapes.h"
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
 #include "executors/cpu/call.h"

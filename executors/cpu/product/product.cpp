@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "engine/ir/elements.h"
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/text.h"
 
 namespace nodediff::cpu {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/parallel.h"
 #include "executors/cuda/host/blas.h"
 #include "executors/cuda/kernels/all.h"

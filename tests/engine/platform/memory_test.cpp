@@ -1,4 +1,4 @@
-#include "engine/support/shortage.h"
+#include "engine/platform/memory.h"
 
 #include <gtest/gtest.h>
 

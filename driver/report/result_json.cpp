@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "driver/report/causes.h"
 #include "driver/report/fields.h"
 #include "driver/report/summary.h"
 
@@ -92,7 +93,9 @@ static void list_fields(Fields& field, Finding& finding) {
   field("hint", finding.hint);
   field.unless_empty("diagnoses", finding.diagnoses);
   field.when(finding.effect.has_value(), "effect", finding.effect);
-  field.unless_empty("group", finding.group);
+  // The page relies on it, and neither `diff` nor a result of 0.1 has one.
+  std::string group = group_of(finding);
+  field("group", field.reading() ? finding.group : group);
   field.unless_empty("allow", finding.allow);
   field.unless_empty("trigger", finding.trigger);
   field.unless_empty("pass", finding.pass);

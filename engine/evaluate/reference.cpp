@@ -4,7 +4,7 @@
 
 #include "engine/analysis/structure.h"
 #include "engine/evaluate/walk.h"
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/parallel.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"

@@ -1,7 +1,6 @@
 #include "engine/trial/source.h"
 
 #include "engine/trial/deployment.h"
-#include "engine/trial/packer.h"
 #include "engine/trial/trial.h"
 
 namespace nodediff {
@@ -76,11 +75,9 @@ Result<std::vector<Outputs>> LiveSource::answers(const Evidence& evidence) {
 }
 
 std::vector<std::optional<Outputs>> LiveSource::run_together(std::span<const Evidence* const> windows) {
-  Packer* packer = executor_.packer();
-  if (packer == nullptr) return {};
   const auto slot = occupy(slots_);
   int loaded = 0;
-  auto outputs = packer->run_together(windows, loaded);
+  auto outputs = executor_.run_together(windows, loaded);
   loads += loaded;
   return outputs;
 }

@@ -6,9 +6,9 @@
 #include <unordered_map>
 
 #include "engine/platform/files.h"
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/text.h"
-#include "engine/trial/packer.h"
+#include "engine/trial/question.h"
 #include "executors/process/connection.h"
 #include "executors/process/packing.h"
 #include "importers/onnx/import.h"
@@ -158,7 +158,7 @@ struct ProcessPlan final : Plan {
   Model model;
 };
 
-class ProcessExecutor final : public Executor, public Packer {
+class ProcessExecutor final : public Executor {
  public:
   explicit ProcessExecutor(Launch launch)
       : connection_(std::move(launch)),

@@ -23,6 +23,12 @@ JsonWriter new_message() {
   return json;
 }
 
+std::string finish(JsonWriter& json) {
+  std::string line = json.end().finish();
+  line.pop_back();
+  return line;
+}
+
 JsonValue parse(std::string_view line) {
   try {
     if (JsonValue message = JsonValue::parse(line); message.is_object()) return message;
@@ -167,7 +173,7 @@ std::string encode(const Greeting& greeting) {
   json.key("status").string("ok");
   json.key("strict").boolean(traits.strict);
   json.key("version").string(traits.version);
-  return json.end().finish();
+  return finish(json);
 }
 
 std::string encode(const LoadRequest& request) {
@@ -178,16 +184,16 @@ std::string encode(const LoadRequest& request) {
   json.key("nodes").integer(request.nodes);
   write_types(json.key("outputs"), request.outputs);
   json.key("request").string("load");
-  return json.end().finish();
+  return finish(json);
 }
 
-std::string encode(Loaded /*reply*/) { return "{\"status\":\"ok\"}\n"; }
+std::string encode(Loaded /*reply*/) { return "{\"status\":\"ok\"}"; }
 
 std::string encode(const Failure& reply) {
   JsonWriter json = new_message();
   json.key("message").string(reply.message);
   json.key("status").string(reply.kind == Failure::Kind::Unsupported ? "unsupported" : "error");
-  return json.end().finish();
+  return finish(json);
 }
 
 std::string encode(const RunRequest& request) {
@@ -196,7 +202,7 @@ std::string encode(const RunRequest& request) {
   write_values(json.key("inputs"), request.inputs, request.folder, "input");
   json.key("outputs").strings(request.outputs);
   json.key("request").string("run");
-  return json.end().finish();
+  return finish(json);
 }
 
 std::string encode(const RunReply& reply, const std::string& folder) {
@@ -210,7 +216,7 @@ std::string encode(const RunReply& reply, const std::string& folder) {
   }
   write_values(json.end().key("outputs"), reply.outputs, folder, "output");
   json.key("status").string("ok");
-  return json.end().finish();
+  return finish(json);
 }
 
 Request decode_request(std::string_view line) {
@@ -239,7 +245,7 @@ Result<Greeting> decode_greeting(std::string_view line) {
   if (message["fuses"]) traits.fuses = message["fuses"].boolean();
   traits.strict = message["strict"].boolean();
   traits.packing = static_cast<int>(std::clamp<std::int64_t>(message["packing"].integer(), 1, kWidestPack));
-  traits.compiles = message["compiles"].boolean(traits.packing > 1);
+  traits.compiles = message["compiles"] ? message["compiles"].boolean() : traits.packing > 1;
   for (const std::string& name : message["arithmetic"].strings()) {
     const Allowance* allowance = find_allowance(name);
     require(allowance != nullptr, "'{}' is not a kind of arithmetic", name);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -93,7 +94,7 @@ class Plan {
   virtual Result<Outputs> run(std::span<const Value> inputs) = 0;
 };
 
-class Packer;
+struct Evidence;
 
 /// Anything that can be fed inputs and run a part of a graph.
 class Executor {
@@ -104,8 +105,12 @@ class Executor {
   /// here or from the plan, and Error from here leave the nodes unchecked. Any other failure is a finding.
   virtual Result<std::unique_ptr<Plan>> prepare(const Window& window, std::span<const Type> inputs,
                                                 std::span<const Value> constants) = 0;
-  /// For nodediff's own executors that can run windows side by side.
-  virtual Packer* packer() { return nullptr; }
+  /// For nodediff's own executors that pack. Runs windows side by side in as few models as it can, and adds those to
+  /// `loads`. Gives nothing for a window that is to be run alone.
+  virtual std::vector<std::optional<Outputs>> run_together(std::span<const Evidence* const> /*windows*/,
+                                                           int& /*loads*/) {
+    return {};
+  }
 };
 
 /// Prepares a window and runs it once. An Error while preparing comes back as Unsupported: the window was refused.

@@ -6,7 +6,7 @@
 #include "engine/check/sample.h"
 #include "engine/evaluate/reference.h"
 #include "engine/ir/elements.h"
-#include "engine/support/memory.h"
+#include "engine/platform/memory.h"
 #include "engine/support/random.h"
 #include "executors/cpu/cpu.h"
 #include "executors/faulty/faulty.h"
@@ -125,8 +125,7 @@ TEST(Candidates, ShareTheReferencePassAndTheShadowsOfPlannedWindows) {
     std::vector<Executor*> executors;
     while (executors.size() < count) executors.push_back(owners.emplace_back(planted("up:scale=1.00000006")).get());
     const CountingOracle oracle;
-    for (const Ledger& ledger :
-         check_sample(*builder.build(), {noise({4, 16}, 2)}, oracle, executors, {}).candidates)
+    for (const Ledger& ledger : check_sample(*builder.build(), {noise({4, 16}, 2)}, oracle, executors, {}).candidates)
       EXPECT_TRUE(ledger.findings().empty());
     return std::pair(oracle.references.load(), oracle.shadows.load());
   };

@@ -63,6 +63,13 @@ def test_a_crash_or_a_hang_costs_one_graph(fault, graphs):
     assert report["candidates"][0]["operators"]["Abs"] == healthy["Abs"]
 
 
+def test_a_worker_that_is_killed_loses_only_its_graph():
+    once = 'process:cmd=mkdir killed && kill -9 $PPID; exec "$NODEDIFF" serve cpu'
+    status, report = reported("hunt", "-c", once, "--ops", "Neg", "--graphs", 3, "-j1")
+    assert (status, report["graphs"], report["candidates"][0]["judged"]) == (3, 3, 2)
+    assert report["problems"] == ["graph 0 was lost: its worker was ended by signal 9 (Killed)"]
+
+
 def test_workers_and_shards_do_not_change_the_result():
     whole = reported(*SMALL, *WRONG_TANH, "--jobs", 1)
     assert reported(*SMALL, *WRONG_TANH, "--jobs", 3) == whole != reported(*SMALL, *WRONG_TANH, "--seed", 1)

@@ -66,6 +66,12 @@ def test_a_corrupt_file_and_a_crash_cost_one_model_each(zoo):
     assert "corrupt.onnx" in report["models"][2]["error"]
 
 
+def test_a_model_that_kills_its_worker_is_an_error_with_its_last_words(zoo):
+    status, report = reported("zoo", zoo / "a.onnx", "-c", "process:cmd=echo last words; kill -9 $PPID")
+    assert status == 2
+    assert report["models"][0]["error"] == "its worker was ended by signal 9 (Killed); it printed: last words"
+
+
 def test_a_hang_costs_one_model_and_is_tried_again_under_a_longer_timeout(zoo, tmp_path):
     write_chain(zoo / "b.onnx", victim="Neg")
     suite = tmp_path / "suite.toml"

@@ -1,10 +1,11 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
-#include "engine/diagnose/describe.h"
 #include "engine/judge/compare.h"
+#include "engine/judge/screen.h"
 #include "engine/support/random.h"
 
 namespace nodediff {
@@ -50,7 +51,7 @@ TEST(Judge, HoldsIntegersExactlyBeyondFloat64AndAnyTolerance) {
   EXPECT_EQ(comparison.max_abs, 1);
 }
 
-TEST(Judge, AcquitsARepeatedTermAddedInOrderButNoLargerError) {
+TEST(Judge, PassesARepeatedTermAddedInOrderButNoLargerError) {
   constexpr std::int64_t kCount = 100000;
   const float term = 0.1F;
   float in_order = 0;
@@ -64,7 +65,7 @@ TEST(Judge, AcquitsARepeatedTermAddedInOrderButNoLargerError) {
 }
 
 TEST(Judge, AllowsTheCutsOfATensorCoreOnlyWhereThereIsOne) {
-  // Steps of eight terms, each cut to a quarter of the sum's spacing, and the sum cut to float32.
+  // Blocks of eight terms, each cut to a quarter of the sum's spacing, and the sum cut to float32.
   const auto cut = [](double value, double spacing) { return std::trunc(value / spacing) * spacing; };
   std::vector<double> terms;
   double exact = 0;
@@ -80,7 +81,7 @@ TEST(Judge, AllowsTheCutsOfATensorCoreOnlyWhereThereIsOne) {
   EXPECT_TRUE(compare(floats({exact}), floats({total}), budget).passed());
 }
 
-TEST(Judge, AcquitsASumThatTakesItsChannelsInnermost) {
+TEST(Judge, PassesASumThatTakesItsChannelsInnermost) {
   // Each channel's two taps cancel, so the partial sums are small in one order and large in the other.
   std::vector<double> terms;
   for (int channel = 0; channel < 2048; ++channel) {
@@ -97,45 +98,6 @@ TEST(Judge, AcquitsASumThatTakesItsChannelsInnermost) {
   EXPECT_TRUE(compare(floats({exact}), floats({exact + 0.004}), budget(2)).passed());
 }
 
-/// Normal values of this shape, changed by `change(value, index)` and rounded to bfloat16.
-template <class Change>
-Tensor halves(const Shape& shape, const Change& change) {
-  std::vector<double> values(element_count(shape));
-  for (std::size_t i = 0; i < values.size(); ++i) values[i] = change(normal(4, i), static_cast<std::int64_t>(i));
-  return Tensor::of_reals(DType::BFloat16, shape, values);
-}
-
-template <class Change>
-std::optional<Departure> departure_of(const Shape& shape, const Change& change) {
-  const Comparison comparison = compare(halves(shape, [](double y, std::int64_t) { return y; }), halves(shape, change));
-  EXPECT_EQ(comparison.passed(), !comparison.departure);
-  return comparison.departure;
-}
-
-TEST(Residual, ShowsAGainFarBelowOneRounding) {
-  EXPECT_FALSE(departure_of({250, 256}, [](double y, std::int64_t i) { return y * (1 + 1e-4 * normal(6, i)); }));
-  EXPECT_EQ(departure_of({250, 256}, [](double y, std::int64_t) { return y * 1.0002; })->kind,
-            Departure::Kind::Outward);
-  EXPECT_EQ(departure_of({250, 256}, [](double y, std::int64_t) { return y * 0.9998; })->kind, Departure::Kind::Inward);
-}
-
-TEST(Residual, ShowsAGainInOneRowColumnOrChannel) {
-  const Shape shape{2, 32, 16, 512};
-  const auto noisy_but_for = [&](const auto& is_wrong) {
-    return departure_of(
-        shape, [&](double y, std::int64_t i) { return y * (is_wrong(i) ? 1.003 : 1 + 3e-3 * (uniform(6, i) - 0.5)); });
-  };
-  EXPECT_FALSE(noisy_but_for([](std::int64_t) { return false; }));
-  EXPECT_TRUE(noisy_but_for([](std::int64_t i) { return i / 512 == 77; })->in_line);
-  EXPECT_TRUE(noisy_but_for([](std::int64_t i) { return i % 512 == 77; })->in_line);
-  EXPECT_TRUE(noisy_but_for([](std::int64_t i) { return i / (16 * 512) % 32 == 7; }));
-}
-
-TEST(Residual, CountsEqualValuesThatRoundAlikeOnce) {
-  const std::vector<double> ones(4096, 1);
-  EXPECT_TRUE(compare(floats(ones, DType::BFloat16), floats(std::vector(4096, 1 + 0x1p-7), DType::BFloat16)).passed());
-}
-
 TEST(Formats, RoundTiesEachWayAndLeaveWhatWouldOverflow) {
   const auto round = [](double value, Format format, Direction direction) {
     round_all({&value, 1}, format, direction);
@@ -149,37 +111,65 @@ TEST(Formats, RoundTiesEachWayAndLeaveWhatWouldOverflow) {
   EXPECT_EQ(round(1e6, Format::Float16, Direction::ToEven), 1e6);
 }
 
-/// The hint for a [2,4,8,8] tensor whose element i is changed to `change(values, i)`.
-template <class Change>
-std::string hint_for(const Change& change) {
-  std::vector<double> right(512);
-  for (std::size_t i = 0; i < right.size(); ++i) right[i] = static_cast<float>(normal(1, i));
-  std::vector<double> given(right.size());
-  for (std::size_t i = 0; i < right.size(); ++i) given[i] = change(right, i);
-  const Shape shape{2, 4, 8, 8};
-  return describe_failure(Judge(Tensor::of_reals(DType::Float32, shape, right), {{.relative = 1}}),
-                          Tensor::of_reals(DType::Float32, shape, given))
-      .hint;
+TEST(Judge, ListsEveryWrongElementInOrder) {
+  std::vector<double> given(100000, 1);
+  given[70000] = 3;
+  given[5] = kNan;
+  given[1024] = 1 + 5 * 0x1p-23;
+  const auto wrong = Judge(floats(std::vector<double>(100000, 1)), {{.relative = 1}}).wrong_elements(floats(given));
+  ASSERT_EQ(wrong.size(), 2);
+  EXPECT_EQ(wrong[0].index, 5);
+  EXPECT_TRUE(wrong[0].nonfinite);
+  EXPECT_EQ(wrong[1].index, 70000);
+  EXPECT_EQ(wrong[1].error, 2);
+  EXPECT_EQ(wrong[1].allowed, 10 * 0x1p-24);
 }
 
-TEST(Diagnosis, NamesWhereAndHowATensorIsWrong) {
-  using Reals = std::vector<double>;
-  EXPECT_EQ(hint_for([](const Reals& y, std::size_t i) { return i / 64 % 4 == 2 ? 0 : y[i]; }), "only in channel 2");
-  EXPECT_EQ(hint_for([](const Reals& y, std::size_t i) { return i >= 256 ? y[i] * y[i] : y[i]; }),
-            "only in batch item 1");
-  EXPECT_EQ(hint_for([](const Reals& y, std::size_t i) { return i >= 505 ? 0 : y[i]; }),
-            "only in the tail: the last 7 elements");
-  EXPECT_EQ(hint_for([](const Reals& y, std::size_t i) { return i % 8 == 0 ? 0 : y[i - 1]; }),
-            "shifted by 1 along axis 3");
-  EXPECT_EQ(hint_for([](const Reals& y, std::size_t i) { return y[i / 256 * 256 + i % 4 * 64 + i % 256 / 4]; }),
-            "transposed to channels last");
-  EXPECT_EQ(hint_for([](const Reals& y, std::size_t i) { return y[i] > 1 ? kInfinity : y[i]; }),
-            "overflow: infinite where the value is finite");
+TEST(Budget, AddsUpThePartsOfAScale) {
+  // 12 terms with squares of 3 that add up to 3: 12 (9 / 12 + 3 / 6) + (9 + 3) / 3 = 19.
+  const Budget budget{.relative = 2,
+                      .floor = 5,
+                      .scales = floats({7}),
+                      .terms = [](std::int64_t, Sum&) {},
+                      .count = 12,
+                      .squares = floats({3})};
+  EXPECT_NEAR(scale_at(budget, 0, -3), 6 + 5 + 7 + std::sqrt(19.0), 1e-12);
 }
 
-TEST(Diagnosis, SaysNothingWhereNoTestHolds) {
-  EXPECT_EQ(hint_for([](const std::vector<double>& y, std::size_t i) { return y[i] * (1.01 + 0.01 * normal(2, i)); }),
-            "");
+TEST(Budget, MovesEachElementByItsScaleEitherWayAndNoneToInfinity) {
+  for (const DType dtype : {DType::Float32, DType::Float64}) {
+    const Tensor values = floats(std::vector<double>(4096, 4), dtype);
+    add_noise(values, {.relative = 1, .floor = 4}, 0.125, 1);
+    const std::vector<double> moved = values.to_reals();
+    EXPECT_EQ(std::ranges::count(moved, 3) + std::ranges::count(moved, 5), 4096);
+    EXPECT_NEAR(std::ranges::count(moved, 3), 2048, 5 * 32);
+    const Tensor masks = floats(std::vector<double>(64, lowest_of(dtype)), dtype);
+    add_noise(masks, {.relative = 1}, 0.125, 1);
+    EXPECT_EQ(std::ranges::min(masks.to_reals()), lowest_of(dtype));
+  }
+}
+
+TEST(Screen, BoundsEachElementJustBelowWhatItIsAllowed) {
+  const std::vector<double> values{0, 0x1p-20, -0.75, 3, 1000};
+  const Tensor sizes = floats({1, 2, 3, 4, 5});
+  const Budget of_sums{
+      .terms = [](std::int64_t, Sum&) {}, .count = 64, .squares = sizes, .accumulator = Accumulator::TensorCore};
+  for (const Criterion& criterion :
+       std::vector<Criterion>{{{.relative = 1}},
+                              {{.floor = 2, .scales = sizes}},
+                              {of_sums},
+                              {.budget = {.relative = 1}, .format = Format::BFloat16},
+                              {.deviations = sizes, .typical_deviation = 3, .level = 0.5},
+                              {.budget = {.relative = 1}, .fixed = Tolerance{1e-9, 1e-8}}}) {
+    for (const DType dtype : {DType::Float32, DType::Float16}) {
+      const Judge judge(floats(values, dtype), criterion);
+      const std::vector<double> bounds = lower_bounds(floats(values, dtype), criterion).to_reals();
+      for (std::int64_t i = 0; i < std::ssize(values); ++i) {
+        EXPECT_LE(bounds[i], judge.allowed_at(i)) << i;
+        EXPECT_GE(bounds[i], 0.99 * judge.allowed_at(i)) << i;
+      }
+    }
+  }
 }
 
 }  // namespace

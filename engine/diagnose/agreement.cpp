@@ -20,11 +20,15 @@ constexpr std::int64_t kMostClasses = 1 << 20;
 /// The sums are wide enough for the square of any double.
 class Tally {
  public:
-  /// Scores come a row at a time, and those that are masked on both sides are left out.
+  /// Scores come a row at a time, and those that are masked on both sides are left out. Real must hold their squares.
+  template <class Real>
   void add(std::span<const double> expected, std::span<const double> actual, bool are_scores) {
+    Real signal = 0;
+    Real energy = 0;
+    Real noise = 0;
     for (std::size_t i = 0; i < expected.size(); ++i) {
-      const long double right = expected[i];
-      const long double given = actual[i];
+      const Real right = expected[i];
+      const Real given = actual[i];
       if (are_scores && right <= kMaskedScore && given <= kMaskedScore) continue;
       if (!std::isfinite(expected[i]) || !std::isfinite(actual[i])) {
         lost_ = lost_ || (right != given && !(std::isnan(right) && std::isnan(given)));
@@ -32,12 +36,16 @@ class Tally {
         continue;
       }
       const double error = std::fabs(actual[i] - expected[i]);
-      distance_.max_abs = std::max(distance_.max_abs, error);
-      if (expected[i] != 0) distance_.max_rel = std::max(distance_.max_rel, error / std::fabs(expected[i]));
-      signal_ += right * right;
-      energy_ += given * given;
-      noise_ += (given - right) * (given - right);
+      const double size = std::fabs(expected[i]);
+      if (error > distance_.max_abs) distance_.max_abs = error;
+      if (error > distance_.max_rel * size && size != 0) distance_.max_rel = error / size;
+      signal += right * right;
+      energy += given * given;
+      noise += (given - right) * (given - right);
     }
+    signal_ += signal;
+    energy_ += energy;
+    noise_ += noise;
     if (!are_scores) return;
     ++rows_;
     const auto best = std::ranges::max_element(actual) - actual.begin();
@@ -101,6 +109,7 @@ void add_tensor(Tally& tally, const Tensor& expected, const Tensor& actual, std:
   are_scores = are_scores && (shape.size() == 2 || shape.size() == 3) && shape.back() > 1 &&
                shape.back() <= kMostClasses && (mask == masks.end() || per_position > 1);
   const std::int64_t length = are_scores ? shape.back() : mask != masks.end() ? per_position : kChunk;
+  const bool wide = expected.dtype() == DType::Float64 || actual.dtype() == DType::Float64;
   std::vector<double> right(length);
   std::vector<double> given(length);
   for (std::int64_t begin = 0; begin < size; begin += length) {
@@ -111,7 +120,7 @@ void add_tensor(Tally& tally, const Tensor& expected, const Tensor& actual, std:
     given.resize(right.size());
     read_reals(expected, begin, right);
     read_reals(actual, begin, given);
-    tally.add(right, given, are_scores);
+    wide ? tally.add<long double>(right, given, are_scores) : tally.add<double>(right, given, are_scores);
   }
 }
 

@@ -24,9 +24,10 @@ NODEDIFF_VECTORISED void fill(const Budget& budget, std::int64_t begin, std::spa
   const T on_scale = narrow(factor);
   const T floor = narrow(factor * budget.floor);
   const T relative = narrow(factor * (budget.relative + cut / 8));
-  read_chunk(budget.scales, begin, scales);
+  const bool listed = static_cast<bool>(budget.scales);
+  if (listed) read_chunk(budget.scales, begin, scales);
   for (std::size_t i = 0; i < values.size(); ++i)
-    scales[i] = on_scale * scales[i] + (relative != 0 ? relative * std::fabs(values[i]) + floor : floor);
+    scales[i] = (listed ? on_scale * scales[i] : 0) + (relative != 0 ? relative * std::fabs(values[i]) + floor : floor);
   if (!budget.terms) return;
 
   // However y splits into terms and bias, sum_scale's count (total^2 / 9 + bias^2 / 3) is at least count y^2 / 12.

@@ -98,11 +98,14 @@ template <class T>
 void screen_reals(const Tensor& actual, const Tensor& expected, const Criterion& criterion, std::int64_t begin,
                   std::size_t count, Part& part) {
   std::array<std::array<T, kChunk>, 3> buffers;
-  const std::span right(buffers[0].data(), count);
-  const std::span given(buffers[1].data(), count);
+  const auto elements_of = [&](const Tensor& tensor, std::span<T> buffer) -> std::span<const T> {
+    if (width_of(tensor.dtype()) == sizeof(T)) return tensor.span<const T>().subspan(begin, count);
+    read_chunk(tensor, begin, buffer);
+    return buffer;
+  };
+  const std::span right = elements_of(expected, {buffers[0].data(), count});
+  const std::span given = elements_of(actual, {buffers[1].data(), count});
   const std::span ratios(buffers[2].data(), count);
-  read_chunk(expected, begin, right);
-  read_chunk(actual, begin, given);
   fill_bounds<T>(criterion, expected.dtype(), begin, right, ratios);
   const Largest<T> largest = rate(std::ssize(right), right.data(), given.data(), ratios.data());
   part.screening.max_rel = std::max<double>(part.screening.max_rel, largest.relative);

@@ -38,7 +38,7 @@ constexpr Phrase kPhrases[]{
     {Code::Transposed, "transposed", "the last two axes are transposed"},
     {Code::ChannelsLast, "channels-last", "transposed to channels last"},
     {Code::Shifted, "shifted", "shifted by {} along axis {}"},
-    {Code::Biased, "biased", "each error could be rounding, but together they lean {}"},
+    {Code::Biased, "biased", "each error could be rounding, but together they are biased {}"},
     {Code::Noisy, "noisy", "each error could be rounding, but together they are too large"},
     {Code::FiniteToo, "finite-too", "{} finite elements are wrong too", "", "; "},
     {Code::NarrowArithmetic, "narrow-arithmetic", "matches {}; accept it with --allow {}"},
@@ -143,8 +143,7 @@ constexpr Phrase kPhrases[]{
     {Code::Drift, "drift", "every node is right, yet the outputs drift apart as rounding errors grow"},
     {Code::DriftTipsChoice, "drift",
      "every node is right, yet the outputs drift apart as rounding errors grow; {} ({}) is the first where they can "
-     "tip "
-     "a choice"},
+     "flip a choice"},
     {Code::DriftAmplified, "drift",
      "every node is right, yet the outputs drift apart as rounding errors grow; {} ({}) amplifies them most, {} times"},
     {Code::CoarseOutputs, "coarse-outputs",

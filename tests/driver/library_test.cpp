@@ -56,6 +56,58 @@ TEST(Check, JudgesGivenOutputs) {
   EXPECT_THROW(check(*graph, {random_tensor(DType::Int64, {2})}, {floats({2}, {1, 2})}), Error);
 }
 
+/// The reference's own executor, but for a Relu that is wrong in a batch of two or more.
+class WrongInBatches final : public Executor {
+  struct Doubling final : Plan {
+    explicit Doubling(std::unique_ptr<Plan> right) : plan(std::move(right)) {}
+    Result<Outputs> run(std::span<const Value> inputs) override {
+      Result<Outputs> outputs = plan->run(inputs);
+      const Tensor result = outputs->values[0].tensor();
+      std::vector<double> values = result.to_reals();
+      for (double& value : values) value *= result.shape()[0] > 1 ? 2 : 1;
+      return Outputs{{floats(result.shape(), values)}};
+    }
+    std::unique_ptr<Plan> plan;
+  };
+
+ public:
+  ExecutorTraits traits() const override { return {}; }
+  Result<std::unique_ptr<Plan>> prepare(const Window& window, std::span<const Type> inputs,
+                                        std::span<const Value> constants) override {
+    return std::unique_ptr<Plan>(std::make_unique<Doubling>(std::move(*right_->prepare(window, inputs, constants))));
+  }
+
+ private:
+  std::unique_ptr<Executor> right_ = open_executor("cpu");
+};
+
+TEST(Check, TriesOtherShapesWhereItGeneratesTheInputs) {
+  GraphBuilder builder;
+  Type batched = type_of(floats({1, 4}, {0, 0, 0, 0}));
+  batched.dimensions->front() = {.symbol = "batch"};
+  builder.node({"Relu"}, {builder.input("x", batched)});
+  const auto graph = builder.build();
+  WrongInBatches executor;
+
+  const CheckResult given = check(*graph, {floats({1, 4}, {1, -2, 3, 4})}, executor);
+  EXPECT_TRUE(passes(given));
+  EXPECT_NE(to_string(given).find("tried 1 set of inputs"), std::string::npos);
+  const CheckResult generated = check(*graph, executor);
+  ASSERT_EQ(generated.status, Status::Diverged);
+  EXPECT_EQ(generated.candidates[0].findings.at(0).ops, std::vector<std::string>{"Relu"});
+  EXPECT_FALSE(generated.candidates[0].findings[0].group.empty());
+}
+
+TEST(Check, HoldsOutputsToALeastSqnr) {
+  GraphBuilder builder;
+  builder.node({"Softmax"}, {builder.input("x", DType::Float32, {8, 64})});
+  const auto graph = builder.build();
+  const auto ort = open_executor("ort");
+  // Float32 has 24 bits, or about 144 dB.
+  EXPECT_TRUE(passes(check(*graph, *ort, {.min_sqnr = 100})));
+  EXPECT_EQ(check(*graph, *ort, {.min_sqnr = 200}).candidates[0].findings.at(0).kind, FindingKind::Precision);
+}
+
 TEST(Check, HoldsShapesAndValuesToALambda) {
   const auto graph = negate_then_abs();
   const auto against = [&](const Tensor& expected) {

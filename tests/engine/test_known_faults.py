@@ -36,7 +36,7 @@ def test_a_known_case_gets_its_verdict(name, version):
     [
         ("qdq-add-ties", "rounding tie"),
         ("topk-unsorted", "order of its results"),
-        ("half-excess-precision-argmax", "can tip a choice"),
+        ("half-excess-precision-argmax", "can flip a choice"),
         ("reducesum-long", "long sum"),
     ],
 )

@@ -229,7 +229,7 @@ def test_one_wrong_channel_is_not_taken_for_winograd_in_half_precision(shift, tm
 def test_a_store_that_truncates_is_found_although_each_element_is_within_an_ulp(tmp_path):
     found = run(dense(F16), tmp_path, "truncate")["findings"]
     assert [finding["nodes"] for finding in found] == [["MatMul0"], ["Add1"]]
-    assert all(finding["kind"] == "values" and "lean toward zero" in finding["hint"] for finding in found)
+    assert all(finding["kind"] == "values" and "biased toward zero" in finding["hint"] for finding in found)
 
 
 @pytest.mark.parametrize("clamp", [("Relu",), ("Clip", 0.0, 6e4)])

@@ -12,7 +12,7 @@ endif()
 
 # Most of the code is not hot, and compiles much sooner at -O1. A file named tuned_*.cpp, or listed here, gets -O3.
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
-set(NODEDIFF_HOT "/tuned_[^/]*$|/engine/ir/(elements|small_floats|tensor)\\.cpp$|/engine/reference/budget\\.cpp$")
+set(NODEDIFF_HOT "/tuned_[^/]*$|/engine/ir/(elements|small_floats|tensor)\\.cpp$")
 
 # What all of the project's own code is compiled with.
 add_library(nodediff-internal INTERFACE)

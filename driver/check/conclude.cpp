@@ -7,7 +7,7 @@
 #include "engine/platform/interrupt.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
-#include "engine/trial/loss.h"
+#include "engine/trial/copy/loss.h"
 
 namespace nodediff {
 namespace {

@@ -11,7 +11,7 @@
 #include "engine/diagnose/agreement.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
-#include "engine/trial/loss.h"
+#include "engine/trial/copy/loss.h"
 #include "executors/faulty/faulty.h"
 
 namespace nodediff {
@@ -54,7 +54,7 @@ constexpr double kLeastSqnr = 10;
 /// Its quantisers turn any rounding into whole steps, so its outputs drift in float32 too.
 bool requantises(const Graph& graph) {
   return std::ranges::any_of(graph.nodes,
-                             [&](const Node& node) { return node.op.traits().step && is_quantised(graph, node); });
+                             [&](const Node& node) { return node.op.traits().discretises && is_quantised(graph, node); });
 }
 
 bool is_narrower(const CandidateResult& result) {

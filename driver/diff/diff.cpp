@@ -8,7 +8,7 @@
 #include "engine/ir/elements.h"
 #include "engine/platform/folders.h"
 #include "engine/support/text.h"
-#include "engine/trial/loss.h"
+#include "engine/trial/copy/loss.h"
 #include "engine/trial/recorded.h"
 #include "engine/trial/sample_ledger.h"
 #include "importers/tensors/binding.h"

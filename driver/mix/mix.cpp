@@ -158,7 +158,7 @@ class Mix {
       const Sample sample = source.sample(number);
       count_pass();
       try {
-        known_.push_back({sample.inputs, run_reference(*graph_, sample.inputs), OutputGauge(*graph_, sample.inputs)});
+        known_.push_back({sample.inputs, run_reference(*graph_, sample.inputs), OutputMetrics(*graph_, sample.inputs)});
       } catch (const InvalidInputs& error) {
         source.recover(number, error.what());
       }

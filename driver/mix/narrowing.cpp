@@ -27,7 +27,7 @@ bool is_periodic(const Node& node) {
 /// Whether rounding this operand can move the result by far more than a rounding: an angle, an index or a setting.
 bool needs_exactly(const Node& node, std::size_t operand) {
   const OpTraits& traits = node.op.traits();
-  if (is_periodic(node) || traits.step || traits.decider || (traits.cast && !is_real(*traits.cast))) return true;
+  if (is_periodic(node) || traits.discretises || traits.decider || (traits.cast && !is_real(*traits.cast))) return true;
   return node.op_type == "Range" || (operand > 0 && !traits.elementwise && !traits.moves && !traits.product);
 }
 

@@ -5,7 +5,7 @@
 #include "engine/check/sample.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
-#include "engine/trial/loss.h"
+#include "engine/trial/copy/loss.h"
 #include "executors/cpu/cpu.h"
 
 namespace nodediff::mix_precision {

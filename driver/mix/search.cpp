@@ -24,7 +24,7 @@ std::vector<Agreement> agreements_of(const Graph& original, const Mixture& mixtu
     if (match == kAbsent) continue;
     const ValueId output = original.outputs[match];
     agreements.push_back(actual.empty() ? Agreement{original.edges[output].name, kNoAgreement}
-                                        : known.gauge.measure(output, known.outputs[match], actual[i].dense()));
+                                        : known.metrics.measure(output, known.outputs[match], actual[i].dense()));
   }
   return agreements;
 }

@@ -11,7 +11,7 @@ namespace nodediff::mix_precision {
 struct Known {
   Values inputs;
   Values outputs;
-  OutputGauge gauge;
+  OutputMetrics metrics;
 };
 
 /// A model's outputs on the reference, which rounds each result to its declared type. Throws InvalidInputs.

@@ -55,11 +55,11 @@ bool Structure::is_used(ValueId edge) const {
   return edge != kAbsent && (!graph.edges[edge].readers.empty() || std::ranges::count(graph.outputs, edge) > 0);
 }
 
-bool Structure::is_step(NodeId node, DType input) const {
+bool Structure::is_discretiser(NodeId node, DType input) const {
   const Node& self = graph.nodes[node];
   const OpTraits& traits = self.op.traits();
   if (!is_real(input)) return false;
-  if (traits.step) return true;
+  if (traits.discretises) return true;
   if (!traits.cast || *traits.cast == input) return false;
   if (is_integer(*traits.cast) || (is_real(*traits.cast) && bits_of(*traits.cast) <= 8)) return true;
   if (!is_half(*traits.cast) || self.outputs.empty() || self.outputs[0] == kAbsent) return false;

@@ -36,7 +36,7 @@ class Structure {
   bool is_random(NodeId node) const { return random_[node]; }
 
   /// Whether it is a discretiser: it rounds its input 0, which has this type, to a grid.
-  bool is_step(NodeId node, DType input) const;
+  bool is_discretiser(NodeId node, DType input) const;
   /// Whether it makes a discrete choice, if it has real inputs.
   bool is_decider(NodeId node) const;
 

@@ -80,7 +80,7 @@ std::vector<Members> bands(const Structure& structure) {
   return groups_of(std::move(groups));
 }
 
-std::vector<Members> pieces_between_steps(const Structure& structure, const std::function<bool(NodeId)>& is_step) {
+std::vector<Members> pieces_between_discretisers(const Structure& structure, const std::function<bool(NodeId)>& is_discretiser) {
   const Graph& graph = structure.graph;
   std::vector<NodeId> parent(graph.nodes.size());
   std::iota(parent.begin(), parent.end(), 0);
@@ -92,7 +92,7 @@ std::vector<Members> pieces_between_steps(const Structure& structure, const std:
   for (NodeId node = 0; node < std::ssize(graph.nodes); ++node) {
     if (structure.role(node) != Role::Varying) continue;
     const OpTraits& traits = graph.nodes[node].op.traits();
-    cuts[node] = traits.step || (is_step(node) && !is_half(*traits.cast));
+    cuts[node] = traits.discretises || (is_discretiser(node) && !is_half(*traits.cast));
     for (const ValueId input : graph.nodes[node].inputs) {
       const NodeId producer = input == kAbsent || structure.is_fixed(input) ? kAbsent : graph.edges[input].producer;
       if (producer == kAbsent || cuts[producer]) continue;
@@ -182,7 +182,7 @@ std::vector<bool> edges_wanted(const Structure& structure, bool with_bands) {
   for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
     if (structure.role(id) != Role::Varying) continue;
     const Node& node = graph.nodes[id];
-    const bool chooses = structure.is_step(id, DType::Float64) || structure.is_decider(id);
+    const bool chooses = structure.is_discretiser(id, DType::Float64) || structure.is_decider(id);
     for (const ValueId input : node.inputs) {
       if (input == kAbsent || graph.edges[input].producer == kAbsent || structure.is_fixed(input)) continue;
       if (chooses || (with_bands && node.op.traits().dequantize)) wanted[input] = true;

@@ -108,7 +108,7 @@ Result<Expected> emulate(const Site& site, Values inputs, Rounding rounding) {
   if (arithmetic.int8_group > 0 && rounding.stretch != 0)
     inputs[0] = in_int8_groups(inputs[0].tensor(), arithmetic.int8_group, rounding);
   for (std::size_t i = 0; i < inputs.size() && arithmetic.has(Formula::FlushedOperands); ++i) {
-    if (!traits.step && !traits.dequantize) flush(inputs[i], rounding, i);
+    if (!traits.discretises && !traits.dequantize) flush(inputs[i], rounding, i);
   }
   Result<Expected> expected = site.context.reference.oracle.evaluate(site.node(), inputs, rounding);
   if (!expected || !is_real_tensor(expected->values[0])) return expected;

@@ -214,7 +214,7 @@ double step_of(const Site& site, std::size_t input) {
 
 bool is_requantised(const Site& site) {
   const Node& node = site.node();
-  if (is_any<op::IntegerProduct>(node)) return node.op.traits().step;
+  if (is_any<op::IntegerProduct>(node)) return node.op.traits().discretises;
   return site.window.size() > 1 && (node.op.traits().product || is_addition(node)) && step_of(site, 0) > 0 &&
          step_of(site, 1) > 0;
 }
@@ -353,7 +353,7 @@ template <Format kFormat>
 bool operates_in(const Site& site) {
   const Node& node = site.node();
   const OpTraits& traits = node.op.traits();
-  return site.result_format() == kFormat && !traits.moves && !traits.cast && !traits.step && !is_product(node) &&
+  return site.result_format() == kFormat && !traits.moves && !traits.cast && !traits.discretises && !is_product(node) &&
          !is_kind<op::Binary>(node, {Binary::Add, Binary::Sub, Binary::Mul});
 }
 

@@ -89,7 +89,7 @@ void flip(const Node& node, Values& operands, std::span<const Tensor> radii, int
 bool is_curved(const Node& node) {
   if (is_remainder(node)) return true;
   const OpTraits& traits = node.op.traits();
-  return traits.elementwise && !traits.moves && !traits.cast && !traits.step && !traits.decider && !traits.random &&
+  return traits.elementwise && !traits.moves && !traits.cast && !traits.discretises && !traits.decider && !traits.random &&
          !is_kind<op::Binary>(node, {Binary::Add, Binary::Sub}) && !is_any<op::Where>(node);
 }
 

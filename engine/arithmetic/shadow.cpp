@@ -266,7 +266,7 @@ class Shadow {
 
 }  // namespace
 
-ShadowOptions shadow_recipe(int index) {
+ShadowOptions shadow_options(int index) {
   ShadowOptions options{.index = index};
   if (index == 1 || index == 2) options.direction = index == 1 ? 1 : -1;
   // For a fused kernel that does not overflow where its parts do.
@@ -283,7 +283,7 @@ bool is_discretiser(const Context& context, const Conditions& conditions, NodeId
   const OpTraits& traits = context.graph.nodes[node].op.traits();
   if (conditions.converted && traits.cast && is_half(*traits.cast)) return false;
   // Rounding to a whole number is elementwise, and no part of a conversion.
-  return context.is_step(node) && !(unrounded && !traits.elementwise);
+  return context.is_discretiser(node) && !(unrounded && !traits.elementwise);
 }
 
 bool is_rounded_for_the_record(const Context& context, ValueId edge) {

@@ -41,7 +41,7 @@ struct ShadowOptions {
   bool flips = true;
 };
 
-ShadowOptions shadow_recipe(int index);
+ShadowOptions shadow_options(int index);
 
 /// Evaluates the sorted nodes, and gives the wanted edges. Their values depend on the options and on their ancestors
 /// among the nodes, and on nothing else. Those in `replaced` stand in for the edges' own.

@@ -63,7 +63,7 @@ struct Fault {
 };
 
 /// Carries a finding's wrong values to the outputs through nodes that are right.
-std::optional<Agreement> effect_of(const Context& context, const OutputGauge& gauge, const Oracle& oracle,
+std::optional<Agreement> effect_of(const Context& context, const OutputMetrics& metrics, const Oracle& oracle,
                                    const Fault& fault) {
   const Graph& graph = context.graph;
   const Window& window = fault.finding->evidence->window;
@@ -98,7 +98,7 @@ std::optional<Agreement> effect_of(const Context& context, const OutputGauge& ga
   const Values actual = altered.get(outputs);
   std::optional<Agreement> worst;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    Agreement agreement = gauge.measure(outputs[i], context.reference.get(outputs[i]), actual[i]);
+    Agreement agreement = metrics.measure(outputs[i], context.reference.get(outputs[i]), actual[i]);
     if (!worst || decibels_of(agreement) < decibels_of(*worst)) worst = std::move(agreement);
   }
   return worst.value_or(Agreement{.cosine = 1});
@@ -137,17 +137,17 @@ std::vector<Fault> faults_by_interest(const Context& context, const Source& sour
 }  // namespace
 
 void measure_effects(const Context& context, const Source& source, const WholeRun& whole, Ledger& ledger) {
-  const OutputGauge gauge(context.graph, context.reference.get(context.graph.inputs));
+  const OutputMetrics metrics(context.graph, context.reference.get(context.graph.inputs));
   for (std::size_t i = 0; i < whole.edges.size(); ++i) {
     const ValueId edge = whole.edges[i];
     const auto agreement =
-        if_computable([&] { return gauge.measure(edge, context.reference.get(edge), whole.actual[i]); });
+        if_computable([&] { return metrics.measure(edge, context.reference.get(edge), whole.actual[i]); });
     if (agreement) ledger.outputs().push_back(*agreement);
   }
   const Meter meter(context.reference.oracle);
   for (int measured = 0; const Fault& fault : faults_by_interest(context, source, ledger)) {
     if (measured++ >= kAlwaysMeasured && meter.bytes() > kAffordableBytes) break;
-    *fault.effect = if_computable([&] { return effect_of(context, gauge, meter, fault); });
+    *fault.effect = if_computable([&] { return effect_of(context, metrics, meter, fault); });
   }
 }
 

@@ -12,7 +12,7 @@
 #include "engine/support/names.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
-#include "engine/trial/conversion.h"
+#include "engine/trial/copy/conversion.h"
 
 namespace nodediff {
 namespace {
@@ -47,7 +47,7 @@ bool has_per_tensor_weights(const Window& window) {
 class Ranking {
  public:
   Ranking(const Context& context, const Copy& copy, std::vector<StretchLoss>& losses, std::optional<int> passes)
-      : context_(context), copy_(copy), gauge_(context.graph, context.reference.get(context.graph.inputs)) {
+      : context_(context), copy_(copy), metrics_(context.graph, context.reference.get(context.graph.inputs)) {
     const double pass = weigh_nodes();
     passes_ = passes.value_or(static_cast<int>(std::clamp(kAffordableWork / pass, kFewestPasses, kMostPasses)));
     std::map<std::string_view, StretchLoss*> by_tensor;
@@ -173,7 +173,7 @@ class Ranking {
       const Values actual = altered.get(outputs);
       double noise = 0;
       for (std::size_t i = 0; i < outputs.size(); ++i)
-        noise = std::max(noise, noise_of(gauge_.measure(outputs[i], expected[i], actual[i]).sqnr));
+        noise = std::max(noise, noise_of(metrics_.measure(outputs[i], expected[i], actual[i]).sqnr));
       return noise;
     } catch (const InvalidInputs&) {
       // The loss has led to an index or a shape that is invalid.
@@ -194,7 +194,7 @@ class Ranking {
 
   const Context& context_;
   const Copy& copy_;
-  OutputGauge gauge_;
+  OutputMetrics metrics_;
   int passes_ = 0;
   /// By node of the original, as shares of 1.
   std::vector<double> work_;

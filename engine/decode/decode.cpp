@@ -226,7 +226,7 @@ class Decoding {
       settings.seed += &tokens - tokens_.data();
       const Context context{graph_, structure_, reference, settings};
       const auto shadow = run_shadow(context, with_coarsest_format(context, conditions, nodes), nodes, graph_.outputs,
-                                     shadow_recipe(0));
+                                     shadow_options(0));
       for (std::size_t i = 0; i < outputs.size(); ++i) {
         if (const auto found = shadow.find(graph_.outputs[i]); found != shadow.end() && found->second.is_tensor())
           outputs[i] = convert(found->second.tensor(), outputs[i].dtype());

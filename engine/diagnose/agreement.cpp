@@ -10,7 +10,7 @@
 namespace nodediff {
 namespace {
 
-using Mask = OutputGauge::Mask;
+using Mask = OutputMetrics::Mask;
 
 /// Scores are masked with minus infinity, the lowest value of their type, -1e9, or in float16 with -1e4.
 constexpr double kMaskedScore = -1e4;
@@ -216,13 +216,13 @@ Agreement agreement_between(const Value& expected, const Value& actual) {
   return agreement_of(expected, actual, {}, /*are_scores=*/false);
 }
 
-OutputGauge::OutputGauge(const Graph& graph, std::span<const Value> inputs) : graph_(graph) {
+OutputMetrics::OutputMetrics(const Graph& graph, std::span<const Value> inputs) : graph_(graph) {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (std::optional<Mask> mask = mask_in(graph, graph.inputs[i], inputs[i])) masks_.push_back(std::move(*mask));
   }
 }
 
-Agreement OutputGauge::measure(ValueId output, const Value& expected, const Value& actual) const {
+Agreement OutputMetrics::measure(ValueId output, const Value& expected, const Value& actual) const {
   Agreement agreement =
       agreement_of(expected, actual, masks_, is_real(expected.dtype()) && looks_like_scores(graph_, output));
   agreement.name = graph_.edges[output].name;

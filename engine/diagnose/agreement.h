@@ -34,10 +34,10 @@ double decibels_of(const Agreement& agreement);
 Agreement agreement_between(const Value& expected, const Value& actual);
 
 /// Measures a graph's outputs on one set of inputs, leaving out the positions that a mask among those calls padding.
-class OutputGauge {
+class OutputMetrics {
  public:
   /// Takes one value per input of the graph.
-  OutputGauge(const Graph& graph, std::span<const Value> inputs);
+  OutputMetrics(const Graph& graph, std::span<const Value> inputs);
 
   Agreement measure(ValueId output, const Value& expected, const Value& actual) const;
 

@@ -20,9 +20,9 @@ struct Context {
   const Deployment* deployment = nullptr;
   bool warm = false;
 
-  bool is_step(NodeId node) const {
+  bool is_discretiser(NodeId node) const {
     const std::vector<ValueId>& inputs = graph.nodes[node].inputs;
-    return !inputs.empty() && inputs[0] != kAbsent && structure.is_step(node, reference.dtype(inputs[0]));
+    return !inputs.empty() && inputs[0] != kAbsent && structure.is_discretiser(node, reference.dtype(inputs[0]));
   }
 };
 

@@ -70,7 +70,7 @@ Criterion criterion_of(const Site& site, const Expected& expected, std::size_t o
 Judgement judge_alone(const Site& site, const Expected& expected, Values& actual, bool printed, double tolerance) {
   const Node& node = site.node();
   const bool random = site.context.structure.is_random(site.id);
-  const bool discretises = node.op.traits().step || site.context.is_step(site.id);
+  const bool discretises = node.op.traits().discretises || site.context.is_discretiser(site.id);
   const Values ordered = in_reference_order(expected, actual);
   Judgement judgement{.beyond_shadows = random || node.op.traits().unordered};
   for (std::size_t i = 0; i < ordered.size(); ++i) {
@@ -89,7 +89,7 @@ Judgement judge_alone(const Site& site, const Expected& expected, Values& actual
       criterion.least = *place;
       judge = std::make_shared<Judge>(right, criterion);
       comparison = judge->compare(ordered[i]);
-      judgement.excuse = printed_to(*place);
+      judgement.benign_reason = printed_to(*place);
     }
     if (!comparison.passed() && judgement.passed()) {
       judgement.edge = node.outputs[i];
@@ -100,7 +100,7 @@ Judgement judge_alone(const Site& site, const Expected& expected, Values& actual
     const bool reordered = criterion.budget.unordered_axis >= 0 && !identical(ordered[i], actual[i]);
     actual[i] = comparison.passed() ? Value() : ordered[i];
     if (!comparison.passed() || random) continue;
-    if (reordered) judgement.excuse = remark(Code::OpenOrder);
+    if (reordered) judgement.benign_reason = remark(Code::OpenOrder);
     // Shadows know that a discretiser may fall either way, but not of other results that have several right values. An
     // integer that is further off than its own tie and its zero point's explain is one that was left open.
     const bool flipped = discretises && !(is_integer(ordered[i].dtype()) && comparison.max_abs > 2);
@@ -108,13 +108,13 @@ Judgement judge_alone(const Site& site, const Expected& expected, Values& actual
         (criterion.fixed && comparison.max_abs > 0 && !Judge(right, {criterion.budget}).compare(ordered[i]).passed()))
       judgement.beyond_shadows = true;
   }
-  if (random) judgement.excuse = remark(Code::Random);
+  if (random) judgement.benign_reason = remark(Code::Random);
   // Fused with others, it may make yet something else of a NaN.
   const bool open_nan = expected.budgets[0].low && holds_nan(site.context.reference.get(node.inputs));
   judgement.beyond_shadows = judgement.beyond_shadows || open_nan;
   if (judgement.comparison.ties > 0)
-    judgement.excuse = remark(open_nan ? Code::OpenNan : discretises ? Code::Tie : Code::OtherResult);
-  if (judgement.comparison.gain > 1) judgement.excuse = remark(Code::LongSum);
+    judgement.benign_reason = remark(open_nan ? Code::OpenNan : discretises ? Code::Tie : Code::OtherResult);
+  if (judgement.comparison.gain > 1) judgement.benign_reason = remark(Code::LongSum);
   return judgement;
 }
 

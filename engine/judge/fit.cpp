@@ -284,7 +284,7 @@ class Fitter::Search {
     if (!is_real_tensor(actual) || changed(best_, change) == best_) return false;
     const Tensor given = actual.tensor().dense();
     const Format declared = format_of(given.dtype());
-    const auto discretises = [&](NodeId node) { return context_.is_step(node); };
+    const auto discretises = [&](NodeId node) { return context_.is_discretiser(node); };
     // A discretiser's results lie on a grid of their own, which would pass for that of a narrow format.
     if (change.formula == nullptr)
       return given.size() >= kFewestForEvidence &&
@@ -357,7 +357,7 @@ class Fitter::Search {
       if (first == nullptr || !accept(wider, round == Round::Last ? kRoughly : INFINITY)) continue;
       judgement.arithmetic = names_in(changed(known, *first));
       if (first->formula != nullptr && first->formula->note)
-        judgement.excuse = judgement.note = remark(*first->formula->note);
+        judgement.benign_reason = judgement.note = remark(*first->formula->note);
       return true;
     }
     return false;
@@ -442,7 +442,7 @@ Judgement Fitter::attempt(const Arithmetics& arithmetics, const Values& actual, 
   const bool beyond_shadows = judgement.beyond_shadows;
   judgement = shadows_of(arithmetics).judge(left, effort, tolerance);
   judgement.beyond_shadows = beyond_shadows || judgement.unsettled_shape;
-  if (judgement.unsettled_shape) judgement.excuse = remark(Code::UnsettledShape);
+  if (judgement.unsettled_shape) judgement.benign_reason = remark(Code::UnsettledShape);
   return judgement;
 }
 
@@ -458,7 +458,7 @@ Judgement Fitter::judge(const Values& actual, Effort effort) {
   const Site site = site_of(search.best_, nodes_[0]);
   if (!context_.structure.is_random(site.id)) judgement.resolution = search.resolution();
   for (const FormulaRow& row : formulas()) {
-    if (row.note && site.arithmetic.has(row.formula)) judgement.excuse = remark(*row.note);
+    if (row.note && site.arithmetic.has(row.formula)) judgement.benign_reason = remark(*row.note);
   }
   judgement.fitted = site.arithmetic;
   judgement.fitted.gain = judgement.comparison.gain;

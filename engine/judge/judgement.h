@@ -41,7 +41,7 @@ struct Judgement {
   /// where no output is real, or all are zeros.
   std::optional<double> resolution;
   /// Why its difference is benign.
-  std::optional<Remark> excuse;
+  std::optional<Remark> benign_reason;
   /// What to say of the source as a whole.
   std::optional<Remark> note;
   /// What a lone node's results fitted, and the names of all that these nodes' did.

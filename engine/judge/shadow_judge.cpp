@@ -67,7 +67,7 @@ ShadowJudge::ShadowJudge(const Context& context, std::vector<NodeId> nodes, std:
   const auto is_chosen = [&](ValueId edge) { return edge != kAbsent && chosen.contains(edge); };
   for (const NodeId id : nodes_) {
     const Node& node = context_.graph.nodes[id];
-    const bool chooses = (node.op.traits().step && !conditions_.converted) ||
+    const bool chooses = (node.op.traits().discretises && !conditions_.converted) ||
                          is_discretiser(context_, conditions_, id) ||
                          (context_.structure.is_decider(id) && std::ranges::any_of(node.inputs, is_real_edge));
     if ((chooses && context_.structure.role(id) == Structure::Role::Varying) ||
@@ -168,7 +168,7 @@ void ShadowJudge::update_judge(Output& output) const {
     } else if (const Node* node = context_.structure.producer(output.edge)) {
       criterion.discrete = context_.structure.is_decider(context_.graph.edges[output.edge].producer);
       // A discretiser of integer operands has its own slack, on top of what they may differ by.
-      if (node->op.traits().step) {
+      if (node->op.traits().discretises) {
         if (const auto alone = context_.reference.oracle.evaluate(*node, context_.reference.get(node->inputs), {}))
           criterion.budget = alone->budgets[std::ranges::find(node->outputs, output.edge) - node->outputs.begin()];
       }
@@ -222,7 +222,7 @@ void ShadowJudge::begin(const Outputs& outputs) {
 void ShadowJudge::add_shadow(const Outputs& outputs, int index) {
   if (outputs.empty()) return;
   if (index == 0) begin(outputs);
-  add(outputs, shadow_recipe(index));
+  add(outputs, shadow_options(index));
   for (Output* output : outputs) {
     output->shadows = index + 1;
     update_judge(*output);
@@ -255,7 +255,7 @@ Judgement ShadowJudge::judge(const Values& actual, Effort effort, double toleran
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
     if (!actual[i] || identical(outputs_[i].expected, actual[i])) continue;
     if (conditions_.printed) outputs_[i].printed = last_printed_place(actual[i]);
-    if (outputs_[i].printed) verdict.excuse = printed_to(*outputs_[i].printed);
+    if (outputs_[i].printed) verdict.benign_reason = printed_to(*outputs_[i].printed);
     judges[i] = std::make_shared<Judge>(outputs_[i].expected, before_shadows(outputs_[i]));
     comparisons[i] = judges[i]->compare(actual[i]);
     // A lone node is held to its own shadows, however little they allow.

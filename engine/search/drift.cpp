@@ -73,8 +73,8 @@ Remark locate(const Context& context, NodeId amplifier, double factor) {
   for (NodeId id = 0; factor < kAmplifies && id < std::ssize(context.graph.nodes); ++id) {
     const Node& node = context.graph.nodes[id];
     if (context.structure.role(id) == Structure::Role::Varying &&
-        (context.structure.is_decider(id) || node.op.traits().step))
-      return remark(Code::DriftTipsChoice, {node.name, node.op_type});
+        (context.structure.is_decider(id) || node.op.traits().discretises))
+      return remark(Code::DriftFlipsChoice, {node.name, node.op_type});
   }
   if (amplifier == kAbsent) return remark(Code::Drift);
   const Node& node = context.graph.nodes[amplifier];

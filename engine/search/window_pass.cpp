@@ -70,7 +70,7 @@ std::vector<Planned> plan_windows(const Context& context, std::span<const Candid
   std::vector<bool> repeating;
   std::vector<Members> deep;
   if (std::ranges::any_of(candidates, [](const Candidate& candidate) { return candidate.source->traits.fuses; })) {
-    parts = pieces_between_steps(context.structure, [&](NodeId node) { return context.is_step(node); });
+    parts = pieces_between_discretisers(context.structure, [&](NodeId node) { return context.is_discretiser(node); });
     if (deployed) std::ranges::move(neighbouring_pieces(context.structure, parts), std::back_inserter(parts));
     if (deployed) deep = layers(context.structure);
     std::vector<Members> banded = bands(context.structure);

@@ -141,7 +141,7 @@ constexpr Phrase kPhrases[]{
      .warning = true},
     {Code::Coverage, "coverage", "tried {}; {}"},
     {Code::Drift, "drift", "every node is right, yet the outputs drift apart as rounding errors grow"},
-    {Code::DriftTipsChoice, "drift",
+    {Code::DriftFlipsChoice, "drift",
      "every node is right, yet the outputs drift apart as rounding errors grow; {} ({}) is the first where they can "
      "flip a choice"},
     {Code::DriftAmplified, "drift",

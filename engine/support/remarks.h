@@ -109,7 +109,7 @@ enum class Code {
   ShapesFolded,
   Coverage,
   Drift,
-  DriftTipsChoice,
+  DriftFlipsChoice,
   DriftAmplified,
   CoarseOutputs,
   Renamed,

@@ -55,8 +55,8 @@ class WithinRounding final : public Question {
         unsupported("node '{}' may give its results in any order, and its input is not known", last.name);
     }
     if (together_ && !(alone_ && judgement.passed())) judgement = together_->judge(actual, effort);
-    if (widened && judgement.passed() && !judgement.excuse)
-      judgement.excuse = judgement.note = remark(Code::NarrowIntegers);
+    if (widened && judgement.passed() && !judgement.benign_reason)
+      judgement.benign_reason = judgement.note = remark(Code::NarrowIntegers);
     return judgement;
   }
 

@@ -98,11 +98,11 @@ void SampleLedger::enter_pass(const Trial& trial) {
   if (judgement.alone) nodes_[last].resolution = judgement.resolution;
   add_names(nodes_[last].arithmetic, judgement.arithmetic);
   note_arithmetic(judgement);
-  if (judgement.note && !judgement.excuse) note(*judgement.note);
-  if (!judgement.excuse) return;
-  nodes_[last].reason = words_of(*judgement.excuse);
+  if (judgement.note && !judgement.benign_reason) note(*judgement.note);
+  if (!judgement.benign_reason) return;
+  nodes_[last].reason = words_of(*judgement.benign_reason);
   const std::scoped_lock lock(mutex_);
-  benign_[last] = *judgement.excuse;
+  benign_[last] = *judgement.benign_reason;
 }
 
 void SampleLedger::enter_together(const Trial& trial) {

@@ -57,7 +57,7 @@ struct OpTraits {
   /// Holds matrix products or convolutions, which hardware may run on narrower operands.
   bool product = false;
   /// Rounds input 0 to a grid, so that a tiny difference can become a whole step.
-  bool step = false;
+  bool discretises = false;
   bool quantize = false;
   bool dequantize = false;
   /// A conversion to this type. Whether it is a step depends on its input and readers.

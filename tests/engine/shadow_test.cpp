@@ -38,8 +38,8 @@ TEST(Shadows, RepeatThemselvesAndDifferFromEachOtherByRoundingOnly) {
   const Tensor x = filled(DType::Float32, 0.7F);
   std::set<std::vector<double>> seen;
   for (int index = 0; index < kAllShadows; ++index) {
-    const std::vector<double> values = shadow_of({{"Exp"}}, x, shadow_recipe(index)).to_reals();
-    EXPECT_EQ(values, shadow_of({{"Exp"}}, x, shadow_recipe(index)).to_reals());
+    const std::vector<double> values = shadow_of({{"Exp"}}, x, shadow_options(index)).to_reals();
+    EXPECT_EQ(values, shadow_of({{"Exp"}}, x, shadow_options(index)).to_reals());
     for (const double value : values) EXPECT_NEAR(value, std::exp(double{0.7F}), 8 * 0x1p-24 * 2);
     seen.insert(values);
   }
@@ -48,7 +48,7 @@ TEST(Shadows, RepeatThemselvesAndDifferFromEachOtherByRoundingOnly) {
 
 TEST(Shadows, LeaveMovedElementsAlone) {
   const Tensor x = filled(DType::Float32, 0.7);
-  EXPECT_TRUE(identical(shadow_of({{"Identity"}, {"Transpose"}}, x, shadow_recipe(1)), x));
+  EXPECT_TRUE(identical(shadow_of({{"Identity"}, {"Transpose"}}, x, shadow_options(1)), x));
 }
 
 TEST(Shadows, FlipAValueOnATieBothWays) {

@@ -12,7 +12,7 @@ inline OpTraits traits_within(const Node& node) {
   for (const auto& body : node.bodies) {
     for (const Node& inner : body->nodes) {
       traits.product = traits.product || inner.op.traits().product;
-      traits.decider = traits.decider || inner.op.traits().decider || inner.op.traits().step;
+      traits.decider = traits.decider || inner.op.traits().decider || inner.op.traits().discretises;
       traits.random = traits.random || inner.op.traits().random;
     }
   }

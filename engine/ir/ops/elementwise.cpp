@@ -16,7 +16,7 @@ void require_bool(const Operands& in, std::size_t input) {
 OpTraits Unary::traits() const {
   using enum Kind;
   return {.elementwise = true,
-          .step = kind == Round || kind == Floor || kind == Ceil,
+          .discretises = kind == Round || kind == Floor || kind == Ceil,
           .decider = kind == Sign || kind == ThresholdedRelu || kind == Shrink || kind == IsNaN || kind == IsInf};
 }
 

@@ -25,7 +25,7 @@ struct Quantize {
   /// Whether float8 results stop at the largest finite value.
   bool saturate = true;
 
-  static OpTraits traits() { return {.step = true, .quantize = true}; }
+  static OpTraits traits() { return {.discretises = true, .quantize = true}; }
   TensorTypes infer(const Operands& in) const;
 };
 
@@ -43,7 +43,7 @@ struct Dequantize {
 /// Quantises to UInt8 over the input's own range. Outputs: y, scale, zero point.
 struct DynamicQuantize {
   static constexpr std::string_view kName = "DynamicQuantize";
-  static OpTraits traits() { return {.step = true, .quantize = true}; }
+  static OpTraits traits() { return {.discretises = true, .quantize = true}; }
   static TensorTypes infer(const Operands& in);
 };
 

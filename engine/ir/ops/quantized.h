@@ -30,7 +30,7 @@ struct IntegerProduct {
   bool transpose_b = false;
   bool channels_last = false;
 
-  OpTraits traits() const { return {.step = output.scale != QuantizedInputs::kNone}; }
+  OpTraits traits() const { return {.discretises = output.scale != QuantizedInputs::kNone}; }
 };
 
 /// Quantises A over its own range, then multiplies. Inputs: A, B, B's scale, B's zero point, bias.
@@ -48,7 +48,7 @@ struct Requantized {
   bool channels_last = false;
 
   /// The engine looks for what a step rounds in input 0, so there must be no scale there.
-  OpTraits traits() const { return {.step = output.scale != 0}; }
+  OpTraits traits() const { return {.discretises = output.scale != 0}; }
 };
 
 /// A times the transpose of a packed [columns, depth] matrix. Inputs: A, the packed blocks, their scales, and

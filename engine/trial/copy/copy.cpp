@@ -6,7 +6,7 @@
 #include "engine/support/errors.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
-#include "engine/trial/conversion.h"
+#include "engine/trial/copy/conversion.h"
 
 namespace nodediff {
 namespace {
@@ -67,7 +67,7 @@ class OfCopy final : public Question {
       const Copy::Reading own = copy_.read(evidence, of_executor_->evidence.expected);
       if (std::isinf(own.distance.relative)) return against_original(own.values, effort);
       if (!conversion_) conversion_ = judge_conversion({context_, own_.context, evidence, loss_});
-      if (conversion_->conviction) return (asked_ = conversion_->conviction)->judge(own.values, effort);
+      if (conversion_->failure) return (asked_ = conversion_->failure)->judge(own.values, effort);
     }
 
     const Judgement run = (asked_ = of_executor_)->judge(actual, effort);
@@ -209,7 +209,7 @@ std::optional<DType> Copy::overflowing_input(const Context& context, const Windo
   for (const ValueId pair : stretch.inputs) {
     if (converted.edges[pair].producer != kAbsent &&
         context.reference.dtype(pairing.original_of(pair)) != DType::Undefined &&
-        fit_in(context.reference.get(pairing.original_of(pair)), type_of_pair(pair)) == Fit::Overflows)
+        fit_in(context.reference.get(pairing.original_of(pair)), type_of_pair(pair)) == RangeFit::Overflows)
       return type_of_pair(pair);
   }
   return std::nullopt;
@@ -231,10 +231,10 @@ Copy::Reading Copy::read(const Evidence& evidence, const Values& actual) const {
 
     const Distance distance = distance_between(expected, value);
     reading.distance.merge(distance);
-    const Fit fit = fit_in(expected, actual[i].dtype());
+    const RangeFit fit = fit_in(expected, actual[i].dtype());
     reading.incomparable =
         actual.size() == 1 && !pairing.is_output(pair) &&
-        (is_reencoded(expected, value) || fit == Fit::Sentinels || (fit == Fit::Overflows && distance.overflowed == 0));
+        (is_reencoded(expected, value) || fit == RangeFit::Sentinels || (fit == RangeFit::Overflows && distance.overflowed == 0));
   }
   return reading;
 }

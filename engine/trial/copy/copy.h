@@ -3,7 +3,7 @@
 #include <map>
 
 #include "engine/pairing/by_name.h"
-#include "engine/trial/loss.h"
+#include "engine/trial/copy/loss.h"
 #include "engine/trial/trial.h"
 
 namespace nodediff {

@@ -209,7 +209,7 @@ void unary(const op::Unary& op, Call& call) {
   const Tensor& x = call.tensor(0);
   if (!is_real(x.dtype()))
     return op.kind == Kind::Erf || op.kind == Kind::Shrink ? through_reals(op, call) : on_integers(op, call);
-  if (!op.traits().step) {
+  if (!op.traits().discretises) {
     on_reals(op, call);
     // The specification gives NaN no sign: numpy hands it on and PyTorch says 0.
     if (op.kind == Kind::Sign) leave_nan_open(call);

@@ -17,14 +17,14 @@ bool is_quantised(const Graph& graph, const Node& node);
 inline constexpr double kSuspiciousLoss = 0.1;
 
 /// How the reference's values fit a narrower type.
-enum class Fit {
+enum class RangeFit {
   Fits,
   /// Only huge negative numbers do not, which stand for minus infinity in an attention mask.
   Sentinels,
   Overflows,
 };
 
-Fit fit_in(const Value& value, DType dtype);
+RangeFit fit_in(const Value& value, DType dtype);
 
 /// The value in another type of the same family, real or integer. Any other value stays as it is.
 Value retyped(const Value& value, DType dtype);

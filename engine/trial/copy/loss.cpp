@@ -1,4 +1,4 @@
-#include "engine/trial/loss.h"
+#include "engine/trial/copy/loss.h"
 
 #include <algorithm>
 #include <cmath>
@@ -54,15 +54,15 @@ Loss loss_of(const Subgraph& stretch) {
              : Loss::None;
 }
 
-Fit fit_in(const Value& value, DType dtype) {
+RangeFit fit_in(const Value& value, DType dtype) {
   if (!value.is_tensor() || !is_real(value.dtype()) || !is_real(dtype) ||
       highest_of(dtype) >= highest_of(value.dtype()))
-    return Fit::Fits;
-  Fit fit = Fit::Fits;
+    return RangeFit::Fits;
+  RangeFit fit = RangeFit::Fits;
   const double highest = highest_of(dtype);
   const auto add = [&](std::int64_t /*index*/, double element) {
     if (std::abs(element) > highest && std::isfinite(element) && !std::isfinite(round_to(dtype, element)))
-      fit = std::max(fit, element <= kLargestSentinel ? Fit::Sentinels : Fit::Overflows);
+      fit = std::max(fit, element <= kLargestSentinel ? RangeFit::Sentinels : RangeFit::Overflows);
   };
   for_elements(add, value.tensor());
   return fit;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/trial/loss.h"
+#include "engine/trial/copy/loss.h"
 #include "engine/trial/question.h"
 
 // Whether a stretch of a lossy copy means what the original's does: the original's result must be one that the copy
@@ -20,7 +20,7 @@ struct Conversion {
 struct ConversionVerdict {
   double score = 0;
   /// For a stretch that fails: the question that the copy's result fails, which names the cause.
-  std::shared_ptr<Question> conviction;
+  std::shared_ptr<Question> failure;
   /// What to say of one that passes.
   std::optional<Remark> note;
 };

@@ -1,4 +1,4 @@
-#include "engine/trial/weights.h"
+#include "engine/trial/copy/weights.h"
 
 #include <algorithm>
 #include <cmath>
@@ -123,7 +123,7 @@ void collect_weights(const Context& context, const Node& node, std::vector<Weigh
     if (scale.rank() > 1 || (zero && zero.tensor().size() != scale.size())) return;
     weights.push_back(quantised_weight(context, node.inputs[b.data], {product->conv || product->transpose_b ? 0 : -1},
                                        {operands[b.data], scale, zero}));
-  } else if (!node.op.traits().step && node.op.get_if<op::BlockMatMul>() == nullptr) {
+  } else if (!node.op.traits().discretises && node.op.get_if<op::BlockMatMul>() == nullptr) {
     for (const ValueId input : node.inputs) {
       if (input == kAbsent || std::ranges::count(weights, input, &Weight::edge) > 0) continue;
       const Value& constant = graph.edges[input].constant;

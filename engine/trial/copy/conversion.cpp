@@ -1,4 +1,4 @@
-#include "engine/trial/conversion.h"
+#include "engine/trial/copy/conversion.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,7 +9,7 @@
 #include "engine/ir/statistics.h"
 #include "engine/judge/shadow_judge.h"
 #include "engine/support/text.h"
-#include "engine/trial/weights.h"
+#include "engine/trial/copy/weights.h"
 
 namespace nodediff {
 namespace {

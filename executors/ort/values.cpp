@@ -4,8 +4,8 @@
 #include <array>
 
 #include "engine/support/text.h"
-#include "importers/onnx/empty_sequence.h"
 #include "importers/onnx/tensor_proto.h"
+#include "nodediff/builder.h"
 
 namespace nodediff::ort {
 namespace {
@@ -54,7 +54,9 @@ Handle<OrtValue> tensor_to_ort(const Library& library, const Tensor& tensor, boo
 Handle<OrtValue> empty_sequence(const Library& library, DType dtype) {
   if (dtype == DType::Undefined) unsupported("ONNX Runtime cannot be given an empty sequence of unknown type");
   const OrtApi& api = *library.api;
-  const std::string model = onnx_io::empty_sequence_model(dtype);
+  GraphBuilder builder(/*opset=*/13);
+  builder.node({"SequenceEmpty", {{"dtype", static_cast<int>(dtype)}}}, {}, "empty");
+  const std::string model = builder.serialize();
   const auto options = library.make(api.ReleaseSessionOptions, api.CreateSessionOptions);
   library.check(api.DisablePerSessionThreads(options.get()));
   const auto session = library.make(api.ReleaseSession, [&](OrtSession** made) {

@@ -1,5 +1,6 @@
 #include "nodediff/builder.h"
 
+#include <onnx/defs/attr_proto_util.h>
 #include <onnx/defs/schema.h>
 #include <onnx/shape_inference/implementation.h>
 
@@ -8,43 +9,20 @@
 #include "engine/support/text.h"
 #include "importers/builder/proto.h"
 #include "importers/onnx/import.h"
+#include "importers/onnx/proto_walk.h"
 #include "importers/onnx/tensor_proto.h"
 
 namespace nodediff {
 namespace {
 
-struct AttributeWriter {
-  onnx::AttributeProto& proto;
+onnx::TensorProto as_proto(const Tensor& tensor) {
+  onnx::TensorProto proto;
+  onnx_io::tensor_to_proto(tensor.dense(), proto);
+  return proto;
+}
 
-  void operator()(std::int64_t value) const {
-    proto.set_type(onnx::AttributeProto::INT);
-    proto.set_i(value);
-  }
-  void operator()(float value) const {
-    proto.set_type(onnx::AttributeProto::FLOAT);
-    proto.set_f(value);
-  }
-  void operator()(const std::string& value) const {
-    proto.set_type(onnx::AttributeProto::STRING);
-    proto.set_s(value);
-  }
-  void operator()(const Tensor& value) const {
-    proto.set_type(onnx::AttributeProto::TENSOR);
-    onnx_io::tensor_to_proto(value.dense(), *proto.mutable_t());
-  }
-  void operator()(const std::vector<std::int64_t>& values) const {
-    proto.set_type(onnx::AttributeProto::INTS);
-    for (const std::int64_t value : values) proto.add_ints(value);
-  }
-  void operator()(const std::vector<float>& values) const {
-    proto.set_type(onnx::AttributeProto::FLOATS);
-    for (const float value : values) proto.add_floats(value);
-  }
-  void operator()(const std::vector<std::string>& values) const {
-    proto.set_type(onnx::AttributeProto::STRINGS);
-    for (const std::string& value : values) proto.add_strings(value);
-  }
-};
+/// Numbers, strings and lists of them need no conversion.
+const auto& as_proto(const auto& value) { return value; }
 
 /// A valid model declares the types of its outputs.
 void declare_outputs(onnx::ModelProto& model) {
@@ -61,14 +39,18 @@ int onnx_io::ir_version_for(int opset) {
   return opset <= 18 ? 8 : opset <= 20 ? 9 : opset <= 22 ? 10 : opset == 23 ? 11 : opset == 24 ? 12 : 13;
 }
 
-void onnx_io::operator_to_proto(const Operator& op, onnx::NodeProto& node) {
-  node.set_op_type(op.type);
+onnx::AttributeProto onnx_io::attribute_to_proto(const Attribute& attribute) {
+  return std::visit([&](const auto& value) { return onnx::MakeAttribute(attribute.name, as_proto(value)); },
+                    attribute.value);
+}
+
+onnx::NodeProto& onnx_io::append_operator(onnx::GraphProto& graph, const std::string& name, const Operator& op,
+                                          const std::vector<std::string>& inputs,
+                                          const std::vector<std::string>& outputs) {
+  onnx::NodeProto& node = append_node(graph, name, op.type, inputs, outputs);
   node.set_domain(op.domain);
-  for (const Attribute& attribute : op.attributes) {
-    onnx::AttributeProto& proto = *node.add_attribute();
-    proto.set_name(attribute.name);
-    std::visit(AttributeWriter{proto}, attribute.value);
-  }
+  for (const Attribute& attribute : op.attributes) *node.add_attribute() = attribute_to_proto(attribute);
+  return node;
 }
 
 std::string GraphBuilder::input(std::string name, DType dtype, const Shape& shape) {
@@ -116,23 +98,11 @@ std::string GraphBuilder::serialize() const {
     input.set_name(name);
     if (type.dtype != DType::Undefined) onnx_io::type_to_proto(type, *input.mutable_type());
   }
-  for (const auto& [name, value] : constants_) {
-    onnx::TensorProto& initializer = *graph.add_initializer();
-    onnx_io::tensor_to_proto(value.dense(), initializer);
-    initializer.set_name(name);
-  }
+  for (const auto& [name, value] : constants_) (*graph.add_initializer() = as_proto(value)).set_name(name);
   std::set<std::string> domains{""};
   for (const Step& step : steps_) {
-    onnx::NodeProto& node = *graph.add_node();
-    node.set_name(step.name);
-    onnx_io::operator_to_proto(step.op, node);
-    for (const std::string& input : step.inputs) node.add_input(input);
-    for (const std::string& output : step.outputs) node.add_output(output);
-    if (domains.insert(step.op.domain).second) {
-      onnx::OperatorSetIdProto& opset = *model.add_opset_import();
-      opset.set_domain(step.op.domain);
-      opset.set_version(1);
-    }
+    onnx_io::append_operator(graph, step.name, step.op, step.inputs, step.outputs);
+    if (domains.insert(step.op.domain).second) onnx_io::import_opset(model, step.op.domain, 1);
   }
   for (const std::string& name : outputs_.empty() ? steps_.back().outputs : outputs_)
     graph.add_output()->set_name(name);

@@ -5,8 +5,9 @@
 
 namespace nodediff::onnx_io {
 
-/// Sets the node's type, domain and attributes.
-void operator_to_proto(const Operator& op, onnx::NodeProto& node);
+onnx::AttributeProto attribute_to_proto(const Attribute& attribute);
+onnx::NodeProto& append_operator(onnx::GraphProto& graph, const std::string& name, const Operator& op,
+                                 const std::vector<std::string>& inputs, const std::vector<std::string>& outputs);
 
 /// The oldest that has the opset's types, so that older runtimes load the model too.
 int ir_version_for(int opset);

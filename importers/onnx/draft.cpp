@@ -1,6 +1,6 @@
 #include "importers/onnx/draft.h"
 
-#include <onnx/onnx_pb.h>
+#include <onnx/defs/attr_proto_util.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +9,7 @@
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/control.h"
 #include "engine/support/text.h"
+#include "importers/builder/proto.h"
 #include "importers/onnx/graph_import.h"
 #include "importers/onnx/proto_walk.h"
 #include "importers/onnx/schemas.h"
@@ -27,27 +28,14 @@ std::int64_t least_ir_version(int opset) {
   return opset >= 23 ? 11 : opset >= 21 ? 10 : opset >= 19 ? 9 : opset >= 15 ? 8 : opset >= 12 ? 7 : 4;
 }
 
-onnx::NodeProto& append_node(onnx::GraphProto& scope, const std::string& op_type, const std::string& input,
-                             const std::string& output) {
-  onnx::NodeProto& node = *scope.add_node();
-  node.set_name(output + "/" + op_type);
-  node.set_op_type(op_type);
-  node.add_input(input);
-  node.add_output(output);
-  return node;
-}
-
-onnx::AttributeProto& only_attribute(onnx::NodeProto& node, const std::string& name,
-                                     onnx::AttributeProto::AttributeType type) {
-  node.clear_attribute();
-  onnx::AttributeProto& attribute = *node.add_attribute();
-  attribute.set_name(name);
-  attribute.set_type(type);
-  return attribute;
+onnx::NodeProto& append_unary(onnx::GraphProto& scope, const std::string& op_type, const std::string& input,
+                              const std::string& output) {
+  return append_node(scope, output + "/" + op_type, op_type, {input}, {output});
 }
 
 void make_cast(onnx::NodeProto& node, DType to) {
-  only_attribute(node, "to", onnx::AttributeProto::INT).set_i(static_cast<int>(to));
+  node.clear_attribute();
+  *node.add_attribute() = onnx::MakeAttribute("to", static_cast<int>(to));
 }
 
 bool is_sentinel(double value) { return value <= kLargestSentinel && std::isfinite(value); }
@@ -169,7 +157,7 @@ const std::string& Draft::name_in(Versions& versions, DType dtype) {
   if (versions.constant != nullptr) {
     write_constant(name, constant_in(*versions.constant, dtype), *versions.scope);
   } else {
-    make_cast(append_node(*versions.scope, "Cast", versions.names.at(versions.dtype), name), dtype);
+    make_cast(append_unary(*versions.scope, "Cast", versions.names.at(versions.dtype), name), dtype);
   }
   return versions.names[dtype] = name;
 }
@@ -223,7 +211,7 @@ void Draft::write_body(const Graph& body, const Ports& captured, const onnx::Gra
     onnx::ValueInfoProto& output = *proto.add_output() = source.output(static_cast<int>(i));
     std::string name = name_in(*port.versions, declared_type(output, port.dtype));
     if (port.versions->scope != &proto || !sources_.insert(name).second)
-      name = append_node(proto, "Identity", name, fresh(output.name())).output(0);
+      name = append_unary(proto, "Identity", name, fresh(output.name())).output(0);
     output.set_name(name);
   }
 }
@@ -251,7 +239,8 @@ void Draft::set_attributes(const Graph& graph, NodeId id, DType result, Ports& p
   if (node.op_type == "ConstantOfShape" && fill.dtype() == DType::Float32) {
     if (narrowing_.raises_masks) fill = raised(fill, narrowing_.to);
     if (result != DType::Undefined) fill = in_type(fill, result);
-    tensor_to_proto(fill, *only_attribute(proto, "value", onnx::AttributeProto::TENSOR).mutable_t());
+    proto.clear_attribute();
+    *proto.add_attribute() = attribute_to_proto({"value", fill});
   } else if (node.op_type == "Cast" && result != DType::Undefined) {
     make_cast(proto, result);
   }
@@ -320,7 +309,7 @@ std::shared_ptr<const Graph> Draft::finish(Ports& ports) {
     const Port port = port_of(like_, like_.outputs[i], ports, graph);
     const std::string name = name_in(*port.versions, declared_type(graph.output(i), port.dtype));
     if (name == output || !given.insert(output).second) continue;
-    if (sources_.contains(name) || !renamed.emplace(name, output).second) append_node(graph, "Identity", name, output);
+    if (sources_.contains(name) || !renamed.emplace(name, output).second) append_unary(graph, "Identity", name, output);
   }
   for (onnx::NodeProto* node : all_nodes(graph)) {
     for (auto* names : {node->mutable_input(), node->mutable_output()}) {
@@ -329,11 +318,7 @@ std::shared_ptr<const Graph> Draft::finish(Ports& ports) {
       }
     }
   }
-  for (const auto& [domain, version] : file_->opsets) {
-    onnx::OperatorSetIdProto& opset = *file_->proto->add_opset_import();
-    opset.set_domain(domain);
-    opset.set_version(version);
-  }
+  for (const auto& [domain, version] : file_->opsets) import_opset(*file_->proto, domain, version);
   return import_graph(file_, /*infer_types=*/false);
 }
 

@@ -15,23 +15,14 @@ namespace {
 /// About what an imported node takes.
 constexpr double kBytesPerNode = 1024;
 
-using Attributes = google::protobuf::RepeatedPtrField<onnx::AttributeProto>;
-
-const onnx::AttributeProto* named(const Attributes& attributes, const std::string& name) {
-  for (const onnx::AttributeProto& attribute : attributes) {
-    if (attribute.name() == name) return &attribute;
-  }
-  return nullptr;
-}
-
 /// An attribute that refers to one which has neither a value nor a default is left out.
 void resolve_references(onnx::NodeProto& node, const onnx::FunctionProto& function, const onnx::NodeProto& call) {
-  Attributes& attributes = *node.mutable_attribute();
+  auto& attributes = *node.mutable_attribute();
   for (int i = attributes.size(); i-- > 0;) {
     const std::string& reference = attributes[i].ref_attr_name();
     if (reference.empty()) continue;
-    const onnx::AttributeProto* value = named(call.attribute(), reference);
-    if (value == nullptr) value = named(function.attribute_proto(), reference);
+    const onnx::AttributeProto* value = find_attribute(call.attribute(), reference);
+    if (value == nullptr) value = find_attribute(function.attribute_proto(), reference);
     if (value == nullptr) {
       attributes.DeleteSubrange(i, 1);
       continue;

@@ -1,6 +1,6 @@
 #include "importers/onnx/graph_import.h"
 
-#include <onnx/onnx_pb.h>
+#include <onnx/defs/attr_proto_util.h>
 
 #include <algorithm>
 #include <queue>
@@ -264,14 +264,8 @@ class GraphImporter {
 void add_nodes_for_later_types(onnx::GraphProto& graph) {
   for (const onnx::TensorProto& initializer : graph.initializer()) {
     if (!is_later_type(initializer.data_type())) continue;
-    onnx::NodeProto& node = *graph.add_node();
-    node.set_name(initializer.name());
-    node.set_op_type("Constant");
-    node.add_output(initializer.name());
-    onnx::AttributeProto& value = *node.add_attribute();
-    value.set_name("value");
-    value.set_type(onnx::AttributeProto::TENSOR);
-    *value.mutable_t() = initializer;
+    onnx::NodeProto& node = append_node(graph, initializer.name(), "Constant", {}, {initializer.name()});
+    *node.add_attribute() = onnx::MakeAttribute("value", initializer);
   }
 }
 

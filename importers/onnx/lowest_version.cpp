@@ -1,5 +1,3 @@
-#include "importers/onnx/lowest_version.h"
-
 #include <onnx/defs/schema.h>
 
 #include <algorithm>
@@ -8,6 +6,7 @@
 
 #include "importers/onnx/import.h"
 #include "importers/onnx/proto_walk.h"
+#include "importers/onnx/schemas.h"
 
 namespace nodediff::onnx_io {
 namespace {

@@ -77,11 +77,9 @@ std::map<std::string, std::string> take_out_flaws(ModelFile& file) {
   }
   for (const auto& output : graph.output()) {
     if (makers.contains(output.name())) continue;
-    onnx::NodeProto& node = *graph.add_node();
-    node.set_name("no node for " + output.name());
-    node.set_op_type(std::string(op::Invalid::kName));
-    node.add_output(output.name());
-    flaws[node.name()] = text("no node gives output '{}'", output.name());
+    const std::string name = "no node for " + output.name();
+    onnx_io::append_node(graph, name, std::string(op::Invalid::kName), {}, {output.name()});
+    flaws[name] = text("no node gives output '{}'", output.name());
   }
   return flaws;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "engine/support/text.h"
+#include "importers/onnx/proto_walk.h"
 #include "importers/onnx/tensor_proto.h"
 
 namespace nodediff::onnx_io {
@@ -15,13 +16,6 @@ using Attribute = onnx::AttributeProto;
 std::map<std::string_view, Rule>& registry() {
   static std::map<std::string_view, Rule> rules;
   return rules;
-}
-
-const Attribute* find(const onnx::NodeProto& node, std::string_view name) {
-  for (const Attribute& attribute : node.attribute()) {
-    if (attribute.name() == name) return &attribute;
-  }
-  return nullptr;
 }
 
 }  // namespace
@@ -50,10 +44,10 @@ bool NodeReader::has_input(std::size_t input) const {
 bool NodeReader::has_output(std::size_t output) const {
   return output < output_count() && !proto_.output(static_cast<int>(output)).empty();
 }
-bool NodeReader::has(std::string_view name) const { return find(proto_, name) != nullptr; }
+bool NodeReader::has(std::string_view name) const { return find_attribute(proto_.attribute(), name) != nullptr; }
 
 const Attribute* NodeReader::take(std::string_view name, int type, bool required) {
-  const Attribute* attribute = find(proto_, name);
+  const Attribute* attribute = find_attribute(proto_.attribute(), name);
   require(attribute != nullptr || !required, "attribute '{}' is missing", name);
   if (attribute == nullptr) return nullptr;
   if (attribute->type() != type && attribute->type() != Attribute::UNDEFINED) {
@@ -81,7 +75,7 @@ std::string NodeReader::string(std::string_view name, std::optional<std::string_
 
 DType NodeReader::dtype(std::string_view name, std::optional<DType> fallback) {
   // Before opset 6, Cast gives the type by name.
-  if (opset_ < 6 && has(name) && find(proto_, name)->type() == Attribute::STRING) {
+  if (opset_ < 6 && has(name) && find_attribute(proto_.attribute(), name)->type() == Attribute::STRING) {
     onnx::TensorProto::DataType named{};
     require(onnx::TensorProto::DataType_Parse(string(name), &named), "'{}' names no element type", string(name));
     return known_dtype(named);
@@ -109,7 +103,7 @@ std::vector<std::string> NodeReader::strings(std::string_view name) {
 }
 
 Tensor NodeReader::tensor(std::string_view name) {
-  if (has(name) && find(proto_, name)->has_sparse_tensor())
+  if (has(name) && find_attribute(proto_.attribute(), name)->has_sparse_tensor())
     return tensor_from_proto(take(name, Attribute::SPARSE_TENSOR, true)->sparse_tensor(), folder_);
   const onnx::TensorProto& tensor = take(name, Attribute::TENSOR, true)->t();
   if (is_later_type(tensor.data_type())) known_dtype(tensor.data_type());

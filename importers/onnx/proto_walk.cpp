@@ -32,6 +32,22 @@ void set_external(onnx::TensorProto& proto, const std::string& file, std::size_t
   add("length", std::to_string(length));
 }
 
+onnx::NodeProto& append_node(onnx::GraphProto& graph, const std::string& name, const std::string& op_type,
+                             const std::vector<std::string>& inputs, const std::vector<std::string>& outputs) {
+  onnx::NodeProto& node = *graph.add_node();
+  node.set_name(name);
+  node.set_op_type(op_type);
+  node.mutable_input()->Assign(inputs.begin(), inputs.end());
+  node.mutable_output()->Assign(outputs.begin(), outputs.end());
+  return node;
+}
+
+void import_opset(onnx::ModelProto& model, const std::string& domain, int version) {
+  onnx::OperatorSetIdProto& opset = *model.add_opset_import();
+  opset.set_domain(domain);
+  opset.set_version(version);
+}
+
 std::vector<onnx::NodeProto*> all_nodes(onnx::GraphProto& graph) {
   std::vector<onnx::NodeProto*> nodes;
   for (onnx::NodeProto& node : *graph.mutable_node()) nodes.push_back(&node);

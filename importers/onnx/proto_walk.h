@@ -6,7 +6,7 @@
 
 #include "importers/onnx/origin.h"
 
-// What importing and slicing both need to know about the protobuf of a model.
+// What reading and writing the protobuf of a model have in common.
 
 namespace nodediff::onnx_io {
 
@@ -20,8 +20,20 @@ std::string folder_of(const ModelFile& file);
 /// Says where a tensor's data lies.
 void set_external(onnx::TensorProto& proto, const std::string& file, std::size_t offset, std::size_t length);
 
+onnx::NodeProto& append_node(onnx::GraphProto& graph, const std::string& name, const std::string& op_type,
+                             const std::vector<std::string>& inputs, const std::vector<std::string>& outputs);
+void import_opset(onnx::ModelProto& model, const std::string& domain, int version);
+
 /// The graph's own nodes, then those of its subgraphs, level by level.
 std::vector<onnx::NodeProto*> all_nodes(onnx::GraphProto& graph);
+/// Null if the list has none of this name.
+const onnx::AttributeProto* find_attribute(const auto& attributes, std::string_view name) {
+  for (const auto& attribute : attributes) {
+    if (attribute.name() == name) return &attribute;
+  }
+  return nullptr;
+}
+
 /// The outer names that a node's bodies read, each once.
 std::vector<std::string> captures_of(const onnx::NodeProto& node);
 

@@ -1,5 +1,6 @@
 #include "importers/onnx/schemas.h"
 
+#include <onnx/defs/attr_proto_util.h>
 #include <onnx/defs/schema.h>
 
 #include <algorithm>
@@ -143,12 +144,8 @@ std::vector<std::size_t> lift(const Graph& graph, NodeId id, int opset, onnx::No
     if (is_synthetic(graph, node.inputs[i])) written.push_back(i);
   }
   const bool has_sizes = node.inputs.size() > 1 && node.inputs[1] != kAbsent;
-  if (node.op_type == "Split" && from < kSplitCountsOutputs && opset >= kSplitCountsOutputs && !has_sizes) {
-    onnx::AttributeProto& count = *proto.add_attribute();
-    count.set_name("num_outputs");
-    count.set_type(onnx::AttributeProto::INT);
-    count.set_i(proto.output_size());
-  }
+  if (node.op_type == "Split" && from < kSplitCountsOutputs && opset >= kSplitCountsOutputs && !has_sizes)
+    *proto.add_attribute() = onnx::MakeAttribute("num_outputs", proto.output_size());
   return written;
 }
 

@@ -6,7 +6,7 @@
 
 #include "importers/onnx/origin.h"
 
-// What ONNX's schemas allow to be done to a node.
+// What ONNX's schemas allow to be done to a node, and to the versions of a model.
 
 namespace nodediff::onnx_io {
 
@@ -23,6 +23,10 @@ std::optional<HalfForm> half_form(const Node& node, std::span<const DType> types
 bool can_lift(const Graph& graph, NodeId node, int opset);
 /// Changes the attributes of a copy of its proto. Gives the synthetic inputs that must now be written.
 std::vector<std::size_t> lift(const Graph& graph, NodeId node, int opset, onnx::NodeProto& proto);
+
+/// Drops the domains that no node uses, and gives the model the lowest IR version and opset under which its nodes mean
+/// the same, so that more runtimes load it. The opset goes no lower than `keep_opset_to`.
+void lower_versions(onnx::ModelProto& model, int keep_opset_to);
 
 /// The version of the default domain.
 int opset_of(const Graph& graph);

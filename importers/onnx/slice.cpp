@@ -6,8 +6,8 @@
 
 #include "engine/support/text.h"
 #include "importers/onnx/functions.h"
-#include "importers/onnx/lowest_version.h"
 #include "importers/onnx/proto_walk.h"
+#include "importers/onnx/schemas.h"
 #include "importers/onnx/tensor_proto.h"
 
 namespace nodediff {
@@ -156,11 +156,7 @@ onnx::GraphProto graph_of(const SlicePart& part, const SliceOptions& options, Sl
   }
   for (const ValueId id : window.shared_outputs) {
     const std::string name = graph.edges[id].name + ".nodediff_copy";
-    onnx::NodeProto& identity = *body.add_node();
-    identity.set_name(name);
-    identity.set_op_type("Identity");
-    identity.add_input(graph.edges[id].name);
-    identity.add_output(name);
+    onnx_io::append_node(body, name, "Identity", {graph.edges[id].name}, {name});
     onnx::ValueInfoProto copy = body.output(positions.at(id));
     copy.set_name(name);
     *body.add_output() = std::move(copy);
@@ -193,11 +189,7 @@ Slice slice_model(std::span<const SlicePart> parts, const SliceOptions& options)
   onnx::ModelProto model;
   model.set_ir_version(origin.file->proto->ir_version());
   model.set_producer_name("nodediff");
-  for (const auto& [domain, version] : origin.opsets) {
-    onnx::OperatorSetIdProto& opset = *model.add_opset_import();
-    opset.set_domain(domain);
-    opset.set_version(version);
-  }
+  for (const auto& [domain, version] : origin.opsets) onnx_io::import_opset(model, domain, version);
   onnx::GraphProto& body = *model.mutable_graph();
   body.set_name("window");
   onnx::GraphProto copies;

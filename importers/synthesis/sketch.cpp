@@ -1,6 +1,6 @@
 #include "importers/synthesis/sketch.h"
 
-#include <onnx/onnx_pb.h>
+#include <onnx/defs/attr_proto_util.h>
 
 #include <algorithm>
 #include <cmath>
@@ -48,7 +48,7 @@ class Writer {
     file_->detached[&initializer] = value.tensor();
   }
 
-  void add(const Step& step) { write(step, *graph().add_node()); }
+  void add(const Step& step) { write(step, graph()); }
 
   std::shared_ptr<const Graph> import(const Names& outputs) {
     for (const std::string& name : outputs) graph().add_output()->set_name(name);
@@ -58,23 +58,19 @@ class Writer {
  private:
   onnx::GraphProto& graph() { return *file_->proto->mutable_graph(); }
 
-  void write(const Step& step, onnx::NodeProto& node) {
+  void write(const Step& step, onnx::GraphProto& scope) {
     const std::size_t colons = step.op_type.find("::");
     const std::string domain = colons == std::string::npos ? "" : step.op_type.substr(0, colons);
     file_->opsets.emplace(domain, domain == "ai.onnx.ml" ? kClassicalOpset : 1);
-    node.set_name(step.name);
-    onnx_io::operator_to_proto({step.op_type.substr(domain.empty() ? 0 : colons + 2), step.attributes, domain}, node);
-    for (const std::string& name : step.inputs) node.add_input(name);
-    for (const std::string& name : step.outputs) node.add_output(name);
+    const Operator op{step.op_type.substr(domain.empty() ? 0 : colons + 2), step.attributes, domain};
+    onnx::NodeProto& node = onnx_io::append_operator(scope, step.name, op, step.inputs, step.outputs);
     for (const Body& body : step.bodies) {
-      onnx::AttributeProto& attribute = *node.add_attribute();
-      attribute.set_name(body.attribute);
-      attribute.set_type(onnx::AttributeProto::GRAPH);
-      onnx::GraphProto& inner = *attribute.mutable_g();
+      onnx::GraphProto inner;
       inner.set_name(body.attribute);
       for (const auto& [name, type] : body.inputs) declare(*inner.add_input(), name, type);
-      for (const Step& within : body.steps) write(within, *inner.add_node());
+      for (const Step& within : body.steps) write(within, inner);
       for (const auto& [name, type] : body.outputs) declare(*inner.add_output(), name, type);
+      *node.add_attribute() = onnx::MakeAttribute(body.attribute, std::move(inner));
     }
   }
 

@@ -1,6 +1,6 @@
 #include "engine/ir/ops/basic.h"
 
-#include "importers/onnx/node_reader.h"
+#include "importers/onnx/ops/attributes.h"
 
 namespace nodediff::onnx_io {
 namespace {
@@ -10,18 +10,9 @@ Tensor constant_value(NodeReader& node) {
   if (node.has("value_float")) return Tensor::of_reals(DType::Float32, {}, {node.real("value_float")});
   if (node.has("value_int")) return Tensor::of_integers(DType::Int64, {}, {node.integer("value_int")});
   if (node.has("value_string")) return Tensor::of_strings({}, {node.string("value_string")});
-  if (node.has("value_floats")) {
-    const auto values = node.reals("value_floats");
-    return Tensor::of_reals(DType::Float32, {std::ssize(values)}, values);
-  }
-  if (node.has("value_ints")) {
-    const auto values = node.integers("value_ints");
-    return Tensor::of_integers(DType::Int64, {std::ssize(values)}, values);
-  }
-  if (node.has("value_strings")) {
-    const auto values = node.strings("value_strings");
-    return Tensor::of_strings({std::ssize(values)}, values);
-  }
+  if (node.has("value_floats")) return real_vector(node, "value_floats");
+  if (node.has("value_ints")) return integer_vector(node, "value_ints");
+  if (node.has("value_strings")) return string_vector(node, "value_strings");
   return node.tensor("value");
 }
 

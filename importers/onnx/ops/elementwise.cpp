@@ -4,9 +4,7 @@
 #include "engine/ir/ops/logarithmic.h"
 #include "engine/ir/ops/variants.h"
 #include "engine/support/text.h"
-#include "importers/onnx/node_reader.h"
-#include "importers/onnx/ops/promoted.h"
-#include "importers/onnx/ops/random.h"
+#include "importers/onnx/ops/attributes.h"
 
 namespace nodediff::onnx_io {
 namespace {
@@ -81,13 +79,6 @@ Op read_clip(NodeReader& node) {
   return op::Clip{};
 }
 
-Op read_dropout(NodeReader& node) {
-  if (const auto training = read_training_dropout(node)) return *training;
-  if (node.opset() < 7 && !node.flag("is_test", false)) unsupported("Dropout is random in training");
-  node.ignore(node.opset() < 12 ? "ratio" : "seed");
-  return op::Dropout{node.opset() >= 10, node.opset() >= 12};
-}
-
 const Rules kRules{
     {"Abs", Plain{Unary::Abs}},
     {"Neg", Plain{Unary::Neg}},
@@ -159,7 +150,6 @@ const Rules kRules{
     {"BitShift", read_bit_shift},
     {"PRelu", read_prelu},
     {"Clip", read_clip},
-    {"Dropout", read_dropout},
     {"Where", [](NodeReader&) { return op::Where{}; }},
 };
 

@@ -2,7 +2,7 @@
 
 #include "engine/ir/ops/basic.h"
 #include "engine/support/text.h"
-#include "importers/onnx/ops/lists.h"
+#include "importers/onnx/ops/attributes.h"
 
 namespace nodediff::onnx_io {
 namespace {

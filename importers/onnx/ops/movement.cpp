@@ -2,8 +2,7 @@
 
 #include "engine/ir/ops/variants.h"
 #include "engine/support/text.h"
-#include "importers/onnx/node_reader.h"
-#include "importers/onnx/ops/promoted.h"
+#include "importers/onnx/ops/attributes.h"
 
 namespace nodediff::onnx_io {
 namespace {

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "engine/support/text.h"
-#include "importers/onnx/ops/lists.h"
+#include "importers/onnx/ops/attributes.h"
 
 namespace nodediff::onnx_io {
 namespace {

@@ -1,8 +1,11 @@
-#include "importers/onnx/ops/random.h"
+#include "engine/ir/ops/random.h"
 
 #include <bit>
 
+#include "engine/ir/ops/elementwise.h"
 #include "engine/support/random.h"
+#include "engine/support/text.h"
+#include "importers/onnx/node_reader.h"
 
 namespace nodediff::onnx_io {
 namespace {
@@ -30,6 +33,19 @@ op::Multinomial read_multinomial(NodeReader& node) {
   return {node.integer("sample_size", 1), node.dtype("dtype", DType::Int32), read_seed(node)};
 }
 
+/// It is random unless the model fixes it to inference or to a ratio of 0.
+Op read_dropout(NodeReader& node) {
+  const auto is_zero = [&](std::size_t input) {
+    const Value value = node.constant(input);
+    return value && value.tensor().to_reals() == std::vector<double>{0};
+  };
+  if (node.has_input(2) && !is_zero(1) && !is_zero(2))
+    return op::TrainingDropout{mix(node.integer("seed", 0), node.node().name)};
+  if (node.opset() < 7 && !node.flag("is_test", false)) unsupported("Dropout is random in training");
+  node.ignore(node.opset() < 12 ? "ratio" : "seed");
+  return op::Dropout{node.opset() >= 10, node.opset() >= 12};
+}
+
 const Rules kRules{
     {"RandomNormal", [](NodeReader& node) { return read_random(node, Distribution::Normal, false); }},
     {"RandomNormalLike", [](NodeReader& node) { return read_random(node, Distribution::Normal, true); }},
@@ -37,17 +53,8 @@ const Rules kRules{
     {"RandomUniformLike", [](NodeReader& node) { return read_random(node, Distribution::Uniform, true); }},
     {"Bernoulli", [](NodeReader& node) { return read_random(node, Distribution::Bernoulli, true); }},
     {"Multinomial", read_multinomial},
+    {"Dropout", read_dropout},
 };
 
 }  // namespace
-
-std::optional<op::TrainingDropout> read_training_dropout(NodeReader& node) {
-  const auto is_zero = [&](std::size_t input) {
-    const Value value = node.constant(input);
-    return value && value.tensor().to_reals() == std::vector<double>{0};
-  };
-  if (!node.has_input(2) || is_zero(1) || is_zero(2)) return std::nullopt;
-  return op::TrainingDropout{mix(node.integer("seed", 0), node.node().name)};
-}
-
 }  // namespace nodediff::onnx_io

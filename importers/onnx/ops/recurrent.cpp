@@ -13,14 +13,11 @@ using op::Recurrent;
 using Kind = op::Unary::Kind;
 
 /// A list of parameters, from which each activation that has one takes the next.
-class Parameters {
- public:
-  explicit Parameters(std::vector<double> values) : values_(std::move(values)) {}
-  double next(float fallback) { return used_ < values_.size() ? values_[used_++] : fallback; }
+struct Parameters {
+  std::vector<double> values;
+  std::size_t used = 0;
 
- private:
-  std::vector<double> values_;
-  std::size_t used_ = 0;
+  double next(float fallback) { return used < values.size() ? values[used++] : fallback; }
 };
 
 Recurrent::Activation activation_of(std::string name, Parameters& alphas, Parameters& betas) {
@@ -51,8 +48,8 @@ Recurrent read_recurrent(NodeReader& node, Recurrent::Cell cell, const std::vect
   const std::vector<std::string> names = node.strings("activations");
   const std::size_t count = defaults.size() * op.directions();
   require(names.empty() || names.size() >= count, "it needs {} activations, but has {}", count, names.size());
-  Parameters alphas(node.reals("activation_alpha"));
-  Parameters betas(node.reals("activation_beta"));
+  Parameters alphas{node.reals("activation_alpha")};
+  Parameters betas{node.reals("activation_beta")};
   for (std::size_t i = 0; i < count; ++i)
     op.activations.push_back(activation_of(names.empty() ? defaults[i % defaults.size()] : names[i], alphas, betas));
   return op;

@@ -1,8 +1,7 @@
 #include "engine/ir/ops/reduction.h"
 
 #include "engine/ir/ops/logarithmic.h"
-#include "importers/onnx/node_reader.h"
-#include "importers/onnx/ops/promoted.h"
+#include "importers/onnx/ops/attributes.h"
 
 namespace nodediff::onnx_io {
 namespace {

@@ -1,8 +1,7 @@
 #include "engine/ir/ops/shape.h"
 
 #include "engine/support/text.h"
-#include "importers/onnx/node_reader.h"
-#include "importers/onnx/ops/promoted.h"
+#include "importers/onnx/ops/attributes.h"
 
 namespace nodediff::onnx_io {
 namespace {
@@ -16,14 +15,10 @@ Op read_reshape(NodeReader& node) {
   return op::Reshape{node.flag("allowzero", false)};
 }
 
-Op read_squeeze(NodeReader& node) {
+template <class WithAxes>
+Op read_with_axes(NodeReader& node) {
   promote_integers(node, "axes", 1, 13);
-  return op::Squeeze{};
-}
-
-Op read_unsqueeze(NodeReader& node) {
-  promote_integers(node, "axes", 1, 13);
-  return op::Unsqueeze{};
+  return WithAxes{};
 }
 
 Op read_constant_of_shape(NodeReader& node) {
@@ -43,8 +38,8 @@ const Rules kRules{
     {"Size", [](NodeReader&) { return op::Size{}; }},
     {"Reshape", read_reshape},
     {"Flatten", [](NodeReader& node) { return op::Flatten{node.integer("axis", 1)}; }},
-    {"Squeeze", read_squeeze},
-    {"Unsqueeze", read_unsqueeze},
+    {"Squeeze", read_with_axes<op::Squeeze>},
+    {"Unsqueeze", read_with_axes<op::Unsqueeze>},
     {"ConstantOfShape", read_constant_of_shape},
     {"Range", read_range},
     {"EyeLike", read_eye_like},

@@ -2,7 +2,7 @@
 
 #include "importers/onnx/node_reader.h"
 
-// List attributes as vectors of the attribute's own type.
+// Attributes as tensors. A list becomes a vector of the attribute's own type.
 
 namespace nodediff::onnx_io {
 
@@ -26,6 +26,16 @@ inline Tensor integers_or_strings(NodeReader& node, std::string_view integers, s
   const Tensor numbers = integer_vector(node, integers);
   const Tensor texts = string_vector(node, strings);
   return texts.size() > 0 ? texts : numbers;
+}
+
+/// For an attribute that opset `since` made an input: before that, feeds it as that input if the node has it.
+inline void promote_integers(NodeReader& node, std::string_view name, std::size_t input, int since) {
+  if (node.opset() < since && node.has(name)) node.set_input(input, integer_vector(node, name));
+}
+
+inline void promote_real(NodeReader& node, std::string_view name, std::size_t input, int since) {
+  if (node.opset() < since && node.has(name))
+    node.set_input(input, Tensor::of_reals(DType::Float32, {}, {node.real(name)}));
 }
 
 }  // namespace nodediff::onnx_io

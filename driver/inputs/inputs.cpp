@@ -9,6 +9,7 @@
 #include "engine/platform/memory.h"
 #include "engine/support/text.h"
 #include "executors/cpu/cpu.h"
+#include "importers/tensors/samples.h"
 
 namespace nodediff {
 namespace {
@@ -75,7 +76,7 @@ InputSource::InputSource(const Graph& graph, const std::string& model, const Inp
   const auto holds = [&](ValueId input) { return dump.front().entries.contains(input); };
   const bool dump_suffices = !dump.empty() && std::ranges::all_of(graph.inputs, holds);
   const std::string path = !request.path.empty() || dump_suffices ? request.path : inputs_beside(model, graph, request);
-  if (!path.empty()) files_ = bind_inputs(path, graph);
+  if (!path.empty()) files_ = open_samples(path, graph);
   if (!dump.empty()) files_.resize(dump.size(), {.source = dump.front().source});
   for (std::size_t i = 0; i < dump.size(); ++i) {
     // Outputs stored with other inputs say nothing of the dump's.

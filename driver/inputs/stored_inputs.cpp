@@ -6,7 +6,6 @@
 #include "engine/platform/file_log.h"
 #include "engine/platform/folders.h"
 #include "engine/support/text.h"
-#include "importers/tensors/samples.h"
 
 namespace nodediff {
 namespace {
@@ -53,8 +52,6 @@ std::string inputs_beside(const std::string& model, const Graph& graph, const In
   const std::string data = fs::path(model).replace_extension(".bin").string();
   return !generating && has_check_data(data, graph) ? data : "";
 }
-
-std::vector<Binding> bind_inputs(const std::string& path, const Graph& graph) { return open_samples(path, graph); }
 
 Value load_input(const Graph& graph, const Edge& input, const TensorEntry& entry, std::vector<std::string>& notes) {
   const Value stored = entry.load(input.type);

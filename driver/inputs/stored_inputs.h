@@ -14,9 +14,6 @@ std::string model_file(const std::string& model);
 /// The inputs that come with a model; empty if there are none.
 std::string inputs_beside(const std::string& model, const Graph& graph, const InputRequest& request);
 
-/// The samples in a file or folder, each with the outputs that lie beside it.
-std::vector<Binding> bind_inputs(const std::string& path, const Graph& graph);
-
 /// Throws Error, listing what the model wants, for a wrong type or shape.
 Value load_input(const Graph& graph, const Edge& input, const TensorEntry& entry, std::vector<std::string>& notes);
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/support/text.h"
-#include "importers/tensors/series.h"
+#include "importers/tensors/samples.h"
 
 namespace nodediff::dump {
 

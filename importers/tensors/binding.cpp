@@ -5,7 +5,7 @@
 #include <charconv>
 #include <unordered_map>
 
-#include "engine/ir/elements.h"
+#include "engine/evaluate/chunks.h"
 #include "engine/platform/folders.h"
 #include "engine/support/text.h"
 
@@ -132,11 +132,9 @@ class Binder {
   std::vector<const TensorEntry*> waiting_;
 };
 
-bool is_number(DType dtype) { return is_real(dtype) || is_integer(dtype) || dtype == DType::Bool; }
-
 Tensor convert_tensor(const Tensor& tensor, DType wanted) {
   const DType stored = tensor.dtype();
-  if (stored == wanted || !is_number(stored) || !is_number(wanted)) return tensor;
+  if (stored == wanted || !is_numeric(stored) || !is_numeric(wanted)) return tensor;
   // Types that NumPy lacks are saved as their bits.
   const bool bits = (stored == DType::UInt16 && wanted == DType::BFloat16) ||
                     (stored == DType::UInt8 && is_real(wanted) && bits_of(wanted) == 8);

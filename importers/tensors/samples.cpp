@@ -6,7 +6,6 @@
 
 #include "engine/platform/file_log.h"
 #include "engine/support/text.h"
-#include "importers/tensors/series.h"
 
 namespace nodediff {
 namespace {

@@ -1,5 +1,3 @@
-#include "importers/tensors/series.h"
-
 #include <algorithm>
 #include <map>
 #include <optional>
@@ -11,7 +9,7 @@
 #include "engine/platform/folders.h"
 #include "engine/support/digest.h"
 #include "engine/support/text.h"
-#include "importers/tensors/binding.h"
+#include "importers/tensors/samples.h"
 
 namespace nodediff {
 namespace {

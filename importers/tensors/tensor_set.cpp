@@ -236,16 +236,13 @@ std::vector<TensorSet> open_tensors(const std::string& path, const OpenOptions& 
 }
 
 std::vector<std::string> data_set_folders(const std::string& folder) {
-  std::map<std::pair<std::size_t, std::string>, std::string> in_order;
-  std::error_code ignored;
-  for (const fs::directory_entry& item : fs::directory_iterator(folder, ignored)) {
-    const std::string name = item.path().filename().string();
-    if (name.starts_with("test_data_set_") && item.is_directory(ignored))
-      in_order[{name.size(), name}] = item.path().string();
-  }
   std::vector<std::string> folders;
-  folders.reserve(in_order.size());
-  for (const auto& [order, path] : in_order) folders.push_back(path);
+  std::error_code ignored;
+  for (const std::string& name : names_in(folder)) {
+    const std::string path = fs::path(folder) / name;
+    if (name.starts_with("test_data_set_") && fs::is_directory(path, ignored)) folders.push_back(path);
+  }
+  std::ranges::stable_sort(folders, {}, [](const std::string& path) { return path.size(); });
   return folders;
 }
 

@@ -98,7 +98,7 @@ void Decoder::find_cache(const Values& inputs, const Values& outputs) {
       const bool fresh = mentions(graph_.edges[graph_.inputs[i]].name, {"embed", "encoder", "mask"});
       for (std::size_t o = 0; o < outputs.size() && !cache_[i]; ++o) {
         const std::string& name = graph_.edges[graph_.outputs[o]].name;
-        // Without telling names, the first output is taken for the result and the first input for the data.
+        // Where names say nothing, the first output is taken for the result and the first input for the data.
         const bool fits = by_name ? stem == stem_of(name) && (!stem.empty() || mentions(name, {"present", "cache"}))
                                   : i > 0 && o > 0 && !fresh;
         if (fits && std::ranges::count(cache_, o) == 0 && can_follow(outputs[o], inputs[i])) cache_[i] = o;

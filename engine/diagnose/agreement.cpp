@@ -166,9 +166,9 @@ std::optional<Mask> mask_in(const Graph& graph, ValueId input, const Value& valu
     ones += element == 1 ? 1 : 0;
   }
   if (ones == 0 || ones == tensor.size()) return std::nullopt;
-  inputs::Probe probe({});
+  inputs::PartialEvaluator known({});
   const auto uses = inputs::uses_of(graph, input, [](const Node&, const Values&) { return Values(); });
-  const inputs::Domain domain = inputs::domain_of(graph.edges[input], tensor.shape(), uses, probe, tensor.shape()[1]);
+  const inputs::Domain domain = inputs::domain_of(graph.edges[input], tensor.shape(), uses, known, tensor.shape()[1]);
   if (domain.kind != inputs::Domain::Kind::Mask) return std::nullopt;
   Mask mask{tensor.shape()[0], tensor.shape()[1]};
   for (std::int64_t i = 0; i < tensor.size(); ++i) mask.padding.push_back(real_at(tensor, i) == domain.low);

@@ -39,7 +39,7 @@ struct Domain {
 };
 
 /// Judges by what reads the input and, where that says little, by its name. `length` is the model's sequence length.
-Domain domain_of(const Edge& input, const Shape& shape, const std::vector<Use>& uses, Probe& probe,
+Domain domain_of(const Edge& input, const Shape& shape, const std::vector<Use>& uses, PartialEvaluator& known,
                  std::int64_t length);
 
 /// The same seed gives the same tensor. `sample` counts the sets of inputs, so that a lone flag can alternate.

@@ -95,11 +95,9 @@ Tensor draw(const Domain& domain, DType dtype, const Shape& shape, std::uint64_t
   const Drawer drawer(domain, parts, seed, sample);
   parallel_for(parts.size(), kChunk, [&](std::int64_t begin, std::int64_t end) {
     std::array<double, kChunk> values;
-    for (std::int64_t i = begin; i < end; ++i) values[i - begin] = drawer.at(i);
     // This type holds only positive powers of two.
-    if (dtype == DType::Float8E8M0)
-      std::transform(values.begin(), values.begin() + (end - begin), values.begin(),
-                     [](double x) { return std::abs(x); });
+    const bool positive = dtype == DType::Float8E8M0;
+    for (std::int64_t i = begin; i < end; ++i) values[i - begin] = positive ? std::abs(drawer.at(i)) : drawer.at(i);
     write_reals(parts, begin, std::span(values).first(end - begin));
   });
   return tensor;

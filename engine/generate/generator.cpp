@@ -56,14 +56,14 @@ std::vector<Shape> Generator::shapes(const InputSet& given, const Sizes& sizes) 
   return choose_shapes(graph_, uses_, fixed, settings_.dims, sizes);
 }
 
-Domain Generator::domain_for(std::size_t position, const std::vector<Shape>& shapes, Probe& probe,
+Domain Generator::domain_for(std::size_t position, const std::vector<Shape>& shapes, PartialEvaluator& known,
                              const Sizes& sizes) const {
   const Edge& input = graph_.edges[graph_.inputs[position]];
   if (const auto range = settings_.ranges.find(graph_.inputs[position]); range != settings_.ranges.end())
     return {is_real(input.type.dtype) ? Domain::Kind::Uniform : Domain::Kind::Integers, range->second.low,
             range->second.high};
   const Shape& shape = shapes[position];
-  Domain domain = domain_of(input, shape, uses_[position], probe, sequence_length(shapes, sizes));
+  Domain domain = domain_of(input, shape, uses_[position], known, sequence_length(shapes, sizes));
   domain.alternates = domain.kind == Domain::Kind::Integers;
   // New tokens follow those in the cache, as far as a table of positions reaches.
   if (domain.kind == Domain::Kind::Positions && mentions(input.name, {"position"})) {
@@ -77,11 +77,11 @@ template <class Change>
 std::optional<InputSet> Generator::changed(InputSet inputs, std::string_view words, const Change& change) const {
   std::vector<Shape> shapes;
   for (const Value& value : inputs.values) shapes.push_back(value.is_tensor() ? value.tensor().shape() : Shape());
-  Probe probe(inputs.values);
+  PartialEvaluator known(inputs.values);
   bool any = false;
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     if (!inputs.values[i].is_tensor() || settings_.ranges.contains(graph_.inputs[i])) continue;
-    const Tensor tensor = change(i, inputs.values[i].tensor().dense(), domain_for(i, shapes, probe, {}));
+    const Tensor tensor = change(i, inputs.values[i].tensor().dense(), domain_for(i, shapes, known, {}));
     if (!tensor) continue;
     inputs.values[i] = tensor;
     inputs.summaries[i].source += text(", {}", words);
@@ -117,12 +117,12 @@ InputSet Generator::complete(InputSet given, const Sizes& sizes, int sample) con
     require_makeable(input, chosen[i]);
     if (input.type.kind == Type::Kind::Tensor) placeholders[i] = Tensor::zeros(input.type.dtype, chosen[i]);
   }
-  Probe probe(std::move(placeholders));
+  PartialEvaluator known(std::move(placeholders));
   for (std::size_t i = 0; i < chosen.size(); ++i) {
     if (given.values[i]) continue;
     const Edge& input = graph_.edges[graph_.inputs[i]];
     const DType dtype = input.type.dtype;
-    const Domain domain = domain_for(i, chosen, probe, sizes);
+    const Domain domain = domain_for(i, chosen, known, sizes);
     const std::uint64_t seed = mix(mix(seed_, input.name), sample);
     if (input.type.kind == Type::Kind::Sequence) {
       std::vector<Tensor> items(kSequenceItems);

@@ -33,7 +33,8 @@ class Generator {
   /// Replaces each tensor for which `change(position, tensor, domain)` gives one. Nothing if that is none.
   template <class Change>
   std::optional<InputSet> changed(InputSet inputs, std::string_view words, const Change& change) const;
-  Domain domain_for(std::size_t input, const std::vector<Shape>& shapes, Probe& probe, const Sizes& sizes) const;
+  Domain domain_for(std::size_t input, const std::vector<Shape>& shapes, PartialEvaluator& known,
+                    const Sizes& sizes) const;
 
   const Graph& graph_;
   Settings settings_;

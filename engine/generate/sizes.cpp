@@ -17,7 +17,7 @@ constexpr double kLargeItem = 1 << 16;
 std::optional<std::int64_t> demanded_extent(const Use& use, std::int64_t axis, std::int64_t rank) {
   const Node& node = *use.reading.node;
   if (!use.same_shape || use.reading.position != 0 || node.inputs.size() < 2) return std::nullopt;
-  const Shape other = Probe({}).shape(use.reading.sibling(1)).value_or(Shape());
+  const Shape other = PartialEvaluator({}).shape(use.reading.sibling(1)).value_or(Shape());
   if (other.empty()) return std::nullopt;
   const auto* conv = node.op.get_if<op::Conv>();
   const auto* gemm = node.op.get_if<op::Gemm>();
@@ -41,7 +41,8 @@ std::vector<Dimension> dimensions_of(const Type& type, const std::vector<Use>& u
   for (const Use& use : uses) {
     const Op& reader = use.reading.node->op;
     if (!use.same_shape || (!reader.get_if<op::Conv>() && !reader.get_if<op::ConvTranspose>())) continue;
-    if (const auto weights = Probe({}).shape(use.reading.sibling(1))) return std::vector<Dimension>(weights->size());
+    if (const auto weights = PartialEvaluator({}).shape(use.reading.sibling(1)))
+      return std::vector<Dimension>(weights->size());
   }
   return std::vector<Dimension>(2);
 }

@@ -29,10 +29,10 @@ struct Threshold {
 };
 
 /// What a node compares this operand with, if that is one tensor of constants.
-Tensor compared_with(const Reading& reading) {
+Tensor compared_with(const NodeInput& reading) {
   const Op& op = reading.node->op;
   if (const auto* binary = op.get_if<op::Binary>(); binary != nullptr && binary->compares())
-    return Probe({}).tensor(reading.sibling(1 - reading.position));
+    return constant_at(reading.sibling(1 - reading.position));
   if (const auto* binarizer = op.get_if<op::Binarizer>())
     return Tensor::of_reals(DType::Float64, {}, {binarizer->threshold});
   if (const auto* imputer = op.get_if<op::Imputer>()) return imputer->missing;
@@ -69,9 +69,9 @@ std::vector<Threshold> thresholds_of(const Use& use) {
 }
 
 /// Carries thresholds back through one step of arithmetic. None are left if its other operand is not constant.
-void undo(const Reading& step, std::vector<Threshold>& thresholds) {
+void undo(const NodeInput& step, std::vector<Threshold>& thresholds) {
   const auto* scaler = step.node->op.get_if<op::Scaler>();
-  const Tensor operand = scaler != nullptr ? Tensor() : Probe({}).tensor(step.sibling(1 - step.position));
+  const Tensor operand = scaler != nullptr ? Tensor() : constant_at(step.sibling(1 - step.position));
   if (scaler == nullptr && (!operand || operand.size() == 0)) return thresholds.clear();
   const std::vector<double> operands = scaler != nullptr ? std::vector<double>() : operand.to_reals();
   const std::string& op_type = step.node->op_type;

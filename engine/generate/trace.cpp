@@ -9,7 +9,7 @@
 namespace nodediff::inputs {
 namespace {
 
-constexpr int kDeepestProbe = 2000;
+constexpr int kDeepestOperand = 2000;
 constexpr std::size_t kLongestArithmetic = 8;
 
 bool is_any(const Node& node, std::initializer_list<std::string_view> types) {
@@ -49,14 +49,14 @@ ValueId body_input(const Node& node, std::size_t position, const Graph& body) {
 }
 
 /// The same reading as the graph around a body sees it, where the body only takes the value in.
-Reading outermost(Reading reading) {
+NodeInput outermost(NodeInput reading) {
   while (reading.frame->owner != nullptr && reading.edge() != kAbsent) {
     const Frame& frame = *reading.frame;
     const std::vector<ValueId>& inputs = frame.graph->inputs;
     const std::size_t at = std::ranges::find(inputs, reading.edge()) - inputs.begin();
     const bool captured = at + frame.graph->captures >= inputs.size();
     if (at == inputs.size() || (!captured && frame.owner->op_type == "Scan")) break;
-    reading = Reading{frame.parent, frame.owner, captured ? frame.owner->inputs.size() - (inputs.size() - at) : at};
+    reading = NodeInput{frame.parent, frame.owner, captured ? frame.owner->inputs.size() - (inputs.size() - at) : at};
   }
   return reading;
 }
@@ -110,9 +110,9 @@ std::vector<Use> uses_of(const Graph& graph, ValueId input, Evaluate evaluate) {
   return Tracer().trace(graph, input, evaluate);
 }
 
-Value Probe::value(const Reading& reading, int depth) {
-  const Reading outer = outermost(reading);
-  if (outer.edge() == kAbsent || depth > kDeepestProbe) return {};
+Value PartialEvaluator::value(const NodeInput& reading, int depth) {
+  const NodeInput outer = outermost(reading);
+  if (outer.edge() == kAbsent || depth > kDeepestOperand) return {};
   const Graph& graph = *outer.frame->graph;
   const Edge& edge = graph.edges[outer.edge()];
   if (edge.constant) return edge.constant;
@@ -136,13 +136,13 @@ Value Probe::value(const Reading& reading, int depth) {
   return output < known->second.size() ? known->second[output] : Value();
 }
 
-Tensor Probe::tensor(const Reading& reading) {
+Tensor PartialEvaluator::tensor(const NodeInput& reading) {
   const Value found = value(reading, 0);
   return found.is_tensor() ? found.tensor().dense() : Tensor();
 }
 
-std::optional<Shape> Probe::shape(const Reading& reading) {
-  Reading source = outermost(reading);
+std::optional<Shape> PartialEvaluator::shape(const NodeInput& reading) {
+  NodeInput source = outermost(reading);
   while (source.edge() != kAbsent) {
     const Graph& graph = *source.frame->graph;
     const Edge& edge = graph.edges[source.edge()];
@@ -158,7 +158,7 @@ std::optional<Shape> Probe::shape(const Reading& reading) {
   return found.is_tensor() ? std::optional(found.tensor().shape()) : std::nullopt;
 }
 
-std::optional<std::int64_t> Probe::extent(const Reading& reading, std::int64_t axis) {
+std::optional<std::int64_t> PartialEvaluator::extent(const NodeInput& reading, std::int64_t axis) {
   const std::optional<Shape> found = shape(reading);
   if (!found || axis < -std::ssize(*found) || axis >= std::ssize(*found)) return std::nullopt;
   return (*found)[resolve_axis(axis, std::ssize(*found))];

@@ -25,19 +25,19 @@ struct Frame {
 };
 
 /// One input of one node.
-struct Reading {
+struct NodeInput {
   std::shared_ptr<const Frame> frame;
   const Node* node = nullptr;
   std::size_t position = 0;
 
-  Reading sibling(std::size_t other) const { return {frame, node, other}; }
+  NodeInput sibling(std::size_t other) const { return {frame, node, other}; }
   ValueId edge() const { return position < node->inputs.size() ? node->inputs[position] : kAbsent; }
 };
 
 struct Use {
-  Reading reading;
+  NodeInput reading;
   /// The Add, Sub, Mul, Div and Scaler nodes on the way, in order.
-  std::vector<Reading> arithmetic;
+  std::vector<NodeInput> arithmetic;
   /// It arrives with its shape unchanged, but for broadcasting.
   bool same_shape = true;
   /// The type that it arrives in.
@@ -48,21 +48,24 @@ struct Use {
 std::vector<Use> uses_of(const Graph& graph, ValueId input, Evaluate evaluate);
 
 /// Finds out about operands, by running as little as it must of the graph on placeholder inputs.
-class Probe {
+class PartialEvaluator {
  public:
   /// One per input of the graph. Those that are absent, and whatever depends on them, stay unknown.
-  explicit Probe(Values placeholders) : placeholders_(std::move(placeholders)) {}
+  explicit PartialEvaluator(Values placeholders) : placeholders_(std::move(placeholders)) {}
 
   /// These give nothing where the answer cannot be found.
-  Tensor tensor(const Reading& reading);
-  std::optional<Shape> shape(const Reading& reading);
-  std::optional<std::int64_t> extent(const Reading& reading, std::int64_t axis);
+  Tensor tensor(const NodeInput& reading);
+  std::optional<Shape> shape(const NodeInput& reading);
+  std::optional<std::int64_t> extent(const NodeInput& reading, std::int64_t axis);
 
  private:
-  Value value(const Reading& reading, int depth);
+  Value value(const NodeInput& reading, int depth);
 
   Values placeholders_;
   std::map<const Node*, Values> results_;
 };
+
+/// The operand if it depends on no input of the graph; otherwise no tensor.
+inline Tensor constant_at(const NodeInput& reading) { return PartialEvaluator({}).tensor(reading); }
 
 }  // namespace nodediff::inputs

@@ -49,7 +49,7 @@ Variant opposite_of(const Sizes& usual);
 std::vector<Variant> other_values();
 /// Values that equal what the graph compares them with, and values on both sides. Later rounds try those left over.
 std::vector<Variant> threshold_variants(const Graph& graph, const Sizes& usual);
-/// The scales at which a model shows how far the arguments of its nodes can range, the most telling first.
+/// The scales at which a model shows how far the arguments of its nodes can range, the most informative first.
 std::vector<Variant> scaled_variants();
 std::vector<Variant> thorough_variants(const Sizes& usual);
 

@@ -15,9 +15,9 @@ constexpr double kNear = 0.6;
 constexpr double kClearly = 2;
 /// A name outweighs a fit that is this many times closer.
 constexpr double kNamed = 4;
-/// No more drift than this is learnt from the observations.
-constexpr double kMostDrift = 0.02;
-/// The share of the drift that even one node may cause.
+/// No more tolerance than this is learnt from the observations.
+constexpr double kMostTolerance = 0.02;
+/// The share of the tolerance that even one node may use up.
 constexpr double kNoise = 0.05;
 /// Of the observations that a sketch cannot tell from a tensor, so many are loaded.
 constexpr std::size_t kMostLoaded = 6;
@@ -63,7 +63,7 @@ class Walk {
     if (hint && !priors_.results.empty() && std::ranges::count(graph_.outputs, edge) > 0)
       return place_result(edge, own, likes, *hint);
     if (const auto match = match_among(edge, own, likes, hint)) {
-      if (const auto wrong = lookahead_.instead_of_echo(edge, own, *match, likes))
+      if (const auto wrong = lookahead_.repair_duplicate(edge, own, *match, likes))
         return pair(edge, *wrong, Fit::Differs);
       return lookahead_.is_wrongly_transposed(edge, own, *match) ? pair(edge, {match->observation}, Fit::Differs)
                                                                  : pair(edge, *match, Fit::Same);
@@ -71,46 +71,46 @@ class Walk {
     if (!hint && !may_differ(edge, own)) return;
     if (own && !own.is_tensor()) return hint ? pair(edge, *hint, Fit::Same) : void();
 
-    const Consequence& consequence = lookahead_.unchanged(edge, own);
-    const bool name_holds = hint && fits_[hint->observation] == 0 && !consequence.has_match(hint->observation);
+    const LookaheadResult& ahead = lookahead_.unchanged(edge, own);
+    const bool name_holds = hint && fits_[hint->observation] == 0 && !ahead.has_match(hint->observation);
     const auto nearest = std::ranges::find_if(likes, [&](const Similarity& like) {
-      return !lookahead_.is_claimed(like.observation) && like.dissimilarity < kNear &&
-             !consequence.is_nearer_to(like) && lookahead_.suits(like.observation, own);
+      return !lookahead_.is_claimed(like.observation) && like.dissimilarity < kNear && !ahead.is_nearer_to(like) &&
+             lookahead_.suits(like.observation, own);
     });
     // A node that was folded in leaves the name on what is now a later tensor.
-    if (name_holds && !consequence.closes() && !lookahead_.mend(edge, likes) &&
-        lookahead_.next_mend(edge) == hint->observation)
+    if (name_holds && !ahead.closes() && !lookahead_.repair(edge, likes) &&
+        lookahead_.next_repair(edge) == hint->observation)
       return;
     if (name_holds && nearest != likes.end() && nearest->observation == hint->observation)
-      return consequence.closes() ? note(edge, *hint) : pair_unproven(edge, *hint);
-    if (consequence.closes()) {
+      return ahead.closes() ? note(edge, *hint) : pair_unproven(edge, *hint);
+    if (ahead.closes()) {
       // A fault may fade to almost nothing before the next match.
-      if (nearest != likes.end() && consequence.separation > kNoise * lookahead_.drift &&
-          lookahead_.with(edge, *nearest, consequence.end).separation * kClearly < consequence.separation)
+      if (nearest != likes.end() && ahead.separation > kNoise * lookahead_.tolerance &&
+          lookahead_.with(edge, *nearest, ahead.end).separation * kClearly < ahead.separation)
         return pair(edge, *nearest, Fit::Differs);
-      if (nearest == likes.end() && consequence.separation > kNamed * kNoise * lookahead_.drift) {
-        const ValueId end = consequence.end;
-        const double before = consequence.separation;
-        const auto mended = lookahead_.mend(edge, likes);
-        if (mended && lookahead_.with(edge, *mended, end).separation * kNamed < before)
-          return pair(edge, *mended, Fit::Differs);
+      if (nearest == likes.end() && ahead.separation > kNamed * kNoise * lookahead_.tolerance) {
+        const ValueId end = ahead.end;
+        const double before = ahead.separation;
+        const auto repaired = lookahead_.repair(edge, likes);
+        if (repaired && lookahead_.with(edge, *repaired, end).separation * kNamed < before)
+          return pair(edge, *repaired, Fit::Differs);
       }
       return name_holds ? note(edge, *hint) : void();
     }
-    if (const auto proven = lookahead_.mend(edge, likes); proven && !is_out_of_turn(edge, own, *proven))
+    if (const auto proven = lookahead_.repair(edge, likes); proven && !is_out_of_turn(edge, own, *proven))
       return pair(edge, *proven, Fit::Differs);
     const bool is_due = nearest != likes.end() && lookahead_.lies_on_the_way(edge, nearest->observation);
     const bool outweighed = is_due && hint && nearest->dissimilarity * kNamed < hint->dissimilarity;
-    if (hint && !outweighed && !consequence.has_match(hint->observation) && (name_holds || !lookahead_.next_mend(edge)))
+    if (hint && !outweighed && !ahead.has_match(hint->observation) && (name_holds || !lookahead_.next_repair(edge)))
       return pair(edge, *hint, Fit::Differs);
     if (is_due) pair_unproven(edge, *nearest);
   }
 
   /// Broadcasting or a transposition lets a tensor of another shape fit by chance. It does if it, or an earlier one,
-  /// mends a later edge.
+  /// repairs a later edge.
   bool is_out_of_turn(ValueId edge, const Value& own, const Similarity& like) {
     return observed_.has_flow() && own && observed_[like.observation].shape != own.tensor().shape() &&
-           lookahead_.next_mend(edge).value_or(like.observation + 1) <= like.observation;
+           lookahead_.next_repair(edge).value_or(like.observation + 1) <= like.observation;
   }
 
   /// Weights may be stored in any form, and sizes are not observed.
@@ -134,18 +134,18 @@ class Walk {
   /// The observation that holds the tensor's own elements.
   std::optional<Similarity> match_among(ValueId edge, const Value& own, std::vector<Similarity> likes,
                                         const std::optional<Similarity>& hint) {
-    std::erase_if(likes, [&](const Similarity& like) { return like.separation > lookahead_.drift; });
+    std::erase_if(likes, [&](const Similarity& like) { return like.separation > lookahead_.tolerance; });
     const auto is_named = [&](const Similarity& like) { return hint && like.observation == hint->observation; };
     std::ranges::stable_sort(likes, {}, [&](const Similarity& like) {
       return std::pair(!is_named(like), lookahead_.is_claimed(like.observation));
     });
     likes.resize(std::min(likes.size(), kMostLoaded));
     for (Similarity& like : likes) like.separation = separation(own, observed_.load(like));
-    // An echo of a paired tensor, or values that could be anything's, must be equal to count.
+    // A duplicate of a paired tensor, or values that could be anything's, must be equal to count.
     std::erase_if(likes, [&](const Similarity& like) {
       return like.separation > 0 &&
-             (lookahead_.is_claimed(like.observation) ? !is_named(like) || like.separation > lookahead_.drift
-                                                      : !is_named(like) && !observed_[like.observation].telling);
+             (lookahead_.is_claimed(like.observation) ? !is_named(like) || like.separation > lookahead_.tolerance
+                                                      : !is_named(like) && !observed_[like.observation].distinctive);
     });
     const auto best = std::ranges::min_element(
         likes, {}, [&](const Similarity& like) { return like.separation / (is_named(like) ? kNamed : 1); });
@@ -175,8 +175,8 @@ class Walk {
 
   /// Where such pairs keep coming and are close, the observations are just less precise than was thought.
   void pair_unproven(ValueId edge, const Similarity& like) {
-    if (like.separation < kMostDrift && ++close_misses_ > 1)
-      lookahead_.drift = std::max(lookahead_.drift, std::min(kNamed * like.separation, kMostDrift));
+    if (like.separation < kMostTolerance && ++close_misses_ > 1)
+      lookahead_.tolerance = std::max(lookahead_.tolerance, std::min(kNamed * like.separation, kMostTolerance));
     pair(edge, like, Fit::Differs);
   }
 
@@ -190,7 +190,7 @@ class Walk {
   void pair(ValueId edge, const Similarity& like, Fit fit) {
     note(edge, like);
     lookahead_.claim(edge, like);
-    if (fit == Fit::Same && observed_[like.observation].telling) fits_[like.observation] = 1;
+    if (fit == Fit::Same && observed_[like.observation].distinctive) fits_[like.observation] = 1;
     if (fit == Fit::Same && like.separation == 0) return;
     const Value own = replay_.value(edge);
     const Value observed = lookahead_.load(edge, like);
@@ -252,7 +252,7 @@ double fit_of_inputs(const Structure& structure, const Values& inputs, const Ora
     ++seen;
     for (const ValueId output : graph.nodes[id].outputs) {
       for (const Similarity& like : observed.compare(output == kAbsent ? Value() : replay.value(output))) {
-        if (like.dissimilarity >= kNear || !observed[like.observation].telling) continue;
+        if (like.dissimilarity >= kNear || !observed[like.observation].distinctive) continue;
         if (std::ranges::count(ignored, like.observation) > 0) continue;
         double& least = nearest.try_emplace(like.observation, kNear).first->second;
         least = std::min(least, std::max(like.dissimilarity, kLeast));

@@ -35,7 +35,7 @@ bool holds_weights(const Structure& structure, const Node& node) {
 
 Lookahead::Lookahead(const Structure& structure, Replay& replay, const Observations& observed,
                      const PairingPriors& priors)
-    : drift(priors.drift),
+    : tolerance(priors.drift),
       structure_(structure),
       graph_(structure.graph),
       replay_(replay),
@@ -55,15 +55,15 @@ int Lookahead::horizon_of(const Graph& graph, const Observations& observed) {
 
 void Lookahead::claim(ValueId edge, const Similarity& like) {
   claimed_[like.observation] = 1;
-  unmended_.clear();
+  unrepaired_.clear();
   paired_[edge] = like.observation;
-  if (like.layout) habits_[like.layout->order.size()] = like.layout->order;
+  if (like.layout) axis_orders_[like.layout->order.size()] = like.layout->order;
 }
 
 void Lookahead::forget() {
   replay_.forget_ahead();
-  consequences_.clear();
-  mends_.clear();
+  results_.clear();
+  repairs_.clear();
 }
 
 std::optional<Similarity> Lookahead::similarity_of(int observation, ValueId edge,
@@ -90,9 +90,9 @@ Value Lookahead::load(ValueId edge, const Similarity& like) {
   return observed_.load(like, own ? own.dtype() : graph_.edges[edge].type.dtype);
 }
 
-Consequence Lookahead::look(ValueId edge, const Value& value, int fed, Until until, ValueId end) {
-  Consequence consequence;
-  if (!value) return consequence;
+LookaheadResult Lookahead::look(ValueId edge, const Value& value, int fed, Until until, ValueId end) {
+  LookaheadResult ahead;
+  if (!value) return ahead;
   const int horizon = until == Until::Proof || is_spent() ? horizon_ / kGlance : horizon_;
   const std::size_t compared = until == Until::FirstMatch && !is_spent() ? Observations::kMany : kFewCompared;
   int since_match = 0;
@@ -106,39 +106,38 @@ Consequence Lookahead::look(ValueId edge, const Value& value, int fed, Until unt
         std::ranges::any_of(node.inputs, [&](ValueId input) { return weighted.contains(input); }))
       weighted.insert(later);
     for (const Similarity& like : observed_.compare(made, compared)) {
-      double& nearest = consequence.nearest.try_emplace(like.observation, like.dissimilarity).first->second;
+      double& nearest = ahead.nearest.try_emplace(like.observation, like.dissimilarity).first->second;
       nearest = std::min(nearest, like.dissimilarity);
-      if (like.separation > drift || like.observation == fed || is_claimed(like.observation) ||
-          !observed_[like.observation].telling || (until == Until::End && later != end))
+      if (like.separation > tolerance || like.observation == fed || is_claimed(like.observation) ||
+          !observed_[like.observation].distinctive || (until == Until::End && later != end))
         continue;
-      if (consequence.end != later) consequence.separation = like.separation;
-      consequence.end = later;
+      if (ahead.end != later) ahead.separation = like.separation;
+      ahead.end = later;
       // An equal observation is no news.
-      if (consequence.matches.insert(like.observation).second) since_match = 0;
-      consequence.proven = weighted.contains(later) || std::ranges::count(graph_.outputs, later) > 0;
+      if (ahead.matches.insert(like.observation).second) since_match = 0;
+      ahead.proven = weighted.contains(later) || std::ranges::count(graph_.outputs, later) > 0;
     }
-    return ++since_match < horizon && !(until == Until::Proof ? consequence.proven : consequence.closes()) &&
-           later != end;
+    return ++since_match < horizon && !(until == Until::Proof ? ahead.proven : ahead.closes()) && later != end;
   });
-  if (until != Until::FirstMatch || !consequence.closes()) return consequence;
-  const auto shared = std::make_shared<const Consequence>(consequence);
-  for (const NodeId id : structure_.ancestors(seen, {&consequence.end, 1})) {
+  if (until != Until::FirstMatch || !ahead.closes()) return ahead;
+  const auto shared = std::make_shared<const LookaheadResult>(ahead);
+  for (const NodeId id : structure_.ancestors(seen, {&ahead.end, 1})) {
     for (const ValueId output : graph_.nodes[id].outputs) {
-      if (output != consequence.end) consequences_[output] = shared;
+      if (output != ahead.end) results_[output] = shared;
     }
   }
-  return consequence;
+  return ahead;
 }
 
-const Consequence& Lookahead::unchanged(ValueId edge, const Value& own) {
-  if (!consequences_.contains(edge)) {
-    Consequence consequence = look(edge, own, -1, Until::FirstMatch);
-    consequences_[edge] = std::make_shared<const Consequence>(std::move(consequence));
+const LookaheadResult& Lookahead::unchanged(ValueId edge, const Value& own) {
+  if (!results_.contains(edge)) {
+    LookaheadResult ahead = look(edge, own, -1, Until::FirstMatch);
+    results_[edge] = std::make_shared<const LookaheadResult>(std::move(ahead));
   }
-  return *consequences_[edge];
+  return *results_[edge];
 }
 
-Consequence Lookahead::with(ValueId edge, const Similarity& like, ValueId end) {
+LookaheadResult Lookahead::with(ValueId edge, const Similarity& like, ValueId end) {
   return look(edge, load(edge, like), like.observation, Until::End, end);
 }
 
@@ -220,10 +219,10 @@ std::vector<Similarity> Lookahead::candidates(ValueId edge, const std::vector<Si
 
   // Values that have nothing in common say nothing of their layout.
   for (Similarity& like : chosen) {
-    if (like.dissimilarity < kRelated || !own || habits_.empty() || !has_size(like)) continue;
+    if (like.dissimilarity < kRelated || !own || axis_orders_.empty() || !has_size(like)) continue;
     for (const Layout& layout : layouts_between(own.tensor().shape(), observed_[like.observation].shape)) {
-      const auto habit = habits_.find(layout.order.size());
-      if (habit != habits_.end() && habit->second == layout.order) like.layout = layout;
+      const auto usual = axis_orders_.find(layout.order.size());
+      if (usual != axis_orders_.end() && usual->second == layout.order) like.layout = layout;
     }
   }
   return chosen;
@@ -244,7 +243,7 @@ bool Lookahead::is_absorbed(ValueId edge, const Value& fed) {
   return absorbed;
 }
 
-std::optional<Similarity> Lookahead::mend(ValueId edge, const std::vector<Similarity>& likes) {
+std::optional<Similarity> Lookahead::repair(ValueId edge, const std::vector<Similarity>& likes) {
   std::optional<Similarity> best;
   const Value own = replay_.value(edge);
   if (graph_.edges[edge].readers.empty() || (own && !own.is_tensor())) return best;
@@ -256,23 +255,23 @@ std::optional<Similarity> Lookahead::mend(ValueId edge, const std::vector<Simila
   for (const Similarity& like : candidates(edge, likes)) {
     const Value fed = load(edge, like);
     if (is_absorbed(edge, fed)) continue;
-    const Consequence consequence = look(edge, fed, like.observation, Until::Proof);
-    if (consequence.proven) return like;
+    const LookaheadResult ahead = look(edge, fed, like.observation, Until::Proof);
+    if (ahead.proven) return like;
     const bool plausible = like.dissimilarity < kRelated || std::ranges::count(nearby, like.observation) > 0;
-    if (plausible && consequence.matches.size() > most) best = like;
-    if (plausible) most = std::max(most, consequence.matches.size());
+    if (plausible && ahead.matches.size() > most) best = like;
+    if (plausible) most = std::max(most, ahead.matches.size());
     if (is_spent()) break;
   }
-  unmended_.insert(edge);
+  unrepaired_.insert(edge);
   return best;
 }
 
-std::optional<Similarity> Lookahead::instead_of_echo(ValueId edge, const Value& own, const Similarity& match,
-                                                     const std::vector<Similarity>& likes) {
+std::optional<Similarity> Lookahead::repair_duplicate(ValueId edge, const Value& own, const Similarity& match,
+                                                      const std::vector<Similarity>& likes) {
   if (!priors_.each_saved_apart || !is_claimed(match.observation) || priors_.hints.contains(edge) ||
       structure_.is_fixed(edge) || unchanged(edge, own).closes())
     return std::nullopt;
-  return mend(edge, likes);
+  return repair(edge, likes);
 }
 
 bool Lookahead::is_wrongly_transposed(ValueId edge, const Value& own, const Similarity& match) {
@@ -281,15 +280,15 @@ bool Lookahead::is_wrongly_transposed(ValueId edge, const Value& own, const Simi
   const std::size_t as_stored =
       look(edge, load(edge, {match.observation}), match.observation, Until::Proof).matches.size();
   // Where nothing after it tells, only a layout that other tensors had is believed.
-  return as_stored != as_meant ? as_stored > as_meant : !habits_.contains(match.layout->order.size());
+  return as_stored != as_meant ? as_stored > as_meant : !axis_orders_.contains(match.layout->order.size());
 }
 
-std::optional<int> Lookahead::next_mend(ValueId edge) {
-  const auto next = next_mended(edge);
+std::optional<int> Lookahead::next_repair(ValueId edge) {
+  const auto next = next_repaired(edge);
   return next ? std::optional(next->second) : std::nullopt;
 }
 
-std::optional<std::pair<ValueId, int>> Lookahead::next_mended(ValueId edge) {
+std::optional<std::pair<ValueId, int>> Lookahead::next_repaired(ValueId edge) {
   std::vector<ValueId> later;
   replay_.explore(edge, replay_.value(edge), [&](ValueId each, const Value&) {
     later.push_back(each);
@@ -297,8 +296,8 @@ std::optional<std::pair<ValueId, int>> Lookahead::next_mended(ValueId edge) {
   });
   for (const ValueId each : later) {
     if (is_spent()) break;
-    if (!mends_.contains(each)) mends_[each] = mend(each, observed_.compare(replay_.value(each)));
-    if (mends_[each]) return std::pair(each, mends_[each]->observation);
+    if (!repairs_.contains(each)) repairs_[each] = repair(each, observed_.compare(replay_.value(each)));
+    if (repairs_[each]) return std::pair(each, repairs_[each]->observation);
     if (!priors_.results.empty() && priors_.hints.contains(each)) return std::pair(each, priors_.hints.at(each));
   }
   return std::nullopt;
@@ -306,9 +305,9 @@ std::optional<std::pair<ValueId, int>> Lookahead::next_mended(ValueId edge) {
 
 bool Lookahead::lies_on_the_way(ValueId edge, int observation) {
   if (observed_.has_flow() && std::ranges::count(unclaimed_after(origins_of(edge)), observation) == 0) return false;
-  const auto mended = next_mended(edge);
-  if (!mended || !observed_.has_flow()) return !mended || observation != mended->second;
-  return leads_to(observation, mended->second) && !is_source_of(observation, mended->first, mended->second);
+  const auto repaired = next_repaired(edge);
+  if (!repaired || !observed_.has_flow()) return !repaired || observation != repaired->second;
+  return leads_to(observation, repaired->second) && !is_source_of(observation, repaired->first, repaired->second);
 }
 
 bool Lookahead::is_source_of(int observation, ValueId edge, int result) const {
@@ -321,7 +320,7 @@ bool Lookahead::is_source_of(int observation, ValueId edge, int result) const {
     if (observed_[paired_.at(origin.first)].shape != observed_[observation].shape) return false;
     auto other = given;
     other[origin.first] = observed_.load({observation});
-    return separation(outcome_of(window, replay_.oracle(), other), observed_.load({result})) <= drift;
+    return separation(outcome_of(window, replay_.oracle(), other), observed_.load({result})) <= tolerance;
   });
 }
 

@@ -8,7 +8,7 @@
 namespace nodediff {
 
 /// What follows from one value of an edge.
-struct Consequence {
+struct LookaheadResult {
   /// The last edge after it that had a match, and how far they were apart.
   ValueId end = kAbsent;
   double separation = 2;
@@ -45,26 +45,26 @@ class Lookahead {
   Value load(ValueId edge, const Similarity& like);
 
   /// As far as the first match.
-  const Consequence& unchanged(ValueId edge, const Value& own);
+  const LookaheadResult& unchanged(ValueId edge, const Value& own);
   /// With the observation in the edge's place, as far as `end`.
-  Consequence with(ValueId edge, const Similarity& like, ValueId end);
+  LookaheadResult with(ValueId edge, const Similarity& like, ValueId end);
   /// The observation that brings the matches back.
-  std::optional<Similarity> mend(ValueId edge, const std::vector<Similarity>& likes);
+  std::optional<Similarity> repair(ValueId edge, const std::vector<Similarity>& likes);
   /// The same, for an edge whose match is only the observation of an earlier one.
-  std::optional<Similarity> instead_of_echo(ValueId edge, const Value& own, const Similarity& match,
-                                            const std::vector<Similarity>& likes);
-  /// The same for the first edge after it that can be mended.
-  std::optional<int> next_mend(ValueId edge);
+  std::optional<Similarity> repair_duplicate(ValueId edge, const Value& own, const Similarity& match,
+                                             const std::vector<Similarity>& likes);
+  /// The same for the first edge after it that can be repaired.
+  std::optional<int> next_repair(ValueId edge);
   /// For a match that has the tensor's own shape and another order: whether later nodes read it as it was stored.
   bool is_wrongly_transposed(ValueId edge, const Value& own, const Similarity& match);
-  /// Whether the observation can have been made between the last matches and the next edge that can be mended.
+  /// Whether the observation can have been made between the last matches and the next edge that can be repaired.
   bool lies_on_the_way(ValueId edge, int observation);
 
-  double drift;
+  double tolerance;
 
  private:
   enum class Until { FirstMatch, Proof, End };
-  Consequence look(ValueId edge, const Value& value, int fed, Until until, ValueId end = kAbsent);
+  LookaheadResult look(ValueId edge, const Value& value, int fed, Until until, ValueId end = kAbsent);
   /// The observations of the nearest paired edges before it.
   std::vector<int> origins_of(ValueId edge) const;
   /// The unclaimed observations that follow those, or lead to this one, nearest first.
@@ -75,13 +75,13 @@ class Lookahead {
   std::vector<Similarity> candidates(ValueId edge, const std::vector<Similarity>& likes);
   bool is_absorbed(ValueId edge, const Value& fed);
   /// With its observation.
-  std::optional<std::pair<ValueId, int>> next_mended(ValueId edge);
+  std::optional<std::pair<ValueId, int>> next_repaired(ValueId edge);
   /// Whether the edge gets that result if the observation stands for one of the last matches, and so lies before them
   /// all.
   bool is_source_of(int observation, ValueId edge, int result) const;
-  /// Also while so many edges in a row could not be mended that the observations seem to be of something else.
+  /// Also while so many edges in a row could not be repaired that the observations seem to be of something else.
   bool is_spent() const {
-    return replay_.work() > affordable_ || std::ssize(unmended_) > horizon_ + 1 || priors_.is_stopped();
+    return replay_.work() > affordable_ || std::ssize(unrepaired_) > horizon_ + 1 || priors_.is_stopped();
   }
 
   const Structure& structure_;
@@ -92,14 +92,14 @@ class Lookahead {
   int horizon_;
   std::size_t affordable_ = 0;
   /// Since the last pair.
-  std::set<ValueId> unmended_;
+  std::set<ValueId> unrepaired_;
   std::vector<char> claimed_;
   std::map<ValueId, int> paired_;
   /// The order of axes in which a tensor of each rank was last stored.
-  std::map<std::size_t, std::vector<int>> habits_;
+  std::map<std::size_t, std::vector<int>> axis_orders_;
   /// By edge: what was seen from it, or from one before it on the same way.
-  std::map<ValueId, std::shared_ptr<const Consequence>> consequences_;
-  std::map<ValueId, std::optional<Similarity>> mends_;
+  std::map<ValueId, std::shared_ptr<const LookaheadResult>> results_;
+  std::map<ValueId, std::optional<Similarity>> repairs_;
 };
 
 }  // namespace nodediff

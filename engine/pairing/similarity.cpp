@@ -4,10 +4,12 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 #include <set>
 #include <unordered_map>
+#include <utility>
 
-#include "engine/ir/elements.h"
+#include "engine/evaluate/chunks.h"
 #include "engine/support/random.h"
 
 namespace nodediff {
@@ -23,9 +25,7 @@ constexpr double kFewestForAngle = 16;
 /// A multiple of a tensor is as unlike it as one with errors of this size.
 constexpr double kMultiple = 0.25;
 
-bool is_numeric(const Value& value) {
-  return value.is_tensor() && (is_real(value.dtype()) || is_integer(value.dtype()) || value.dtype() == DType::Bool);
-}
+bool has_numbers(const Value& value) { return value.is_tensor() && is_numeric(value.dtype()); }
 
 /// Sums over pairs of elements.
 struct Moments {
@@ -92,7 +92,7 @@ std::vector<double> without_masks(std::span<const double> elements) {
   return plain;
 }
 
-bool are_telling(std::span<const double> elements) {
+bool are_distinctive(std::span<const double> elements) {
   constexpr std::size_t kManyValues = 4;
   constexpr std::ptrdiff_t kManyBits = 16;
   std::set<double> values;
@@ -140,11 +140,8 @@ Tensor Layout::restore(const Tensor& stored) const {
   const Tensor source = stored.dense();
   if (!is_transposed()) return source.reshaped(shape);
   Shape strides(extents.size());
-  std::int64_t stride = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    strides[*axis] = stride;
-    stride *= extents[*axis];
-  }
+  for (std::int64_t stride = 1; const int axis : order | std::views::reverse)
+    strides[axis] = std::exchange(stride, stride * extents[axis]);
   return Tensor(source.dtype(), extents, strides, source.offset(), source.storage()).dense().reshaped(shape);
 }
 
@@ -176,7 +173,7 @@ std::vector<Layout> layouts_between(const Shape& shape, const Shape& stored) {
 }
 
 double separation(const Value& a, const Value& b) {
-  if (!is_numeric(a) || !is_numeric(b) || a.tensor().shape() != b.tensor().shape()) return INFINITY;
+  if (!has_numbers(a) || !has_numbers(b) || a.tensor().shape() != b.tensor().shape()) return INFINITY;
   const Tensor first = a.tensor().dense();
   const Tensor second = b.tensor().dense();
   Moments moments;
@@ -190,29 +187,27 @@ double separation(const Value& a, const Value& b) {
   return moments.separation();
 }
 
-bool is_telling(const Tensor& tensor) { return is_numeric(tensor) && are_telling(sketch_of(tensor.dense())); }
-
 Observations::Observations(std::vector<Observation> observations, Layouts layouts)
     : observations_(std::move(observations)), layouts_(layouts), sketches_(observations_.size()) {
   for (int id = 0; id < size(); ++id) {
     for (const int read : reads(id)) sketches_[read].readers.push_back(id);
     has_flow_ = has_flow_ || !reads(id).empty();
     const Value value = observations_[id].load ? observations_[id].load() : Value();
-    if (!is_numeric(value) || value.tensor().size() == 0) continue;
+    if (!has_numbers(value) || value.tensor().size() == 0) continue;
     Sketch& sketch = sketches_[id];
     sketch.dtype = value.dtype();
     sketch.shape = value.tensor().shape();
     sketch.elements = sketch_of(value.tensor().dense());
-    sketch.telling = are_telling(sketch.elements);
-    Shelf& shelf = shelves_[value.tensor().size()][sketch.shape];
-    shelf.ids.push_back(id);
-    shelf.neighbours.add(id, without_masks(sketch.elements));
+    sketch.distinctive = are_distinctive(sketch.elements);
+    Bucket& bucket = buckets_[value.tensor().size()][sketch.shape];
+    bucket.ids.push_back(id);
+    bucket.neighbours.add(id, without_masks(sketch.elements));
   }
 }
 
 bool Observations::has_size(int observation, const Value& value) const {
   const Sketch& sketch = sketches_[observation];
-  if (sketch.dtype == DType::Undefined || !is_numeric(value)) return false;
+  if (sketch.dtype == DType::Undefined || !has_numbers(value)) return false;
   return layouts_ == Layouts::Same ? sketch.shape == value.tensor().shape()
                                    : element_count(sketch.shape) == value.tensor().size();
 }
@@ -245,32 +240,27 @@ std::optional<Similarity> Observations::compare_with(const Value& value, int obs
 }
 
 std::vector<Similarity> Observations::compare(const Value& value, std::size_t most) const {
-  const auto shelves = is_numeric(value) ? shelves_.find(value.tensor().size()) : shelves_.end();
-  if (shelves == shelves_.end()) return {};
+  const auto buckets = has_numbers(value) ? buckets_.find(value.tensor().size()) : buckets_.end();
+  if (buckets == buckets_.end()) return {};
   const Tensor tensor = value.tensor().dense();
   std::vector<Similarity> all;
-  for (const auto& [stored, shelf] : shelves->second) {
+  for (const auto& [stored, bucket] : buckets->second) {
     if (layouts_ == Layouts::Same && stored != tensor.shape()) continue;
     const auto likeliest = [&](std::span<const double> elements) {
-      return shelf.ids.size() <= most ? shelf.ids : shelf.neighbours.near(without_masks(elements), most);
+      return bucket.ids.size() <= most ? bucket.ids : bucket.neighbours.near(without_masks(elements), most);
     };
     std::ranges::move(compare_each(tensor, stored, likeliest), std::back_inserter(all));
   }
-  std::vector<std::size_t> order(all.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(all[i].dissimilarity, all[i].observation); });
-  std::vector<Similarity> sorted;
-  sorted.reserve(all.size());
-  for (const std::size_t i : order) sorted.push_back(std::move(all[i]));
-  return sorted;
+  std::ranges::sort(all, {}, [](const Similarity& like) { return std::pair(like.dissimilarity, like.observation); });
+  return all;
 }
 
 Value Observations::load(const Similarity& similarity, DType dtype) const {
   const Observation& observation = observations_[similarity.observation];
   Value value = observation.load ? observation.load() : Value();
-  if (!is_numeric(value)) return value;
+  if (!has_numbers(value)) return value;
   const Tensor tensor = similarity.layout ? similarity.layout->restore(value.tensor()) : value.tensor().dense();
-  if (dtype == tensor.dtype() || !(is_real(dtype) || is_integer(dtype) || dtype == DType::Bool)) return tensor;
+  if (dtype == tensor.dtype() || !is_numeric(dtype)) return tensor;
   const Tensor converted = convert(tensor, dtype);
   return (is_real(dtype) && is_real(tensor.dtype())) || separation(converted, tensor) == 0 ? converted : tensor;
 }

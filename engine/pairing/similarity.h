@@ -35,9 +35,6 @@ std::vector<Layout> layouts_between(const Shape& shape, const Shape& stored);
 /// count. Infinite unless both are numeric tensors of one shape.
 double separation(const Value& a, const Value& b);
 
-/// Whether it holds values that another tensor would hardly have by chance.
-bool is_telling(const Tensor& tensor);
-
 /// A tensor that was computed elsewhere, and goes by its position in a list.
 struct Observation {
   /// May be empty, or give no tensor.
@@ -68,7 +65,8 @@ class Observations {
     DType dtype = DType::Undefined;
     Shape shape;
     std::vector<double> elements;
-    bool telling = false;
+    /// It holds values that another tensor would hardly have by chance.
+    bool distinctive = false;
     std::vector<int> readers;
   };
 
@@ -91,7 +89,7 @@ class Observations {
 
  private:
   /// The observations of one shape.
-  struct Shelf {
+  struct Bucket {
     std::vector<int> ids;
     Neighbours neighbours;
   };
@@ -103,7 +101,7 @@ class Observations {
   Layouts layouts_;
   std::vector<Sketch> sketches_;
   /// By size, then shape.
-  std::map<std::int64_t, std::map<Shape, Shelf>> shelves_;
+  std::map<std::int64_t, std::map<Shape, Bucket>> buckets_;
   bool has_flow_ = false;
 };
 

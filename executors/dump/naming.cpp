@@ -60,7 +60,7 @@ class Assignment {
     int right = 0;
     int wrong = 0;
     for (const auto& [named, file] : priors_.hints) {
-      if (!files_[file].telling) continue;
+      if (!files_[file].distinctive) continue;
       std::vector<ValueId>& holds = all[file];
       std::erase_if(holds, [&](ValueId edge) { return matches_.pairs.at(edge).separation > priors_.drift; });
       if (std::ranges::count(holds, named) > 0) {

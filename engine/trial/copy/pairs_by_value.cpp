@@ -127,7 +127,7 @@ PairChanges pair_copy_by_value(const Context& context, Copy& copy) {
                  ? true
                  : context.graph.edges[other].producer < context.graph.edges[original].producer;
     };
-    if (is_named || (observed[like.observation].telling && !context.structure.is_fixed(original) &&
+    if (is_named || (observed[like.observation].distinctive && !context.structure.is_fixed(original) &&
                      !(found.contains(edge) && is_earlier(found[edge]))))
       found[edge] = original;
   }

@@ -39,17 +39,15 @@ int onnx_io::ir_version_for(int opset) {
   return opset <= 18 ? 8 : opset <= 20 ? 9 : opset <= 22 ? 10 : opset == 23 ? 11 : opset == 24 ? 12 : 13;
 }
 
-onnx::AttributeProto onnx_io::attribute_to_proto(const Attribute& attribute) {
-  return std::visit([&](const auto& value) { return onnx::MakeAttribute(attribute.name, as_proto(value)); },
-                    attribute.value);
-}
-
 onnx::NodeProto& onnx_io::append_operator(onnx::GraphProto& graph, const std::string& name, const Operator& op,
                                           const std::vector<std::string>& inputs,
                                           const std::vector<std::string>& outputs) {
   onnx::NodeProto& node = append_node(graph, name, op.type, inputs, outputs);
   node.set_domain(op.domain);
-  for (const Attribute& attribute : op.attributes) *node.add_attribute() = attribute_to_proto(attribute);
+  for (const Attribute& attribute : op.attributes) {
+    const auto named = [&](const auto& value) { return onnx::MakeAttribute(attribute.name, as_proto(value)); };
+    *node.add_attribute() = std::visit(named, attribute.value);
+  }
   return node;
 }
 

@@ -5,7 +5,6 @@
 
 namespace nodediff::onnx_io {
 
-onnx::AttributeProto attribute_to_proto(const Attribute& attribute);
 onnx::NodeProto& append_operator(onnx::GraphProto& graph, const std::string& name, const Operator& op,
                                  const std::vector<std::string>& inputs, const std::vector<std::string>& outputs);
 

@@ -9,7 +9,6 @@
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/control.h"
 #include "engine/support/text.h"
-#include "importers/builder/proto.h"
 #include "importers/onnx/graph_import.h"
 #include "importers/onnx/proto_walk.h"
 #include "importers/onnx/schemas.h"
@@ -240,7 +239,8 @@ void Draft::set_attributes(const Graph& graph, NodeId id, DType result, Ports& p
     if (narrowing_.raises_masks) fill = raised(fill, narrowing_.to);
     if (result != DType::Undefined) fill = in_type(fill, result);
     proto.clear_attribute();
-    *proto.add_attribute() = attribute_to_proto({"value", fill});
+    *proto.add_attribute() = onnx::MakeAttribute("value", onnx::TensorProto());
+    tensor_to_proto(fill, *proto.mutable_attribute(0)->mutable_t());
   } else if (node.op_type == "Cast" && result != DType::Undefined) {
     make_cast(proto, result);
   }

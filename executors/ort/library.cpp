@@ -62,21 +62,15 @@ int newest_opset_of(const std::string& version) {
 }
 
 /// ONNX numbers uint2 as ONNX Runtime numbers int2, so what comes back tells how the number was read.
-bool takes_own_numbers(const Library& library) {
+bool takes_own_numbers(const Library& library) try {
   const OrtApi& api = *library.api;
-  ONNXTensorElementDataType type = ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2;
+  const ONNXTensorElementDataType type = ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2;
   const std::int64_t length = 4;
-  try {
-    const auto value = library.make(api.ReleaseValue, [&](OrtValue** made) {
-      return api.CreateTensorAsOrtValue(library.allocator, &length, 1, type, made);
-    });
-    const auto info = library.make(api.ReleaseTensorTypeAndShapeInfo,
-                                   [&](auto** made) { return api.GetTensorTypeAndShape(value.get(), made); });
-    library.check(api.GetTensorElementType(info.get(), &type));
-  } catch (const CallError&) {
-    return false;
-  }
-  return type == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2;
+  const auto value = library.make(api.ReleaseValue, api.CreateTensorAsOrtValue, library.allocator, &length, 1, type);
+  const auto info = library.make(api.ReleaseTensorTypeAndShapeInfo, api.GetTensorTypeAndShape, value.get());
+  return library.get<ONNXTensorElementDataType>(api.GetTensorElementType, info.get()) == type;
+} catch (const CallError&) {
+  return false;
 }
 
 Library start(void* handle, const std::string& path) {

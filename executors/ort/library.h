@@ -5,6 +5,8 @@
 #include <memory>
 #include <string>
 
+#include "nodediff/value.h"
+
 namespace nodediff::ort {
 
 template <class T>
@@ -37,13 +39,24 @@ struct Library {
   /// Throws CallError unless the call succeeded.
   void check(OrtStatus* status) const;
 
-  /// Owns what `create` leaves in the pointer that it is given.
-  template <class T, class Create>
-  Handle<T> make(void (*release)(T*), const Create& create) const {
-    T* made = nullptr;
-    check(create(&made));
-    return {made, release};
+  /// What a function gives in its last argument, which follows these.
+  template <class T, class Function, class... Arguments>
+  T get(Function function, Arguments... arguments) const {
+    T result{};
+    check(function(arguments..., &result));
+    return result;
+  }
+
+  /// The same for an object that must be released.
+  template <class T, class Create, class... Arguments>
+  Handle<T> make(void (*release)(T*), Create create, Arguments... arguments) const {
+    return {get<T*>(create, arguments...), release};
   }
 };
+
+/// Borrows the elements where it can, so a dense `value` must outlive the result.
+Handle<OrtValue> to_ort(const Library& library, const Value& value);
+/// A tensor keeps `value` alive and is not copied.
+Value from_ort(const Library& library, Handle<OrtValue> value);
 
 }  // namespace nodediff::ort

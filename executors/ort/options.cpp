@@ -19,12 +19,9 @@ std::string short_name(std::string provider) {
 }
 
 /// The names of those that ONNX Runtime can be built with, for telling a slip from a provider that a build lacks.
-std::vector<std::string> published_providers() {
-  return split(
-      "acl armnn azure cann coreml cpu cuda dml dnnl migraphx nnapi nvtensorrtrtx openvino qnn rknpu rocm snpe "
-      "tensorrt vitisai vsinpu webgpu xnnpack",
-      ' ');
-}
+constexpr std::string_view kPublishedProviders =
+    "acl armnn azure cann coreml cpu cuda dml dnnl migraphx nnapi nvtensorrtrtx openvino qnn rknpu rocm snpe "
+    "tensorrt vitisai vsinpu webgpu xnnpack";
 
 /// From the short name to the full one.
 std::map<std::string, std::string> providers_of(const Library& library) {
@@ -97,7 +94,7 @@ Options::Options(const Spec& spec)
       provider(short_name(spec.get("provider", "cpu"))) {
   spec.require_keys({"lib", "python", "opt", "provider", "threads"}, true);
   // A provider that is newer than the list goes by its full name.
-  const std::vector<std::string> published = published_providers();
+  const std::vector<std::string> published = split(kPublishedProviders, ' ');
   require(std::ranges::count(published, provider) > 0 || spec.get("provider").ends_with("ExecutionProvider"),
           "executor 'ort': there is no provider '{}'{}", provider, suggestion(provider, published));
   const std::string cores = std::to_string(std::max(1U, std::thread::hardware_concurrency()));

@@ -4,7 +4,6 @@
 
 #include "engine/support/text.h"
 #include "executors/ort/options.h"
-#include "executors/ort/values.h"
 #include "executors/python/python.h"
 #include "importers/onnx/import.h"
 #include "importers/onnx/slice.h"
@@ -32,9 +31,7 @@ class OrtPlan final : public Plan {
       : library_(library), window_(window), session_(nullptr, library.api->ReleaseSession) {
     const OrtApi& api = *library.api;
     if (!file.empty()) {
-      session_ = library.make(api.ReleaseSession, [&](OrtSession** made) {
-        return api.CreateSession(library.environment, file.c_str(), options, made);
-      });
+      session_ = library.make(api.ReleaseSession, api.CreateSession, library.environment, file.c_str(), options);
       return;
     }
     slice_ = slice_model(window, inputs, constants,
@@ -44,22 +41,11 @@ class OrtPlan final : public Plan {
       const OrtValue* value = lent_.emplace_back(to_ort(library, constant.tensor)).get();
       library.check(api.AddExternalInitializers(options, &name, &value, 1));
     }
-    session_ = library.make(api.ReleaseSession, [&](OrtSession** made) {
-      return api.CreateSessionFromArray(library.environment, slice_.model.data(), slice_.model.size(), options, made);
-    });
+    session_ = library.make(api.ReleaseSession, api.CreateSessionFromArray, library.environment, slice_.model.data(),
+                            slice_.model.size(), options);
   }
 
-  Result<Outputs> run(std::span<const Value> inputs) override {
-    try {
-      return feed(inputs);
-    } catch (const CallError& error) {
-      return Failure{error.code == ORT_NOT_IMPLEMENTED ? Failure::Kind::Unsupported : Failure::Kind::Error,
-                     tidy(error.what())};
-    }
-  }
-
- private:
-  Outputs feed(std::span<const Value> inputs) {
+  Result<Outputs> run(std::span<const Value> inputs) override try {
     const Graph& graph = *window_.graph;
     Values dense;
     std::vector<Handle<OrtValue>> owners;
@@ -83,8 +69,12 @@ class OrtPlan final : public Plan {
     for (Handle<OrtValue>& result : owned)
       outputs.values.push_back(unalias(from_ort(library_, std::move(result)), dense));
     return outputs;
+  } catch (const CallError& error) {
+    return Failure{error.code == ORT_NOT_IMPLEMENTED ? Failure::Kind::Unsupported : Failure::Kind::Error,
+                   tidy(error.what())};
   }
 
+ private:
   /// An output that is just an input or a lent constant points into memory that it does not own.
   Value unalias(const Value& output, Values borrowed) const {
     for (const Slice::Detached& constant : slice_.detached) borrowed.emplace_back(constant.tensor);

@@ -1,9 +1,8 @@
-#include "executors/ort/values.h"
-
 #include <algorithm>
 #include <array>
 
 #include "engine/support/text.h"
+#include "executors/ort/library.h"
 #include "importers/onnx/empty_sequence.h"
 #include "importers/onnx/tensor_proto.h"
 
@@ -30,21 +29,17 @@ Handle<OrtValue> tensor_to_ort(const Library& library, const Tensor& tensor, boo
   const auto type = type_to_ort(library, tensor.dtype());
   const Shape& shape = tensor.shape();
   if (borrow && tensor.dtype() != DType::String && bits_of(tensor.dtype()) >= 8) {
-    return library.make(api.ReleaseValue, [&](OrtValue** made) {
-      return api.CreateTensorWithDataAsOrtValue(library.host_memory, tensor.bytes(), tensor.byte_size(), shape.data(),
-                                                shape.size(), type, made);
-    });
+    return library.make(api.ReleaseValue, api.CreateTensorWithDataAsOrtValue, library.host_memory, tensor.bytes(),
+                        tensor.byte_size(), shape.data(), shape.size(), type);
   }
-  auto value = library.make(api.ReleaseValue, [&](OrtValue** made) {
-    return api.CreateTensorAsOrtValue(library.allocator, shape.data(), shape.size(), type, made);
-  });
+  auto value =
+      library.make(api.ReleaseValue, api.CreateTensorAsOrtValue, library.allocator, shape.data(), shape.size(), type);
   if (tensor.dtype() == DType::String) {
     std::vector<const char*> strings;
     for (const std::string* element : tensor.span<const std::string* const>()) strings.push_back(element->c_str());
     library.check(api.FillStringTensor(value.get(), strings.data(), strings.size()));
   } else {
-    void* data = nullptr;
-    library.check(api.GetTensorMutableData(value.get(), &data));
+    void* data = library.get<void*>(api.GetTensorMutableData, value.get());
     std::ranges::copy(onnx_io::packed_bytes(tensor), static_cast<char*>(data));
   }
   return value;
@@ -57,40 +52,29 @@ Handle<OrtValue> empty_sequence(const Library& library, DType dtype) {
   const std::string model = onnx_io::empty_sequence_model(dtype);
   const auto options = library.make(api.ReleaseSessionOptions, api.CreateSessionOptions);
   library.check(api.DisablePerSessionThreads(options.get()));
-  const auto session = library.make(api.ReleaseSession, [&](OrtSession** made) {
-    return api.CreateSessionFromArray(library.environment, model.data(), model.size(), options.get(), made);
-  });
+  const auto session = library.make(api.ReleaseSession, api.CreateSessionFromArray, library.environment, model.data(),
+                                    model.size(), options.get());
   const char* name = "empty";
-  return library.make(api.ReleaseValue, [&](OrtValue** made) {
-    return api.Run(session.get(), nullptr, nullptr, nullptr, 0, &name, 1, made);
-  });
+  return library.make(api.ReleaseValue, api.Run, session.get(), nullptr, nullptr, nullptr, 0, &name, 1);
 }
 
 Tensor strings_from_ort(const Library& library, const OrtValue* value, const Shape& shape) {
   std::vector<std::string> strings(element_count(shape));
   for (std::size_t i = 0; i < strings.size(); ++i) {
-    std::size_t length = 0;
-    library.check(library.api->GetStringTensorElementLength(value, i, &length));
-    strings[i].resize(length);
-    library.check(library.api->GetStringTensorElement(value, length, i, strings[i].data()));
+    strings[i].resize(library.get<std::size_t>(library.api->GetStringTensorElementLength, value, i));
+    library.check(library.api->GetStringTensorElement(value, strings[i].size(), i, strings[i].data()));
   }
   return Tensor::of_strings(shape, strings);
 }
 
 Tensor tensor_from_ort(const Library& library, Handle<OrtValue> value) {
   const OrtApi& api = *library.api;
-  const auto info = library.make(api.ReleaseTensorTypeAndShapeInfo,
-                                 [&](auto** made) { return api.GetTensorTypeAndShape(value.get(), made); });
-  ONNXTensorElementDataType type{};
-  std::size_t rank = 0;
-  library.check(api.GetTensorElementType(info.get(), &type));
-  library.check(api.GetDimensionsCount(info.get(), &rank));
-  Shape shape(rank);
-  library.check(api.GetDimensions(info.get(), shape.data(), rank));
-  const DType dtype = type_from_ort(type);
+  const auto info = library.make(api.ReleaseTensorTypeAndShapeInfo, api.GetTensorTypeAndShape, value.get());
+  Shape shape(library.get<std::size_t>(api.GetDimensionsCount, info.get()));
+  library.check(api.GetDimensions(info.get(), shape.data(), shape.size()));
+  const DType dtype = type_from_ort(library.get<ONNXTensorElementDataType>(api.GetTensorElementType, info.get()));
   if (dtype == DType::String) return strings_from_ort(library, value.get(), shape);
-  void* data = nullptr;
-  library.check(api.GetTensorMutableData(value.get(), &data));
+  const void* data = library.get<void*>(api.GetTensorMutableData, value.get());
   const std::size_t bytes = (element_count(shape) * bits_of(dtype) + 7) / 8;
   return onnx_io::tensor_from_packed(dtype, shape, {static_cast<const char*>(data), bytes},
                                      std::shared_ptr<OrtValue>(std::move(value)));
@@ -105,28 +89,20 @@ Handle<OrtValue> to_ort(const Library& library, const Value& value) {
   std::vector<const OrtValue*> items;
   for (const Tensor& item : value.items())
     items.push_back(owners.emplace_back(tensor_to_ort(library, item, false)).get());
-  return library.make(library.api->ReleaseValue, [&](OrtValue** made) {
-    return library.api->CreateValue(items.data(), items.size(), ONNX_TYPE_SEQUENCE, made);
-  });
+  return library.make(library.api->ReleaseValue, library.api->CreateValue, items.data(), items.size(),
+                      ONNX_TYPE_SEQUENCE);
 }
 
 Value from_ort(const Library& library, Handle<OrtValue> value) {
   const OrtApi& api = *library.api;
-  int present = 0;
-  if (value) library.check(api.HasValue(value.get(), &present));
-  if (present == 0) return Value::none();
-  ONNXType kind = ONNX_TYPE_UNKNOWN;
-  library.check(api.GetValueType(value.get(), &kind));
+  if (!value || library.get<int>(api.HasValue, value.get()) == 0) return Value::none();
+  const auto kind = library.get<ONNXType>(api.GetValueType, value.get());
   if (kind == ONNX_TYPE_TENSOR) return tensor_from_ort(library, std::move(value));
   if (kind != ONNX_TYPE_SEQUENCE) unsupported("only tensors and sequences of them can be compared");
-  std::size_t count = 0;
-  library.check(api.GetValueCount(value.get(), &count));
-  std::vector<Tensor> items;
-  for (int i = 0; i < static_cast<int>(count); ++i) {
-    const Value item = from_ort(library, library.make(api.ReleaseValue, [&](OrtValue** made) {
-      return api.GetValue(value.get(), i, library.allocator, made);
-    }));
-    items.push_back(item.tensor());
+  std::vector<Tensor> items(library.get<std::size_t>(api.GetValueCount, value.get()));
+  for (int i = 0; i < std::ssize(items); ++i) {
+    items[i] =
+        from_ort(library, library.make(api.ReleaseValue, api.GetValue, value.get(), i, library.allocator)).tensor();
   }
   const DType dtype = items.empty() ? DType::Undefined : items[0].dtype();
   return Value::sequence(dtype, std::move(items));

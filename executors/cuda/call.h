@@ -38,7 +38,7 @@ struct Setting {
   std::optional<std::size_t> turn;
 };
 
-/// One run of one node. It keeps the buffers that it hands out, so that they can be audited afterwards.
+/// One run of one node. It keeps the buffers that it hands out, so that they can be checked afterwards.
 class Call : public Operands {
  public:
   struct Allocation {
@@ -49,7 +49,7 @@ class Call : public Operands {
     bool whole = true;
   };
 
-  /// A step of `parent` counts as part of it: its buffers are audited, and its kernels named, with the parent's.
+  /// A step of `parent` counts as part of it: its buffers are checked, and its kernels named, with the parent's.
   Call(const Setting& setting, const Node& node, std::span<const Value> values, std::span<Slot* const> slots,
        Call* parent = nullptr);
 
@@ -95,6 +95,11 @@ class Call : public Operands {
   void launch(Index count, const Kernel& kernel) {
     note_kernel(Kernel::kName);
     setting_.runtime.launch(count, kernel);
+  }
+  /// With one item per element of output 0.
+  template <class Kernel>
+  void launch(const Kernel& kernel) {
+    launch(output_size(), kernel);
   }
   template <class Kernel>
   void launch_blocks(Index count, Index length, const Kernel& kernel) {

@@ -12,25 +12,25 @@
 namespace nodediff::cuda {
 namespace {
 
-/// One audit per allocation of the call. With a `rerun`, only what that left unwritten too counts as unwritten.
-std::vector<Audit> audit(const Runtime& runtime, const Call& call, const Call* rerun = nullptr) {
-  std::vector<Audit> audits(call.allocations().size());
-  if (audits.empty()) return audits;
-  const Tensor results = runtime.allocate(DType::UInt8, {static_cast<Index>(audits.size() * sizeof(Audit))}, 0);
-  for (std::size_t i = 0; i < audits.size(); ++i) {
+/// One check per allocation of the call. With a `rerun`, only what that left unwritten too counts as unwritten.
+std::vector<BufferCheck> check_buffers(const Runtime& runtime, const Call& call, const Call* rerun = nullptr) {
+  std::vector<BufferCheck> checks(call.allocations().size());
+  if (checks.empty()) return checks;
+  const Tensor results = runtime.allocate(DType::UInt8, {static_cast<Index>(checks.size() * sizeof(BufferCheck))}, 0);
+  for (std::size_t i = 0; i < checks.size(); ++i) {
     const Tensor& tensor = call.allocations()[i].tensor;
-    Audit* result = reinterpret_cast<Audit*>(results.bytes()) + i;
+    BufferCheck* result = reinterpret_cast<BufferCheck*>(results.bytes()) + i;
     const auto* begin = reinterpret_cast<const std::uint8_t*>(tensor.bytes());
     runtime.launch(kGuardBytes, CheckGuards{begin, begin + tensor.byte_size(), result});
     if (!call.allocations()[i].whole) continue;
     const Ref again = rerun != nullptr ? ref_of(rerun->allocations().at(i).tensor) : Ref{};
     runtime.launch(tensor.size(), FindPoison{ref_of(tensor), again, tensor.size(), result});
   }
-  runtime.backend().download(std::as_writable_bytes(std::span(audits)), results.bytes());
-  return audits;
+  runtime.backend().download(std::as_writable_bytes(std::span(checks)), results.bytes());
+  return checks;
 }
 
-void report(NodeId node, const Call::Allocation& allocation, const Audit& found, std::vector<Event>& events) {
+void report(NodeId node, const Call::Allocation& allocation, const BufferCheck& found, std::vector<Event>& events) {
   const Tensor& tensor = allocation.tensor;
   const std::string where = text("{} ({})", allocation.role, describe(tensor));
   if (found.unwritten != 0) {
@@ -39,13 +39,10 @@ void report(NodeId node, const Call::Allocation& allocation, const Audit& found,
         {Event::Kind::Unwritten, node,
          text("never wrote {} of {}, from {} on", counted(found.unwritten, "element"), where, to_string(first))});
   }
-  if (found.bytes_before != 0) {
-    events.push_back({Event::Kind::OutOfBounds, node,
-                      text("wrote {} before the start of {}", counted(found.bytes_before, "byte"), where)});
-  }
-  if (found.bytes_after != 0) {
-    events.push_back({Event::Kind::OutOfBounds, node,
-                      text("wrote {} past the end of {}", counted(found.bytes_after, "byte"), where)});
+  for (const auto& [bytes, side] :
+       {std::pair(found.bytes_before, "before the start"), {found.bytes_after, "past the end"}}) {
+    if (bytes == 0) continue;
+    events.push_back({Event::Kind::OutOfBounds, node, text("wrote {} {} of {}", counted(bytes, "byte"), side, where)});
   }
 }
 
@@ -171,17 +168,17 @@ class DevicePlan final : public Plan, private Runner {
 
     Call call({runtime_, *this, equipment_->tensor_cores, kPoison, turn_}, node, values, slots);
     start(node.op, call);
-    std::vector<Audit> audits = audit(runtime_, call);
+    std::vector<BufferCheck> checks = check_buffers(runtime_, call);
     runtime_.backend().synchronize();
     call.require_valid_indices();
-    if (std::ranges::any_of(audits, [](const Audit& found) { return found.unwritten != 0; })) {
+    if (std::ranges::any_of(checks, [](const BufferCheck& found) { return found.unwritten != 0; })) {
       Call rerun({runtime_, *this, equipment_->tensor_cores, kOtherPoison, turn_}, node, values, slots);
       dispatch(node.op, rerun);
-      audits = audit(runtime_, call, &rerun);
+      checks = check_buffers(runtime_, call, &rerun);
     }
 
     if (!kernels_.empty()) events_.push_back({Event::Kind::Kernel, id, kernels_});
-    for (std::size_t i = 0; i < audits.size(); ++i) report(id, call.allocations()[i], audits[i], events_);
+    for (std::size_t i = 0; i < checks.size(); ++i) report(id, call.allocations()[i], checks[i], events_);
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i] == kAbsent || !last_reader_.contains(node.outputs[i])) continue;
       if (!call.outputs()[i]) unsupported("there is no kernel for output {}", i);

@@ -39,7 +39,7 @@ struct Equipment {
 };
 
 /// Runs a window node by node, with its tensors on the device. After each node it waits, so that a fault is reported
-/// against the node, and audits the node's buffers.
+/// against the node, and checks the node's buffers.
 class DeviceExecutor final : public Executor {
  public:
   DeviceExecutor(std::shared_ptr<const Runtime> runtime, bool tensor_cores, std::unique_ptr<Library> library = nullptr)

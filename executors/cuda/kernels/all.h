@@ -3,7 +3,7 @@
 #include <type_traits>
 
 #include "executors/cuda/kernels/attention.h"
-#include "executors/cuda/kernels/audit.h"
+#include "executors/cuda/kernels/buffer_check.h"
 #include "executors/cuda/kernels/compare.h"
 #include "executors/cuda/kernels/elementwise.h"
 #include "executors/cuda/kernels/movement.h"

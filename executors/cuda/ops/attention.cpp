@@ -31,8 +31,6 @@ namespace {
 using Spans = std::vector<KeyMask::Span>;
 using Triple = std::array<Tensor, 3>;
 
-constexpr DType kWide = DType::Float32;
-
 void attend(const Attend& op, Call& call) {
   const Steps steps(call);
   const Shape& all = call.output_shape(1);
@@ -294,8 +292,7 @@ void rotary_embedding(const op::RotaryEmbedding& op, Call& call) {
   }
   const Walk walk = packed ? make_walk({std::ssize(rows), shape[2] / size}, {1, 0})
                            : make_walk({shape[0], shape[1], length}, {length, 0, 1});
-  call.launch(call.output_size(),
-              Rotate{float_input(call, 0), float_input(call, table), float_input(call, table + 1),
+  call.launch(Rotate{float_input(call, 0), float_input(call, table), float_input(call, table + 1),
                      call.constant(integers(rows)), call.output(), walk, size, pairs, pitch, op.interleaved});
 }
 

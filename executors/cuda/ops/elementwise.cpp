@@ -11,13 +11,11 @@ void unary(const op::Unary& op, Call& call) {
   const bool takes_integers =
       op.kind == Abs || op.kind == Neg || op.kind == Sign || op.kind == Relu || op.kind == Not || op.kind == BitwiseNot;
   const Ref x = takes_integers ? number_input(call, 0) : float_input(call, 0);
-  call.launch(call.output_size(),
-              Unary{op.kind, static_cast<float>(op.alpha), static_cast<float>(op.beta), x, call.output()});
+  call.launch(Unary{op.kind, static_cast<float>(op.alpha), static_cast<float>(op.beta), x, call.output()});
 }
 
 void binary(const op::Binary& op, Call& call) {
-  call.launch(call.output_size(),
-              Binary{op.kind, number_input(call, 0), number_input(call, 1), call.output(), broadcast_walk(call, 0, 2)});
+  call.launch(Binary{op.kind, number_input(call, 0), number_input(call, 1), call.output(), broadcast_walk(call, 0, 2)});
 }
 
 void variadic(const op::Variadic& op, Call& call) {
@@ -31,8 +29,7 @@ void variadic(const op::Variadic& op, Call& call) {
     const bool last = k + 1 == call.size();
     const Walk walk = make_walk(shape, strides, broadcast_strides(call.shape(k), shape));
     const float divisor = last && op.kind == op::Variadic::Kind::Mean ? static_cast<float>(call.size()) : 1;
-    call.launch(call.output_size(),
-                Accumulate{op.kind, so_far, call.input(k), last ? call.output() : partial, walk, divisor});
+    call.launch(Accumulate{op.kind, so_far, call.input(k), last ? call.output() : partial, walk, divisor});
     so_far = partial;
     strides = dense_strides(shape);
   }
@@ -43,12 +40,11 @@ void clip(const op::Clip& /*op*/, Call& call) {
   if (!kernel.x.is_float() && (kernel.low.is_float() || kernel.high.is_float())) {
     unsupported("there is no device kernel for real bounds on integers");
   }
-  call.launch(call.output_size(), kernel);
+  call.launch(kernel);
 }
 
 void where(const op::Where& /*op*/, Call& call) {
-  call.launch(call.output_size(),
-              Select{call.input(0), call.input(1), call.input(2), call.output(), broadcast_walk(call, 0, 3)});
+  call.launch(Select{call.input(0), call.input(1), call.input(2), call.output(), broadcast_walk(call, 0, 3)});
 }
 
 void dropout(const op::Dropout& /*op*/, Call& call) {
@@ -56,7 +52,7 @@ void dropout(const op::Dropout& /*op*/, Call& call) {
   call.pass_on();
   if (call.output(1)) {
     const Ref one = call.constant(Tensor::of_integers(call.output_dtype(1), {}, {1}));
-    call.launch(call.output_size(), Copy{one, call.output(1), make_walk({call.output_size()}, {0}, {1})});
+    call.launch(Copy{one, call.output(1), make_walk({call.output_size()}, {0}, {1})});
   }
 }
 
@@ -67,7 +63,7 @@ void cast(const op::Cast& /*op*/, Call& call) {
       unsupported("there is no device kernel that casts {}", name_of(dtype));
     }
   }
-  call.launch(call.output_size(), Cast{call.input(0), call.output()});
+  call.launch(Cast{call.input(0), call.output()});
 }
 
 /// Either way between a real type and an integer one.
@@ -77,8 +73,8 @@ void change_scale(const op::Granularity& granularity, DType real, DType whole, C
   }
   const bool single = call.tensor(1).size() == 1;
   const Lines axis = single ? Lines{} : lines_of(call.shape(0), call.rank(0) == 1 ? 0 : granularity.axis);
-  call.launch(call.output_size(), Quantize{call.input(0), float_input(call, 1), call.input(2), call.output(), axis,
-                                           single ? 0 : granularity.block_size, lowest_of(whole), highest_of(whole)});
+  call.launch(Quantize{call.input(0), float_input(call, 1), call.input(2), call.output(), axis,
+                       single ? 0 : granularity.block_size, lowest_of(whole), highest_of(whole)});
 }
 
 void quantize(const op::Quantize& op, Call& call) {

@@ -18,8 +18,6 @@ namespace {
 
 using Kind = Steps::Kind;
 
-constexpr DType kWide = DType::Float32;
-
 void activated(const op::Activated& op, Call& call) {
   const Steps steps(call);
   Values operands;

@@ -29,18 +29,18 @@ Tuples tuples_of(Call& call, std::int64_t batch_dims) {
 }
 
 void gather(const op::Gather& op, Call& call) {
-  call.launch(call.output_size(), Gather{call.input(0), indices_of(call), call.output(),
-                                         lines_of(call.shape(0), op.axis), call.tensor(1).size()});
+  call.launch(
+      Gather{call.input(0), indices_of(call), call.output(), lines_of(call.shape(0), op.axis), call.tensor(1).size()});
 }
 
 void gather_elements(const op::GatherElements& op, Call& call) {
-  call.launch(call.output_size(), GatherElements{call.input(0), indices_of(call), call.output(),
-                                                 lines_of(call.shape(0), op.axis), walk_to_lines(call, op.axis)});
+  call.launch(GatherElements{call.input(0), indices_of(call), call.output(), lines_of(call.shape(0), op.axis),
+                             walk_to_lines(call, op.axis)});
 }
 
 void gather_nd(const op::GatherND& op, Call& call) {
-  call.launch(call.output_size(), GatherSlices{call.input(0), tuples_of(call, op.batch_dims), call.output(),
-                                               extent_of(call.shape(1), op.batch_dims, call.rank(1) - 1)});
+  call.launch(GatherSlices{call.input(0), tuples_of(call, op.batch_dims), call.output(),
+                           extent_of(call.shape(1), op.batch_dims, call.rank(1) - 1)});
 }
 
 /// Starts the output as a copy of the data.
@@ -140,7 +140,7 @@ void grid_sample(const op::GridSample& op, Call& call) {
                     .points = extent_of(call.shape(1), 1, rank + 1),
                     .rank = static_cast<int>(rank)};
   for (Index axis = 0; axis < rank; ++axis) kernel.extents[axis] = call.shape(0)[rank + 1 - axis];
-  call.launch(call.output_size(), kernel);
+  call.launch(kernel);
 }
 
 const Operators kOperators{implement(grid_sample), implement(gather),           implement(gather_elements),

@@ -11,8 +11,6 @@
 namespace nodediff::cuda {
 namespace {
 
-constexpr DType kWide = DType::Float32;
-
 void give_all(Call& call, const Values& values) {
   for (std::size_t i = 0; i < values.size(); ++i) call.give(i, values[i].tensor());
 }

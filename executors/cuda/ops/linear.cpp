@@ -43,17 +43,20 @@ BlasGemm::Matrix blas_matrix(const Matrices& m) {
 /// C = A B. To a column-major BLAS each matrix looks transposed, so it is asked for C' = B' A'. Integer matrices
 /// are not transposed.
 void multiply(Call& call, const Extents& extents, const Matrices& a, const Matrices& b, const Matrices& c) {
+  const Index count = extents.batch * extents.rows * extents.columns;
+  // A BLAS need not write sums of no terms. No caller splits those, so C is dense.
+  if (extents.depth == 0 || count == 0) return call.backend().fill(c.first.data, 0, count * c.first.width);
   if (!c.first.is_float()) {
     const Walk walk = make_walk({extents.batch, extents.rows, extents.columns}, {a.batch_stride, a.row_stride, 0},
                                 {b.batch_stride, 0, 1}, {c.batch_stride, c.row_stride, 1});
-    return call.launch(extents.batch * extents.rows * extents.columns, IntegerProduct{.a = a.first,
-                                                                                      .b = b.first,
-                                                                                      .y = c.first,
-                                                                                      .walk = walk,
-                                                                                      .depth = extents.depth,
-                                                                                      .a_step = 1,
-                                                                                      .b_step = b.row_stride,
-                                                                                      .strided = true});
+    return call.launch(count, IntegerProduct{.a = a.first,
+                                             .b = b.first,
+                                             .y = c.first,
+                                             .walk = walk,
+                                             .depth = extents.depth,
+                                             .a_step = 1,
+                                             .b_step = b.row_stride,
+                                             .strided = true});
   }
   call.note(call.backend().blas_name());
   call.backend().gemm({.m = blas_int(extents.columns),
@@ -66,9 +69,6 @@ void multiply(Call& call, const Extents& extents, const Matrices& a, const Matri
                        .tensor_cores = call.tensor_cores()});
 }
 
-/// Sums of no terms, which a BLAS need not write.
-void clear(Call& call, const Ref& sums, Index count) { call.backend().fill(sums.data, 0, count * sums.width); }
-
 void matmul(const op::MatMul& /*op*/, Call& call) {
   Shape a_shape = call.shape(0);
   Shape b_shape = call.shape(1);
@@ -80,7 +80,6 @@ void matmul(const op::MatMul& /*op*/, Call& call) {
   const Ref a = number_input(call, 0);
   const Ref b = number_input(call, 1);
   const Ref y = call.output();
-  if (depth == 0) return clear(call, y, call.output_size());
 
   Shape batch = broadcast({a_shape.begin(), a_shape.end() - 2}, {b_shape.begin(), b_shape.end() - 2});
   Shape full = batch;
@@ -115,21 +114,16 @@ void gemm(const op::Gemm& op, Call& call) {
     if (op.alpha != 1 || (has_bias && op.beta != 1))
       unsupported("there is no device kernel that scales integer products");
     const Walk walk = make_walk(shape, {op.transpose_a ? 1 : a_row, 0}, {0, op.transpose_b ? b_row : 1}, bias_strides);
-    return call.launch(call.output_size(),
-                       IntegerProduct{call.input(0), call.input(1), bias, call.output(), walk, depth,
+    return call.launch(IntegerProduct{call.input(0), call.input(1), bias, call.output(), walk, depth,
                                       op.transpose_a ? a_row : 1, op.transpose_b ? 1 : b_row});
   }
   const bool bare = !has_bias && op.alpha == 1;
   const Ref sums = bare ? call.output() : call.scratch(DType::Float32, shape);
-  if (depth == 0) {
-    clear(call, sums, call.output_size());
-  } else {
-    multiply(call, {shape[0], shape[1], depth}, {call.input(0), a_row, 0, op.transpose_a},
-             {call.input(1), b_row, 0, op.transpose_b}, {sums, shape[1]});
-  }
+  multiply(call, {shape[0], shape[1], depth}, {call.input(0), a_row, 0, op.transpose_a},
+           {call.input(1), b_row, 0, op.transpose_b}, {sums, shape[1]});
   if (bare) return;
-  call.launch(call.output_size(), AddBias{sums, bias, call.output(), make_walk(shape, bias_strides),
-                                          static_cast<float>(op.alpha), static_cast<float>(op.beta)});
+  call.launch(AddBias{sums, bias, call.output(), make_walk(shape, bias_strides), static_cast<float>(op.alpha),
+                      static_cast<float>(op.beta)});
 }
 
 bool is_pointwise(const op::SlidingAxis& axis) {
@@ -146,24 +140,20 @@ void conv(const op::Conv& op, Call& call) {
   const Index positions = volume.outputs();
   const Ref x = call.has(2) ? float_input(call, 0) : number_input(call, 0);
   const Ref sums = call.has(2) ? call.scratch(DType::Float32, call.output_shape()) : call.output();
-  if (depth == 0) {
-    clear(call, sums, call.output_size());
-  } else {
-    const bool unfolds = !std::ranges::all_of(axes, is_pointwise);
-    const Index most = unfolds ? std::clamp<Index>(kMostUnfolded / (op.group * depth), 1, positions) : positions;
-    const Ref columns = unfolds ? call.scratch(x.dtype, {op.group * depth, most}) : Ref{};
-    for (Index image = 0; image < images; ++image) {
-      const Ref pixels = x + image * channels * volume.inputs();
-      for (Index first = 0; first < positions; first += most) {
-        const Index count = std::min(most, positions - first);
-        if (unfolds) call.launch(op.group * depth * count, Unfold{pixels, columns, volume, first, count});
-        multiply(call, {filters, count, depth, op.group}, {call.input(1), depth, filters * depth},
-                 {unfolds ? columns : pixels, count, depth * count},
-                 {sums + (image * op.group * filters * positions + first), positions, filters * positions});
-      }
+  const bool unfolds = depth > 0 && !std::ranges::all_of(axes, is_pointwise);
+  const Index most = unfolds ? std::clamp<Index>(kMostUnfolded / (op.group * depth), 1, positions) : positions;
+  const Ref columns = unfolds ? call.scratch(x.dtype, {op.group * depth, most}) : Ref{};
+  for (Index image = 0; image < images; ++image) {
+    const Ref pixels = x + image * channels * volume.inputs();
+    for (Index first = 0; first < positions; first += most) {
+      const Index count = std::min(most, positions - first);
+      if (unfolds) call.launch(op.group * depth * count, Unfold{pixels, columns, volume, first, count});
+      multiply(call, {filters, count, depth, op.group}, {call.input(1), depth, filters * depth},
+               {unfolds ? columns : pixels, count, depth * count},
+               {sums + (image * op.group * filters * positions + first), positions, filters * positions});
     }
   }
-  if (call.has(2)) call.launch(call.output_size(), AddBias{sums, call.input(2), call.output(), channel_walk(call)});
+  if (call.has(2)) call.launch(AddBias{sums, call.input(2), call.output(), channel_walk(call)});
 }
 
 void conv_transpose(const op::ConvTranspose& op, Call& call) {
@@ -176,13 +166,9 @@ void conv_transpose(const op::ConvTranspose& op, Call& call) {
   const Ref x = float_input(call, 0);
   const Ref columns = call.scratch(DType::Float32, {op.group, rows, positions});
   for (Index image = 0; image < images; ++image) {
-    if (depth == 0 || positions == 0) {
-      clear(call, columns, op.group * rows * positions);
-    } else {
-      multiply(call, {rows, positions, depth, op.group}, {call.input(1), rows, depth * rows, true},
-               {x + image * op.group * depth * positions, positions, depth * positions},
-               {columns, positions, rows * positions});
-    }
+    multiply(call, {rows, positions, depth, op.group}, {call.input(1), rows, depth * rows, true},
+             {x + image * op.group * depth * positions, positions, depth * positions},
+             {columns, positions, rows * positions});
     call.launch(image_size, Fold{columns, call.input(2), call.output() + image * image_size, volume});
   }
 }

@@ -14,6 +14,9 @@ void view(const T& /*op*/, Call& call) {
   call.pass_on();
 }
 
+const Operators kViews{implement(view<op::Identity>), implement(view<op::Reshape>), implement(view<op::Flatten>),
+                       implement(view<op::Squeeze>), implement(view<op::Unsqueeze>)};
+
 void constant(const op::Constant& op, Call& call) { call.set(op.value); }
 
 void shape_of(const op::ShapeOf& op, Call& call) {
@@ -26,7 +29,7 @@ void size(const op::Size& /*op*/, Call& call) {
 
 /// Fills output 0, seen as `extents`, from a strided source.
 void copy_from(Call& call, const Ref& source, const Shape& extents, const Shape& strides) {
-  call.launch(call.output_size(), Copy{source, call.output(), make_walk(extents, strides, dense_strides(extents))});
+  call.launch(Copy{source, call.output(), make_walk(extents, strides, dense_strides(extents))});
 }
 
 void permute(Call& call, const Shape& shape, const std::vector<std::int64_t>& order) {
@@ -45,7 +48,7 @@ void constant_of_shape(const op::ConstantOfShape& op, Call& call) {
 }
 
 void range(const op::Range& /*op*/, Call& call) {
-  call.launch(call.output_size(), Range{number_input(call, 0), number_input(call, 2), call.output()});
+  call.launch(Range{number_input(call, 0), number_input(call, 2), call.output()});
 }
 
 void transpose(const op::Transpose& op, Call& call) { permute(call, call.shape(0), op.resolve(call.rank(0))); }
@@ -130,35 +133,20 @@ void pad(const op::Pad& op, Call& call) {
     kernel.axes[axis] = {std::max<Index>(kept, 0), strides[axis], std::max<Index>(before, 0),
                          call.output_shape()[axis]};
   }
-  call.launch(call.output_size(), kernel);
+  call.launch(kernel);
 }
 
 void trilu(const op::Trilu& op, Call& call) {
   const Shape& shape = call.shape(0);
-  call.launch(call.output_size(), Triangle{call.input(0), call.output(), shape[shape.size() - 2], shape.back(),
-                                           call.has(1) ? call.integer(1) : 0, op.upper});
+  call.launch(Triangle{call.input(0), call.output(), shape[shape.size() - 2], shape.back(),
+                       call.has(1) ? call.integer(1) : 0, op.upper});
 }
 
-const Operators kOperators{implement(view<op::Identity>),
-                           implement(view<op::Reshape>),
-                           implement(view<op::Flatten>),
-                           implement(view<op::Squeeze>),
-                           implement(view<op::Unsqueeze>),
-                           implement(constant),
-                           implement(shape_of),
-                           implement(size),
-                           implement(constant_of_shape),
-                           implement(range),
-                           implement(transpose),
-                           implement(depth_to_space),
-                           implement(space_to_depth),
-                           implement(expand),
-                           implement(tile),
-                           implement(slice),
-                           implement(concat),
-                           implement(split),
-                           implement(pad),
-                           implement(trilu)};
+const Operators kOperators{
+    implement(constant), implement(shape_of),  implement(size),           implement(constant_of_shape),
+    implement(range),    implement(transpose), implement(depth_to_space), implement(space_to_depth),
+    implement(expand),   implement(tile),      implement(slice),          implement(concat),
+    implement(split),    implement(pad),       implement(trilu)};
 
 }  // namespace
 }  // namespace nodediff::cuda

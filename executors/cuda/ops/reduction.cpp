@@ -45,15 +45,15 @@ void global_pool(const op::GlobalPool& op, Call& call) {
 
 void max_pool(const op::MaxPool& op, Call& call) {
   const Ref x = width_of(call.dtype(0)) == 1 ? number_input(call, 0) : float_input(call, 0);
-  call.launch(call.output_size(), Pool{Pool::Kind::Max, x, call.output(), call.output(1), op.column_major,
-                                       volume_of(op.sliding.resolve(call.shape(0)))});
+  call.launch(Pool{Pool::Kind::Max, x, call.output(), call.output(1), op.column_major,
+                   volume_of(op.sliding.resolve(call.shape(0)))});
 }
 
 void average_pool(const op::AveragePool& op, Call& call) {
-  call.launch(call.output_size(), Pool{.kind = op.count_padding ? Pool::Kind::AverageWithPadding : Pool::Kind::Average,
-                                       .x = float_input(call, 0),
-                                       .y = call.output(),
-                                       .volume = volume_of(op.sliding.resolve(call.shape(0)))});
+  call.launch(Pool{.kind = op.count_padding ? Pool::Kind::AverageWithPadding : Pool::Kind::Average,
+                   .x = float_input(call, 0),
+                   .y = call.output(),
+                   .volume = volume_of(op.sliding.resolve(call.shape(0)))});
 }
 
 void softmax(const op::Softmax& op, Call& call) {
@@ -95,8 +95,7 @@ void group_norm(const op::GroupNormalization& op, Call& call) {
 
 void batch_norm(const op::BatchNormalization& op, Call& call) {
   if (op.training) unsupported("there is no device kernel for BatchNormalization in training");
-  call.launch(call.output_size(),
-              BatchNorm{float_input(call, 0), float_input(call, 1), float_input(call, 2), float_input(call, 3),
+  call.launch(BatchNorm{float_input(call, 0), float_input(call, 1), float_input(call, 2), float_input(call, 3),
                         float_input(call, 4), call.output(), call.rank(0) > 1 ? lines_of(call.shape(0), 1) : Lines{},
                         static_cast<float>(op.epsilon)});
 }
@@ -108,8 +107,7 @@ void lp_norm(const op::LpNormalization& op, Call& call) {
 }
 
 void lrn(const op::Lrn& op, Call& call) {
-  call.launch(call.output_size(),
-              LocalResponse{float_input(call, 0), call.output(), lines_of(call.shape(0), 1), op.size,
+  call.launch(LocalResponse{float_input(call, 0), call.output(), lines_of(call.shape(0), 1), op.size,
                             static_cast<float>(op.alpha), static_cast<float>(op.beta), static_cast<float>(op.bias)});
 }
 

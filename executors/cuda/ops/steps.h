@@ -4,6 +4,9 @@
 
 namespace nodediff::cuda {
 
+/// The type in which steps compute.
+inline constexpr DType kWide = DType::Float32;
+
 /// For operators that are made of others. Each function queues kernels as part of a call, and takes tensors from the
 /// host or the device.
 class Steps {
@@ -14,7 +17,7 @@ class Steps {
 
   /// An input that must be of a float type: as it is, and as float32. No tensor if it is absent.
   Tensor floats(std::size_t input) const;
-  Tensor wide(std::size_t input) const { return cast(floats(input), DType::Float32); }
+  Tensor wide(std::size_t input) const { return cast(floats(input), kWide); }
   /// Sets an output, in this type, if the node has it.
   void give(std::size_t output, const Tensor& value, DType dtype) const;
 

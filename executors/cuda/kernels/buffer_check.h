@@ -14,7 +14,7 @@ inline constexpr std::uint8_t kPoison = 0xff;
 inline constexpr std::uint8_t kOtherPoison = 0xfe;
 
 /// Starts as zeros.
-struct Audit {
+struct BufferCheck {
   Counter unwritten;
   /// The distance of the first unwritten element from the end.
   Counter first_from_end;
@@ -29,7 +29,7 @@ struct FindPoison {
   /// Optional.
   Ref second_run;
   Index count;
-  Audit* audit;
+  BufferCheck* found;
 
   NODEDIFF_DEVICE static bool holds(const Ref& buffer, Index i, std::uint8_t poison) {
     return load_bits(buffer, i) == (std::uint64_t{0x0101010101010101} * poison) >> (64 - 8 * buffer.width);
@@ -37,8 +37,8 @@ struct FindPoison {
 
   NODEDIFF_DEVICE void operator()(Index i) const {
     if (!holds(first_run, i, kPoison) || (second_run && !holds(second_run, i, kOtherPoison))) return;
-    count_up(&audit->unwritten);
-    raise_to(&audit->first_from_end, count - i);
+    count_up(&found->unwritten);
+    raise_to(&found->first_from_end, count - i);
   }
 };
 
@@ -47,14 +47,14 @@ struct CheckGuards {
   static constexpr const char* kName = "check-guards";
   const std::uint8_t* begin;
   const std::uint8_t* end;
-  Audit* audit;
+  BufferCheck* found;
 
 #ifdef __SANITIZE_ADDRESS__
   __attribute__((no_sanitize_address))
 #endif
   NODEDIFF_DEVICE void operator()(Index i) const {
-    if (begin[-1 - i] != kPoison) count_up(&audit->bytes_before);
-    if (end[i] != kPoison) count_up(&audit->bytes_after);
+    if (begin[-1 - i] != kPoison) count_up(&found->bytes_before);
+    if (end[i] != kPoison) count_up(&found->bytes_after);
   }
 };
 

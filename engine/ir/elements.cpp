@@ -20,19 +20,11 @@ bool with_integers(const Tensor& tensor, std::int64_t begin, const Use& use) {
   if (!is_integer(tensor.dtype()) && tensor.dtype() != DType::Bool) return false;
   const auto as = [&]<class T>(T) { use(reinterpret_cast<T*>(tensor.bytes()) + begin); };
   const bool sign = is_signed(tensor.dtype());
-  switch (width_of(tensor.dtype())) {
-    case 1:
-      sign ? as(std::int8_t{}) : as(std::uint8_t{});
-      break;
-    case 2:
-      sign ? as(std::int16_t{}) : as(std::uint16_t{});
-      break;
-    case 4:
-      sign ? as(std::int32_t{}) : as(std::uint32_t{});
-      break;
-    default:
-      sign ? as(std::int64_t{}) : as(std::uint64_t{});
-  }
+  const std::size_t width = width_of(tensor.dtype());
+  if (width == 1) sign ? as(std::int8_t{}) : as(std::uint8_t{});
+  if (width == 2) sign ? as(std::int16_t{}) : as(std::uint16_t{});
+  if (width == 4) sign ? as(std::int32_t{}) : as(std::uint32_t{});
+  if (width == 8) sign ? as(std::int64_t{}) : as(std::uint64_t{});
   return true;
 }
 
@@ -113,30 +105,18 @@ double real_at(const Tensor& tensor, std::int64_t index) {
 }
 
 std::string element_text(const Tensor& tensor, std::int64_t index) {
-  switch (tensor.dtype()) {
-    case DType::String:
-      return text("{:?}", *tensor.span<const std::string* const>()[index]);
-    case DType::Bool:
-      return real_at(tensor, index) != 0 ? "true" : "false";
-    case DType::UInt64:
-      return std::to_string(tensor.span<const std::uint64_t>()[index]);
-    case DType::Int64:
-      return std::to_string(tensor.span<const std::int64_t>()[index]);
-    case DType::Complex64: {
-      const auto parts = tensor.span<const std::array<float, 2>>()[index];
-      return text("{}{:+}i", parts[0], parts[1]);
-    }
-    case DType::Complex128: {
-      const auto parts = tensor.span<const std::array<double, 2>>()[index];
-      return text("{}{:+}i", parts[0], parts[1]);
-    }
-    default:
-      break;
-  }
+  const DType dtype = tensor.dtype();
+  const auto complex_text = [](auto parts) { return text("{}{:+}i", parts[0], parts[1]); };
+  if (dtype == DType::String) return text("{:?}", *tensor.span<const std::string* const>()[index]);
+  if (dtype == DType::Bool) return real_at(tensor, index) != 0 ? "true" : "false";
+  if (dtype == DType::UInt64) return std::to_string(tensor.span<const std::uint64_t>()[index]);
+  if (dtype == DType::Int64) return std::to_string(tensor.span<const std::int64_t>()[index]);
+  if (dtype == DType::Complex64) return complex_text(tensor.span<const std::array<float, 2>>()[index]);
+  if (dtype == DType::Complex128) return complex_text(tensor.span<const std::array<double, 2>>()[index]);
   const double value = real_at(tensor, index);
   if (std::isnan(value)) return "nan";
-  if (tensor.dtype() == DType::Float32) return text("{}", static_cast<float>(value));
-  return tensor.dtype() == DType::Float64 || !is_real(tensor.dtype()) ? text("{}", value) : text("{:.5g}", value);
+  if (dtype == DType::Float32) return text("{}", static_cast<float>(value));
+  return dtype == DType::Float64 || !is_real(dtype) ? text("{}", value) : text("{:.5g}", value);
 }
 
 Tensor convert(const Tensor& tensor, DType dtype) {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "nodediff/tensor.h"
+#include "nodediff/value.h"
 
 // Summaries of dense numeric tensors. Elements that are not finite are left out unless said otherwise.
 
@@ -24,6 +24,8 @@ double relative_error(const Tensor& expected, const Tensor& actual);
 void raise_to(const Tensor& tensor, const Tensor& other);
 
 bool has_nonfinite(const Tensor& tensor);
+/// Whether a real tensor among these holds a NaN.
+bool holds_nan(std::span<const Value> values);
 /// Not empty, and nothing but zeros.
 bool is_all_zeros(const Tensor& tensor);
 

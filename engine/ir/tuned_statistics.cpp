@@ -155,6 +155,14 @@ bool has_nonfinite(const Tensor& tensor) {
          !all_chunks(tensor, [](std::span<double> chunk) { return keep_finite(chunk, 1) == std::ssize(chunk); });
 }
 
+bool holds_nan(std::span<const Value> values) {
+  return std::ranges::any_of(values, [](const Value& value) {
+    if (!value.is_tensor() || !is_real(value.dtype())) return false;
+    const Tensor tensor = value.tensor().dense();
+    return has_nonfinite(tensor) && std::ranges::any_of(tensor.to_reals(), [](double x) { return std::isnan(x); });
+  });
+}
+
 bool is_all_zeros(const Tensor& tensor) {
   return tensor.size() > 0 && all_chunks(tensor, [](std::span<double> chunk) {
            return std::ranges::count(chunk, 0.0) == std::ssize(chunk);

@@ -5,7 +5,7 @@
 
 #include "engine/arithmetic/printing.h"
 #include "engine/ir/elements.h"
-#include "engine/ir/nan.h"
+#include "engine/ir/statistics.h"
 #include "engine/judge/residual.h"
 #include "engine/judge/resolution.h"
 

@@ -21,26 +21,15 @@ OpTraits Unary::traits() const {
 }
 
 TensorTypes Unary::infer(const Operands& in) const {
-  switch (kind) {
-    using enum Kind;
-    case Not:
-      require_bool(in, 0);
-      break;
-    case BitwiseNot:
-      require_integer(in, 0);
-      break;
-    case Abs:
-    case Neg:
-    case Sign:
-    case Relu:
-    case Erf:
-    case Shrink:
-      require_numeric(in, 0);
-      break;
-    default:
-      require_real(in, 0);
-  }
-  return {{kind == Kind::IsNaN || kind == Kind::IsInf ? DType::Bool : in.dtype(0), in.shape(0)}};
+  using enum Kind;
+  const bool takes_integers =
+      kind == Abs || kind == Neg || kind == Sign || kind == Relu || kind == Erf || kind == Shrink;
+  const auto require_type = kind == Not          ? require_bool
+                            : kind == BitwiseNot ? require_integer
+                            : takes_integers     ? require_numeric
+                                                 : require_real;
+  require_type(in, 0);
+  return {{kind == IsNaN || kind == IsInf ? DType::Bool : in.dtype(0), in.shape(0)}};
 }
 
 TensorTypes Binary::infer(const Operands& in) const {

@@ -1,7 +1,6 @@
 #include "engine/ir/ops/movement.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "engine/ir/ops/operands.h"
 #include "engine/ir/shapes.h"
@@ -12,15 +11,6 @@ namespace {
 
 /// No tensor is larger, so sums of a few such numbers cannot overflow.
 constexpr std::int64_t kLargestExtent = std::int64_t{1} << 56;
-
-/// The given axes counted from the front, or else the first `count`.
-std::vector<std::int64_t> axes_or_first(std::vector<std::int64_t> axes, std::size_t count, std::int64_t rank) {
-  if (axes.empty()) {
-    axes.resize(count);
-    std::iota(axes.begin(), axes.end(), 0);
-  }
-  return resolve_axes(std::move(axes), rank);
-}
 
 std::int64_t product(std::int64_t a, std::int64_t b) { return element_count(Shape{a, b}); }
 

@@ -1,5 +1,8 @@
 #include "engine/ir/ops/operands.h"
 
+#include <numeric>
+
+#include "engine/ir/shapes.h"
 #include "engine/support/text.h"
 
 namespace nodediff::op {
@@ -25,6 +28,10 @@ void require_integer(const Operands& in, std::size_t input) {
   require_input(is_integer(in.dtype(input)), in, input, "hold integers");
 }
 
+void require_shape(const Operands& in, std::size_t input, const Shape& shape) {
+  require_input(in.shape(input) == shape, in, input, "have shape " + to_string(shape));
+}
+
 void require_scalar(const Operands& in, std::size_t input) {
   if (in.has(input)) require_input(in.tensor(input).size() == 1, in, input, "have one element");
 }
@@ -33,6 +40,14 @@ std::vector<std::int64_t> list_or_empty(const Operands& in, std::size_t input) {
   if (!in.has(input)) return {};
   require_integer(in, input);
   return in.list(input);
+}
+
+std::vector<std::int64_t> axes_or_first(std::vector<std::int64_t> axes, std::size_t count, std::int64_t rank) {
+  if (axes.empty()) {
+    axes.resize(count);
+    std::iota(axes.begin(), axes.end(), 0);
+  }
+  return resolve_axes(std::move(axes), rank);
 }
 
 }  // namespace nodediff::op

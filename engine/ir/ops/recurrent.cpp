@@ -1,5 +1,6 @@
 #include "engine/ir/ops/recurrent.h"
 
+#include "engine/ir/ops/operands.h"
 #include "engine/ir/shapes.h"
 #include "engine/support/text.h"
 
@@ -21,8 +22,7 @@ TensorTypes Recurrent::infer(const Operands& in) const {
       in.shape(0), weights(in.shape(0)[2]),   weights(hidden), {directions(), 2 * rows}, {batch}, state,
       state,       {directions(), 3 * hidden}};
   for (std::size_t i = 0; i < shapes.size(); ++i) {
-    if (in.has(i) && in.shape(i) != shapes[i])
-      fail("input {} must have shape {}, but is {}", i, to_string(shapes[i]), describe(in.tensor(i)));
+    if (in.has(i)) require_shape(in, i, shapes[i]);
   }
   for (std::size_t i = 8; quantized && i < 12; ++i) {
     require(in.shape(i) == Shape{directions()} || in.shape(i) == Shape{directions(), rows},

@@ -1,7 +1,6 @@
 #include "engine/ir/ops/reduction.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "engine/ir/ops/operands.h"
 #include "engine/ir/shapes.h"
@@ -21,11 +20,7 @@ Shape reduced_shape(Shape shape, const std::vector<std::int64_t>& ascending_axes
 }  // namespace
 
 std::vector<std::int64_t> Reduce::resolve(const Operands& in) const {
-  auto axes = resolve_axes(list_or_empty(in, 1), in.rank(0));
-  if (axes.empty() && !empty_means_none) {
-    axes.resize(in.rank(0));
-    std::iota(axes.begin(), axes.end(), 0);
-  }
+  auto axes = axes_or_first(list_or_empty(in, 1), empty_means_none ? 0 : in.rank(0), in.rank(0));
   std::ranges::sort(axes);
   return axes;
 }

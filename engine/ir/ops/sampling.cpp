@@ -1,8 +1,8 @@
 #include "engine/ir/ops/sampling.h"
 
 #include <cmath>
-#include <numeric>
 
+#include "engine/ir/ops/operands.h"
 #include "engine/ir/shapes.h"
 #include "engine/support/text.h"
 
@@ -37,11 +37,7 @@ void keep_aspect(Resize::Aspect aspect, const std::vector<std::int64_t>& resized
 std::vector<Resize::Axis> Resize::resolve(const Operands& in) const {
   std::vector<Axis> result;
   for (const std::int64_t extent : in.shape(0)) result.push_back({extent, extent});
-  std::vector<std::int64_t> resized = resolve_axes(axes, in.rank(0));
-  if (resized.empty()) {
-    resized.resize(result.size());
-    std::iota(resized.begin(), resized.end(), 0);
-  }
+  const std::vector<std::int64_t> resized = axes_or_first(axes, result.size(), in.rank(0));
   const std::vector<double> scales = reals_if_any(in, scales_first ? 1 : 2);
   const std::vector<double> sizes = reals_if_any(in, 3);
   require(scales.empty() != sizes.empty(), "exactly one of scales and sizes must be given");

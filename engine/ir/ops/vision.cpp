@@ -1,15 +1,11 @@
 #include "engine/ir/ops/vision.h"
 
+#include "engine/ir/ops/operands.h"
 #include "engine/ir/shapes.h"
 #include "engine/support/text.h"
 
 namespace nodediff::op {
 namespace {
-
-void require_shape(const Operands& in, std::size_t input, const Shape& shape) {
-  if (in.shape(input) != shape)
-    fail("input {} must have shape {}, but is {}", input, to_string(shape), describe(in.tensor(input)));
-}
 
 TensorTypes pooled_regions(const Operands& in, std::int64_t columns, std::int64_t height, std::int64_t width) {
   require_rank(in, 0, 4, 4);

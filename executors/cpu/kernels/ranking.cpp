@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "engine/ir/nan.h"
+#include "engine/ir/statistics.h"
 #include "engine/support/text.h"
 #include "executors/cpu/kernels/budgets.h"
 

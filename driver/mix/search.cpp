@@ -59,8 +59,6 @@ Items Search::forced() const {
   return parts;
 }
 
-Attempt Search::attempt(const Items& precise) { return attempt(precise, kNoAgreement + 1); }
-
 Attempt Search::attempt(const Items& precise, double target) {
   const std::shared_ptr<const Graph> model = mixture_.model(precise);
   double worst = INFINITY;

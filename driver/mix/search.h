@@ -34,8 +34,8 @@ class Search {
 
   /// Those that must be kept.
   Items forced() const;
-  /// On the worst sample.
-  Attempt attempt(const Items& precise);
+  /// On the worst sample. It stops at the first below `target`, which is then the first that the next attempt takes.
+  Attempt attempt(const Items& precise, double target = kNoAgreement + 1);
   /// How far the samples lay apart in the last full attempt, in decibels.
   double spread() const { return spread_; }
   /// The parts must be ranked. Nothing if the target is missed even with all of them. It makes about so many passes
@@ -46,9 +46,6 @@ class Search {
   std::vector<Attempt> attempts;
 
  private:
-  /// Stops at the first sample below `target`, which is then the first that the next attempt takes.
-  Attempt attempt(const Items& precise, double target);
-
   const Graph& original_;
   Mixture& mixture_;
   std::deque<const Known*> samples_;

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/analysis/structure.h"
 #include "engine/analysis/work.h"
 #include "engine/arithmetic/masks.h"
-#include "engine/evaluate/reference.h"
+#include "engine/evaluate/walk.h"
 #include "engine/ir/elements.h"
 #include "executors/cpu/cpu.h"
 
@@ -38,29 +39,6 @@ void widen(Survey::Range& range, std::span<const float> elements) {
 
 }  // namespace
 
-class Survey::Witness final : public Oracle {
- public:
-  Witness(Survey& survey, const Graph& graph) : survey_(survey), graph_(graph) {}
-
-  Result<Expected> evaluate(const Node& node, std::span<const Value> inputs, const Rounding& rounding) const override {
-    Rounding watched = rounding;
-    watched.on_body = [&](const Graph& body, const Values& operands, std::int64_t) { survey_.run(body, operands); };
-    Result<Expected> expected = cpu::oracle().evaluate(node, inputs, watched);
-    if (!expected) return expected;
-    survey_.record(graph_, node.outputs, expected->values);
-    for (const ValueId input : node.inputs) {
-      if (input == kAbsent || !graph_.edges[input].constant || survey_.ranges.contains(&graph_.edges[input])) continue;
-      survey_.record(graph_, {&input, 1}, {&graph_.edges[input].constant, 1});
-    }
-    survey_.work[&node] += work_of(node, inputs, expected->values);
-    return expected;
-  }
-
- private:
-  Survey& survey_;
-  const Graph& graph_;
-};
-
 void Survey::record(const Graph& graph, std::span<const ValueId> edges, std::span<const Value> values) {
   std::vector<DType>& seen = types.try_emplace(&graph, graph.edges.size(), DType::Undefined).first->second;
   for (std::size_t i = 0; i < edges.size(); ++i) {
@@ -74,12 +52,29 @@ void Survey::record(const Graph& graph, std::span<const ValueId> edges, std::spa
   }
 }
 
-Values Survey::run(const Graph& graph, const Values& inputs) {
-  const Witness witness(*this, graph);
-  Reference reference(graph, witness);
-  reference.pin(graph.inputs, inputs);
+void Survey::run(const Graph& graph, const Values& inputs) {
   record(graph, graph.inputs, inputs);
-  return reference.get(graph.outputs);
+  const auto is_given = [&](ValueId edge) {
+    return edge == kAbsent || graph.edges[edge].constant || graph.edges[edge].producer == kAbsent;
+  };
+  std::vector<ValueId> wanted = graph.outputs;
+  std::erase_if(wanted, is_given);
+  const Rounding rounding{.values_only = true,
+                          .on_body = [&](const Graph& body, const Values& fed, std::int64_t) { run(body, fed); }};
+  const auto evaluate = [&](NodeId id, const Values& operands) {
+    const Node& node = graph.nodes[id];
+    Values outputs = right_outputs(cpu::oracle(), node, operands, rounding);
+    record(graph, node.outputs, outputs);
+    for (const ValueId input : node.inputs) {
+      if (input == kAbsent || !graph.edges[input].constant || ranges.contains(&graph.edges[input])) continue;
+      record(graph, {&input, 1}, {&graph.edges[input].constant, 1});
+    }
+    work[&node] += work_of(node, operands, outputs);
+    return outputs;
+  };
+  Edges given = edges_with(graph.inputs, inputs);
+  for (auto& [edge, value] : given) value = value.dense();
+  walk(graph, nodes_to(graph, wanted, is_given), std::move(given), {}, evaluate);
 }
 
 }  // namespace nodediff::mix_precision

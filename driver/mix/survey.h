@@ -20,8 +20,8 @@ class Survey {
   /// Without a half type, ranges are not recorded.
   explicit Survey(DType half = DType::Undefined) : half_(half) {}
 
-  /// Gives the outputs. Throws InvalidInputs if the reference rejects the inputs.
-  Values run(const Graph& graph, const Values& inputs);
+  /// Throws InvalidInputs if the reference rejects the inputs.
+  void run(const Graph& graph, const Values& inputs);
 
   SeenTypes types;
   /// Of float32 tensors.
@@ -30,7 +30,6 @@ class Survey {
   std::unordered_map<const Node*, double> work;
 
  private:
-  class Witness;
   void record(const Graph& graph, std::span<const ValueId> edges, std::span<const Value> values);
 
   DType half_;

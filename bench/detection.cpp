@@ -152,13 +152,7 @@ class Bench {
     return names;
   }
 
-  NodeId producer_of(NodeId id) const {
-    for (const ValueId input : graph_->nodes[id].inputs) {
-      if (input != kAbsent && !graph_->edges[input].constant && graph_->edges[input].producer != kAbsent)
-        return graph_->edges[input].producer;
-    }
-    return kAbsent;
-  }
+  NodeId producer_of(NodeId id) const { return faulty::producer_of(*graph_, graph_->nodes[id]); }
 
   /// Seeded, among the nodes where this kind of fault can be.
   std::vector<NodeId> choose(const std::string& kind) const {

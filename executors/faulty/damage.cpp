@@ -1,5 +1,3 @@
-#include "executors/faulty/damage.h"
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -10,6 +8,7 @@
 #include "engine/support/random.h"
 #include "engine/support/text.h"
 #include "executors/cpu/cpu.h"
+#include "executors/faulty/faulty.h"
 
 namespace nodediff::faulty {
 namespace {

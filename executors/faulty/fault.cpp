@@ -25,6 +25,14 @@ const Graph* find_owner(const Graph& graph, const std::string& name, std::vector
 
 }  // namespace
 
+NodeId producer_of(const Graph& graph, const Node& node) {
+  for (const ValueId input : node.inputs) {
+    if (input != kAbsent && !graph.edges[input].constant && graph.edges[input].producer != kAbsent)
+      return graph.edges[input].producer;
+  }
+  return kAbsent;
+}
+
 Fault Fault::parse(std::string_view text) {
   const std::size_t colon = text.rfind(':');
   require(colon != std::string_view::npos && colon > 0, "--inject '{}' is not of the form NODE:KIND[=ARG]", text);
@@ -52,10 +60,7 @@ void Fault::require_plantable(const Graph& graph) const {
   require(!owner->is_constant(id), "--inject: node '{}' is a Constant, which never runs", node);
   require(kind != Kind::Tf32 || target.op.traits().product,
           "--inject: tf32 needs a product or convolution, but node '{}' is {}", node, target.op_type);
-  const auto is_computed = [&](ValueId input) {
-    return input != kAbsent && owner->edges[input].producer != kAbsent && !owner->edges[input].constant;
-  };
-  require(kind != Kind::Fused || std::ranges::any_of(target.inputs, is_computed),
+  require(kind != Kind::Fused || producer_of(*owner, target) != kAbsent,
           "--inject: node '{}' has no producer to be fused with", node);
 }
 

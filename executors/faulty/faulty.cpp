@@ -5,11 +5,10 @@
 #include <chrono>
 #include <cmath>
 #include <thread>
-#include <unordered_map>
 
 #include "engine/evaluate/format.h"
+#include "engine/evaluate/walk.h"
 #include "engine/platform/restart.h"
-#include "executors/faulty/damage.h"
 
 namespace nodediff::faulty {
 namespace {
@@ -22,15 +21,6 @@ struct Planted {
 };
 
 using Faults = std::vector<std::unique_ptr<Planted>>;
-
-/// The node that makes the first input that is computed, or kAbsent.
-NodeId producer_of(const Graph& graph, const Node& node) {
-  for (const ValueId input : node.inputs) {
-    if (input != kAbsent && !graph.edges[input].constant && graph.edges[input].producer != kAbsent)
-      return graph.edges[input].producer;
-  }
-  return kAbsent;
-}
 
 std::vector<const Planted*> faults_at(const Faults& faults, const Window& window, NodeId id) {
   const Node& node = window.graph->nodes[id];
@@ -52,12 +42,11 @@ class SplitPlan final : public Plan {
         faults_(faults),
         window_(window),
         graph_(*window.graph),
-        constants_(constants.begin(), constants.end()) {}
+        constants_(edges_with(window.constants, constants)) {}
 
   Result<Outputs> run(std::span<const Value> inputs) override {
-    values_.clear();
-    for (std::size_t i = 0; i < inputs.size(); ++i) values_[window_.inputs[i]] = inputs[i];
-    for (std::size_t i = 0; i < constants_.size(); ++i) values_[window_.constants[i]] = constants_[i];
+    values_ = constants_;
+    values_.merge(edges_with(window_.inputs, inputs));
     Outputs outputs;
     std::vector<NodeId> stretch;
     for (const NodeId id : window_.nodes) {
@@ -124,8 +113,8 @@ class SplitPlan final : public Plan {
   const Faults& faults_;
   const Window& window_;
   const Graph& graph_;
-  Values constants_;
-  std::unordered_map<ValueId, Value> values_;
+  Edges constants_;
+  Edges values_;
 };
 
 class FaultyExecutor final : public Executor {

@@ -37,6 +37,15 @@ struct Fault {
   void require_plantable(const Graph& graph) const;
 };
 
+/// The node that a Fused fault needs beside this one: it makes the first input that is computed. kAbsent if none does.
+NodeId producer_of(const Graph& graph, const Node& node);
+
+/// A node's first output with the fault done to it. Throws Unsupported where the fault cannot apply to such a value.
+Value damage(const Fault& fault, const Value& output);
+
+/// What the node gives if its sums are kept in float16. Throws Unsupported if it has none.
+Tensor accumulate_in_half(const Node& node, const Values& inputs);
+
 /// An executor that is `inner` but for these faults. They find their nodes by name, in whatever graph it is given.
 std::unique_ptr<Executor> wrap(std::unique_ptr<Executor> inner, std::vector<Fault> faults);
 

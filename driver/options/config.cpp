@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "driver/options/toml.h"
+#include "driver/report/report.h"
 #include "engine/arithmetic/allowances.h"
 #include "engine/support/text.h"
 
@@ -12,12 +12,34 @@ namespace {
 
 constexpr int kConfigSchema = 1;
 
+using Names = std::vector<std::string>;
+
+Names names_in(const TomlValue& list) {
+  Names names;
+  for (const TomlValue& item : list.items()) names.push_back(item.word());
+  return names;
+}
+
+FindingKind read_kind(const TomlValue& entry) {
+  Names names;
+  for (int i = 0; !name_of(static_cast<FindingKind>(i)).empty(); ++i) {
+    if (names.emplace_back(name_of(static_cast<FindingKind>(i))) == entry.string()) return static_cast<FindingKind>(i);
+  }
+  entry.expect(false, "be one of " + join(names, ", "));
+  return {};
+}
+
+bool within(const Names& names, const Names& allowed) {
+  const auto is_allowed = [&](const std::string& name) { return std::ranges::count(allowed, name) > 0; };
+  return allowed.empty() || (!names.empty() && std::ranges::all_of(names, is_allowed));
+}
+
 Arithmetic arithmetic_named(const std::string& name) {
   if (const Allowance* allowance = find_allowance(name)) return allowance->arithmetic();
   fail("--allow takes one of {}, not '{}'{}", join(allow_names(), ", "), name, suggestion(name, allow_names()));
 }
 
-void collect_names(const Graph& graph, std::string Node::* name, std::vector<std::string>& names) {
+void collect_names(const Graph& graph, std::string Node::* name, Names& names) {
   for (const Node& node : graph.nodes) {
     names.push_back(node.*name);
     for (const auto& body : node.bodies) collect_names(*body, name, names);
@@ -43,12 +65,11 @@ struct Config {
 Config read_config(const CheckRequest& request, const Graph& graph) {
   if (request.config.empty()) return {};
   const TomlValue root = TomlValue::read(request.config, "schema", kConfigSchema);
-  std::vector<std::string> ops;
-  std::vector<std::string> nodes;
+  Names ops;
+  Names nodes;
   collect_names(graph, &Node::op_type, ops);
   collect_names(graph, &Node::name, nodes);
-  const auto require_known = [&](const TomlValue& entry, const std::string& name,
-                                 const std::vector<std::string>& known) {
+  const auto require_known = [&](const TomlValue& entry, const std::string& name, const Names& known) {
     if (request.inputs.many_models || std::ranges::count(known, name) > 0) return;
     fail("{}: the model has no {} '{}'{}", entry.place, &known == &ops ? "operator" : "node", name,
          suggestion(name, known));
@@ -76,8 +97,30 @@ Config read_config(const CheckRequest& request, const Graph& graph) {
 
 }  // namespace
 
-std::vector<std::string> allow_names() {
-  std::vector<std::string> names;
+Acceptance read_acceptance(const TomlValue& table) {
+  Acceptance acceptance;
+  for (const TomlValue& entry : table.members({"nodes", "ops", "kind", "candidate", "reason"})) {
+    if (entry.key == "nodes") acceptance.nodes = names_in(entry);
+    if (entry.key == "ops") acceptance.ops = names_in(entry);
+    if (entry.key == "kind") acceptance.kind = read_kind(entry);
+    if (entry.key == "candidate") acceptance.label = entry.string();
+    if (entry.key == "reason") acceptance.reason = entry.string();
+  }
+  table.expect(!acceptance.nodes.empty() || !acceptance.ops.empty(), "name 'nodes' or 'ops'");
+  return acceptance;
+}
+
+const Acceptance* find_acceptance(std::span<const Acceptance> rules, const std::string& label, const Finding& finding) {
+  const auto rule = std::ranges::find_if(rules, [&](const Acceptance& acceptance) {
+    return (acceptance.label.empty() || acceptance.label == label) &&
+           acceptance.kind.value_or(finding.kind) == finding.kind && within(finding.nodes, acceptance.nodes) &&
+           within(finding.ops, acceptance.ops);
+  });
+  return rule == rules.end() ? nullptr : &*rule;
+}
+
+Names allow_names() {
+  Names names;
   for (const Allowance& allowance : kAllowances) names.emplace_back(allowance.name);
   return names;
 }

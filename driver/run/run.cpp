@@ -8,7 +8,7 @@
 #include "driver/isolation/supervisor.h"
 #include "driver/options/scoped_limits.h"
 #include "driver/report/report.h"
-#include "driver/show/tensor_text.h"
+#include "driver/show/show.h"
 #include "engine/platform/files.h"
 #include "engine/platform/folders.h"
 #include "engine/platform/output_files.h"

@@ -3,16 +3,18 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "driver/candidates/gpu_executors.h"
 #include "driver/candidates/registry.h"
 #include "driver/inputs/inputs.h"
 #include "driver/report/report.h"
-#include "driver/show/tensor_text.h"
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/basic.h"
 #include "engine/platform/files.h"
 #include "engine/platform/folders.h"
 #include "engine/platform/memory.h"
 #include "engine/support/text.h"
+#include "executors/cpu/evaluate.h"
+#include "importers/onnx/catalogue.h"
 #include "importers/onnx/import.h"
 
 namespace nodediff {
@@ -148,6 +150,17 @@ std::string show_executors() {
                 detail.empty() ? "" : " (" + printable(detail) + ")");
   }
   return out;
+}
+
+std::string show_operators() {
+  const std::vector<std::string> gpu = gpu_operators("cuda");
+  std::string table = "| Operator | `cpu` | `cuda`, `cudnn`, `cuda-host` |\n|---|---|---|\n";
+  for (const onnx_io::CatalogueEntry& entry : onnx_io::catalogue()) {
+    const bool on_cpu = entry.imported && (entry.op_name.empty() || cpu::has_kernel(entry.op_name));
+    const bool on_gpu = std::ranges::binary_search(gpu, entry.op_name);
+    table += text("| {} | {} | {} |\n", entry.op_type, on_cpu ? "yes" : "no", on_gpu ? "yes" : "no");
+  }
+  return table;
 }
 
 }  // namespace nodediff

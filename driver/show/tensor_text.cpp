@@ -1,9 +1,8 @@
-#include "driver/show/tensor_text.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 
+#include "driver/show/show.h"
 #include "engine/ir/elements.h"
 #include "engine/support/text.h"
 
@@ -12,34 +11,21 @@ namespace {
 
 constexpr std::int64_t kShownInFull = 200;
 
-class ElementPrinter {
- public:
-  ElementPrinter(const Tensor& tensor, bool all)
-      : tensor_(tensor), strides_(dense_strides(tensor.shape())), all_(all) {}
-
-  std::string print(std::int64_t axis, std::int64_t first) const {
-    if (axis == tensor_.rank()) return element_text(tensor_, first);
-    const std::int64_t extent = tensor_.shape()[axis];
-    const std::int64_t inner = tensor_.rank() - axis;
-    // How many stay at each end: few on the outer axes, so that a tensor of any rank fits a console.
-    const std::int64_t ends = all_ ? extent : inner == 1 ? 3 : inner == 2 ? 2 : inner == 3 ? 1 : 0;
-    std::vector<std::string> parts;
-    for (std::int64_t i = 0; i < extent; ++i) {
-      if (i == std::max<std::int64_t>(ends, 1) && extent - ends > i) {
-        parts.emplace_back("...");
-        i = extent - ends - 1;
-      } else {
-        parts.push_back(print(axis + 1, first + i * strides_[axis]));
-      }
-    }
-    return "[" + join(parts, inner == 1 ? ", " : ",\n" + std::string(axis + 1, ' ')) + "]";
+/// The elements along `axis` and those after it, of the block that has this number among its like.
+std::string block_text(const Tensor& tensor, bool all, std::int64_t axis, std::int64_t block) {
+  if (axis == tensor.rank()) return element_text(tensor, block);
+  const std::int64_t extent = tensor.shape()[axis];
+  const std::int64_t inner = tensor.rank() - axis;
+  // How many stay at each end: few on the outer axes, so that a tensor of any rank fits a console.
+  const std::int64_t ends = all ? extent : inner == 1 ? 3 : inner == 2 ? 2 : inner == 3 ? 1 : 0;
+  std::vector<std::string> parts;
+  for (std::int64_t i = 0; i < extent; ++i) {
+    const bool skips = i == std::max<std::int64_t>(ends, 1) && extent - ends > i;
+    parts.push_back(skips ? "..." : block_text(tensor, all, axis + 1, block * extent + i));
+    if (skips) i = extent - ends - 1;
   }
-
- private:
-  const Tensor& tensor_;
-  Shape strides_;
-  bool all_;
-};
+  return "[" + join(parts, inner == 1 ? ", " : ",\n" + std::string(axis + 1, ' ')) + "]";
+}
 
 }  // namespace
 
@@ -85,8 +71,7 @@ std::string statistics_text(const Tensor& tensor) {
 }
 
 std::string elements_text(const Tensor& tensor, bool all) {
-  if (tensor.size() == 0) return "[]";
-  return ElementPrinter(tensor, all || tensor.size() <= kShownInFull).print(0, 0);
+  return tensor.size() == 0 ? "[]" : block_text(tensor, all || tensor.size() <= kShownInFull, 0, 0);
 }
 
 }  // namespace nodediff

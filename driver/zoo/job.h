@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "driver/options/acceptance.h"
+#include "driver/options/config.h"
 #include "driver/options/request.h"
 #include "driver/options/words.h"
 #include "nodediff/result.h"

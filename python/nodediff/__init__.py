@@ -1,9 +1,8 @@
 """Find the node at which an executor gives the wrong answer on an ONNX model."""
 
 from nodediff.client import assert_matches, check, mix
-from nodediff.mixed import Mix
 from nodediff.program import NodediffError, find_program
-from nodediff.results import Agreement, Candidate, Finding, Input, Loss, Node, Remark, Result, WrongElement
+from nodediff.results import Agreement, Candidate, Finding, Input, Loss, Mix, Node, Remark, Result, WrongElement
 
 __all__ = [
     "Agreement",

@@ -11,9 +11,8 @@ from typing import Any, ParamSpec, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nodediff.mixed import Mix
 from nodediff.program import run_program
-from nodediff.results import Result
+from nodediff.results import Mix, Result
 
 
 class _Proto(Protocol):

@@ -129,35 +129,24 @@ def _share_of_worker(words: Sequence[str], gpu: bool) -> list[str]:
 
 def _run_shard(words: Sequence[str], folder: str, gpu: bool) -> bytes:
     prctl = ctypes.CDLL(None).prctl
-    done = subprocess.run(
-        [find_program(), *words, *_share_of_worker(words, gpu), "--json", "-"],
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        check=False,
-        # It must not outlive a lost worker, beside the copy that takes its place.
-        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
-    )
+    # It must not outlive a lost worker, beside the copy that takes its place.
+    setup = {"cwd": folder, "stdin": subprocess.DEVNULL, "preexec_fn": lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)}
+    return _call(*words, *_share_of_worker(words, gpu), "--json", "-", **setup).stdout
+
+
+def _call(*words: str | Path, **setup: Any) -> subprocess.CompletedProcess[bytes]:
+    """Raises NodediffError unless the program printed a result."""
+    done = subprocess.run([find_program(), *words], capture_output=True, check=False, **setup)
     if done.returncode < 0 or not done.stdout:
-        raise _failure(done)
-    return done.stdout
-
-
-def _failure(done: subprocess.CompletedProcess[bytes]) -> NodediffError:
-    _, found, message = done.stderr.decode(errors="replace").strip().rpartition("nodediff: ")
-    return NodediffError(message if found else f"nodediff ended with status {done.returncode}")
+        _, found, message = done.stderr.decode(errors="replace").strip().rpartition("nodediff: ")
+        raise NodediffError(message if found else f"nodediff ended with status {done.returncode}")
+    return done
 
 
 def _merge(files: Sequence[Path], reports: dict[str, str], merged: Path) -> Outcome:
-    def report(*words: str | Path) -> subprocess.CompletedProcess[bytes]:
-        done = subprocess.run([find_program(), "report", *words], capture_output=True, check=False)
-        if done.returncode < 0 or not done.stdout:
-            raise _failure(done)
-        return done
-
-    done = report(*files, "--json", merged)
+    done = _call("report", *files, "--json", merged)
     if reports:
-        done = report(*files, *(f"{option}={path}" for option, path in reports.items()))
+        done = _call("report", *files, *(f"{option}={path}" for option, path in reports.items()))
         # It names any report that could not be written.
         sys.stderr.write(done.stderr.decode(errors="replace"))
     return Outcome(done.returncode, json.loads(merged.read_bytes()), done.stdout.decode())

@@ -1,12 +1,12 @@
-"""What a check found: the program's JSON report, as objects. docs/python.md lists the fields."""
+"""The program's JSON reports, as objects. docs/python.md and docs/mix.md list the fields."""
 
 import html
 import json
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_origin
 
 from nodediff.program import NodediffError, run_program
 
@@ -153,9 +153,7 @@ class Result:
     @staticmethod
     def from_json(report: Mapping[str, Any], text: str = "") -> "Result":
         """From the parsed output of `nodediff check --json`."""
-        if report.get("schema") != SCHEMA:
-            raise NodediffError(f"the report has schema {report.get('schema')}, and this package reads only {SCHEMA}")
-        return _read(Result, report, candidates=[_candidate(c) for c in report["candidates"]], json=report, text=text)
+        return _read(Result, _of_this_schema(report), json=report, text=text)
 
     @property
     def passed(self) -> bool:
@@ -193,38 +191,57 @@ class Result:
         return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(self.html())}"></iframe>'
 
 
-def _read(record: type[_Record], report: Mapping[str, Any], **nested: Any) -> _Record:
+@dataclass(frozen=True, repr=False)
+class Mix:
+    """True if the model was written and verified. `str` gives the terminal report."""
+
+    status: str
+    files: tuple[str, ...]
+    #: The nodes that stay precise, and their share of the arithmetic.
+    kept: tuple[str, ...]
+    work: float
+    #: On the samples that were held out. None where the outputs are exact, or there is no model.
+    sqnr: float | None
+    outputs: tuple[Agreement, ...]
+    losses: tuple[Loss, ...]
+    json: Mapping[str, Any]
+    text: str = ""
+    problem: str = ""
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @staticmethod
+    def from_json(report: Mapping[str, Any], text: str = "") -> "Mix":
+        """From the parsed output of `nodediff mix --json`."""
+        return _read(Mix, _of_this_schema(report), work=report["after"]["work"], json=report, text=text)
+
+    def __bool__(self) -> bool:
+        return self.status == "pass"
+
+    def __str__(self) -> str:
+        return self.text or repr(self)
+
+    def __repr__(self) -> str:
+        return f"<nodediff.Mix {self.status}, kept: {len(self.kept)}>"
+
+
+def _of_this_schema(report: Mapping[str, Any]) -> Mapping[str, Any]:
+    if report.get("schema") != SCHEMA:
+        raise NodediffError(f"the report has schema {report.get('schema')}, and this package reads only {SCHEMA}")
+    return report
+
+
+def _read(record: type[_Record], report: Mapping[str, Any], **more: Any) -> _Record:
     """A field that the class does not declare becomes an attribute too, unless it would hide a method."""
-    known = {item.name for item in fields(record)}  # type: ignore[arg-type]
-    values = {k: tuple(v) if isinstance(v, list) else v for k, v in {**report, **nested}.items()}
-    made = record(**{k: v for k, v in values.items() if k in known})
+    values = {k: tuple(v) if isinstance(v, list) else v for k, v in {**report, **more}.items()}
+    declared = fields(record)  # type: ignore[arg-type]
+    for item in declared:
+        for inner in (each for each in get_args(item.type) if isinstance(each, type) and is_dataclass(each)):
+            if get_origin(item.type) is tuple:
+                values[item.name] = tuple(_read(inner, each) for each in report.get(item.name, ()))
+            else:
+                values[item.name] = _read(inner, report[item.name]) if report.get(item.name) else None
+    keys = {item.name: item.name.removesuffix("_") for item in declared}
+    made = record(**{name: values[key] for name, key in keys.items() if key in values})
     vars(made).update({k: v for k, v in values.items() if not hasattr(made, k)})
     return made
-
-
-def _each(record: type[_Record], report: Mapping[str, Any], key: str) -> list[_Record]:
-    return [_read(record, item) for item in report.get(key, ())]
-
-
-def _finding(report: Mapping[str, Any]) -> Finding:
-    return _read(
-        Finding,
-        report,
-        worst=_each(WrongElement, report, "worst"),
-        diagnoses=_each(Remark, report, "diagnoses"),
-        effect=_read(Agreement, report["effect"]) if report.get("effect") else None,
-        pass_=report.get("pass", ""),
-        inputs=_each(Input, report, "inputs"),
-    )
-
-
-def _candidate(report: Mapping[str, Any]) -> Candidate:
-    return _read(
-        Candidate,
-        report,
-        findings=[_finding(finding) for finding in report["findings"]],
-        nodes=_each(Node, report, "nodes"),
-        losses=_each(Loss, report, "losses"),
-        remarks=_each(Remark, report, "remarks"),
-        outputs=_each(Agreement, report, "outputs"),
-    )

@@ -1,21 +1,98 @@
-"""Checks NNSmith's graphs on ONNX Runtime, with a second opinion on each finding. It keeps the graphs for reruns."""
+"""NNSmith on ONNX Runtime: its speed beside a hunt's, and nodediff's findings in its graphs."""
 
+import functools
+import importlib
 import itertools
 import json
 import os
+import resource
 import shlex
 import subprocess
 import sys
+import time
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import onnx
+import torch
 from onnx import numpy_helper
 
 import hunt_triage
-from nnsmith_graphs import NNSmith
+
+NODES = 10
+TURNS = 3
+
+
+class NNSmith:
+    """Its generator and its judge, with its default settings."""
+
+    def __init__(self) -> None:
+        warnings.simplefilter("ignore")
+        torch.set_num_threads(1)
+        # It is written for older releases of these two.
+        vars(onnx)["_serialize"] = lambda model: model.SerializeToString()
+        torch.onnx.export = functools.partial(torch.onnx.export, dynamo=False)
+        self.materialize, factory, narrow_spec, self.graph_gen, self.util = (
+            importlib.import_module(f"nnsmith.{name}")
+            for name in ("materialize", "backends.factory", "narrow_spec", "graph_gen", "util")
+        )
+        self.model_type = self.materialize.Model.init("onnx", backend_target="cpu")
+        self.model_type.add_seed_setter()
+        self.backend = factory.BackendFactory.init("onnxruntime", target="cpu", optmax=True)
+        self.operators = narrow_spec.auto_opset(self.model_type, self.backend)
+
+    def case(self, seed: int) -> Any:
+        """A model with its inputs and PyTorch's outputs. Raises where NNSmith cannot make one."""
+        self.util.set_seed(seed)
+        graph = self.graph_gen.model_gen(
+            opset=self.operators, method="symbolic-cinit", seed=seed, max_nodes=NODES, timeout_ms=10000
+        )
+        model = self.model_type.from_gir(graph.make_concrete())
+        model.refine_weights()
+        return self.materialize.TestCase(model, model.make_oracle())
+
+    def judges(self, seed: int) -> bool:
+        """One round of its fuzzing loop."""
+        try:
+            self.backend.verify_testcase(self.case(seed))
+        except Exception:
+            return False
+        return True
+
+
+def hunt(seed: int, seconds: float) -> tuple[int, int, float]:
+    """The graphs and nodes that it judged, and the CPU time of all its processes."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    options = ["--nodes", NODES, "--time", seconds, "--seed", seed, "--jobs", 1, "--timeout", 1, "--json", "-"]
+    done = subprocess.run([os.environ["NODEDIFF"], "hunt", *map(str, options)], capture_output=True, check=False)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    [candidate] = json.loads(done.stdout)["candidates"]
+    return candidate["judged"], candidate["nodes"], after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def speed(seconds: float = 60) -> None:
+    """Graphs that nodediff and NNSmith generate, run and judge, per second of CPU time. They take turns on one core.
+
+    NNSmith's start, which probes the runtime's operators, is not counted; nodediff's is.
+    """
+    nnsmith = NNSmith()
+    ours, nodes, our_time, theirs, their_time, seed = 0, 0, 0.0, 0, 0.0, 0
+    for turn in range(TURNS):
+        graphs, more_nodes, spent = hunt(turn, seconds / TURNS)
+        ours, nodes, our_time = ours + graphs, nodes + more_nodes, our_time + spent
+        start, end = time.process_time(), time.monotonic() + seconds / TURNS
+        while time.monotonic() < end:
+            seed += 1
+            theirs += nnsmith.judges(seed)
+        their_time += time.process_time() - start
+    print(f"nodediff  {ours / our_time:7.1f} graphs a second ({ours}, of {nodes / ours:.1f} nodes on average)")
+    print(
+        f"NNSmith   {theirs / their_time:7.1f} graphs a second ({theirs}, and {seed - theirs} that it could not make)"
+    )
+    print(f"ratio     {ours / our_time / (theirs / their_time):7.1f} (target: 10)")
 
 
 def generate(folder: Path, count: int) -> None:
@@ -54,7 +131,8 @@ def groups_of(result: dict[str, Any]) -> Iterator[dict[str, Any]]:
         }
 
 
-def main(folder: Path, count: int) -> None:
+def check_graphs(folder: Path, count: int = 5000) -> None:
+    """With a second opinion on each finding. It keeps the graphs for reruns."""
     generate(folder / "graphs", count)
     repro = str(folder / "repro")
     zoo = [os.environ["NODEDIFF"], "zoo", "graphs", "--repro", repro, "--state", "state", "--json", "-"]
@@ -65,4 +143,7 @@ def main(folder: Path, count: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).absolute(), int(sys.argv[2]) if len(sys.argv) > 2 else 5000)
+    if sys.argv[1] == "speed":
+        speed(*map(float, sys.argv[2:3]))
+    else:
+        check_graphs(Path(sys.argv[2]).absolute(), *map(int, sys.argv[3:4]))

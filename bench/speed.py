@@ -1,6 +1,7 @@
 """Measures nodediff against Polygraphy and against the hardware, and prints a table of ratios."""
 
 import argparse
+import inspect
 import json
 import os
 import sys
@@ -17,20 +18,6 @@ import onnx
 from measure import Command, Cost, best_dgemm, output_of, side_by_side
 from synthetic import chain, decoder
 
-PARTS = (
-    "polygraphy",
-    "floor",
-    "bisect",
-    "language",
-    "voices",
-    "thorough",
-    "billion",
-    "kernels",
-    "threads",
-    "candidates",
-    "scaling",
-    "start",
-)
 POLYGRAPHY = Path(sys.executable).with_name("polygraphy")
 TOKENS = 128
 
@@ -52,6 +39,11 @@ def slower(work: str, cost: Cost, other: Cost, target: float) -> Row:
     return Row(work, f"{cost.seconds:.1f} s against {other.seconds:.1f} s", cost.seconds / other.seconds, target, True)
 
 
+def larger(work: str, cost: Cost, other: Cost, target: float) -> Row:
+    figures = f"{cost.mebibytes:.0f} MiB against {other.mebibytes:.0f} MiB"
+    return Row(work, figures, cost.mebibytes / other.mebibytes, target, True)
+
+
 class Job(NamedTuple):
     name: str
     model: Path
@@ -69,6 +61,8 @@ def job_of(name: str, model: Path, shape: tuple[int, ...]) -> Job:
 
 
 class Bench:
+    """Each method that yields rows is a part."""
+
     def __init__(self, programs: Path, models: Path, repeats: int) -> None:
         self.programs, self.models, self.repeats = programs, models, repeats
         resnet, minilm = models / "resnet50.onnx", models / "minilm.onnx"
@@ -96,8 +90,7 @@ class Bench:
                 figures = f"{cost.seconds:.2f} s against {other.seconds:.2f} s"
                 yield Row(f"{mode}: {job.name}", figures, other.seconds / cost.seconds, target)
             if job.name.endswith(" 8"):
-                figures = f"{full.mebibytes:.0f} MiB against {other.mebibytes:.0f} MiB"
-                yield Row(f"Peak memory: {job.name}", figures, full.mebibytes / other.mebibytes, 0.3, True)
+                yield larger(f"Peak memory: {job.name}", full, other, 0.3)
 
     def floor(self) -> Iterator[Row]:
         for job in self.jobs:
@@ -136,8 +129,7 @@ class Bench:
         sizes = ("--dim=batch_size=1", "--dim=sequence_length=1024", "--dim=past_sequence_length=0")
         check, run = self.beside_one_run(model, *sizes)
         yield slower("SmolLM2 at 1,024 tokens, over one run", check, run, 3)
-        figures = f"{check.mebibytes:.0f} MiB against {run.mebibytes:.0f} MiB"
-        yield Row("Its peak memory", figures, check.mebibytes / run.mebibytes, 1.5, True)
+        yield larger("Its peak memory", check, run, 1.5)
         many, one = side_by_side([self.check(model, "--steps", steps) for steps in (32, 1)], 1)
         yield slower("32 decoding steps, over one", many, one, 8)
 
@@ -191,8 +183,7 @@ class Bench:
         yield Row("Time, 100,000 nodes over 10,000", figures, long.seconds / short.seconds, 12, True)
         models = [chain(Path(f"deep-{nodes}.onnx"), nodes, 4096, 256) for nodes in (100, 1000)]
         short, long = side_by_side([self.check(model) for model in models], 1)
-        figures = f"{long.mebibytes:.0f} MiB against {short.mebibytes:.0f} MiB"
-        yield Row("Peak memory, 1,000 nodes deep over 100", figures, long.mebibytes / short.mebibytes, 1.3, True)
+        yield larger("Peak memory, 1,000 nodes deep over 100", long, short, 1.3)
 
     def start(self) -> Iterator[Row]:
         commands = [[self.programs / "nodediff-load-ort"], self.check(chain(Path("small.onnx"), 10, 4, 16))]
@@ -202,20 +193,21 @@ class Bench:
 
 
 def main() -> None:
+    parts = [name for name, method in vars(Bench).items() if inspect.isgeneratorfunction(method)]
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("programs", "models"):
         parser.add_argument(name, type=lambda text: Path(text).resolve())
-    parser.add_argument("parts", nargs="*", help=f"default: {', '.join(PARTS)}")
+    parser.add_argument("parts", nargs="*", help=f"default: {', '.join(parts)}")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_intermixed_args()
-    if unknown := set(args.parts) - set(PARTS):
+    if unknown := set(args.parts) - set(parts):
         parser.error(f"no part is named {', '.join(sorted(unknown))}")
     bench = Bench(args.programs, args.models, args.repeats)
     print(f"Polygraphy {version('polygraphy')}, ONNX Runtime {version('onnxruntime')}, {os.cpu_count()} cores\n")
     print("| Work | Measured | Ratio | Target |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        for part in args.parts or PARTS:
+        for part in args.parts or parts:
             for row in getattr(bench, part)():
                 print(row, flush=True)
 

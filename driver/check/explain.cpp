@@ -53,8 +53,8 @@ constexpr double kLeastSqnr = 10;
 
 /// Its quantisers turn any rounding into whole steps, so its outputs drift in float32 too.
 bool requantises(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes,
-                             [&](const Node& node) { return node.op.traits().discretises && is_quantised(graph, node); });
+  return std::ranges::any_of(
+      graph.nodes, [&](const Node& node) { return node.op.traits().discretises && is_quantised(graph, node); });
 }
 
 bool is_narrower(const CandidateResult& result) {

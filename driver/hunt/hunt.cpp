@@ -39,7 +39,13 @@ struct Baseline {
   std::map<std::string, std::set<std::string>> groups;
 
   bool holds(const Group& group) const {
-    return groups.contains(group.label) && groups.at(group.label).contains(group.key);
+    const auto known = groups.find(group.label);
+    if (known == groups.end()) return false;
+    // As in a gate, these count as one kind: a few wrong elements may fit a narrower arithmetic by chance.
+    const std::string rest = group.key.substr(name_of(group.kind).size());
+    const bool inexact = group.kind == FindingKind::Values || group.kind == FindingKind::Precision;
+    return inexact ? known->second.contains("values" + rest) || known->second.contains("precision" + rest)
+                   : known->second.contains(group.key);
   }
 };
 

@@ -80,7 +80,8 @@ std::vector<Members> bands(const Structure& structure) {
   return groups_of(std::move(groups));
 }
 
-std::vector<Members> pieces_between_discretisers(const Structure& structure, const std::function<bool(NodeId)>& is_discretiser) {
+std::vector<Members> pieces_between_discretisers(const Structure& structure,
+                                                 const std::function<bool(NodeId)>& is_discretiser) {
   const Graph& graph = structure.graph;
   std::vector<NodeId> parent(graph.nodes.size());
   std::iota(parent.begin(), parent.end(), 0);

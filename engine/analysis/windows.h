@@ -30,7 +30,8 @@ void fix_inputs(Window& window, const std::function<bool(ValueId)>& is_fixed);
 /// Two sets of bands by depth, so that any group that spans 13 depths or fewer lies within one band.
 std::vector<Members> bands(const Structure& structure);
 /// What hangs together once the graph is cut behind each step; nothing if it has none.
-std::vector<Members> pieces_between_discretisers(const Structure& structure, const std::function<bool(NodeId)>& is_discretiser);
+std::vector<Members> pieces_between_discretisers(const Structure& structure,
+                                                 const std::function<bool(NodeId)>& is_discretiser);
 /// The pieces in runs of three, by their distance from the outputs. Over many more steps, rounding hides too much.
 std::vector<Members> neighbouring_pieces(const Structure& structure, const std::vector<Members>& pieces);
 /// Runs of two blocks, such as attention and its feed-forward, where they are too deep for a band to hold. A block

@@ -89,8 +89,8 @@ void flip(const Node& node, Values& operands, std::span<const Tensor> radii, int
 bool is_curved(const Node& node) {
   if (is_remainder(node)) return true;
   const OpTraits& traits = node.op.traits();
-  return traits.elementwise && !traits.moves && !traits.cast && !traits.discretises && !traits.decider && !traits.random &&
-         !is_kind<op::Binary>(node, {Binary::Add, Binary::Sub}) && !is_any<op::Where>(node);
+  return traits.elementwise && !traits.moves && !traits.cast && !traits.discretises && !traits.decider &&
+         !traits.random && !is_kind<op::Binary>(node, {Binary::Add, Binary::Sub}) && !is_any<op::Where>(node);
 }
 
 Tensor within_range(const Oracle& oracle, const Node& node, const Values& right_operands, const Values& operands,

@@ -157,7 +157,7 @@ class Placement {
     return std::ranges::any_of(fed_, [&](const auto& input) {
       return graph_.edges[input.first].constant && input.second.is_tensor() &&
              input.second.tensor().shape() == attribution_.observed[call].shape &&
-             separation(input.second, attribution_.observed.load({call})) <= attribution_.priors.drift;
+             separation(input.second, attribution_.observed.load({call})) <= attribution_.priors.tolerance;
     });
   }
 
@@ -189,7 +189,7 @@ class Placement {
       given[node.outputs[0]] =
           fed_.contains(node.inputs[0]) ? fed_.at(node.inputs[0]) : outcome_of(source, oracle(), fed_);
       const double after = separation(outcome_of(stretch_, oracle(), given), wanted);
-      if (after <= attribution_.priors.drift && 2 * after < before) return id;
+      if (after <= attribution_.priors.tolerance && 2 * after < before) return id;
     }
     return std::nullopt;
   }
@@ -216,7 +216,7 @@ class Placement {
         auto given = fed_;
         given[edge] = attribution_.observed.load({call}, value.dtype());
         const double after = separation(outcome_of(stretch_, oracle(), given), wanted);
-        if (after <= attribution_.priors.drift && 2 * after < before) return unplaced_before(call);
+        if (after <= attribution_.priors.tolerance && 2 * after < before) return unplaced_before(call);
       }
     }
     return suspects;
@@ -252,8 +252,8 @@ class Placement {
           std::inner_product(tilted.begin(), tilted.end(), made.slopes.begin(), 0.0) / squares_of(tilted);
       for (double& slope : tilted) slope *= factor;
       const double changed = std::max(apart(right.intercepts, made.intercepts), apart(tilted, made.slopes));
-      in_product =
-          made.residual > std::max(kOnALine, attribution_.priors.drift) || changed * 100 < separation(wanted, given);
+      in_product = made.residual > std::max(kOnALine, attribution_.priors.tolerance) ||
+                   changed * 100 < separation(wanted, given);
     }
     std::erase_if(suspects, [&](int call) { return (call == last_) == in_product; });
     return in_product ? last_ : product;
@@ -337,7 +337,7 @@ class Placement {
 bool ModuleAttribution::is_rounding_of_a_fold(const Finding& finding, ValueId wrong) const {
   const int call = matches.pairs.at(wrong).observation;
   return run.calls[call].folds && finding.kind == FindingKind::Values &&
-         finding.max_abs <= priors.drift * typical_unmasked(observed.load({call}).tensor());
+         finding.max_abs <= priors.tolerance * typical_unmasked(observed.load({call}).tensor());
 }
 
 void ModuleAttribution::place(Finding& finding, const Window& stretch, Reference& reference) const {

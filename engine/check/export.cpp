@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "engine/attribution/modules.h"
-#include "engine/check/definite.h"
 #include "engine/check/lost_precision.h"
 #include "engine/check/program_source.h"
 #include "engine/check/sample.h"
+#include "engine/check/single_answer.h"
 #include "engine/diagnose/describe.h"
 #include "engine/generate/settings.h"
 #include "engine/ir/ops/elementwise.h"
@@ -90,11 +90,11 @@ class ExportCheck {
  private:
   /// Inputs that are swapped are one fault, however many nodes read them.
   Ledger check_in_any_order(const ProgramTrace::Run& run) const {
-    const Feeds usual = arguments_for(graph_, run);
-    const auto diagnosis_of = [&](const Feeds& feeds) {
+    const ArgumentOrder usual = arguments_for(graph_, run);
+    const auto diagnosis_of = [&](const ArgumentOrder& feeds) {
       return remark(Code::SwappedInputs, {join(swapped_inputs(graph_, run, usual, feeds), ", ")});
     };
-    Feeds feeds = usual;
+    ArgumentOrder feeds = usual;
     Ledger result = check(run, feeds);
     if (const auto other = result.findings().empty() ? std::nullopt : better_feeds(graph_, oracle_, run, usual)) {
       Ledger reordered = check(run, other->feeds);
@@ -114,7 +114,7 @@ class ExportCheck {
     return result;
   }
 
-  void check_compiled(const ProgramTrace::Run& run, const Feeds& feeds, Ledger& result) const {
+  void check_compiled(const ProgramTrace::Run& run, const ArgumentOrder& feeds, Ledger& result) const {
     Ledger compiled = check(run, feeds);
     for (const Annotation& annotation : compiled.annotations()) {
       std::erase_if(annotation.diagnoses, [](const Remark& diagnosis) {
@@ -128,7 +128,7 @@ class ExportCheck {
     result.add_variant(std::move(compiled), 0);
   }
 
-  Ledger check(const ProgramTrace::Run& run, const Feeds& feeds) const {
+  Ledger check(const ProgramTrace::Run& run, const ArgumentOrder& feeds) const {
     const Observations observed(run.tensors, Layouts::Same);
     PairingPriors priors{.results = run.results, .shapes_may_differ = true, .stopped = settings_.stopped};
     Values inputs;
@@ -156,7 +156,7 @@ class ExportCheck {
              std::ranges::count(run.types, half) > 0;
     };
     settings.allowed = settings.allowed | Arithmetic{.f16 = uses(DType::Float16), .bf16 = uses(DType::BFloat16)};
-    priors.drift = drift_in(graph_, settings.allowed);
+    priors.tolerance = rounding_tolerance_in(graph_, settings.allowed);
     Matches matches = pair_by_value(structure_, inputs, oracle_, observed, priors);
     // An argument that the exporter dropped is nobody's fault but that of the calls which read it.
     for (const ProgramTrace::Argument& argument : run.arguments) matches.placed[argument.call] = 1;
@@ -206,8 +206,8 @@ class ExportCheck {
         }
       }
       const Value wanted = recording.observed(edge);
-      const auto lost =
-          lost_precision({graph_, structure_, reference, settings_}, stretch, wanted, inputs, attribution.priors.drift);
+      const auto lost = lost_precision({graph_, structure_, reference, settings_}, stretch, wanted, inputs,
+                                       attribution.priors.tolerance);
       if (!lost) continue;
       Finding finding{.kind = FindingKind::Precision, .tensor = graph_.edges[edge].name, .type = describe(wanted)};
       set_diagnoses(
@@ -242,7 +242,7 @@ class ExportCheck {
       if (pair == attribution.matches.pairs.end() || !(by_position || is_named(output))) continue;
       const std::size_t held = std::ranges::find(run.results, pair->second.observation) - run.results.begin();
       if (held == run.results.size() || separation(attribution.observed.load({run.results[held]}),
-                                                   attribution.observed.load({hint})) <= attribution.priors.drift)
+                                                   attribution.observed.load({hint})) <= attribution.priors.tolerance)
         continue;
       swapped.push_back(text("'{}' holds the module's result {}", graph_.edges[output].name,
                              run.result_names[held].empty() ? std::to_string(held) : run.result_names[held]));
@@ -259,9 +259,9 @@ class ExportCheck {
     for (const auto& [output, hint] : priors.hints) {
       const Edge& edge = graph_.edges[output];
       const Value given = edge.constant ? edge.constant : pick({&output, 1}, graph_.inputs, inputs)[0];
-      const auto is_given = [&](int call) { return separation(given, observed.load({call})) <= priors.drift; };
+      const auto is_given = [&](int call) { return separation(given, observed.load({call})) <= priors.tolerance; };
       if (!given || std::ranges::any_of(priors.results, is_given)) continue;
-      const Judge judge(observed.load({hint}, given.dtype()), {.fixed = Tolerance{.rtol = priors.drift}});
+      const Judge judge(observed.load({hint}, given.dtype()), {.fixed = Tolerance{.rtol = priors.tolerance}});
       if (judge.compare(given).passed()) continue;
       Finding finding = describe_failure(judge, given);
       finding.scope = Scope::Stretch;
@@ -275,7 +275,7 @@ class ExportCheck {
   const Graph& graph_;
   Structure structure_;
   const ProgramTrace& trace_;
-  DefiniteOracle oracle_;
+  SingleAnswerOracle oracle_;
   CheckSettings settings_;
   std::vector<int> scopes_;
   const ProgramTrace::Run* right_run_ = nullptr;

@@ -35,7 +35,7 @@ class Arguments {
   }
 
   /// Feeds the inputs that are still at -1 with the other arguments, in order. Nothing if they do not suffice.
-  std::optional<Feeds> completed(Feeds chosen) const {
+  std::optional<ArgumentOrder> completed(ArgumentOrder chosen) const {
     std::vector<std::size_t> open;
     for (std::size_t i = 0; i < chosen.size(); ++i) {
       if (chosen[i] < 0) open.push_back(i);
@@ -56,7 +56,7 @@ class Arguments {
     return chosen;
   }
 
-  bool suit(const Feeds& feeds) const {
+  bool suit(const ArgumentOrder& feeds) const {
     for (std::size_t i = 0; i < feeds.size(); ++i) {
       const Tensor& tensor = values_[feeds[i]].tensor();
       const Type& type = graph_.edges[graph_.inputs[i]].type;
@@ -66,7 +66,7 @@ class Arguments {
   }
 
   /// How far the graph's outputs lie from the nearest of the run's results, summed.
-  double distance(const Oracle& oracle, const Feeds& feeds) const {
+  double distance(const Oracle& oracle, const ArgumentOrder& feeds) const {
     if (!suit(feeds)) return HUGE_VAL;
     Values fed;
     for (std::size_t i = 0; i < feeds.size(); ++i) {
@@ -113,23 +113,23 @@ int namesake(const Graph& graph, const ProgramTrace::Run& run, std::size_t input
 
 }  // namespace
 
-Feeds arguments_for(const Graph& graph, const ProgramTrace::Run& run) {
+ArgumentOrder arguments_for(const Graph& graph, const ProgramTrace::Run& run) {
   const Arguments arguments(graph, run);
-  Feeds named;
+  ArgumentOrder named;
   for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
     const int position = namesake(graph, run, i);
     named.push_back(position >= 0 && arguments.misfit(i, position) < kNever ? position : -1);
   }
-  std::optional<Feeds> feeds = arguments.completed(std::move(named));
+  std::optional<ArgumentOrder> feeds = arguments.completed(std::move(named));
   // One name on the wrong input may have taken the only argument that suits another.
-  if (!feeds) feeds = arguments.completed(Feeds(graph.inputs.size(), -1));
+  if (!feeds) feeds = arguments.completed(ArgumentOrder(graph.inputs.size(), -1));
   require(feeds.has_value(), "the export takes {}, which cannot be fed from the module's arguments ({})",
           wanted_inputs(graph), arguments.described());
   return *feeds;
 }
 
 std::optional<Reordering> better_feeds(const Graph& graph, const Oracle& oracle, const ProgramTrace::Run& run,
-                                       const Feeds& feeds) {
+                                       const ArgumentOrder& feeds) {
   const Arguments arguments(graph, run);
   std::vector<Reordering> others;
   const auto consider = [&](Reordering other) {
@@ -137,10 +137,10 @@ std::optional<Reordering> better_feeds(const Graph& graph, const Oracle& oracle,
         std::ranges::count(others, other.feeds, &Reordering::feeds) == 0)
       others.push_back(std::move(other));
   };
-  if (const auto ordered = arguments.completed(Feeds(feeds.size(), -1))) consider({*ordered, true});
+  if (const auto ordered = arguments.completed(ArgumentOrder(feeds.size(), -1))) consider({*ordered, true});
   for (std::size_t apart = 1; apart < feeds.size(); ++apart) {
     for (std::size_t i = 0; i + apart < feeds.size(); ++i) {
-      Feeds swapped = feeds;
+      ArgumentOrder swapped = feeds;
       std::swap(swapped[i], swapped[i + apart]);
       consider({std::move(swapped)});
     }
@@ -156,8 +156,8 @@ std::optional<Reordering> better_feeds(const Graph& graph, const Oracle& oracle,
   return best;
 }
 
-std::vector<std::string> swapped_inputs(const Graph& graph, const ProgramTrace::Run& run, const Feeds& usual,
-                                        const Feeds& feeds) {
+std::vector<std::string> swapped_inputs(const Graph& graph, const ProgramTrace::Run& run, const ArgumentOrder& usual,
+                                        const ArgumentOrder& feeds) {
   std::vector<std::string> swapped;
   for (std::size_t i = 0; i < feeds.size(); ++i) {
     const std::string& fed = run.arguments[feeds[i]].name;

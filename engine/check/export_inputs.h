@@ -10,24 +10,24 @@
 namespace nodediff {
 
 /// For each input of the graph, a position among the arguments of a run.
-using Feeds = std::vector<int>;
+using ArgumentOrder = std::vector<int>;
 
 /// By name, and else in order, since an exporter drops those that are not used. Throws Error where there is none of an
 /// input's type and rank.
-Feeds arguments_for(const Graph& graph, const ProgramTrace::Run& run);
+ArgumentOrder arguments_for(const Graph& graph, const ProgramTrace::Run& run);
 
 struct Reordering {
-  Feeds feeds;
+  ArgumentOrder feeds;
   /// It is the order of the arguments, so only the inputs' names are amiss.
   bool in_order = false;
 };
 
 /// Another way to feed the graph, on which its outputs come clearly nearer to the run's results.
 std::optional<Reordering> better_feeds(const Graph& graph, const Oracle& oracle, const ProgramTrace::Run& run,
-                                       const Feeds& feeds);
+                                       const ArgumentOrder& feeds);
 
 /// The inputs whose names belong to other arguments than they are fed, or that `usual` feeds otherwise, in words.
-std::vector<std::string> swapped_inputs(const Graph& graph, const ProgramTrace::Run& run, const Feeds& usual,
-                                        const Feeds& feeds);
+std::vector<std::string> swapped_inputs(const Graph& graph, const ProgramTrace::Run& run, const ArgumentOrder& usual,
+                                        const ArgumentOrder& feeds);
 
 }  // namespace nodediff

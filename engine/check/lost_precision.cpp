@@ -26,7 +26,7 @@ Values outputs_with(const Context& context, const Values& inputs, ValueId edge, 
 }  // namespace
 
 std::optional<LostPrecision> lost_precision(const Context& context, const Window& stretch, const Value& wanted,
-                                            const Values& inputs, double drift) try {
+                                            const Values& inputs, double tolerance) try {
   LostPrecision lost;
   for (const NodeId id : stretch.nodes) {
     const ValueId output = context.graph.nodes[id].outputs[0];
@@ -43,8 +43,10 @@ std::optional<LostPrecision> lost_precision(const Context& context, const Window
   const ValueId end = stretch.outputs.front();
   const Value given = context.reference.get(end);
   lost.movement = separation(given, wanted);
-  if (lost.movement <= drift || std::isinf(lost.movement)) return std::nullopt;
-  const auto are_close = [&](const Value& a, const Value& b) { return !a.is_tensor() || separation(a, b) <= drift; };
+  if (lost.movement <= tolerance || std::isinf(lost.movement)) return std::nullopt;
+  const auto are_close = [&](const Value& a, const Value& b) {
+    return !a.is_tensor() || separation(a, b) <= tolerance;
+  };
   if (std::ranges::equal(outputs_with(context, inputs, end, given), outputs_with(context, inputs, end, wanted),
                          are_close))
     return std::nullopt;

@@ -12,9 +12,9 @@ struct LostPrecision {
   double movement = 0;
 };
 
-/// Nothing unless the stretch's result and the graph's outputs both move by more than `drift`. The reference alone
+/// Nothing unless the stretch's result and the graph's outputs both move by more than `tolerance`. The reference alone
 /// cannot show this, since it rounds each node only once. The context's holds what the stretch is fed, and is changed.
 std::optional<LostPrecision> lost_precision(const Context& context, const Window& stretch, const Value& wanted,
-                                            const Values& inputs, double drift);
+                                            const Values& inputs, double tolerance);
 
 }  // namespace nodediff

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/attribution/modules.h"
-#include "engine/check/definite.h"
+#include "engine/check/single_answer.h"
 #include "engine/trial/recorded.h"
 
 namespace nodediff {
@@ -10,7 +10,7 @@ namespace nodediff {
 /// on trial: nodes that fail on recorded values are a finding too.
 class ProgramSource final : public RecordedSource {
  public:
-  ProgramSource(const Recording& tensors, const ModuleAttribution& attribution, const DefiniteOracle& oracle,
+  ProgramSource(const Recording& tensors, const ModuleAttribution& attribution, const SingleAnswerOracle& oracle,
                 const CheckSettings& settings)
       : RecordedSource(tensors, Transport::Traced, settings), attribution_(attribution), oracle_(oracle) {}
 
@@ -20,7 +20,7 @@ class ProgramSource final : public RecordedSource {
   Stretch judge_stretch(const Context& fed, const Window& window) override;
 
   const ModuleAttribution& attribution_;
-  const DefiniteOracle& oracle_;
+  const SingleAnswerOracle& oracle_;
 };
 
 }  // namespace nodediff

@@ -32,9 +32,9 @@ std::size_t Reference::budget() const {
 
 void Reference::let_go(ValueId edge) {
   Entry& entry = entries_[edge];
-  Shelf& shelf = shelf_of(edge);
-  shelf.bytes -= entry.value.byte_size();
-  shelf.uses.erase(entry.use);
+  EvictionList& list = eviction_list_of(edge);
+  list.bytes -= entry.value.byte_size();
+  list.uses.erase(entry.use);
   entry.value = {};
 }
 
@@ -85,9 +85,9 @@ DType Reference::dtype(ValueId edge) {
 void Reference::hold(ValueId edge, const Value& value) {
   Entry& entry = entries_[edge];
   if (entry.value) return;
-  Shelf& shelf = shelf_of(edge);
-  entry = {value, value.dtype(), false, shelf.uses.insert(shelf.uses.end(), edge)};
-  shelf.bytes += value.byte_size();
+  EvictionList& list = eviction_list_of(edge);
+  entry = {value, value.dtype(), false, list.uses.insert(list.uses.end(), edge)};
+  list.bytes += value.byte_size();
   for (const std::size_t most = budget(); held() > most;)
     let_go((checkpoints_held_.bytes > most / 2 ? checkpoints_held_ : others_held_).uses.front());
 }
@@ -96,7 +96,7 @@ Value Reference::find(ValueId edge) {
   if (graph_.edges[edge].constant) return graph_.edges[edge].constant;
   const std::scoped_lock lock(mutex_);
   const Entry& entry = entries_[edge];
-  std::list<ValueId>& uses = shelf_of(edge).uses;
+  std::list<ValueId>& uses = eviction_list_of(edge).uses;
   if (entry.value && !entry.pinned) uses.splice(uses.end(), uses, entry.use);
   return entry.value;
 }

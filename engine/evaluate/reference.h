@@ -49,12 +49,12 @@ class Reference {
   };
 
   /// Values that may be let go, the next to go first.
-  struct Shelf {
+  struct EvictionList {
     std::list<ValueId> uses;
     std::size_t bytes = 0;
   };
 
-  Shelf& shelf_of(ValueId edge) {
+  EvictionList& eviction_list_of(ValueId edge) {
     return !checkpoints_.empty() && checkpoints_[edge] ? checkpoints_held_ : others_held_;
   }
   std::size_t held() const { return checkpoints_held_.bytes + others_held_.bytes; }
@@ -70,8 +70,8 @@ class Reference {
   std::unordered_map<ValueId, Entry> entries_;
   std::unordered_map<ValueId, std::uint64_t> forms_;
   std::vector<bool> checkpoints_;
-  Shelf checkpoints_held_;
-  Shelf others_held_;
+  EvictionList checkpoints_held_;
+  EvictionList others_held_;
   std::size_t largest_ = 0;
   std::size_t breadth_ = 1;
 };

@@ -214,13 +214,13 @@ class Walk {
 
 }  // namespace
 
-double drift_of(int precision) {
+double rounding_tolerance(int precision) {
   // Sums in float32 err by some tens of its units. Narrower types accumulate in float32 too, and only round results.
   constexpr double kOfFloat32 = 2e-5;
   return std::max(kOfFloat32, std::ldexp(8.0, -precision));
 }
 
-double drift_in(const Graph& graph, const Arithmetic& arithmetic) {
+double rounding_tolerance_in(const Graph& graph, const Arithmetic& arithmetic) {
   int precision = precision_of(arithmetic.bf16                                                  ? DType::BFloat16
                                : arithmetic.f16 || arithmetic.tf32 || arithmetic.f16_accumulate ? DType::Float16
                                                                                                 : DType::Float32);
@@ -229,7 +229,7 @@ double drift_in(const Graph& graph, const Arithmetic& arithmetic) {
   }
   // A few values on a rounding tie each move by a whole step.
   const bool quantises = std::ranges::any_of(graph.nodes, [](const Node& node) { return node.op.traits().quantize; });
-  return drift_of(quantises ? std::min(precision, precision_of(DType::Float16)) : precision);
+  return rounding_tolerance(quantises ? std::min(precision, precision_of(DType::Float16)) : precision);
 }
 
 Matches pair_by_value(const Structure& structure, const Values& inputs, const Oracle& oracle,

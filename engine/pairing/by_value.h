@@ -22,7 +22,7 @@ struct PairingPriors {
   /// An observation that follows from the right ones may have another shape than its tensor.
   bool shapes_may_differ = false;
   /// The separation that rounding may cause within a few nodes.
-  double drift = 0;
+  double tolerance = 0;
   /// A node that only moves data has an observation of its own, if it has any.
   bool each_saved_apart = false;
   /// Once this is true, the search ends with the pairs that it has.
@@ -31,10 +31,10 @@ struct PairingPriors {
   bool is_stopped() const { return stopped && stopped(); }
 };
 
-/// That drift, for arithmetic of so many significant bits.
-double drift_of(int precision);
+/// That tolerance, for arithmetic of so many significant bits.
+double rounding_tolerance(int precision);
 /// The same for the narrowest real type that the graph or the arithmetic uses.
-double drift_in(const Graph& graph, const Arithmetic& arithmetic);
+double rounding_tolerance_in(const Graph& graph, const Arithmetic& arithmetic);
 
 struct Matches {
   /// By edge. An observation may stand for several.

@@ -35,7 +35,7 @@ bool holds_weights(const Structure& structure, const Node& node) {
 
 Lookahead::Lookahead(const Structure& structure, Replay& replay, const Observations& observed,
                      const PairingPriors& priors)
-    : tolerance(priors.drift),
+    : tolerance(priors.tolerance),
       structure_(structure),
       graph_(structure.graph),
       replay_(replay),

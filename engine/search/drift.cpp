@@ -83,14 +83,14 @@ Remark locate(const Context& context, NodeId amplifier, double factor) {
 
 }  // namespace
 
-void run_on_own_results(const Context& context, const Candidate& candidate, const Members& nodes, Own which,
+void run_on_own_results(const Context& context, const Candidate& candidate, const Members& nodes, OwnNodes which,
                         const std::function<void(const OwnResult&)>& visit) {
   const Graph& graph = context.graph;
   std::unordered_map<ValueId, OwnResult> own;
   const std::size_t packing = candidate.source->traits.packing;
   std::optional<std::unordered_map<ValueId, Value>> packed;
   for (std::size_t place = 0; place < nodes.size(); ++place) {
-    if (which == Own::AllNodes && candidate.source->traits.compiles && place % packing == 0)
+    if (which == OwnNodes::AllNodes && candidate.source->traits.compiles && place % packing == 0)
       packed = run_at_once(context, candidate, std::span(nodes).subspan(place, std::min(packing, nodes.size() - place)),
                            own);
     const NodeId id = nodes[place];
@@ -100,7 +100,7 @@ void run_on_own_results(const Context& context, const Candidate& candidate, cons
       for (const ValueId output : window.outputs) {
         if (packed->contains(output)) outputs.push_back(packed->at(output));
       }
-    } else if (which == Own::AllNodes || candidate.ledger->bypassed()[id] != 0) {
+    } else if (which == OwnNodes::AllNodes || candidate.ledger->bypassed()[id] != 0) {
       outputs = run_on_own_values(context, candidate, window, own);
     } else {
       outputs = evaluate_on_own_values(context, window, own);
@@ -125,7 +125,7 @@ Remark trace_drift(const Context& context, const Candidate& candidate) {
   const Graph& graph = context.graph;
   NodeId amplifier = kAbsent;
   double factor = 1;
-  run_on_own_results(context, candidate, whole_window(graph).nodes, Own::AllNodes, [&](const OwnResult& result) {
+  run_on_own_results(context, candidate, whole_window(graph).nodes, OwnNodes::AllNodes, [&](const OwnResult& result) {
     const NodeId id = graph.edges[result.edge].producer;
     if (is_numeric(result.value)) candidate.ledger->add_drift(id, result.error);
     if (result.error_before > kNoticeable && result.error / result.error_before > factor &&

@@ -15,7 +15,7 @@ struct OwnResult {
   double error_before = 0;
 };
 
-enum class Own {
+enum class OwnNodes {
   AllNodes,
   /// The others are right, so the oracle can stand in for them and spare the candidate a load.
   BypassedNodes,
@@ -23,7 +23,7 @@ enum class Own {
 
 /// Runs these sorted nodes that way, starting from the reference's values. A result of the wrong form is replaced by
 /// the reference's, and not visited.
-void run_on_own_results(const Context& context, const Candidate& candidate, const Members& nodes, Own which,
+void run_on_own_results(const Context& context, const Candidate& candidate, const Members& nodes, OwnNodes which,
                         const std::function<void(const OwnResult&)>& visit);
 
 /// Enters each node's drift. Gives the note that says where it grows most.

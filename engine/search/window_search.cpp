@@ -81,7 +81,7 @@ std::vector<double> explained_errors(const WindowSearch& search, const Evidence&
     }
   };
   run_on_own_results(search.context, search.candidate, search.context.structure.ancestors(window.nodes, measured),
-                     Own::BypassedNodes, visit);
+                     OwnNodes::BypassedNodes, visit);
   for (std::size_t i = 0; i < explained.size(); ++i) {
     if (std::ranges::count(measured, window.outputs[i]) > 0)
       explained[i] = explainable(evidence.expected[i], own[i], least);

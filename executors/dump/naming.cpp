@@ -62,7 +62,7 @@ class Assignment {
     for (const auto& [named, file] : priors_.hints) {
       if (!files_[file].distinctive) continue;
       std::vector<ValueId>& holds = all[file];
-      std::erase_if(holds, [&](ValueId edge) { return matches_.pairs.at(edge).separation > priors_.drift; });
+      std::erase_if(holds, [&](ValueId edge) { return matches_.pairs.at(edge).separation > priors_.tolerance; });
       if (std::ranges::count(holds, named) > 0) {
         ++right;
       } else if (!holds.empty() && !is_output(named)) {
@@ -86,7 +86,7 @@ class Assignment {
         edges.size() > 1 && std::ranges::any_of(edges, [&](ValueId edge) { return is_output(edge); }) && has_spare();
     return std::ranges::min(edges, {}, [&](ValueId edge) {
       const Similarity& like = matches_.pairs.at(edge);
-      return std::tuple(like.separation > priors_.drift, like.layout.has_value(), is_output(edge) == spare);
+      return std::tuple(like.separation > priors_.tolerance, like.layout.has_value(), is_output(edge) == spare);
     });
   }
 

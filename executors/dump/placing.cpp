@@ -160,12 +160,14 @@ Placed place_results(Binding& binding, const Graph& graph, const Values& inputs,
                      const Oracle& oracle, const CheckSettings& settings) {
   const std::vector<Stored> all = stored_in(binding, graph);
   const Observations observed = observations_of(all);
-  PairingPriors priors{
-      .drift = drift_in(graph, settings.allowed), .each_saved_apart = true, .stopped = settings.stopped};
+  PairingPriors priors{.tolerance = rounding_tolerance_in(graph, settings.allowed),
+                       .each_saved_apart = true,
+                       .stopped = settings.stopped};
   for (int id = 0; id < observed.size(); ++id) {
     const ValueId edge = all[id].edge;
     if (edge != kAbsent) (graph.edges[edge].producer == kAbsent ? priors.inputs : priors.hints)[edge] = id;
-    if (is_half(observed[id].dtype)) priors.drift = std::max(priors.drift, drift_of(precision_of(observed[id].dtype)));
+    if (is_half(observed[id].dtype))
+      priors.tolerance = std::max(priors.tolerance, rounding_tolerance(precision_of(observed[id].dtype)));
   }
   const Matches matches = pair_by_value(Structure(graph), inputs, oracle, observed, priors);
   if (settings.is_stopped()) return {};

@@ -52,7 +52,7 @@ class OfCopy final : public Question {
   }
 
   Judgement judge(const Values& actual, Effort effort) override {
-    const Copy::Reading reading = copy_.read(evidence, actual);
+    const Copy::ComparedAnswer reading = copy_.read(evidence, actual);
     const Distance& distance = reading.distance;
     if (reading.incomparable) return {};
     if (loss_ == Loss::None || tolerated_ || std::isinf(distance.relative))
@@ -64,7 +64,7 @@ class OfCopy final : public Question {
     }
     // Over many stretches, the losses add up to anything.
     if (!joined_ && has_one_result()) {
-      const Copy::Reading own = copy_.read(evidence, of_executor_->evidence.expected);
+      const Copy::ComparedAnswer own = copy_.read(evidence, of_executor_->evidence.expected);
       if (std::isinf(own.distance.relative)) return against_original(own.values, effort);
       if (!conversion_) conversion_ = judge_conversion({context_, own_.context, evidence, loss_});
       if (conversion_->failure) return (asked_ = conversion_->failure)->judge(own.values, effort);
@@ -215,8 +215,8 @@ std::optional<DType> Copy::overflowing_input(const Context& context, const Windo
   return std::nullopt;
 }
 
-Copy::Reading Copy::read(const Evidence& evidence, const Values& actual) const {
-  Reading reading;
+Copy::ComparedAnswer Copy::read(const Evidence& evidence, const Values& actual) const {
+  ComparedAnswer reading;
   for (std::size_t i = 0; i < actual.size(); ++i) {
     const ValueId pair = evidence.copy->window.outputs[i];
     if (!pairing.contains(pair)) continue;
@@ -232,9 +232,9 @@ Copy::Reading Copy::read(const Evidence& evidence, const Values& actual) const {
     const Distance distance = distance_between(expected, value);
     reading.distance.merge(distance);
     const RangeFit fit = fit_in(expected, actual[i].dtype());
-    reading.incomparable =
-        actual.size() == 1 && !pairing.is_output(pair) &&
-        (is_reencoded(expected, value) || fit == RangeFit::Sentinels || (fit == RangeFit::Overflows && distance.overflowed == 0));
+    reading.incomparable = actual.size() == 1 && !pairing.is_output(pair) &&
+                           (is_reencoded(expected, value) || fit == RangeFit::Sentinels ||
+                            (fit == RangeFit::Overflows && distance.overflowed == 0));
   }
   return reading;
 }

@@ -33,14 +33,14 @@ class Copy final : public LiveSource {
   std::optional<DType> overflowing_input(const Context& context, const Window& stretch) const;
 
   /// How an answer compares with the reference, as a whole.
-  struct Reading {
+  struct ComparedAnswer {
     /// One per output of the original's window, in the original's types.
     Values values;
     Distance distance;
     /// An inner tensor has another layout or encoding, or holds a mask that was saturated.
     bool incomparable = false;
   };
-  Reading read(const Evidence& evidence, const Values& actual) const;
+  ComparedAnswer read(const Evidence& evidence, const Values& actual) const;
 
   const Graph& original;
   const Graph& converted;
@@ -51,7 +51,7 @@ class Copy final : public LiveSource {
  private:
   class PairCheck;
   /// The settled trial of one stretch.
-  struct Tried {
+  struct TriedStretch {
     Subgraph subgraph;
     Trial trial;
     Distance distance;
@@ -66,7 +66,7 @@ class Copy final : public LiveSource {
   bool is_refused_for_its_conversion(const Context& context, const Subgraph& subgraph);
 
   std::map<ValueId, DType> seen_types_;
-  std::vector<Tried> stretches_;
+  std::vector<TriedStretch> stretches_;
   std::optional<bool> file_refused_;
 };
 

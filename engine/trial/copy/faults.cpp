@@ -33,8 +33,8 @@ std::optional<ValueId> misfolded_in(const Context& context, const Copy& copy, co
   const Window& window = evidence.window;
   std::unordered_map<ValueId, Value> fed;
   for (std::size_t i = 0; i < window.inputs.size(); ++i) fed[window.inputs[i]] = evidence.inputs[i];
-  const double drift = drift_in(copy.converted, {});
-  if (separation(evidence.expected.front(), evidence.actual.front()) <= drift) return std::nullopt;
+  const double tolerance = rounding_tolerance_in(copy.converted, {});
+  if (separation(evidence.expected.front(), evidence.actual.front()) <= tolerance) return std::nullopt;
   int tried = 0;
   for (const NodeId node : window.nodes) {
     const ValueId edge = context.graph.nodes[node].outputs.front();
@@ -44,7 +44,7 @@ std::optional<ValueId> misfolded_in(const Context& context, const Copy& copy, co
       if (compare_form(right, constant).fault || identical(right, constant) || tried++ >= kMostTried) continue;
       auto given = fed;
       given[edge] = constant;
-      if (separation(outcome_of(window, context.reference.oracle, given), evidence.actual.front()) <= drift)
+      if (separation(outcome_of(window, context.reference.oracle, given), evidence.actual.front()) <= tolerance)
         return edge;
     }
   }

@@ -9,7 +9,7 @@ namespace nodediff {
 namespace {
 
 /// What one quantised layer may lose.
-constexpr double kQuantisedDrift = 0.15;
+constexpr double kQuantisedTolerance = 0.15;
 
 /// The copy's tensors on the context's inputs. The reference computes them, and the executor those that it cannot.
 class CopyValues {
@@ -98,9 +98,9 @@ PairChanges pair_copy_by_value(const Context& context, Copy& copy) {
   CopyValues values(context, copy, structure);
   std::map<ValueId, int> positions;
   std::vector<Observation> observations;
-  PairingPriors priors{.drift = drift_in(copy.converted, copy.conditions({}).arithmetic),
+  PairingPriors priors{.tolerance = rounding_tolerance_in(copy.converted, copy.conditions({}).arithmetic),
                        .stopped = context.settings.stopped};
-  if (loss_of(copy.whole(copy.original)) == Loss::Quantised) priors.drift = kQuantisedDrift;
+  if (loss_of(copy.whole(copy.original)) == Loss::Quantised) priors.tolerance = kQuantisedTolerance;
   for (const ValueId edge : edges) {
     const int position = static_cast<int>(observations.size());
     Observation& observation = observations.emplace_back([&values, edge] { return values.get(edge); });

@@ -33,7 +33,7 @@ class Copy::PairCheck {
         converted_(copy.converted),
         pairing_(copy.pairing) {}
 
-  std::vector<Tried> run() {
+  std::vector<TriedStretch> run() {
     const bool by_value = names_pair_little(copy_);
     if (by_value) pair_by_value();
     run_all();
@@ -50,7 +50,7 @@ class Copy::PairCheck {
       if (in_doubt(pair)) drop_if_undone(pair, reach);
     }
     if (!renamed_.empty()) ledger_.note(remark(Code::Renamed, {first_few(renamed_)}));
-    std::vector<Tried> kept;
+    std::vector<TriedStretch> kept;
     for (const ValueId pair : pairing_.results()) kept.push_back(std::move(stretches_.at(pair)));
     return kept;
   }
@@ -59,14 +59,14 @@ class Copy::PairCheck {
   /// Runs the stretches that have not been run as they are now.
   void run_all() {
     const std::vector<ValueId> pairs = pairing_.results();
-    std::map<ValueId, Tried> before = std::exchange(stretches_, {});
+    std::map<ValueId, TriedStretch> before = std::exchange(stretches_, {});
     for (std::size_t i = 0; i < pairs.size(); ++i) {
       context_.settings.report("stretches", static_cast<std::int64_t>(i), std::ssize(pairs));
       const Subgraph subgraph = pairing_.stretch_to(pairs[i]);
       const auto known = before.find(pairs[i]);
       const bool same =
           known != before.end() && is_same(known->second.subgraph, subgraph) && !known->second.is_suspect();
-      Tried stretch = same ? std::move(known->second) : run(subgraph);
+      TriedStretch stretch = same ? std::move(known->second) : run(subgraph);
       if (stretch.incomparable) pairing_.drop(pairs[i]);
       if (!stretch.incomparable) stretches_.emplace(pairs[i], std::move(stretch));
     }
@@ -87,9 +87,9 @@ class Copy::PairCheck {
     return !changes.paired.empty() || !changes.parted.empty();
   }
 
-  Tried run(const Subgraph& subgraph) {
+  TriedStretch run(const Subgraph& subgraph) {
     Trial trial = run_trial(copy_, context_, subgraph, Effort::Full);
-    Reading reading;
+    ComparedAnswer reading;
     if (trial.has_values()) {
       for (std::size_t i = 0; const Value& value : trial.actual())
         copy_.seen_types_[subgraph.copy->outputs[i++]] = value.dtype();
@@ -102,7 +102,7 @@ class Copy::PairCheck {
 
   bool ends_well() {
     if (context_.settings.quick) return false;
-    const Tried whole = run(copy_.whole(original_));
+    const TriedStretch whole = run(copy_.whole(original_));
     return whole.trial.passed() && !whole.is_suspect();
   }
 
@@ -141,8 +141,8 @@ class Copy::PairCheck {
     for (const ValueId input : joined.copy->inputs) {
       if (stretches_.contains(input) && stretches_.at(input).is_suspect()) skipped.insert(input);
     }
-    const Tried with_own = run(pairing_.stretch_to(next, skipped));
-    const auto improves_on = [&](const Tried& other) {
+    const TriedStretch with_own = run(pairing_.stretch_to(next, skipped));
+    const auto improves_on = [&](const TriedStretch& other) {
       return with_own.distance.relative * kUndone < other.distance.relative;
     };
     skipped.erase(pair);
@@ -189,7 +189,7 @@ class Copy::PairCheck {
   const Graph& original_;
   const Graph& converted_;
   Pairing& pairing_;
-  std::map<ValueId, Tried> stretches_;
+  std::map<ValueId, TriedStretch> stretches_;
   std::vector<std::string> renamed_;
 };
 
@@ -199,7 +199,7 @@ std::size_t Copy::plan_stretches(const Context& context, SampleLedger& ledger) {
 }
 
 Stretch Copy::run_stretch(const Context& context, std::size_t number) {
-  Tried tried = std::move(stretches_[number]);
+  TriedStretch tried = std::move(stretches_[number]);
   const Window& window = tried.subgraph.window;
   // Without those that only prepare weights.
   Members working = window.nodes;

@@ -1,4 +1,4 @@
-#include "engine/check/definite.h"
+#include "engine/check/single_answer.h"
 
 #include <algorithm>
 #include <cmath>
@@ -101,8 +101,8 @@ Values evened(const op::Attention& op, std::span<const Value> inputs) {
 
 }  // namespace
 
-Result<Expected> DefiniteOracle::evaluate(const Node& node, std::span<const Value> inputs,
-                                          const Rounding& asked) const {
+Result<Expected> SingleAnswerOracle::evaluate(const Node& node, std::span<const Value> inputs,
+                                              const Rounding& asked) const {
   Rounding rounding = asked;
   rounding.definite = true;
   const auto* softmax = node.op.get_if<op::Softmax>();
@@ -124,7 +124,7 @@ Result<Expected> DefiniteOracle::evaluate(const Node& node, std::span<const Valu
   return expected;
 }
 
-bool DefiniteOracle::leaves_open(const Node& node, std::span<const Value> inputs) const {
+bool SingleAnswerOracle::leaves_open(const Node& node, std::span<const Value> inputs) const {
   const Result<Expected> expected = oracle_.evaluate(node, inputs, {});
   return expected &&
          std::ranges::any_of(expected->budgets, [](const Budget& budget) { return !open_elements(budget).empty(); });

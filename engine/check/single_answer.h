@@ -6,9 +6,9 @@ namespace nodediff {
 
 /// The oracle for a graph that is held to a program with one right answer. What the specification leaves open must come
 /// out as the reference has it, and a row that a mask hides whole is as even as rounding makes it on both sides.
-class DefiniteOracle final : public Oracle {
+class SingleAnswerOracle final : public Oracle {
  public:
-  explicit DefiniteOracle(const Oracle& oracle) : oracle_(oracle) {}
+  explicit SingleAnswerOracle(const Oracle& oracle) : oracle_(oracle) {}
 
   Result<Expected> evaluate(const Node& node, std::span<const Value> inputs, const Rounding& asked) const override;
   /// Whether the specification leaves any element of the node's results open.

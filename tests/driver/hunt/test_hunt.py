@@ -92,6 +92,8 @@ def test_a_gate_fails_only_on_a_new_group():
     status, report = reported(*gate, "--inject", "Add:offset=3")
     assert status == 1
     assert {op for group in report["groups"] if not group.get("known") for op in group["ops"]} == {"Add"}
+    Path("known.json").write_text(Path("known.json").read_text().replace("values", "precision"))
+    assert run(*gate).returncode == 0
 
 
 def test_a_stored_result_gives_every_report():

@@ -12,6 +12,7 @@
 #include "engine/platform/memory.h"
 #include "engine/platform/restart.h"
 #include "engine/support/text.h"
+#include "executors/process/trouble.h"
 
 namespace nodediff::cli {
 namespace {
@@ -156,6 +157,8 @@ int run_program(int count, char** arguments) try {
   return dispatch({arguments + 1, arguments + count});
 } catch (const Unsupported& error) {
   return complain(error.what(), kInconclusive);
+} catch (const ExecutorTrouble& trouble) {
+  return complain(trouble.what(), kInconclusive);
 } catch (const std::bad_alloc&) {
   return complain("out of memory", kBadInput);
 } catch (const std::exception& error) {

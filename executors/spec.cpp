@@ -1,6 +1,7 @@
 #include "executors/spec.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cstdlib>
 #include <filesystem>
 
@@ -32,6 +33,23 @@ std::size_t path_length(std::string_view rest) {
   return rest.starts_with(',') ? 0 : length;
 }
 
+/// Any other value runs up to the next KEY= that is not in quotes, or to a comma that ends the text.
+std::size_t value_length(std::string_view rest) {
+  const auto is_of_key = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '_' || letter == '.' || letter == '-';
+  };
+  for (std::size_t at = 0; at < rest.size(); ++at) {
+    if (rest[at] == '\'' || rest[at] == '"') {
+      if (const std::size_t end = rest.find(rest[at], at + 1); end != std::string_view::npos) at = end;
+    } else if (rest[at] == ',') {
+      const std::string_view next = rest.substr(at + 1);
+      const auto* end = std::ranges::find_if_not(next, is_of_key);
+      if (next.empty() || (end != next.end() && *end == '=')) return at;
+    }
+  }
+  return rest.size();
+}
+
 /// The words of a shell command, near enough to find the files that it names.
 std::vector<std::string> words_of(std::string_view command) {
   std::vector<std::string> words(1);
@@ -55,18 +73,22 @@ Spec Spec::parse(std::string_view text) {
   Spec spec{.name = std::string(text.substr(0, colon))};
   std::string_view rest = colon == std::string_view::npos ? "" : text.substr(colon + 1);
   while (!rest.empty()) {
-    const std::string_view entry = rest.starts_with("cmd=") ? rest : rest.substr(0, rest.find(','));
+    const std::string_view entry = rest.substr(0, rest.find(','));
     const std::size_t equals = entry.find('=');
     require(equals != std::string_view::npos && equals > 0, "executor '{}': '{}' is not of the form key=value", text,
             entry);
     const std::string_view key = entry.substr(0, equals);
     rest.remove_prefix(equals + 1);
-    const std::string_view value = is_path(key) ? rest.substr(0, path_length(rest)) : entry.substr(equals + 1);
+    const std::string_view value =
+        key == "cmd" ? rest : rest.substr(0, is_path(key) ? path_length(rest) : value_length(rest));
     require(!is_path(key) || !value.empty(), "executor '{}': the path of {}= is empty; is a shell variable unset?",
             text, key);
-    const bool added = spec.keys.emplace(key, is_path(key) ? with_home(value) : std::string(value)).second;
+    const bool added = spec.keys.emplace(key, value).second;
     require(added, "executor '{}': key '{}' is given twice", text, key);
     rest.remove_prefix(std::min(rest.size(), value.size() + 1));
+  }
+  for (auto& [key, value] : spec.keys) {
+    if (is_path(key) && !spec.keys.contains("via")) value = with_home(value);
   }
   return spec;
 }
@@ -82,6 +104,7 @@ std::string Spec::to_string() const {
 
 Spec Spec::relative_to(const std::string& folder) const {
   Spec moved = *this;
+  if (keys.contains("via")) return moved;
   for (auto& [key, value] : moved.keys) {
     // The system searches for a library or a program that is named without a slash.
     if (key == "dir" || (is_path(key) && value.find('/') != std::string::npos))
@@ -91,10 +114,10 @@ Spec Spec::relative_to(const std::string& folder) const {
 }
 
 std::vector<std::string> Spec::paths() const {
-  std::vector<std::string> paths = words_of(get("cmd"));
+  std::vector<std::string> paths = words_of(get("via", get("cmd")));
   std::ranges::transform(paths, paths.begin(), with_home);
   for (const auto& [key, value] : keys) {
-    if (key != "cmd" && key != "label") paths.push_back(value);
+    if (key != "cmd" && key != "label" && !keys.contains("via")) paths.push_back(value);
   }
   std::erase(paths, "");
   return paths;

@@ -9,7 +9,8 @@
 namespace nodediff {
 
 /// An executor as the user names it: `name` or `name:key=value,...`. The key `cmd` takes the rest of the text.
-/// `dir`, `lib` and `python` are paths, which may hold commas and start with `~`.
+/// Any value may hold commas. `dir`, `lib` and `python` are paths, which may start with `~`; with `via` they are the
+/// far side's.
 struct Spec {
   std::string name;
   std::map<std::string, std::string> keys;

@@ -15,6 +15,7 @@ if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
 
 pytest.register_assert_rewrite("support")
 
+import sshd  # noqa: E402
 from support import CACHE, ROOT  # noqa: E402
 
 BUILD = ROOT / ("build-sanitize" if os.environ.get("NODEDIFF_SANITIZE") == "1" else "build")
@@ -34,3 +35,10 @@ for name, path in DEFAULTS.items():
 def tmp_path(tmp_path_factory):
     """Not named after the test, whose words a message would otherwise hold just by naming a file."""
     return tmp_path_factory.mktemp("t")
+
+
+@pytest.fixture(scope="session")
+def host(tmp_path_factory):
+    """Another machine, for `via=`."""
+    with sshd.serving(tmp_path_factory.mktemp("sshd")) as served:
+        yield served

@@ -3,7 +3,9 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -91,8 +93,8 @@ def findings_of(report):
     return [Finding(f["kind"], f["scope"], f["nodes"]) for f in report["candidates"][0]["findings"]]
 
 
-def outcome(*words):
-    status, report = check(*words)
+def outcome(*words, **options):
+    status, report = check(*words, **options)
     counts = report["candidates"][0]["counts"]
     assert (counts["diverged"], counts["unchecked"]) == (sum(len(f.nodes) for f in findings_of(report)), 0)
     return status, findings_of(report)
@@ -104,6 +106,12 @@ def built_in(model, fault, _folder):
 
 def process(model, fault, _folder):
     return outcome(model, "-c", served(*executor(fault)), *patience(fault))
+
+
+def via(model, fault, _folder, host):
+    spec = served(*executor(fault)).replace("cmd=", f"via={host.command},python={sys.executable},cmd=", 1)
+    hidden = shutil.copy(model, host.hidden)
+    return outcome(hidden, "-c", spec, *patience(fault), env=os.environ | {"TMPDIR": str(host.hidden)})
 
 
 def dump(model, fault, folder):
@@ -132,21 +140,27 @@ def library(model, fault, _folder):
     return done.returncode, [Finding(kind, scope, nodes) for kind, scope, *nodes in lines]
 
 
-WAYS = {way.__name__: way for way in (built_in, process, dump, converted, library)}
+WAYS = {way.__name__: way for way in (built_in, process, via, dump, converted, library)}
+
+
+@pytest.fixture
+def verdict(way, model, tmp_path, request):
+    far = [request.getfixturevalue("host")] if way == "via" else []
+    return lambda fault: WAYS[way](model, fault, tmp_path, *far)
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("way", WAYS)
-def test_a_fault_gets_the_same_verdict(way, fault, model, tmp_path):
+def test_a_fault_gets_the_same_verdict(way, fault, verdict):
     if (way, fault) in UNOBSERVABLE:
         pytest.skip(UNOBSERVABLE[way, fault])
     changes, reason = SEEN_IN_PART.get((way, fault), ({}, "this way in can observe all of it"))
-    assert WAYS[way](model, fault, tmp_path) == (1, [FAULTS[fault]._replace(**changes)]), reason
+    assert verdict(fault) == (1, [FAULTS[fault]._replace(**changes)]), reason
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_a_healthy_executor_passes(way, model, tmp_path):
-    assert WAYS[way](model, None, tmp_path) == (0, [])
+def test_a_healthy_executor_passes(verdict):
+    assert verdict(None) == (0, [])
 
 
 def test_the_matrix_has_every_kind_that_the_manual_lists():

@@ -1,5 +1,6 @@
 # The adapters of the runtimes, compiled into the library.
-file(GLOB python_files CONFIGURE_DEPENDS python/nodediff/runtimes/*.py python/nodediff/adapter.py
+file(GLOB python_files CONFIGURE_DEPENDS python/nodediff/runtimes/*.py python/nodediff/via/*.py
+     python/nodediff/adapter.py
      python/nodediff/pipes.py python/nodediff/tensor_files.py)
 set(source ${PROJECT_BINARY_DIR}/generated/python_files.cpp)
 add_custom_command(OUTPUT ${source}

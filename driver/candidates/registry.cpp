@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "driver/candidates/wrapper.h"
+#include "driver/isolation/supervisor.h"
 #include "engine/support/text.h"
 #include "executors/cpu/cpu.h"
 #include "executors/ort/ort.h"
@@ -33,8 +34,15 @@ struct Strict final : ExecutorWrapper {
 
 const ExecutorEntries kEntries{
     {"cpu", "the float64 reference", make_cpu},
-    {"ort", "ONNX Runtime", ort::make_executor},
+    {.name = "ort",
+     .summary = "ONNX Runtime",
+     .make = [](const Spec& spec) { return ort::make_executor(spec, leave_faulted_process); },
+     .start = ort::start_elsewhere},
 };
+
+bool starts_process(const ExecutorEntry& entry, const Spec& spec) {
+  return entry.start && (!entry.make || spec.keys.contains("via"));
+}
 
 }  // namespace
 
@@ -49,8 +57,8 @@ std::vector<ExecutorEntry> known_executors() {
 }
 
 bool runs_apart(const Spec& spec) {
-  return std::ranges::any_of(registry(),
-                             [&](const ExecutorEntry& entry) { return entry.name == spec.name && entry.start; });
+  return std::ranges::any_of(
+      registry(), [&](const ExecutorEntry& entry) { return entry.name == spec.name && starts_process(entry, spec); });
 }
 
 std::unique_ptr<Executor> make_executor(const Spec& spec, double timeout) {
@@ -61,7 +69,7 @@ std::unique_ptr<Executor> make_executor(const Spec& spec, double timeout) {
   }
   std::vector<std::string> names;
   for (const ExecutorEntry& entry : known_executors()) {
-    if (entry.name == spec.name) return entry.start ? entry.start(spec, timeout) : entry.make(spec);
+    if (entry.name == spec.name) return starts_process(entry, spec) ? entry.start(spec, timeout) : entry.make(spec);
     names.push_back(entry.name);
   }
   fail("there is no executor '{}' (there are {}){}", spec.name, join(names, ", "), suggestion(spec.name, names));

@@ -22,7 +22,8 @@ struct ExecutorEntry {
   std::function<std::unique_ptr<Executor>(const Spec&)> make;
   /// It cannot be made from its bare name.
   bool needs_keys = false;
-  /// In place of `make`, for one that is a process of its own. It also takes the timeout.
+  /// In place of `make`, for one that is a process of its own. It also takes the timeout. An entry with both uses
+  /// this one for a spec with `via`.
   std::function<std::unique_ptr<Executor>(const Spec&, double)> start;
 };
 

@@ -11,14 +11,14 @@ using Keys = std::map<std::string, std::vector<std::string>>;
 
 ExecutorEntry runtime(std::string name, std::string summary, const Keys& keys) {
   const auto start = [keys](const Spec& spec, double timeout) {
-    std::vector<std::string> known{"python"};
+    std::vector<std::string> known{"python", "via"};
     std::map<std::string, std::string> options;
     for (const auto& [key, values] : keys) {
       known.push_back(key);
       if (spec.keys.contains(key)) options[key] = values.empty() ? spec.get(key) : spec.choice(key, values);
     }
     spec.require_keys(known);
-    return python::start_adapter(python::interpreter_of(spec), spec.name, options, timeout);
+    return python::start_adapter(spec, options, timeout);
   };
   return {.name = std::move(name), .summary = std::move(summary), .start = start};
 }

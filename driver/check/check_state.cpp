@@ -35,7 +35,19 @@ CheckState::CheckState(CheckRequest asked, std::vector<NamedCandidate> named, Pr
 
 bool CheckState::must_stop() const {
   const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start_;
-  return was_interrupted() || (request.time > 0 && spent.count() >= request.time) || (stop_ && stop_());
+  return was_interrupted() || (request.time > 0 && spent.count() >= request.time) || (stop_ && stop_()) ||
+         !trouble().empty();
+}
+
+void CheckState::stop_for_trouble(const std::string& cause) {
+  const std::scoped_lock lock(trouble_mutex_);
+  if (trouble_.empty()) trouble_ = cause;
+  stopped_ = true;
+}
+
+std::string CheckState::trouble() const {
+  const std::scoped_lock lock(trouble_mutex_);
+  return trouble_;
 }
 
 bool CheckState::is_stopped() {

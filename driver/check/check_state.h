@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <map>
+#include <mutex>
 #include <set>
 
 #include "driver/check/check.h"
@@ -18,11 +19,15 @@ class CheckState {
  public:
   CheckState(CheckRequest asked, std::vector<NamedCandidate> named, Progress shown = {}, Stop stop = {});
 
-  /// Whether time has run out, or the user has asked to stop.
+  /// Whether time has run out, the user has asked to stop, or an executor's machine is in trouble.
   bool must_stop() const;
   /// The same, asked before each piece of work, so that `was_cut_short` holds once some was left out.
   bool is_stopped();
   bool was_cut_short() const { return stopped_; }
+  /// Stops the check, so that what the trouble makes an executor refuse is held against no node.
+  void stop_for_trouble(const std::string& cause);
+  /// The first such cause; empty if there was none.
+  std::string trouble() const;
 
   /// The candidates that have an executor.
   std::vector<NamedCandidate*> live();
@@ -61,6 +66,8 @@ class CheckState {
   std::set<std::string> shapes_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::atomic<bool> stopped_ = false;
+  mutable std::mutex trouble_mutex_;
+  std::string trouble_;
 };
 
 // The stages, in order.

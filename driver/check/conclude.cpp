@@ -12,9 +12,13 @@
 namespace nodediff {
 namespace {
 
-void note_stop(const CheckRequest& request, Ledger& ledger) {
-  const std::string cause = was_interrupted() ? "the check was interrupted before all was tried"
-                                              : text("--time {:g} ran out before all was tried", request.time);
+std::string cause_of_stop(const CheckState& check) {
+  if (std::string trouble = check.trouble(); !trouble.empty()) return trouble;
+  return was_interrupted() ? "the check was interrupted before all was tried"
+                           : text("--time {:g} ran out before all was tried", check.request.time);
+}
+
+void note_stop(const std::string& cause, Ledger& ledger) {
   ledger.problem() = ledger.problem().empty() ? cause : text("{}; {}", cause, ledger.problem());
   ledger.note(remark(Code::CutShort));
 }
@@ -33,6 +37,10 @@ void explain(CheckState& check) {
   for (NamedCandidate& candidate : check.candidates) {
     if (candidate.executor && candidate.samples > 0 && has_unreached_branches(*check.graph, candidate.result()))
       candidate.ledger.note(remark(Code::BranchNotRun));
+    if (candidate.executor) {
+      if (auto note = default_arithmetic_of(candidate.spec, candidate.executor->traits(), candidate.result()))
+        candidate.ledger.note(std::move(*note));
+    }
     candidate.executor.reset();
     check.copy.add_to(candidate.ledger);
     explain_findings(check.request, *check.graph, candidate, is_late, lossiness_of(check));
@@ -52,8 +60,8 @@ bool has_crashed(const NamedCandidate& candidate) {
 CheckResult conclude(CheckState& check) {
   const CheckRequest& request = check.request;
   if (check.was_cut_short()) {
-    for (NamedCandidate& candidate : check.candidates) note_stop(request, candidate.ledger);
-    note_stop(request, check.stored.ledger);
+    for (NamedCandidate& candidate : check.candidates) note_stop(cause_of_stop(check), candidate.ledger);
+    note_stop(cause_of_stop(check), check.stored.ledger);
   }
   explain(check);
   CheckResult result = std::move(check.result);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "executors/spec.h"
+#include "nodediff/executor.h"
 #include "nodediff/result.h"
 
 namespace nodediff {
@@ -17,5 +19,9 @@ struct Tried {
 
 /// The line that says what a pass is worth.
 Remark coverage_of(const CandidateResult& result, const Tried& tried);
+
+/// If the candidate fitted a narrower arithmetic that nobody asked its runtime for: which, and how to turn it off.
+std::optional<Remark> default_arithmetic_of(const Spec& spec, const ExecutorTraits& traits,
+                                            const CandidateResult& result);
 
 }  // namespace nodediff

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <future>
 
+#include "driver/candidates/troubled.h"
 #include "driver/check/check_state.h"
 #include "driver/inputs/stored_inputs.h"
 #include "driver/isolation/supervisor.h"
@@ -41,6 +42,12 @@ void read_and_start(CheckState& check) {
   });
   const Stop stop = [&check] { return check.is_stopped(); };
   start_candidates(check.candidates, request, stop);
+  for (NamedCandidate* candidate : check.live()) {
+    const auto on_trouble = [&check, label = candidate->result().label](const std::string& message) {
+      check.stop_for_trouble(text("{} cannot go on, through no fault of a node: {}", label, message));
+    };
+    candidate->executor = reporting_trouble(candidate->executor, on_trouble);
+  }
   start_reference(check, stop);
   models.get();
   check.graph = check.copy.fitted(check.graph);

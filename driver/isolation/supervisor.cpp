@@ -14,6 +14,7 @@
 #include "executors/faulty/faulty.h"
 #include "executors/process/process.h"
 #include "executors/process/server.h"
+#include "executors/python/python.h"
 
 namespace nodediff {
 namespace {
@@ -22,9 +23,12 @@ namespace {
 bool serving = false;
 
 std::unique_ptr<Executor> make_process(const Spec& spec, double timeout) {
-  spec.require_keys({"cmd"});
+  spec.require_keys({"cmd", "python", "via"});
+  const bool is_far = spec.keys.contains("via");
+  require(is_far || !spec.keys.contains("python"), "executor 'process' takes python only with via");
   require(!spec.get("cmd").empty(), "executor 'process' needs a command, as in 'process:cmd=python adapter.py'");
-  return process::make_executor({spec.get("cmd"), timeout});
+  const process::Launch launch{spec.get("cmd"), timeout};
+  return process::make_executor(is_far ? python::relayed(launch, spec) : launch);
 }
 
 const ExecutorEntries kEntries{{
@@ -96,7 +100,8 @@ std::unique_ptr<Executor> make_isolated(const Spec& spec, std::span<const std::s
                              thread_count(), memory_limit(), timeout, shell_quote(spec.to_string()));
   for (const std::string& fault : faults) command += " --inject=" + shell_quote(fault);
   // The child's last words are all that names a fault.
-  return process::make_executor({.command = command, .timeout = timeout, .logged = uses_gpu(spec)});
+  return process::make_executor(
+      {.command = command, .timeout = timeout, .logged = uses_gpu(spec), .builds = python::builds_of(spec)});
 }
 
 }  // namespace
@@ -110,7 +115,9 @@ std::unique_ptr<Executor> make_candidate(const Spec& spec, std::span<const std::
   if (timeout <= 0) timeout = kDefaultTimeout;
   if (program_file().empty() || (runs_apart(spec) && faults.empty()))
     return std::make_unique<SupervisedExecutor>(spec, faults, timeout);
-  if (!restart_cause().empty()) return make_isolated(spec, faults, timeout);
+  // A watchdog would take a long build for a hang.
+  if (!restart_cause().empty() || python::builds_of(spec) != process::Builds::Never)
+    return make_isolated(spec, faults, timeout);
   // After a stop, the report is about to be written.
   const auto is_ending = [] { return was_interrupted() || has_abandoned_calls(); };
   return std::make_unique<SupervisedExecutor>(spec, faults, timeout, std::make_unique<Watchdog>(timeout, is_ending));

@@ -5,6 +5,7 @@
 #include "driver/report/escape.h"
 #include "driver/report/report.h"
 #include "driver/report/summary.h"
+#include "engine/support/remarks.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
@@ -95,18 +96,26 @@ void show_kernels(Console& console, const CandidateResult& candidate, std::size_
   console.item("nodes run by", Style::Faint, tally_text(libraries, 5));
 }
 
+/// Empty unless a narrower arithmetic was accepted as the runtime's default.
+std::string default_text(const CandidateResult& candidate) {
+  const auto found = std::ranges::find_if(candidate.remarks, [](const Remark& r) { return is(r, Code::ByDefault); });
+  return found == candidate.remarks.end() ? "" : words_of(*found);
+}
+
 void show_candidate(Console& console, const CandidateResult& candidate, const Quota& quota) {
   console.item("problem", Style::Yellow, brief(candidate.problem, 2 * kMessageWidth));
   if (!candidate.findings.empty()) show_findings(console, candidate, quota);
   show_unchecked(console, candidate, quota.lines_per_topic);
   show_losses(console, candidate.losses,
               candidate.findings.empty() ? 2 * quota.lines_per_topic : quota.lines_per_topic);
-  if (candidate.findings.empty()) console.item("outputs", Style::Faint, outputs_text(candidate));
+  if (candidate.findings.empty() && default_text(candidate).empty())
+    console.item("outputs", Style::Faint, outputs_text(candidate));
   show_closest(console, candidate);
   show_kernels(console, candidate, quota.lines_per_topic);
   show_messages(console, "warning", Style::Yellow, candidate.warnings, quota.lines_per_topic);
   std::vector<std::string> notes = candidate.notes;
   std::erase(notes, coverage_text(candidate));
+  std::erase(notes, default_text(candidate));
   show_messages(console, "note", Style::Faint, notes, quota.lines_per_topic);
 }
 
@@ -136,6 +145,10 @@ std::string terminal_report(const CheckResult& result, bool colour) {
     console.headline(padded(status_word(candidate.status), width), candidate.status,
                      text("{} against {}: {}", candidate_title(candidate), brief(expected_side(result, candidate), 60),
                           outcome_text(candidate)));
+    if (const std::string by_default = default_text(candidate); !by_default.empty()) {
+      console.line("  " + brief(by_default, kMessageWidth));
+      if (candidate.findings.empty()) console.item("outputs", Style::Faint, outputs_text(candidate));
+    }
     if (const std::string coverage = coverage_text(candidate); !coverage.empty() && !is_stored(candidate))
       console.line("  " + brief(coverage, kMessageWidth));
   }

@@ -140,6 +140,7 @@ constexpr Phrase kPhrases[]{
               "checked that way; the file itself gives: {}",
      .warning = true},
     {Code::Coverage, "coverage", "tried {}; {}"},
+    {Code::ByDefault, "by-default", "it uses {} by default, which is accepted; {} turns that off"},
     {Code::Drift, "drift", "every node is right, yet the outputs drift apart as rounding errors grow"},
     {Code::DriftFlipsChoice, "drift",
      "every node is right, yet the outputs drift apart as rounding errors grow; {} ({}) is the first where they can "

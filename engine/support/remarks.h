@@ -108,6 +108,7 @@ enum class Code {
   SliceRefused,
   ShapesFolded,
   Coverage,
+  ByDefault,
   Drift,
   DriftFlipsChoice,
   DriftAmplified,

@@ -5,7 +5,9 @@
 #include <thread>
 
 #include "engine/platform/files.h"
+#include "engine/platform/system.h"
 #include "engine/support/text.h"
+#include "executors/process/trouble.h"
 
 namespace nodediff::ort {
 namespace {
@@ -54,7 +56,10 @@ void add_provider(const Library& library, const Options& options, OrtSessionOpti
     const auto own = library.make(release, create);
     if (OrtStatus* status = keys.empty() ? nullptr : update(own.get(), keys.data(), values.data(), keys.size())) {
       const Handle<OrtStatus> owner(status, api.ReleaseStatus);
-      fail("executor 'ort': the provider {} rejects its options: {}", options.provider, api.GetErrorMessage(status));
+      const std::string message = api.GetErrorMessage(status);
+      // Reading `device_id` already asks the driver.
+      if (cause_of_failure(message) == FailureCause::Machine) throw CallError(api.GetErrorCode(status), message);
+      fail("executor 'ort': the provider {} rejects its options: {}", options.provider, message);
     }
     library.check(append(session, own.get()));
   };
@@ -92,7 +97,7 @@ bool is_named_in(const std::filesystem::path& binary, const std::string& key) {
 Options::Options(const Spec& spec)
     : level(spec.choice("opt", {"all", "none", "basic", "extended"})),
       provider(short_name(spec.get("provider", "cpu"))) {
-  spec.require_keys({"lib", "python", "opt", "provider", "threads"}, true);
+  spec.require_keys({"lib", "python", "opt", "provider", "threads", "via"}, true);
   // A provider that is newer than the list goes by its full name.
   const std::vector<std::string> published = split(kPublishedProviders, ' ');
   require(std::ranges::count(published, provider) > 0 || spec.get("provider").ends_with("ExecutionProvider"),
@@ -168,6 +173,11 @@ std::map<std::string, std::string> Options::for_adapter() const {
   return keys;
 }
 
-bool Options::uses_tensor_cores() const { return provider == "cuda" || provider.find("tensorrt") != std::string::npos; }
+bool Options::uses_tf32() const {
+  if (environment_variable("NVIDIA_TF32_OVERRIDE") == "0") return false;
+  if (provider != "cuda") return provider.find("tensorrt") != std::string::npos;
+  const auto key = provider_keys.find("use_tf32");
+  return key == provider_keys.end() || (key->second != "0" && key->second != "false" && key->second != "False");
+}
 
 }  // namespace nodediff::ort

@@ -24,7 +24,8 @@ struct Options {
   /// What python/nodediff/runtimes/ort.py takes.
   std::map<std::string, std::string> for_adapter() const;
 
-  bool uses_tensor_cores() const;
+  /// NVIDIA's providers do unless they are told not to.
+  bool uses_tf32() const;
 
   std::string level;
   /// In lower case, and without "ExecutionProvider".

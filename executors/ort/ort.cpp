@@ -4,6 +4,7 @@
 
 #include "engine/support/text.h"
 #include "executors/ort/options.h"
+#include "executors/process/trouble.h"
 #include "executors/python/python.h"
 #include "importers/onnx/import.h"
 #include "importers/onnx/slice.h"
@@ -24,11 +25,38 @@ std::string tidy(std::string message) {
   return message.substr(0, message.find_last_not_of(" \n") + 1);
 }
 
+/// What a failed load or run comes to.
+class Failures {
+ public:
+  Failures(std::string provider, OnFault on_fault) : provider_(std::move(provider)), on_fault_(std::move(on_fault)) {}
+
+  /// `kind` holds unless the error tells more. Throws ExecutorTrouble for one that is the machine's.
+  Failure of(const CallError& error, Failure::Kind kind) const {
+    const std::string message = tidy(error.what());
+    const FailureCause cause = cause_of_failure(error.what());
+    if (provider_ != "cpu") {
+      if (cause == FailureCause::Machine) throw ExecutorTrouble(message);
+      if (cause == FailureCause::DeviceFault) {
+        on_fault_(message);
+        return {Failure::Kind::Crash, message};
+      }
+      if (message.find("fallback to CPU EP has been explicitly disabled") != std::string::npos)
+        return {Failure::Kind::Unsupported, text("fallback to CPU: the provider {} has no kernel for it", provider_)};
+    }
+    const bool has_no_kernel = error.code == ORT_NOT_IMPLEMENTED || cause == FailureCause::NoKernel;
+    return {has_no_kernel ? Failure::Kind::Unsupported : kind, message};
+  }
+
+ private:
+  std::string provider_;
+  OnFault on_fault_;
+};
+
 class OrtPlan final : public Plan {
  public:
   OrtPlan(const Library& library, const Window& window, std::span<const Type> inputs, std::span<const Value> constants,
-          const std::string& file, OrtSessionOptions* options)
-      : library_(library), window_(window), session_(nullptr, library.api->ReleaseSession) {
+          const std::string& file, OrtSessionOptions* options, const Failures& failures)
+      : library_(library), window_(window), failures_(failures), session_(nullptr, library.api->ReleaseSession) {
     const OrtApi& api = *library.api;
     if (!file.empty()) {
       session_ = library.make(api.ReleaseSession, api.CreateSession, library.environment, file.c_str(), options);
@@ -70,8 +98,7 @@ class OrtPlan final : public Plan {
       outputs.values.push_back(unalias(from_ort(library_, std::move(result)), dense));
     return outputs;
   } catch (const CallError& error) {
-    return Failure{error.code == ORT_NOT_IMPLEMENTED ? Failure::Kind::Unsupported : Failure::Kind::Error,
-                   tidy(error.what())};
+    return failures_.of(error, Failure::Kind::Error);
   }
 
  private:
@@ -88,6 +115,7 @@ class OrtPlan final : public Plan {
 
   const Library& library_;
   const Window& window_;
+  const Failures& failures_;
   Slice slice_;
   std::vector<Handle<OrtValue>> lent_;
   Handle<OrtSession> session_;
@@ -95,8 +123,11 @@ class OrtPlan final : public Plan {
 
 class OrtExecutor final : public Executor {
  public:
-  OrtExecutor(Options options, const std::string& path)
-      : options_(std::move(options)), is_bundled_(path.empty()), library_(*Library::load(path)) {
+  OrtExecutor(Options options, const std::string& path, const OnFault& on_fault)
+      : options_(std::move(options)),
+        failures_(options_.provider, on_fault),
+        is_bundled_(path.empty()),
+        library_(*Library::load(path)) {
     options_.require_provider(library_);
     options_.require_known_to(library_.file);
     try {
@@ -107,10 +138,9 @@ class OrtExecutor final : public Executor {
     }
   }
 
-  /// The CUDA provider uses TF32 by default, and is not told otherwise: that is what its users run.
   ExecutorTraits traits() const override {
     return {.version = library_.version,
-            .arithmetic = {.truncating = options_.uses_tensor_cores()},
+            .arithmetic = {.tf32 = options_.uses_tf32(), .truncating = options_.uses_tf32()},
             .concurrency = options_.provider == "cpu" ? 0 : 1};
   }
 
@@ -122,34 +152,43 @@ class OrtExecutor final : public Executor {
     const std::string file = as_it_is ? file_of(*window.graph) : "";
     try {
       return std::unique_ptr<Plan>(std::make_unique<OrtPlan>(library_, window, inputs, constants, file,
-                                                             options_.for_session(library_, window).get()));
+                                                             options_.for_session(library_, window).get(), failures_));
     } catch (const CallError& error) {
-      return Failure{Failure::Kind::Unsupported, tidy(error.what())};
+      return failures_.of(error, Failure::Kind::Unsupported);
     }
   }
 
  private:
   Options options_;
+  Failures failures_;
   bool is_bundled_;
   const Library& library_;
 };
 
 }  // namespace
 
-std::unique_ptr<Executor> make_executor(const Spec& spec) {
+std::unique_ptr<Executor> make_executor(const Spec& spec, const OnFault& on_fault) {
   const Options options(spec);
-  if (!spec.keys.contains("python")) return std::make_unique<OrtExecutor>(options, spec.get("lib"));
+  if (!spec.keys.contains("python")) return std::make_unique<OrtExecutor>(options, spec.get("lib"), on_fault);
   require(!spec.keys.contains("lib"), "executor 'ort' takes lib or python, not both");
   const std::string package = python::package_folder(spec.get("python"), "onnxruntime");
   if (const std::string library = package.empty() ? "" : Library::find_in(package);
       !library.empty() && options.provider == "cpu")
-    return std::make_unique<OrtExecutor>(options, library);
+    return std::make_unique<OrtExecutor>(options, library, on_fault);
   if (const std::string module = package.empty() ? "" : Library::find_in(package, "onnxruntime_pybind11_state");
       !module.empty())
     options.require_known_to(module);
   // Whoever calls an executor in this process keeps the time.
-  return python::start_adapter(spec.get("python"), "ort", options.for_adapter(),
-                               std::numeric_limits<double>::infinity());
+  return python::start_adapter(spec, options.for_adapter(), std::numeric_limits<double>::infinity());
+}
+
+std::unique_ptr<Executor> start_elsewhere(const Spec& spec, double timeout) {
+  require(!spec.keys.contains("lib"),
+          "executor 'ort' takes lib or via, not both; the far side uses its Python package");
+  Options options(spec);
+  // ONNX Runtime then counts the far side's cores.
+  if (!spec.keys.contains("threads")) options.threads = 0;
+  return python::start_adapter(spec, options.for_adapter(), timeout);
 }
 
 }  // namespace nodediff::ort

@@ -27,7 +27,11 @@ class Connection {
  private:
   Greeting start();
   template <class T, class Decode>
-  Result<T> ask(const std::string& line, const Decode& decode);
+  Result<T> ask(const std::string& line, double seconds, const Decode& decode);
+  /// What a failure of a load or a run comes to. Throws ExecutorTrouble for one that is the machine's.
+  Failure settle(const Failure& failure, bool may_build);
+  /// The next request goes to a new process.
+  void replace_executor();
   /// After a Crash or Timeout the command is gone.
   Result<std::string> receive(double timeout);
   /// Adds what the command has printed since the last request.

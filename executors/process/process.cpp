@@ -11,6 +11,7 @@
 #include "engine/trial/question.h"
 #include "executors/process/connection.h"
 #include "executors/process/packing.h"
+#include "executors/process/trouble.h"
 #include "importers/onnx/import.h"
 #include "importers/onnx/slice.h"
 
@@ -23,6 +24,10 @@ namespace fs = std::filesystem;
 constexpr int kCommonOpset = 13;
 /// A model that holds its own weights is the easiest to load, but protobuf must copy them and stops at 2 GB.
 constexpr std::size_t kMostInlineWeights = std::size_t{256} << 20U;
+/// Importing a large framework takes longer than a short timeout, which is meant for one window.
+constexpr double kLeastStartSeconds = 120;
+/// A build times many kernels for each layer.
+constexpr double kTimeoutsPerBuild = 10;
 
 /// A folder that is removed with its contents.
 class Folder {
@@ -209,6 +214,9 @@ class ProcessExecutor final : public Executor {
     return answers;
   } catch (const Unsupported& error) {
     return Failure{Failure::Kind::Unsupported, error.what()};
+  } catch (const ExecutorTrouble& trouble) {
+    // Each window may yet fit alone. As after a hang, the pack is not divided.
+    return Failure{Failure::Kind::Timeout, trouble.what()};
   }
 
   Connection connection_;
@@ -216,6 +224,10 @@ class ProcessExecutor final : public Executor {
 };
 
 }  // namespace
+
+double Launch::start_seconds() const { return std::max(timeout, kLeastStartSeconds); }
+double Launch::load_seconds() const { return builds == Builds::Never ? timeout : kTimeoutsPerBuild * timeout; }
+double Launch::run_seconds() const { return builds == Builds::AtLoadAndRun ? load_seconds() : timeout; }
 
 std::unique_ptr<Executor> make_executor(Launch launch) { return std::make_unique<ProcessExecutor>(std::move(launch)); }
 

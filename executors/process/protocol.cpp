@@ -152,8 +152,12 @@ std::optional<Failure> failure_at(const JsonValue& reply) {
   const std::string status = reply.at("status").string();
   if (status == "ok") return std::nullopt;
   require(status == "unsupported" || status == "error", "'status' is '{}', not ok, unsupported or error", status);
-  return Failure{status == "error" ? Failure::Kind::Error : Failure::Kind::Unsupported,
-                 reply["message"] ? reply["message"].string() : "the process gave no reason"};
+  const std::string message = reply["message"] ? reply["message"].string() : "the process gave no reason";
+  const std::string cause = reply["cause"].string();
+  if (cause == "machine") throw ExecutorTrouble(message);
+  if (cause == "crash") return Failure{Failure::Kind::Crash, message};
+  if (cause == "timeout") return Failure{Failure::Kind::Timeout, message};
+  return Failure{status == "error" ? Failure::Kind::Error : Failure::Kind::Unsupported, message};
 }
 
 }  // namespace
@@ -193,6 +197,14 @@ std::string encode(const Failure& reply) {
   JsonWriter json = new_message();
   json.key("message").string(reply.message);
   json.key("status").string(reply.kind == Failure::Kind::Unsupported ? "unsupported" : "error");
+  return finish(json);
+}
+
+std::string encode(const ExecutorTrouble& reply) {
+  JsonWriter json = new_message();
+  json.key("cause").string("machine");
+  json.key("message").string(reply.what());
+  json.key("status").string("unsupported");
   return finish(json);
 }
 

@@ -4,10 +4,11 @@
 #include <string_view>
 #include <vector>
 
+#include "executors/process/trouble.h"
 #include "nodediff/executor.h"
 
 // The messages of docs/protocol.md. Each is one line of JSON, without its newline. Decoding throws Error, saying what
-// is wrong.
+// is wrong, and ExecutorTrouble for a reply that reports it.
 
 namespace nodediff::process {
 
@@ -16,6 +17,9 @@ inline constexpr int kProtocol = 1;
 /// The environment variables that name the two pipes.
 inline constexpr const char* kRequestsVariable = "NODEDIFF_REQUESTS";
 inline constexpr const char* kRepliesVariable = "NODEDIFF_REPLIES";
+
+/// Only for a relay: it is to end the executor, and start another.
+inline constexpr const char* kRestartRequest = R"({"request":"restart"})";
 
 struct NamedType {
   std::string name;
@@ -67,6 +71,7 @@ std::string encode(const Greeting& greeting);
 std::string encode(const LoadRequest& request);
 std::string encode(Loaded reply);
 std::string encode(const Failure& reply);
+std::string encode(const ExecutorTrouble& reply);
 /// These also write the tensors' files.
 std::string encode(const RunRequest& request);
 std::string encode(const RunReply& reply, const std::string& folder);

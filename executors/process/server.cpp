@@ -79,6 +79,8 @@ class Session {
 std::string reply_from(const std::function<std::string()>& work) {
   try {
     return work();
+  } catch (const ExecutorTrouble& trouble) {
+    return encode(trouble);
   } catch (const MachineTrouble& error) {
     return encode(Failure{Failure::Kind::Unsupported, error.what()});
   } catch (const Unsupported& error) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "executors/process/process.h"
 #include "executors/spec.h"
 #include "nodediff/executor.h"
 
@@ -12,12 +13,15 @@
 
 namespace nodediff::python {
 
-/// The spec's `python`, else the interpreter that started nodediff, else `python3`.
-std::string interpreter_of(const Spec& spec);
+/// Starts the adapter of the spec's runtime in its `python`, else in the interpreter that started nodediff, else in
+/// `python3`; with `via`, on the far side. Throws Unsupported, saying what to install, if it does not start.
+std::unique_ptr<Executor> start_adapter(const Spec& spec, const std::map<std::string, std::string>& options,
+                                        double timeout);
 
-/// Throws Unsupported, saying what to install, if it does not start.
-std::unique_ptr<Executor> start_adapter(const std::string& interpreter, const std::string& runtime,
-                                        const std::map<std::string, std::string>& options, double timeout);
+/// The same command on the far side of the spec's `via`, where the adapters can be imported.
+process::Launch relayed(process::Launch launch, const Spec& spec);
+
+process::Builds builds_of(const Spec& spec);
 
 /// Where the interpreter has this package, which is not imported; empty if it has none.
 std::string package_folder(const std::string& interpreter, const std::string& package);

@@ -49,6 +49,12 @@ class Model:
     deployed: bool = False
     # The outputs that are sequences.
     sequences: frozenset[str] = frozenset()
+    # An adapter may add the names of the kernels or devices that run the model, for the report.
+    kernels: list[str] = field(default_factory=list)
+
+
+class MachineTrouble(Exception):
+    """The machine lacks something that the runtime needs. It ends the check as inconclusive, and blames no node."""
 
 
 # Takes the inputs by name. Gives the outputs by name, or in the model's order.
@@ -63,15 +69,17 @@ def serve(
     fuses: bool = True,
     strict: bool = False,
     packing: int = 1,
+    opaque_types: bool = False,
 ) -> None:
     """Answer nodediff until it has finished.
 
     An exception from `load`, or NotImplementedError from a run, leaves the nodes unchecked. Any other exception from a
     run is a finding. `arithmetic` declares what is narrower than the model says, as `--allow` does. With `fuses` false,
     nodes are taken to behave together as they do alone, which saves runs. `strict` rules out algorithms such as
-    Winograd's. Where a load is slow, `packing` asks for up to that many independent windows in one model.
+    Winograd's. Where a load is slow, `packing` asks for up to that many independent windows in one model. With
+    `opaque_types`, a type that numpy lacks comes and goes as `tensor_files.opaque_type`, which needs no ml_dtypes.
     """
-    session = _Session(load)
+    session = _Session(load, opaque_types=opaque_types)
     with open_pipes() as (requests, replies):
         traits = {"arithmetic": list(arithmetic), "fuses": fuses, "strict": strict, "packing": packing}
         say(replies, {"protocol": PROTOCOL, "version": str(version), "reshapes": True, **traits})
@@ -123,8 +131,10 @@ def _shapes_of(inputs: Sequence[Mapping[str, Any]]) -> dict[str, tuple[int, ...]
 
 
 class _Session:
-    def __init__(self, load: Callable[[Model], Run]) -> None:
-        self._load = load
+    def __init__(self, load: Callable[[Model], Run], *, opaque_types: bool) -> None:
+        self._load, self._opaque_types = load, opaque_types
+        self._deployed = False
+        self._kernels: list[str] = []
         self._run: Run | None = None
         # The request that loaded the model, until that has run. nodediff repeats it when other shapes are declined.
         self._unused: Mapping[str, Any] | None = None
@@ -143,8 +153,11 @@ class _Session:
         except NotImplementedError as error:
             return {"status": "unsupported", "message": _printable(str(error) or "not implemented")}
         except Exception as error:
-            status = "unsupported" if _is_the_machines(error) else "error"
-            return {"status": status, "message": _printable(f"{type(error).__name__}: {error}")}
+            message = _printable(f"{type(error).__name__}: {error}")
+            # A window that is too large stays unchecked, but a refusal of the whole model would be a finding.
+            if isinstance(error, MachineTrouble) or (self._deployed and _is_the_machines(error)):
+                return {"status": "unsupported", "cause": "machine", "message": message}
+            return {"status": "unsupported" if _is_the_machines(error) else "error", "message": message}
 
     def _prepare(self, request: Mapping[str, Any]) -> None:
         self._run, self._unused, self._shapes = None, None, _Shapes(_shapes_of(request["inputs"]))
@@ -155,7 +168,9 @@ class _Session:
         }
         nodes, deployed = request.get("nodes", 0), request.get("deployed", False)
         sequences = frozenset(value["name"] for value in request.get("outputs", ()) if value.get("kind") == "sequence")
-        self._run = self._load(Model(request["model"], self._shapes, dtypes, self._outputs, nodes, deployed, sequences))
+        model = Model(request["model"], self._shapes, dtypes, self._outputs, nodes, deployed, sequences)
+        self._deployed, self._kernels = deployed, model.kernels
+        self._run = self._load(model)
         self._unused = request
 
     def _feed(self, request: Mapping[str, Any]) -> dict[str, Any]:
@@ -165,7 +180,7 @@ class _Session:
         self._unused = None
         if not callable(self._run):
             raise NotImplementedError("the adapter's load function must return a function that runs the model")
-        inputs = {value["name"]: read_value(value, folder) for value in fed}
+        inputs = {value["name"]: read_value(value, folder, opaque=self._opaque_types) for value in fed}
         results = self._run(dict(inputs))
         if hasattr(results, "shape"):
             raise NotImplementedError("the adapter must return a list or dict of arrays, not a bare array")
@@ -176,7 +191,10 @@ class _Session:
             if name in by_name
         ]
         changed = [value["name"] for value in fed if not is_unchanged(inputs[value["name"]], value, folder)]
-        return {"outputs": outputs, "events": [{"kind": "overwritten", "node": "", "text": name} for name in changed]}
+        events = [{"kind": "overwritten", "node": "", "text": name} for name in changed]
+        if self._kernels:
+            events.append({"kind": "kernel", "node": "", "text": "+".join(self._kernels)})
+        return {"outputs": outputs, "events": events}
 
     def _widened(self, name: str, value: Any) -> Any:
         """Many runtimes hold int64 as int32, which is right as long as the values are."""

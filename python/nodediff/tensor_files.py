@@ -23,11 +23,16 @@ _PROTOCOL_NAMES = {theirs: ours for ours, theirs in _ML_DTYPES.items()}
 _SIGN_EXTENDED = ("int4", "int2")
 
 
-def read_value(description: Mapping[str, Any], folder: Path) -> Value:
+def opaque_type(name: str) -> np.dtype[Any]:
+    """Holds the bits of a type that numpy lacks, as a record whose one field has the type's name."""
+    return np.dtype([(name, np.uint16 if name == "bfloat16" else np.uint8)])
+
+
+def read_value(description: Mapping[str, Any], folder: Path, *, opaque: bool = False) -> Value:
     kind = description.get("kind", "tensor")
     if kind == "sequence":
-        return [_read_tensor(item, folder) for item in description["items"]]
-    return None if kind == "none" else _read_tensor(description, folder)
+        return [_read_tensor(item, folder, opaque=opaque) for item in description["items"]]
+    return None if kind == "none" else _read_tensor(description, folder, opaque=opaque)
 
 
 def is_unchanged(value: Value, description: Mapping[str, Any], folder: Path) -> bool:
@@ -38,7 +43,7 @@ def is_unchanged(value: Value, description: Mapping[str, Any], folder: Path) -> 
         return len(value) != len(items) or all(is_unchanged(*pair, folder) for pair in zip(value, items, strict=True))
     if value is None:
         return True
-    now, before = value.ravel(), _read_tensor(description, folder).ravel()
+    now, before = value.ravel(), _read_tensor(description, folder, opaque=bool(value.dtype.names)).ravel()
     return np.array_equal(*((now, before) if now.dtype == object else (now.view(np.uint8), before.view(np.uint8))))
 
 
@@ -53,6 +58,9 @@ def write_value(value: Any, folder: Path, stem: str) -> dict[str, Any]:
         dtype = "string"
         texts = [s if isinstance(s, bytes) else str(s).encode(errors="surrogateescape") for s in array.flat]
         file.write_bytes(b"".join(len(text).to_bytes(8, "little") + text for text in texts))
+    elif array.dtype.names:
+        dtype = array.dtype.names[0]
+        file.write_bytes(array.tobytes())
     else:
         dtype = _PROTOCOL_NAMES.get(array.dtype.name, array.dtype.name)
         stored = np.int8 if dtype in _SIGN_EXTENDED else array.dtype.newbyteorder("=")
@@ -71,15 +79,15 @@ def _numpy_type(name: str) -> np.dtype[Any]:
         raise NotImplementedError(f"{name} needs a recent ml_dtypes package") from None
 
 
-def _read_tensor(description: Mapping[str, Any], folder: Path) -> NDArray[Any]:
+def _read_tensor(description: Mapping[str, Any], folder: Path, *, opaque: bool) -> NDArray[Any]:
     name, shape, file = description["dtype"], tuple(description["shape"]), folder / description["file"]
     if name == "string":
         return np.array(_read_strings(file.read_bytes()), dtype=object).reshape(shape)
-    dtype = _numpy_type(name)
+    dtype = opaque_type(name) if opaque and name in _ML_DTYPES else _numpy_type(name)
     if math.prod(shape) == 0:
         return np.empty(shape, dtype)
     # Copy on write, because some runtimes insist on writable inputs.
-    elements = np.memmap(file, np.int8 if name in _SIGN_EXTENDED else dtype, mode="c")
+    elements = np.memmap(file, np.int8 if name in _SIGN_EXTENDED and not opaque else dtype, mode="c")
     return np.asarray(elements, dtype).reshape(shape)
 
 

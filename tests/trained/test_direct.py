@@ -1,5 +1,7 @@
 """One trained CNN and one trained transformer, which are cheap enough for every change."""
 
+import sys
+
 import onnx
 import pytest
 
@@ -14,6 +16,20 @@ def test_no_false_alarm(name):
 
 def test_no_false_alarm_as_its_own_converted_copy(name):
     assert_clean(fetch(name), "--candidate-model", fetch(name))
+
+
+def test_openvino_passes_as_it_is_deployed_and_a_gain_is_placed(name, host, tmp_path):
+    """Through ssh, which may carry less than three times the file."""
+    model = fetch(name)
+    spec = f"openvino:via=tee {tmp_path}/sent | {host.command},python={sys.executable}"
+    products = [node.name for node in onnx.load(model).graph.node if node.op_type in ("Conv", "MatMul")]
+    assert_clean(model, "-c", spec)
+    assert (tmp_path / "sent").stat().st_size < 3 * model.stat().st_size
+    (tmp_path / "sent").unlink()
+    found = findings(
+        model, "-c", f"openvino:python={sys.executable}", "--quick", "--inject", f"{products[9]}:scale=1.01"
+    )
+    assert [finding["nodes"] for finding in found] == [[products[9]]]
 
 
 def test_a_slight_fault_and_a_fused_one_are_each_placed(name):

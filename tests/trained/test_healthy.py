@@ -68,12 +68,8 @@ def test_the_cuda_kernels_on_the_host(name):
 
 @pytest.mark.parametrize("name", ["resnet50", "minilm"])
 def test_openvino(name):
-    assert_clean(fetch(name), "-c", f"openvino:python={sys.executable}")
-    report = check(fetch(name), "-c", f"openvino:precision=bf16,python={sys.executable}", timeout=900).report
-    [candidate] = report["candidates"]
-    assert (candidate["counts"]["unchecked"], candidate.get("problem")) == (0, None)
-    kinds = {finding["kind"] for finding in candidate["findings"]}
-    assert kinds == ({"precision"} if candidate["version"].endswith(" in bf16") else set())
+    for key in ("", "precision=f32,", "precision=bf16,"):
+        assert_clean(fetch(name), "-c", f"openvino:{key}python={sys.executable}")
 
 
 @pytest.mark.parametrize("name", ["resnet50", "minilm-qdq"])

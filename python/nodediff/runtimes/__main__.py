@@ -29,8 +29,12 @@ def main() -> None:
     # Both report to their makers when they are imported.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    from nodediff.runtimes.common import BadOption
+
     try:
         runtime = importlib.import_module(f"nodediff.runtimes.{name}").start(**options)
+    except BadOption as error:
+        return _decline(f"executor '{name}': {error}", "error")
     except NotImplementedError as error:
         return _decline(str(error))
     except Exception as error:
@@ -38,9 +42,9 @@ def main() -> None:
     runtime.serve()
 
 
-def _decline(message: str) -> None:
+def _decline(message: str, status: str = "unsupported") -> None:
     with open_pipes() as (_, replies):
-        say(replies, {"status": "unsupported", "message": message})
+        say(replies, {"status": status, "message": message})
 
 
 if __name__ == "__main__":

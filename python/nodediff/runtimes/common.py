@@ -1,14 +1,24 @@
 """What the adapters share."""
 
 import contextlib
+import math
 import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from nodediff.adapter import Model, Run, serve
+from nodediff.tensor_files import opaque_type
 
 NUMPY_TYPES = ("bool", "float16", "float32", "float64", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)))
+_SUB_BYTE_BITS = {"int4": 4, "uint4": 4, "float4e2m1": 4}
+
+
+class BadOption(Exception):
+    """The runtime rejects a key of its spec."""
 
 
 @dataclass(frozen=True)
@@ -17,9 +27,52 @@ class Runtime:
     version: str
     arithmetic: tuple[str, ...] = ()
     packing: int = 128
+    opaque_types: bool = True
 
     def serve(self) -> None:
-        serve(self.load, version=self.version, arithmetic=self.arithmetic, packing=self.packing)
+        serve(
+            self.load,
+            version=self.version,
+            arithmetic=self.arithmetic,
+            packing=self.packing,
+            opaque_types=self.opaque_types,
+        )
+
+
+def tensor_core_arithmetic(*, uses_tf32: bool) -> tuple[str, ...]:
+    """What NVIDIA's libraries make of float32 products. The variable overrides whatever a program asks of them."""
+    return ("tf32", "truncating") if uses_tf32 and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0" else ()
+
+
+def type_of(array: NDArray[Any]) -> str:
+    """As the protocol names it."""
+    return array.dtype.names[0] if array.dtype.names else array.dtype.name
+
+
+def byte_size(dtype: str, shape: tuple[int, ...]) -> int:
+    return -(-math.prod(shape) * _SUB_BYTE_BITS.get(dtype, 8 * _carrier(dtype).itemsize) // 8)
+
+
+def to_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
+    """The elements as ONNX lays them out, where two of 4 bits share a byte and the first is the low one."""
+    flat = array.ravel().view(np.uint8)
+    if type_of(array) not in _SUB_BYTE_BITS:
+        return flat
+    nibbles = np.pad(flat & 0xF, (0, flat.size % 2))
+    return np.asarray(nibbles[0::2] | nibbles[1::2] << 4, np.uint8)
+
+
+def from_bytes(data: NDArray[Any], dtype: str, shape: tuple[int, ...]) -> NDArray[Any]:
+    """The reverse of `to_bytes`."""
+    flat: NDArray[Any] = data.ravel().view(np.uint8)
+    if dtype in _SUB_BYTE_BITS:
+        high = np.stack([flat << 4, flat], axis=-1).ravel()[: math.prod(shape)]
+        flat = high.view(np.int8 if dtype == "int4" else np.uint8) >> 4
+    return flat.view(_carrier(dtype)).reshape(shape)
+
+
+def _carrier(dtype: str) -> np.dtype[Any]:
+    return np.dtype(dtype) if dtype in NUMPY_TYPES else opaque_type(dtype)
 
 
 def require_types(model: Model, known: Collection[str] = NUMPY_TYPES, *, sequences: bool = False) -> None:

@@ -10,15 +10,20 @@ import tvm
 from tvm.relax.frontend.onnx import from_onnx
 
 from nodediff.adapter import Model, Run
-from nodediff.runtimes.common import Runtime, open_or_fixed, require_types
+from nodediff.runtimes.common import NUMPY_TYPES, BadOption, Runtime, open_or_fixed, require_types
+
+TYPES = (*NUMPY_TYPES, "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz")
 
 
 def start(target: str = "llvm", pipeline: str = "default") -> Runtime:
-    built_for = tvm.target.Target(target)
+    try:
+        built_for = tvm.target.Target(target)
+    except (TypeError, ValueError) as error:
+        raise BadOption(f"TVM rejects the target: {error}") from None
     device = tvm.device(built_for.get_target_device_type())
 
     def build(model: Model, shapes: Mapping[str, tuple[int, ...]]) -> Run:
-        require_types(model)
+        require_types(model, TYPES)
         proto = onnx.load(model.path)
         names = [value.name for value in proto.graph.input if value.name in model.dtypes]
         module = from_onnx(proto, {name: list(shape) for name, shape in shapes.items()})
@@ -31,7 +36,7 @@ def start(target: str = "llvm", pipeline: str = "default") -> Runtime:
 
         return run
 
-    return Runtime(lambda model: open_or_fixed(model, partial(build, model)), tvm.__version__)
+    return Runtime(lambda model: open_or_fixed(model, partial(build, model)), tvm.__version__, opaque_types=False)
 
 
 def _to_numpy(result: Any) -> Any:

@@ -25,6 +25,11 @@ EXPECTED = {
 }
 
 
+def in_float32(name):
+    """OpenVINO's default depends on the processor."""
+    return f"{name}:{'precision=f32,' if name == 'openvino' else ''}python={PYTHON}"
+
+
 @pytest.fixture(autouse=True)
 def no_package(monkeypatch):
     """The interpreters lack nodediff."""
@@ -42,7 +47,7 @@ def bare_python(tmp_path_factory):
 @pytest.mark.parametrize("model", ["mlp", "cnn", "transformer"])
 @pytest.mark.parametrize("name", SIX)
 def test_every_node_of_an_example_is_judged_in_few_loads(name, model):
-    done = run("check", EXAMPLES / f"{model}.onnx", "-c", f"{name}:python={PYTHON}", "--json", "-")
+    done = run("check", EXAMPLES / f"{model}.onnx", "-c", in_float32(name), "--json", "-")
     [candidate] = json.loads(done.stdout)["candidates"]
     assert (candidate.get("problem"), candidate["counts"]["unchecked"], done.stderr) == (None, 0, "")
     expected, loads = EXPECTED.get((name, model), (None, 20))
@@ -59,7 +64,7 @@ def test_the_finding_of_mnn_on_the_cnn_is_its_default_epsilon(tmp_path):
 
 @pytest.mark.parametrize("name", ["openvino", "tract"])
 def test_drift_is_measured_in_few_loads(name, tmp_path):
-    model, spec = EXAMPLES / "transformer.onnx", ("-c", f"{name}:python={PYTHON}")
+    model, spec = EXAMPLES / "transformer.onnx", ("-c", in_float32(name))
     [plain] = check(model, *spec).report["candidates"]
     [paged] = check(model, *spec, "--html", tmp_path / "page.html").report["candidates"]
     assert paged["loads"] <= plain["loads"] + 3
@@ -70,7 +75,7 @@ def test_drift_is_measured_in_few_loads(name, tmp_path):
 @pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
 def test_a_known_fault_is_found(folder):
     case = CASES[folder]
-    status, report = check(folder, "-c", f"{case['executor']}:python={PYTHON}", "-c", "cpu")
+    status, report = check(folder, "-c", in_float32(case["executor"]), "-c", "cpu")
     faulty, healthy, stored = report["candidates"]
     assert (status, healthy["findings"], stored["findings"]) == (1, [], [])
     assert [finding["nodes"] for finding in faulty["findings"]] == [list(case["pattern"])]

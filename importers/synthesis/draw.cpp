@@ -64,7 +64,7 @@ const std::map<std::string, Recipe>& pattern_recipes() { return registry_of_patt
 const Recipe& any_operator(Dice& dice) {
   static const std::vector<const Recipe*> kLots = [] {
     std::vector<const Recipe*> lots;
-    for (const auto& [name, recipe] : operator_recipes()) lots.insert(lots.end(), recipe.weight, &recipe);
+    for (const auto& [name, recipe] : operator_recipes()) lots.insert(lots.end(), std::max(recipe.weight, 0), &recipe);
     return lots;
   }();
   return *dice.pick(kLots);

@@ -83,6 +83,9 @@ struct Recipe {
   int weight = 1;
 };
 
+/// The weight of an operator that stands alone, and only in a hunt that names it. So it changes no other hunt's graphs.
+inline constexpr int kOnRequest = -1;
+
 /// One of these at namespace scope adds recipes. That of an operator may name several, with spaces between them.
 struct Operators {
   Operators(std::initializer_list<Recipe> recipes);

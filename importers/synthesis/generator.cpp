@@ -43,7 +43,9 @@ Generator::Generator(const Oracle& oracle, Names op_types, int nodes)
     if (!operator_recipes().contains(op_type))
       fail("--ops: there is no operator '{}' that can be generated{}", op_type, suggestion(op_type, known));
   }
-  if (!is_restricted_) op_types_ = known;
+  for (const auto& [name, recipe] : operator_recipes()) {
+    if (!is_restricted_ && recipe.weight != kOnRequest) op_types_.push_back(name);
+  }
   std::ranges::sort(op_types_);
   for (const auto& [name, pattern] : pattern_recipes()) patterns_.insert(patterns_.end(), pattern.weight, &pattern);
 }

@@ -59,7 +59,8 @@ struct SelfAttention {
 };
 
 /// Causal attention over a cache. Inputs: query (which may hold all three), key, value, past keys, past values, each
-/// item's last position, the longest length, and optionally cosines, sines, positions, score bias and sinks.
+/// item's last position, the longest length, and optionally cosines, sines, positions, score bias and sinks;
+/// as 14 and 15, the gains of an RMS norm of each head of the query and the key, which comes before their rotation.
 /// Outputs: Y, the new key cache, the new value cache.
 struct GroupQueryAttention {
   static constexpr std::string_view kName = "GroupQueryAttention";
@@ -72,6 +73,8 @@ struct GroupQueryAttention {
   bool interleaved = false;
   /// The softmax has one more score, of 0, if there are no sinks.
   bool smooth = false;
+  double query_epsilon = 0;
+  double key_epsilon = 0;
 
   static OpTraits traits() { return {.product = true}; }
 };

@@ -40,7 +40,7 @@ struct SkipNormalization {
 };
 
 /// Normalises the sum of BERT's embeddings. Inputs: tokens, segments, the tables of words, positions and segments,
-/// gain, shift, mask, positions. Outputs: Y, the length of each row of the mask, the sum.
+/// gain, shift, mask, positions. Outputs: Y, where each row of the mask has its first 0, the sum.
 struct EmbedNormalization {
   static constexpr std::string_view kName = "EmbedNormalization";
   double epsilon = 0;

@@ -79,7 +79,7 @@ std::vector<std::int64_t> rotary_rows(const op::RotaryEmbedding& op, Call& call,
                                       std::int64_t steps) {
   const std::size_t positions = op.positions_first ? 1 : 3;
   const Shape& table = call.shape(op.positions_first ? 2 : 1);
-  const bool counts_on = op.positions_first && call.tensor(1).size() == 1;
+  const bool counts_on = op.positions_first && call.tensor(1).size() == 1 && call.rank(1) <= 1;
   const Shape given = call.has(positions) ? call.shape(positions) : Shape(table.begin(), table.end() - 1);
   require(counts_on || given == Shape{batch, steps}, "there must be one position per batch item and step");
   const std::int64_t limit = extent_of(table, 0, std::ssize(table) - 1);
@@ -96,7 +96,7 @@ std::vector<std::int64_t> rotary_rows(const op::RotaryEmbedding& op, Call& call,
 void rotary_embedding(const op::RotaryEmbedding& op, Call& call) {
   const std::size_t table = op.positions_first ? 2 : 1;
   require_rank(call, 0, 3, 4);
-  require_rank(call, table, 2, 3);
+  require_rank(call, table, 2, op.positions_first ? 2 : 3);
   require(call.shape(table) == call.shape(table + 1), "the cosines and sines differ in shape");
   const Shape& shape = call.shape(0);
   const std::int64_t pitch = call.shape(table).back();
@@ -105,6 +105,8 @@ void rotary_embedding(const op::RotaryEmbedding& op, Call& call) {
   const std::int64_t pairs = (op.width > 0 ? op.width : size) / 2;
   require(size > 0 && shape.back() % size == 0 && 2 * pairs <= size && pairs <= pitch,
           "heads of size {} do not fit {} and a cache of {} columns", size, to_string(shape), pitch);
+  require(!op.positions_first || pitch == size / 2 || pitch == pairs,
+          "the cache has {} columns, which is half neither of a head nor of rotary_embedding_dim", pitch);
   const std::int64_t heads = packed ? shape[2] / size : shape[1];
   const std::int64_t steps = shape[packed ? 1 : 2];
   const auto x = call.reals(0);

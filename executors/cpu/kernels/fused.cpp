@@ -5,6 +5,7 @@
 
 #include "engine/ir/ops/indexing.h"
 #include "engine/ir/ops/normalization.h"
+#include "engine/ir/ops/operands.h"
 #include "engine/ir/shapes.h"
 #include "engine/support/text.h"
 #include "executors/cpu/kernels/parts.h"
@@ -35,6 +36,15 @@ void transposed_matmul(const op::TransposedMatMul& op, Call& call) {
 }
 
 void skip_normalization(const op::SkipNormalization& op, Call& call) {
+  require_rank(call, 0, 2, 3);
+  require_rank(call, 1, 2, call.rank(0));
+  const Shape& shape = call.shape(0);
+  Shape skip(shape.end() - call.rank(1), shape.end());
+  if (skip.size() == 3 && call.shape(1)[0] == 1) skip[0] = 1;
+  op::require_shape(call, 1, skip);
+  for (std::size_t vector = 2; vector < call.size(); ++vector) {
+    if (call.has(vector)) op::require_shape(call, vector, {shape.back()});
+  }
   const Parts parts(call);
   const Tensor sum = parts.add(parts.add(call.tensor(0), call.tensor(1)), parts.input(op.rms ? 3 : 4));
   call.set(3, sum);
@@ -62,8 +72,11 @@ void embed_normalization(const op::EmbedNormalization& op, Call& call) {
   call.set(0, call.apply(op::LayerNormalization{.epsilon = op.epsilon}, {sum, call.value(5), call.value(6)}));
   call.set(2, sum);
   std::vector<std::int64_t> lengths(call.shape(0)[0]);
-  for (std::int64_t item = 0; call.has(7) && item < std::ssize(lengths); ++item)
-    lengths[item] = std::ranges::count(picked(call.tensor(7), 0, item).to_integers(), 1);
+  if (call.has(7)) op::require_shape(call, 7, call.shape(0));
+  for (std::int64_t item = 0; call.has(7) && item < std::ssize(lengths); ++item) {
+    const std::vector<std::int64_t> flags = picked(call.tensor(7), 0, item).to_integers();
+    lengths[item] = std::ranges::find(flags, 0) - flags.begin();
+  }
   call.set(1, Tensor::of_integers(DType::Int32, {std::ssize(lengths)}, lengths));
 }
 

@@ -2,6 +2,8 @@
 #include <array>
 #include <cmath>
 
+#include "engine/ir/ops/normalization.h"
+#include "engine/ir/ops/operands.h"
 #include "engine/ir/shapes.h"
 #include "engine/support/text.h"
 #include "executors/cpu/kernels/attend.h"
@@ -56,11 +58,39 @@ Triple unpack(const op::MultiHeadAttention& op, Call& call) {
   return triple;
 }
 
+/// The schema's shapes, where broadcasting would accept more. `total` counts the past keys too.
+void validate(const Call& call, const Triple& triple, std::int64_t total) {
+  const auto& [query, key, value] = triple;
+  const std::int64_t batch = query.shape()[0];
+  const std::int64_t heads = query.shape()[1];
+  const std::int64_t steps = query.shape()[2];
+  require(call.rank(0) != 4, "the query must have rank 3 or 5");
+  require(key.shape() == Shape{batch, heads, value.shape()[2], query.shape()[3]} && value.shape()[0] == batch &&
+              value.shape()[1] == heads,
+          "key and value do not fit the query");
+  require(call.has(6) == call.has(7), "past_key and past_value must be given together");
+  if (call.has(3)) op::require_shape(call, 3, {heads * (2 * query.shape()[3] + value.shape()[3])});
+  if (call.has(4)) {
+    const Shape& mask = call.shape(4);
+    if (mask == Shape{batch, key.shape()[2]} && total != key.shape()[2])
+      unsupported("the schema does not say which keys a mask shorter than the past and the sequence is for");
+    require(mask == Shape{batch} || mask == Shape{3 * batch + 2} || mask == Shape{batch, total} ||
+                mask == Shape{batch, steps, total},
+            "a mask of shape {} does not fit a batch of {} with {} queries and {} keys", to_string(mask), batch, steps,
+            total);
+  }
+  if (!call.has(5)) return;
+  require_rank(call, 5, 4, 4);
+  op::require_shape(call, 5, {call.shape(5)[0] == 1 ? 1 : batch, call.shape(5)[1] == 1 ? 1 : heads, steps, total});
+}
+
 void multi_head_attention(const op::MultiHeadAttention& op, Call& call) {
   const Parts parts(call);
   const auto [query, new_key, new_value] = unpack(op, call);
   const Tensor key = after_past(parts.input(6), new_key);
   const Tensor value = after_past(parts.input(7), new_value);
+  // The operator that has this one as a part takes further masks.
+  if (call.node() != nullptr) validate(call, {query, new_key, new_value}, key.shape()[2]);
   Tensor bias = parts.input(5);
   if (call.has(4)) bias = parts.add(bias, key_mask(call.tensor(4), query, key.shape()[2], op.mask_value));
   if (op.causal && query.shape()[2] > 1)
@@ -139,6 +169,11 @@ void group_query_attention(const op::GroupQueryAttention& op, Call& call) {
   require(key.shape()[0] == batch && key.shape()[2] == steps && value.shape() == key.shape(),
           "key and value do not fit the query");
   const std::vector<std::int64_t> past = past_lengths(call, batch, steps);
+  if (call.has(14)) {
+    for (const std::size_t gain : {14, 15}) op::require_shape(call, gain, {query.shape()[3]});
+    query = call.apply(op::RmsNormalization{.epsilon = op.query_epsilon}, {query, call.value(14)});
+    key = call.apply(op::RmsNormalization{.epsilon = op.key_epsilon}, {key, call.value(15)});
+  }
   if (op.rotates) {
     require_rank(call, 7, 2, 2);
     std::vector<std::int64_t> counted;

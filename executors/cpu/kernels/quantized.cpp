@@ -1,11 +1,13 @@
-#include "engine/ir/ops/quantized.h"
+#include "executors/cpu/kernels/quantized.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "engine/ir/elements.h"
+#include "engine/ir/ops/operands.h"
 #include "engine/ir/ops/quantize.h"
+#include "engine/ir/ops/quantized.h"
 #include "engine/ir/shapes.h"
 #include "engine/support/parallel.h"
 #include "engine/support/random.h"
@@ -146,22 +148,6 @@ void requantized(const op::Requantized& op, Call& call) {
   requantize(call, op.output, dtype, laid_out(values), laid_out(errors), ranges);
 }
 
-/// The first `count` codes of each row of a packed matrix, lowest bits first.
-Tensor unpacked(const Tensor& packed, std::int64_t rows, std::int64_t count, std::int64_t bits) {
-  const std::int64_t pitch = packed.size() / rows;
-  if (packed.dtype() != DType::UInt8 || packed.size() % rows != 0 || pitch * 8 / bits < count)
-    fail("{} does not hold {} rows of {} codes", describe(packed), rows, count);
-  const Tensor codes(DType::UInt8, {rows, count});
-  parallel_for(rows, 64, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t row = begin; row < end; ++row) {
-      const std::uint8_t* from = packed.span<const std::uint8_t>().data() + row * pitch;
-      std::uint8_t* to = codes.span<std::uint8_t>().data() + row * count;
-      for (std::int64_t i = 0; i < count; ++i) to[i] = (from[i * bits / 8] >> (i * bits % 8)) & ((1U << bits) - 1);
-    }
-  });
-  return codes;
-}
-
 /// A, moved by as much as rounding it to the narrowest permitted type would.
 Tensor coarsened(const op::BlockMatMul& op, Call& call) {
   const auto a = call.reals(0);
@@ -183,6 +169,19 @@ void block_matmul(const op::BlockMatMul& op, Call& call) {
   Shape shape = call.shape(0);
   require(shape.back() == op.depth, "A has {} columns, but K is {}", shape.back(), op.depth);
   const Shape blocks{op.columns, (op.depth - 1) / op.block_size + 1};
+  shape.back() = op.columns;
+  if (call.has(5)) op::require_shape(call, 5, {op.columns});
+  // An empty B stands for a projection that is left out.
+  if (call.tensor(1).size() == 0)
+    return call.set(0, call.has(5) ? expanded(call.tensor(5), shape) : zeros_like(call.tensor(0), shape));
+  op::require_shape(call, 1, {blocks[0], blocks[1], op.block_size / (8 / op.bits)});
+  require(call.dtype(2) == call.dtype(0) && call.tensor(2).size() == element_count(blocks),
+          "the scales must be {}{}, not {}", name_of(call.dtype(0)), to_string(blocks), describe(call.tensor(2)));
+  if (call.has(3)) {
+    const Shape wanted{blocks[0], is_real(call.dtype(3)) ? blocks[1] : (blocks[1] * op.bits + 7) / 8};
+    require(call.tensor(3).size() == element_count(wanted), "the zero points must have shape {}, but are {}",
+            to_string(wanted), describe(call.tensor(3)));
+  }
   Tensor codes = unpacked(call.tensor(1), op.columns, op.depth, op.bits);
   Tensor zeros = expanded(Tensor::of_integers(DType::UInt8, {}, {1 << (op.bits - 1)}), blocks);
   if (call.has(3) && is_real(call.dtype(3))) {
@@ -196,7 +195,6 @@ void block_matmul(const op::BlockMatMul& op, Call& call) {
   const Tensor a = call.rounding().shadow && op.narrowest != DType::Undefined ? coarsened(op, call) : call.tensor(0);
   const Tensor y = call.apply(op::Gemm{.transpose_b = true}, {a.reshaped({a.size() / op.depth, op.depth}), weights,
                                                               call.has(5) ? call.value(5) : Value()});
-  shape.back() = op.columns;
   call.set(0, y.reshaped(shape));
 }
 
@@ -204,4 +202,20 @@ const Kernels kKernels{kernel(integer_product, true), kernel(dynamic_matmul), ke
                        kernel(block_matmul, true)};
 
 }  // namespace
+
+Tensor unpacked(const Tensor& packed, std::int64_t rows, std::int64_t count, std::int64_t bits) {
+  const std::int64_t pitch = packed.size() / rows;
+  if (packed.dtype() != DType::UInt8 || packed.size() % rows != 0 || pitch * 8 / bits < count)
+    fail("{} does not hold {} rows of {} codes", describe(packed), rows, count);
+  const Tensor codes(DType::UInt8, {rows, count});
+  parallel_for(rows, 64, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t row = begin; row < end; ++row) {
+      const std::uint8_t* from = packed.span<const std::uint8_t>().data() + row * pitch;
+      std::uint8_t* to = codes.span<std::uint8_t>().data() + row * count;
+      for (std::int64_t i = 0; i < count; ++i) to[i] = (from[i * bits / 8] >> (i * bits % 8)) & ((1U << bits) - 1);
+    }
+  });
+  return codes;
+}
+
 }  // namespace nodediff::cpu

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "engine/ir/ops/linear.h"
+#include "engine/ir/ops/normalization.h"
 #include "engine/ir/shapes.h"
 #include "engine/support/text.h"
 #include "executors/cuda/ops/attend.h"
@@ -244,6 +245,10 @@ void group_query_attention(const op::GroupQueryAttention& op, Call& call) {
     if (last + 1 < queries) unsupported("there is no device kernel for a padded prompt");
     spans.push_back({last + 1 - queries, 0, keys});
     for (Index step = 0; step < queries; ++step) positions.push_back(spans.back().first_query + step);
+  }
+  for (std::size_t i = 0; i < 2 && call.has(14); ++i) {
+    fresh[i] = steps.apply(op::RmsNormalization{.epsilon = i == 0 ? op.query_epsilon : op.key_epsilon},
+                           {fresh[i], steps.floats(14 + i)});
   }
   for (std::size_t i = 0; i < 2 && op.rotates; ++i) {
     require_rank(call, 7, 2, 2);

@@ -69,8 +69,12 @@ void embed_normalization(const op::EmbedNormalization& op, Call& call) {
              call.dtype(2));
   steps.give(2, sum, call.dtype(2));
   if (!call.has(7)) return call.give(1, steps.filled(DType::Int32, {call.shape(0)[0]}, 0));
-  const Tensor ones = steps.cast(steps.binary(Kind::Equal, call.tensor(7), scalar(call.dtype(7), 1)), DType::Int32);
-  call.give(1, steps.reduce(op::Reduce::Kind::Sum, ones, 1).reshaped({call.shape(0)[0]}));
+  const Index length = call.shape(0)[1];
+  std::vector<Index> counted(length);
+  std::iota(counted.begin(), counted.end(), 0);
+  const Tensor ends = steps.choose(steps.binary(Kind::Equal, call.tensor(7), scalar(call.dtype(7), 0)),
+                                   integers(counted), scalar(DType::Int64, static_cast<double>(length)));
+  steps.give(1, steps.reduce(op::Reduce::Kind::Min, ends, 1).reshaped({call.shape(0)[0]}), DType::Int32);
 }
 
 /// A scale, zero point or bias in this type. A vector lies along the axis that has `inner` axes after it.
@@ -171,6 +175,7 @@ void block_matmul(const op::BlockMatMul& op, Call& call) {
   require_rank(call, 0, 1);
   Shape shape = call.shape(0);
   const Index blocks = (op.depth + op.block_size - 1) / op.block_size;
+  if (call.tensor(1).size() == 0) unsupported("there is no device kernel for a projection that is left out");
   require(shape.back() == op.depth && call.tensor(2).size() == op.columns * blocks,
           "A and the scales do not fit K and N");
   const auto packed = [&](std::size_t input, Index count) -> Unpack::Packed {

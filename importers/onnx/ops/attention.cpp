@@ -48,14 +48,23 @@ op::SelfAttention read_self_attention(NodeReader& node) {
 
 op::GroupQueryAttention read_group_query(NodeReader& node) {
   refuse(node.integer("qk_output", 0) != 0, "its scores as an output");
-  refuse(node.input_count() > 12, "a quantised cache");
+  refuse(node.has_input(12) || node.has_input(13) || node.string("k_quant_type", "NONE") != "NONE" ||
+             node.string("v_quant_type", "NONE") != "NONE" || node.flag("kv_cache_bit_width", false),
+         "a quantised cache");
+  refuse(node.flag("sliding_window_cache", false), "a cache that slides");
+  refuse(!node.flag("causal", true), "causal=0");
+  for (std::size_t input = 16; input < node.input_count(); ++input) refuse(node.has_input(input), "query_seqlens");
+  require(node.has_input(14) == node.has_input(15), "q_norm_weight and k_norm_weight must be given together");
+  const auto epsilon = static_cast<float>(node.real("qk_norm_epsilon", 1e-6F));
   return {{node.real("scale", 0), node.real("softcap", 0)},
           read_heads(node, "num_heads"),
           read_heads(node, "kv_num_heads"),
           node.integer("local_window_size", -1),
           node.flag("do_rotary", false),
           node.flag("rotary_interleaved", false),
-          node.integer("smooth_softmax", 0) == 1};
+          node.integer("smooth_softmax", 0) == 1,
+          node.real("q_norm_epsilon", epsilon),
+          node.real("k_norm_epsilon", epsilon)};
 }
 
 op::RotaryEmbedding read_rotary(NodeReader& node) {
@@ -66,6 +75,7 @@ op::RotaryEmbedding read_contrib_rotary(NodeReader& node) {
   if (node.flag("is_packed_batching", false) || node.real("scale", 1) != 1)
     unsupported("the reference has no packed or scaled RotaryEmbedding");
   op::RotaryEmbedding op = read_rotary(node);
+  require(op.width <= 0 || op.heads > 0, "rotary_embedding_dim needs num_heads");
   op.positions_first = true;
   return op;
 }

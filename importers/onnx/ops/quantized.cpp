@@ -1,5 +1,6 @@
 #include "engine/ir/ops/quantized.h"
 
+#include "engine/ir/ops/blocks.h"
 #include "engine/ir/ops/elementwise.h"
 #include "engine/ir/ops/movement.h"
 #include "engine/ir/ops/normalization.h"
@@ -62,6 +63,8 @@ Requantized read_concat(NodeReader& node) {
 
 op::BlockMatMul read_matmul_nbits(NodeReader& node) {
   if (node.has_input(4)) unsupported("the reference has no MatMulNBits with g_idx");
+  if (node.flag("weight_prepacked", false))
+    unsupported("the reference has no MatMulNBits with weights in a provider's own layout");
   const std::int64_t level = node.integer("accuracy_level", 0);
   const op::BlockMatMul op{node.integer("K"), node.integer("N"), node.integer("bits", 4), node.integer("block_size"),
                            level == 2   ? DType::Float16
@@ -69,8 +72,17 @@ op::BlockMatMul read_matmul_nbits(NodeReader& node) {
                            : level == 4 ? DType::Int8
                                         : DType::Undefined};
   if (op.bits != 2 && op.bits != 4 && op.bits != 8) unsupported("the reference has no MatMulNBits of {} bits", op.bits);
-  require(op.depth > 0 && op.columns > 0 && op.block_size > 0 && op.block_size % 8 == 0,
-          "K and N must be positive, and block_size a positive multiple of 8");
+  require(op.depth > 0 && op.columns > 0, "K and N must be positive");
+  require(op::is_block_size(op.block_size), "block_size={} is no power of two from 16 on", op.block_size);
+  return op;
+}
+
+op::BlockGather read_gather_block_quantized(NodeReader& node) {
+  const op::BlockGather op{node.integer("gather_axis", 0), node.integer("quantize_axis", 1),
+                           node.integer("block_size", 128), node.integer("bits", 4)};
+  require(op.bits == 2 || op.bits == 4 || op.bits == 8, "bits={} is not 2, 4 or 8", op.bits);
+  require(op.block_size == 0 || op::is_block_size(op.block_size), "block_size={} is no power of two from 16 on",
+          op.block_size);
   return op;
 }
 
@@ -85,6 +97,7 @@ const Rules kRules{
      [](NodeReader&) { return IntegerProduct{.a = {0, 2, 4}, .b = {1, 3, 5}, .bias = 6}; }},
     {"com.microsoft::DynamicQuantizeMatMul", [](NodeReader&) { return op::DynamicMatMul{}; }},
     {"com.microsoft::MatMulNBits", read_matmul_nbits},
+    {"com.microsoft::GatherBlockQuantized", read_gather_block_quantized},
     {"com.microsoft::QLinearAdd", [](NodeReader&) { return binary(op::Binary::Kind::Add); }},
     {"com.microsoft::QLinearMul", [](NodeReader&) { return binary(op::Binary::Kind::Mul); }},
     {"com.microsoft::QLinearSigmoid", [](NodeReader&) { return unary(op::Unary{op::Unary::Kind::Sigmoid}); }},

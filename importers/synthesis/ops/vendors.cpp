@@ -97,6 +97,52 @@ Term matmul_nbits(Draw& d) {
                 {{"K", x[-1]}, {"N", width}, {"bits", bits}, {"block_size", block}});
 }
 
+Term gather_block_quantized(Draw& d) {
+  const std::int64_t block = d.pick({16, 32});
+  const std::int64_t bits = d.pick({2, 4, 4, 8});
+  const std::int64_t rows = d.integer(1, 6);
+  const std::int64_t bytes = d.integer(1, 24);
+  const std::int64_t blocks = (bytes * 8 / bits + block - 1) / block;
+  const auto last = static_cast<double>(rows - 1);
+  return d.node({d.constant(d.between(DType::UInt8, {rows, bytes}, 0, 255)),
+                 d.fed_parameter(d.between(d.pick({DType::Int32, DType::Int64}), d.shape(0, 2), -last - 1, last)),
+                 d.constant(d.between(d.pick({DType::Float32, DType::Float16}), {rows, blocks}, -0.1, 0.1)),
+                 d.chance(0.5) ? d.constant(d.between(DType::UInt8, {rows, (blocks * bits + 7) / 8}, 0, 255)) : Term()},
+                {{"bits", bits}, {"block_size", block}});
+}
+
+Term experts(Draw& d) {
+  const std::int64_t count = d.integer(1, 5);
+  const std::int64_t inner = d.pick({32, 64});
+  const std::int64_t tokens = d.integer(1, 6);
+  const Term x =
+      d.input(d.elements(d.pick({DType::Float32, DType::Float16}), {tokens, d.pick({32, 64})}, Spread::Plain));
+  const std::string activation = d.pick({"relu", "gelu", "silu", "identity", "swiglu", "swiglu", "swiglu"});
+  const bool gated = activation == "swiglu";
+  Settings settings{{"k", d.integer(1, count)},
+                    {"activation_type", activation.c_str()},
+                    d.flag("normalize_routing_weights"),
+                    gated ? Setting("swiglu_fusion", 1) : Setting()};
+  for (const Setting& setting : Settings{{"activation_alpha", 1.702}, {"activation_beta", 1.0}, {"swiglu_limit", 0.7}})
+    settings.push_back(gated ? d.maybe(setting) : Setting());
+  const std::int64_t bits = d.op_type().ends_with("QMoE") ? d.pick({4, 8}) : 0;
+  const std::int64_t block = bits > 0 ? d.pick({0, 16, 32}) : 0;
+  if (bits > 0) settings.emplace_back("expert_weight_bits", bits);
+  if (block > 0) settings.emplace_back("block_size", block);
+  Terms inputs{x, d.partner(x.dtype(), {tokens, count}, Spread::Plain)};
+  for (const auto& [columns, depth] : {std::pair(gated ? 2 * inner : inner, x[1]), std::pair(x[1], inner)}) {
+    if (bits == 0) {
+      inputs.push_back(d.weights(x.dtype(), {count, columns, depth}, 0.2));
+    } else {
+      const Shape blocks = block > 0 ? Shape{count, columns, depth / block} : Shape{count, columns};
+      inputs.push_back(d.constant(d.between(DType::UInt8, {count, columns, depth * bits / 8}, 0, 255)));
+      inputs.push_back(d.constant(d.between(x.dtype(), blocks, 0.001, bits == 4 ? 0.05 : 0.003)));
+    }
+    inputs.push_back(d.chance(0.5) ? d.weights(x.dtype(), {count, columns}) : Term());
+  }
+  return d.node(inputs, settings);
+}
+
 Term quantised(Draw& d) {
   const DType dtype = d.pick({DType::UInt8, DType::Int8});
   const Term x = d.input(codes(d, dtype, d.shape(3, 4)));
@@ -180,6 +226,8 @@ const Operators kRecipes{
     {"com.microsoft::SkipLayerNormalization com.microsoft::SkipSimplifiedLayerNormalization", skip_normalization, 0},
     {"com.microsoft::Attention com.microsoft::MultiHeadAttention", attention, 0},
     {"com.microsoft::MatMulNBits", matmul_nbits, 0},
+    {"com.microsoft::GatherBlockQuantized", gather_block_quantized, kOnRequest},
+    {"com.microsoft::MoE com.microsoft::QMoE", experts, kOnRequest},
     {"com.microsoft::QLinearAdd com.microsoft::QLinearMul com.microsoft::QLinearConcat com.microsoft::QLinearSigmoid "
      "com.microsoft::QLinearLeakyRelu com.microsoft::QLinearGlobalAveragePool",
      quantised, 0},

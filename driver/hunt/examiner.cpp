@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "engine/check/sample.h"
+#include "engine/support/text.h"
 #include "engine/trial/deployment.h"
 #include "executors/cpu/cpu.h"
 
@@ -27,6 +28,20 @@ std::vector<Values> earlier_runs(const Sketch& sketch, const Graph& graph) {
     if (!source.constant && !source.parameter) value = reshuffled({value})[0];
   }
   return {values_of(evaluate(other, cpu::oracle()) ? other : sketch, graph, graph.inputs)};
+}
+
+/// A trial's `kernel` is "RUN; RUN", a run is "KERNEL + HELPER + HELPER", and each of those is "LIBRARY NAME, DETAIL".
+/// A run in which several are of the first one's library names none, since any of them may be at fault.
+std::vector<std::string> kernels_in(const Trial& trial) {
+  std::vector<std::string> kernels;
+  for (std::string run : split(trial.kernel(), ';')) {
+    run.erase(0, run.find_first_not_of(' '));
+    if (run.empty() || run.find(text(" + {} ", run.substr(0, run.find(' ')))) != std::string::npos) continue;
+    run = run.substr(0, run.find(" + "));
+    const std::size_t notes_end = run.rfind(')');
+    kernels.push_back(run.substr(0, run.find(',', notes_end == std::string::npos ? 0 : notes_end)));
+  }
+  return kernels;
 }
 
 }  // namespace
@@ -55,8 +70,9 @@ Probe Examiner::probe(const Sketch& sketch) const {
                                 source.whole(*graph), Effort::Hurried);
   const Comparison& comparison = trial.judgement().comparison;
   if (trial.outcome() == Trial::Outcome::Wrong)
-    return {trial.outcome(), *comparison.fault, comparison.score.value_or(INFINITY)};
-  return {trial.outcome(), trial.finding() ? trial.finding()->kind : FindingKind::Refused, INFINITY, trial.timed_out()};
+    return {trial.outcome(), *comparison.fault, comparison.score.value_or(INFINITY), false, kernels_in(trial)};
+  return {trial.outcome(), trial.finding() ? trial.finding()->kind : FindingKind::Refused, INFINITY, trial.timed_out(),
+          kernels_in(trial)};
 }
 
 Examination Examiner::examine(const Sketch& sketch, const Probe& seen) const {

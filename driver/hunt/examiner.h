@@ -15,6 +15,8 @@ struct Probe {
   /// Error over budget; infinite where there is no such figure.
   double score = 0;
   bool timed_out = false;
+  /// Those that gave a faulty result, where the executor names them.
+  std::vector<std::string> kernels;
 };
 
 /// A full check, with the graph that its evidence points into.

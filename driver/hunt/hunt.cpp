@@ -38,14 +38,17 @@ struct Baseline {
   /// By the candidate's label.
   std::map<std::string, std::set<std::string>> groups;
 
-  bool holds(const Group& group) const {
+  bool holds(Group group) const {
     const auto known = groups.find(group.label);
     if (known == groups.end()) return false;
+    if (known->second.contains(group.key)) return true;
+    // Earlier releases named every group by its needs.
+    group.kernel.clear();
+    if (known->second.contains(key_of(group))) return true;
     // As in a gate, these count as one kind: a few wrong elements may fit a narrower arithmetic by chance.
-    const std::string rest = group.key.substr(name_of(group.kind).size());
-    const bool inexact = group.kind == FindingKind::Values || group.kind == FindingKind::Precision;
-    return inexact ? known->second.contains("values" + rest) || known->second.contains("precision" + rest)
-                   : known->second.contains(group.key);
+    if (group.kind != FindingKind::Values && group.kind != FindingKind::Precision) return false;
+    group.kind = group.kind == FindingKind::Values ? FindingKind::Precision : FindingKind::Values;
+    return known->second.contains(key_of(group));
   }
 };
 

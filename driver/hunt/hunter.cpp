@@ -1,7 +1,6 @@
 // A hunt's worker: for each number that it is given, it generates a graph, judges it and narrows what is wrong.
 #include <algorithm>
 #include <filesystem>
-#include <set>
 
 #include "driver/candidates/candidates.h"
 #include "driver/check/optimiser_passes.h"
@@ -40,15 +39,6 @@ Words operators_of(const Request& request) {
   Words ops;
   for (const std::string& list : request.ops) std::ranges::move(split(list, ','), std::back_inserter(ops));
   return ops;
-}
-
-std::string key_of(const Case& found) {
-  const Finding& finding = found.finding;
-  const std::set<std::string> ops(finding.ops.begin(), finding.ops.end());
-  std::string key =
-      text("{} {} {}", name_of(finding.kind), name_of(finding.scope), join(Words(ops.begin(), ops.end()), "+"));
-  if (!finding.pass.empty()) key += " in " + finding.pass;
-  return found.needs.empty() ? key : key + " with " + join(found.needs, ", ");
 }
 
 Words errors_of(const Finding& finding) {
@@ -162,9 +152,19 @@ class Hunter {
   }
 
   void enter(const Examiner& examiner, NamedCandidate& candidate, Case found) {
-    const std::string& label = candidate.result().label;
     blame_passes(check_, candidate.spec, {Annotation(found.finding)});
-    const std::string key = key_of(found);
+    for (const std::string& kernel : found.kernels.empty() ? Words{""} : found.kernels)
+      enter_group(examiner, candidate, found, kernel);
+  }
+
+  void enter_group(const Examiner& examiner, NamedCandidate& candidate, Case found, const std::string& kernel) {
+    const std::string& label = candidate.result().label;
+    const std::string key = key_of({.kind = found.finding.kind,
+                                    .scope = found.finding.scope,
+                                    .ops = found.finding.ops,
+                                    .pass = found.finding.pass,
+                                    .kernel = kernel,
+                                    .needs = found.needs});
     const auto is_same = [&](const Group& group) { return group.key == key && group.label == label; };
     if (std::ranges::any_of(answer_.result.groups, is_same)) return;
 
@@ -172,7 +172,7 @@ class Hunter {
     const bool is_example = added || number_ <= first->second;
     if (is_example) {
       first->second = answer_.learned.first_graphs[first->first] = number_;
-      found = shrunk(examiner, std::move(found));
+      found = shrunk(examiner, std::move(found), kernel);
     }
     const Finding& finding = found.finding;
     Group& group = answer_.result.groups.emplace_back(Group{.label = label,
@@ -180,6 +180,7 @@ class Hunter {
                                                             .scope = finding.scope,
                                                             .ops = finding.ops,
                                                             .pass = finding.pass,
+                                                            .kernel = kernel,
                                                             .needs = found.needs,
                                                             .key = key,
                                                             .seed = check_.inputs.seed,
@@ -190,7 +191,7 @@ class Hunter {
     group.listing = listing_of(found.sketch);
     if (check_.repro.empty()) return;
     group.reproducer = reproduce_generated(check_, candidate, found.finding,
-                                           {text("{}.{}", group.seed, number_), group.listing, group.needs});
+                                           {text("{}.{}", group.seed, number_), group.listing, group.needs, kernel});
     std::ranges::move(std::exchange(candidate.ledger.warnings(), {}), std::back_inserter(answer_.result.notes));
   }
 

@@ -38,6 +38,7 @@ std::string cause_of(const Group& group) {
   std::string cause = group.fault;
   if (!group.needs.empty()) cause += "; needs " + join(group.needs, ", ");
   if (!group.pass.empty()) cause += "; the optimiser's pass " + group.pass;
+  if (!group.kernel.empty()) cause += "; the kernel " + group.kernel;
   return printable(cause);
 }
 

@@ -5,7 +5,9 @@
 
 #include "driver/report/fields.h"
 #include "driver/report/result_json.h"
+#include "driver/report/summary.h"
 #include "engine/platform/files.h"
+#include "engine/support/text.h"
 
 namespace nodediff::hunt {
 namespace {
@@ -27,12 +29,24 @@ void add(Candidate& whole, const Candidate& part) {
 
 }  // namespace
 
+std::string key_of(const Group& group) {
+  const bool is_inexact = group.kind == FindingKind::Precision || group.kind == FindingKind::NonFinite;
+  const FindingKind kind = is_inexact && !group.kernel.empty() ? FindingKind::Values : group.kind;
+  const std::set<std::string> ops(group.ops.begin(), group.ops.end());
+  std::string key =
+      text("{} {} {}", name_of(kind), name_of(group.scope), join(std::vector(ops.begin(), ops.end()), "+"));
+  if (!group.pass.empty()) key += " in " + group.pass;
+  if (!group.kernel.empty()) return key + " by " + group.kernel;
+  return group.needs.empty() ? key : key + " with " + join(group.needs, ", ");
+}
+
 static void list_fields(Fields& field, Group& group) {
   field.required("label", group.label);
   field.required("kind", group.kind);
   field.required("scope", group.scope);
   field("ops", group.ops);
   field("pass", group.pass);
+  field.unless_empty("kernel", group.kernel);
   field("count", group.count);
   field("reproducer", group.reproducer);
   field("needs", group.needs);

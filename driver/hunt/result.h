@@ -23,6 +23,8 @@ struct Group {
   /// Of the example, in graph order.
   std::vector<std::string> ops;
   std::string pass;
+  /// The kernel or engine at fault, where the executor names one.
+  std::string kernel;
   /// How many graphs showed it.
   std::int64_t count = 1;
   /// A folder, if one was asked for.
@@ -30,7 +32,7 @@ struct Group {
 
   /// What it does not show without: attributes, types and kinds of value.
   std::vector<std::string> needs;
-  /// Its name in a baseline, made of the kind, the pass, the operators and the needs.
+  /// Its name in a baseline.
   std::string key;
   /// The baseline has it.
   bool known = false;
@@ -42,6 +44,9 @@ struct Group {
   std::vector<std::string> errors;
   std::vector<std::string> listing;
 };
+
+/// The kind, the operators, the pass, and the kernel or else the needs. A kernel is one cause, whatever sets it off.
+std::string key_of(const Group& group);
 
 /// Nodes of one operator and type.
 struct Tally {

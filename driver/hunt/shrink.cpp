@@ -23,8 +23,13 @@ constexpr int kMostSlowLoads = 24;
 /// Drives the reducer. Its items are the edits that have not been made.
 class Shrinker {
  public:
-  Shrinker(const Examiner& examiner, Sketch sketch, const Probe& seen, int loads)
-      : examiner_(examiner), best_(std::move(sketch)), seen_(seen), loads_left_(loads) {}
+  Shrinker(const Examiner& examiner, Sketch sketch, const Probe& seen, int loads, std::string kernel = "")
+      : examiner_(examiner),
+        best_(std::move(sketch)),
+        seen_(seen),
+        loads_left_(loads),
+        kept_kernel_(std::move(kernel)),
+        kernels_(seen.kernels) {}
 
   /// Whether any edit held.
   bool try_all(const std::vector<Edit>& edits) {
@@ -49,6 +54,8 @@ class Shrinker {
   }
 
   const Sketch& best() const { return best_; }
+  /// At fault in the best sketch.
+  const std::vector<std::string>& kernels() const { return kernels_; }
   std::vector<std::string> needs() const { return {needs_.begin(), needs_.end()}; }
 
  private:
@@ -60,8 +67,10 @@ class Shrinker {
     --loads_left_;
     const Probe now = examiner_.probe(*next);
     if (now.outcome != seen_.outcome || now.kind != seen_.kind || now.timed_out ||
-        now.score < std::min(seen_.score / 2, kClearScore))
+        now.score < std::min(seen_.score / 2, kClearScore) ||
+        (!kept_kernel_.empty() && std::ranges::count(now.kernels, kept_kernel_) == 0))
       return Effect::RemovesFault;
+    kernels_ = now.kernels;
     best_ = std::move(*next);
     return Effect::None;
   }
@@ -70,6 +79,8 @@ class Shrinker {
   Sketch best_;
   Probe seen_;
   int loads_left_;
+  std::string kept_kernel_;
+  std::vector<std::string> kernels_;
   std::set<std::string> needs_;
 };
 
@@ -106,6 +117,7 @@ Case isolated(const Examiner& examiner, Case found, const Probe& seen) {
   const Probe alone = is_all || seen.timed_out || is_unsteady ? seen : examiner.probe(cut);
   if (!is_faulty(alone)) return found;
   found.sketch = cut;
+  found.kernels = alone.kernels;
   if (alone.timed_out || is_unsteady) return found;
   Shrinker shrinker(examiner, std::move(cut), alone, kMostLoads);
   found.can_shrink = true;
@@ -115,15 +127,16 @@ Case isolated(const Examiner& examiner, Case found, const Probe& seen) {
     found = std::move(*simple);
   }
   found.needs = shrinker.needs();
+  found.kernels = shrinker.kernels();
   return found;
 }
 
-Case shrunk(const Examiner& examiner, Case found) {
+Case shrunk(const Examiner& examiner, Case found, const std::string& kernel) {
   if (!found.can_shrink) return found;
   const Probe seen = examiner.probe(found.sketch);
   if (!is_faulty(seen)) return found;
   const bool is_slow = examiner.compiles() || seen.outcome == Trial::Outcome::Failed;
-  Shrinker shrinker(examiner, found.sketch, seen, is_slow ? kMostSlowLoads : kMostLoads);
+  Shrinker shrinker(examiner, found.sketch, seen, is_slow ? kMostSlowLoads : kMostLoads, kernel);
   while (shrinker.try_all(reductions_of(shrinker.best()))) continue;
   std::optional<Case> small = confirmed(examiner, shrinker.best(), seen, found.finding);
   if (!small || small->finding.ops != found.finding.ops) return found;

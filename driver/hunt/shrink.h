@@ -14,13 +14,15 @@ struct Case {
   std::vector<std::string> needs;
   /// False for a hang, and for what does not show on each run.
   bool can_shrink = false;
+  /// At fault, where the executor names them and the finding's nodes show it alone.
+  std::vector<std::string> kernels;
 };
 
 /// The finding's nodes alone, without all that the fault does not need. If they do not show it alone, the whole
 /// sketch is kept. `seen` is the probe that led to it.
 Case isolated(const Examiner& examiner, Case found, const Probe& seen);
 
-/// The same case with small tensors and round values.
-Case shrunk(const Examiner& examiner, Case found);
+/// The same case with small tensors and round values, in which this kernel, if any, is still at fault.
+Case shrunk(const Examiner& examiner, Case found, const std::string& kernel);
 
 }  // namespace nodediff::hunt

@@ -42,6 +42,16 @@ std::string from_anywhere(const std::string& typed) {
   return moved.keys == spec.keys ? typed : moved.to_string();
 }
 
+std::string dump_in(const std::string& folder) { return text("dump:dir={}/{}", folder, kActualFolder); }
+
+/// The same check, of what the candidate gave.
+CheckRequest of_actual(CheckRequest request) {
+  request.candidates = {dump_in(request.model)};
+  request.candidate_model.clear();
+  request.inject.clear();
+  return request;
+}
+
 std::string command_for(const CheckRequest& request) {
   std::vector<std::string> words{"nodediff", "check", request.model, "-c", request.candidates.front()};
   if (!request.candidate_model.empty()) words.insert(words.end(), {"--candidate-model", request.candidate_model});
@@ -83,8 +93,8 @@ class Reproducers {
 
   /// The graph's number keeps it apart from those of other workers and shards.
   std::string write_generated(Finding& finding) {
-    const std::string name =
-        text("{}-{}-{}", plain_name(candidate_.result().label), name_for(finding), generated_->number);
+    std::string name = text("{}-{}-{}", plain_name(candidate_.result().label), name_for(finding), generated_->number);
+    if (!generated_->kernel.empty()) name += "-" + plain_name(generated_->kernel);
     return write_into(request_.repro, name, Annotation(finding));
   }
 
@@ -132,7 +142,7 @@ class Reproducers {
     const std::string folder = path.string().starts_with('-') ? "./" + path.string() : path.string();
     CheckRequest again = request_;
     again.model = folder;
-    again.candidates = {is_recording() ? text("dump:dir={}/{}", folder, kDumpFolder) : candidate_.result().spec};
+    again.candidates = {is_recording() ? dump_in(folder) : candidate_.result().spec};
     again.candidate_model = evidence.copy ? text("{}/{}", folder, kConvertedFile) : "";
     again.config = has_config ? text("{}/{}", folder, kTolerancesFile) : "";
     again.inputs = {.many_models = true};
@@ -157,6 +167,11 @@ class Reproducers {
     return !result.findings.empty() ? Rerun::Failed : was_cut_short(result) ? Rerun::Stopped : Rerun::Passed;
   }
 
+  /// A dump refuses some values that an executor can give, such as those of another shape. They are kept all the same.
+  Rerun rerun_stored(const CheckRequest& request) const try { return rerun(of_actual(request)); } catch (const Error&) {
+    return Rerun::Passed;
+  }
+
   void write_one(const Annotation& annotation, const fs::path& path) {
     const Finding& finding = annotation.finding;
     const Evidence& evidence = *finding.evidence;
@@ -164,15 +179,18 @@ class Reproducers {
     Rerun tried = Rerun::Stopped;
     OutputFiles(path, writer_).replace([&](const fs::path& stage) {
       write_case(stage, evidence);
-      if (is_recording()) write_dump(stage, evidence);
+      const bool has_actual = write_actual(stage, evidence);
       has_config = write_tolerances(stage, evidence, tolerances_);
       tried = rerun(request_in(stage, evidence, has_config));
 
       CheckRequest inside = request_in(".", evidence, has_config);
       if (!is_recording()) inside.candidates = {from_anywhere(candidate_.result().spec)};
       inside.reference = from_anywhere(inside.reference);
-      write_file(stage / "README.md",
-                 readme(finding, candidate_.result(), request_.model, command_for(inside), tried, generated_));
+      std::optional<Attempt> stored;
+      if (has_actual && !is_recording())
+        stored = {command_for(of_actual(inside)), rerun_stored(request_in(stage, evidence, has_config))};
+      write_file(stage / "README.md", readme(finding, candidate_.result(), request_.model, {command_for(inside), tried},
+                                             stored, generated_));
     });
     if (tried == Rerun::Passed) return warn(text("the reproducer in {} does not fail on its own", path.string()));
     annotation.reproduce = command_for(request_in(path, evidence, has_config));

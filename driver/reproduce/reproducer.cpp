@@ -59,6 +59,13 @@ void write_model(const fs::path& file, const Evidence& evidence) {
   if (!data.empty()) write_file(file.parent_path() / options.data_file, data);
 }
 
+/// In a fusion, another kernel ran than the nodes' own.
+std::string kernel_at_fault(const Finding& finding, const CandidateResult& candidate) {
+  if (finding.scope != Scope::Node || finding.nodes.size() != 1) return "";
+  const auto node = std::ranges::find(candidate.nodes, finding.nodes[0], &NodeResult::name);
+  return node != candidate.nodes.end() ? node->kernel : "";
+}
+
 }  // namespace
 
 std::vector<const Node*> nodes_within(const Window& window) {
@@ -92,12 +99,17 @@ void write_case(const std::string& path, const Evidence& evidence) {
   save_test_data(data_set, "output", *window.graph, edges, outputs);
 }
 
-void write_dump(const std::string& folder, const Evidence& evidence) {
+bool write_actual(const std::string& folder, const Evidence& evidence) {
   std::vector<ValueId> edges = evidence.window.inputs;
   Values values = evidence.inputs;
-  edges.insert(edges.end(), evidence.window.outputs.begin(), evidence.window.outputs.end());
-  values.insert(values.end(), evidence.actual.begin(), evidence.actual.end());
-  save_dump(fs::path(folder) / kDumpFolder, *evidence.window.graph, edges, values);
+  for (std::size_t i = 0; i < std::min(evidence.actual.size(), evidence.window.outputs.size()); ++i) {
+    if (!evidence.actual[i]) continue;
+    edges.push_back(evidence.window.outputs[i]);
+    values.push_back(evidence.actual[i]);
+  }
+  if (values.size() == evidence.inputs.size()) return false;
+  save_dump(fs::path(folder) / kActualFolder, *evidence.window.graph, edges, values);
+  return true;
 }
 
 bool write_tolerances(const std::string& folder, const Evidence& evidence, const Tolerances& tolerances) {
@@ -115,7 +127,7 @@ bool write_tolerances(const std::string& folder, const Evidence& evidence, const
 }
 
 std::string readme(const Finding& finding, const CandidateResult& candidate, const std::string& model,
-                   const std::string& command, Rerun rerun, const Generated* generated) {
+                   const Attempt& live, const std::optional<Attempt>& stored, const Generated* generated) {
   // All that came from the model stands in indented blocks, where Markdown leaves it as text.
   const auto block = [](const std::string& line) { return "    " + printable(line) + "\n"; };
   std::string page = text("# Reproducer: a wrong result in {}\n\n", counted(std::ssize(finding.nodes), "node"));
@@ -142,12 +154,19 @@ std::string readme(const Finding& finding, const CandidateResult& candidate, con
                        element.actual, element.allowed));
   }
   if (!finding.pass.empty()) page += "\nIt goes away without the optimiser's pass:\n\n" + block(finding.pass);
-  page += "\n## To see it\n\nIn this folder:\n\n" + block(command);
-  if (rerun == Rerun::Failed) page += "\nThis failed when the folder was written.\n";
-  if (rerun == Rerun::Stopped) page += "\nThe check was stopped before this could be tried.\n";
-  if (rerun == Rerun::Passed)
+  const std::string kernel = generated != nullptr ? generated->kernel : kernel_at_fault(finding, candidate);
+  if (!kernel.empty()) page += "\nThe kernel at fault:\n\n" + block(kernel);
+  page += "\n## To see it\n\nIn this folder:\n\n" + block(live.command);
+  if (live.outcome == Rerun::Failed) page += "\nThis failed when the folder was written.\n";
+  if (live.outcome == Rerun::Stopped) page += "\nThe check was stopped before this could be tried.\n";
+  if (live.outcome == Rerun::Passed)
     page +=
         "\nThis did NOT fail when the folder was written: the fault needs more than these nodes, or comes and goes.\n";
+  if (stored) {
+    page += text("\n`{}` holds what the executor gave. ", kActualFolder);
+    page += stored->outcome == Rerun::Passed ? "Those values alone do not show the fault.\n"
+                                             : "To see that on a machine without it:\n\n" + block(stored->command);
+  }
   return page + "\n## Versions\n\n" + block(text("executor  {} {}", candidate.spec, candidate.version)) +
          block(text("nodediff  {}", version())) +
          block(generated != nullptr ? "graph     " + generated->number

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,8 +14,8 @@ namespace nodediff {
 
 /// For a finding in a converted copy, the copy's nodes.
 inline constexpr std::string_view kConvertedFile = "converted.onnx";
-/// For a finding in stored tensors, those that are wrong and their inputs.
-inline constexpr std::string_view kDumpFolder = "dump";
+/// What the candidate gave, and the inputs, as a dump.
+inline constexpr std::string_view kActualFolder = "actual";
 /// The part of the config that bears on the nodes.
 inline constexpr std::string_view kTolerancesFile = "tolerances.toml";
 
@@ -23,8 +24,8 @@ std::vector<const Node*> nodes_within(const Window& window);
 
 /// The model, its inputs and the right outputs.
 void write_case(const std::string& folder, const Evidence& evidence);
-/// The inputs, and what was recorded for the outputs.
-void write_dump(const std::string& folder, const Evidence& evidence);
+/// False, and no folder, if the candidate gave nothing.
+bool write_actual(const std::string& folder, const Evidence& evidence);
 /// False, and no file, if no node has a tolerance by name or by operator.
 bool write_tolerances(const std::string& folder, const Evidence& evidence, const Tolerances& tolerances);
 
@@ -34,12 +35,21 @@ struct Generated {
   std::string number;
   std::vector<std::string> listing;
   std::vector<std::string> needs;
+  /// At fault, where the executor says.
+  std::string kernel;
 };
 
 /// What came of running the reproducer's command when it was written.
 enum class Rerun { Failed, Passed, Stopped };
 
+/// A command that checks the reproducer from inside its folder.
+struct Attempt {
+  std::string command;
+  Rerun outcome = Rerun::Stopped;
+};
+
+/// `stored` is the check of what the candidate gave, unless that is `live` itself or there is nothing.
 std::string readme(const Finding& finding, const CandidateResult& candidate, const std::string& model,
-                   const std::string& command, Rerun rerun, const Generated* generated);
+                   const Attempt& live, const std::optional<Attempt>& stored, const Generated* generated);
 
 }  // namespace nodediff

@@ -57,7 +57,7 @@ X = np.float32([1, -2])
 
 
 def readme_status(folder):
-    [command] = (line for line in (folder / "README.md").read_text().splitlines() if "nodediff check" in line)
+    command, *_ = (line for line in (folder / "README.md").read_text().splitlines() if "nodediff check" in line)
     return run(*shlex.split(command)[1:], cwd=folder).returncode
 
 
@@ -79,7 +79,30 @@ def test_a_reproducer_carries_the_stored_tensors(tmp_path, way):
     (tmp_path / "io.npz").unlink()
     moved = (tmp_path / "r/second").rename(tmp_path / "moved")
     assert readme_status(moved) == 1
-    assert np.load(moved / "dump/z.npy").tolist() == X.tolist()
+    assert np.load(moved / "actual/z.npy").tolist() == X.tolist()
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        [KNOWN_FAULTS / "pad-into-maxpool"],
+        [EXAMPLES / "cnn.onnx", "-c", "cuda-host", "--inject", "conv1:scale=1.001"],
+        [EXAMPLES / "cnn.onnx", "--candidate-model", EXAMPLES / "cnn.onnx", "--inject", "conv1:nan"],
+    ],
+    ids=["fusion", "device", "copy"],
+)
+def test_what_the_candidate_gave_shows_the_finding_without_it(tmp_path, words):
+    [finding] = check(*words, "--repro", tmp_path).report["candidates"][0]["findings"]
+    [folder] = tmp_path.iterdir()
+    [again] = check(folder, "-c", f"dump:dir={folder}/actual").report["candidates"][0]["findings"]
+    assert [again[key] for key in ("kind", "tensor", "wrong")] == [finding[key] for key in ("kind", "tensor", "wrong")]
+    assert "nodediff check . -c dump:dir=./actual" in (folder / "README.md").read_text()
+
+
+def test_a_crash_leaves_no_values(tmp_path):
+    check(save_model(tmp_path, TWO), "--inject", "first:crash", "--repro", tmp_path / "r")
+    assert readme_status(tmp_path / "r/first") == 1
+    assert not (tmp_path / "r/first/actual").exists()
 
 
 def test_a_reproducer_carries_its_tolerances(tmp_path):
@@ -121,6 +144,6 @@ def test_the_readmes_command_holds_any_name(tmp_path, name):
     model = save_model(tmp_path, [onnx.helper.make_node("Neg", ["x"], ["y"], name)], {"x": X})
     check(model, "--inject", f"{name}:scale=2", "--repro", tmp_path / "r")
     [page] = tmp_path.glob("r/*/README.md")
-    [command] = (line for line in page.read_text().splitlines() if "nodediff check" in line)
+    command, _ = (line for line in page.read_text().splitlines() if "nodediff check" in line)
     line = command.replace("nodediff", shlex.quote(os.environ["NODEDIFF"]), 1)
     assert subprocess.run(["bash", "-c", line], cwd=page.parent, capture_output=True, check=False).returncode == 1

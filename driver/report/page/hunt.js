@@ -7,6 +7,7 @@ function huntGroupCard(group) {
       ["Seen in", `${counted(group.count, "graph")}, first in number ${group.graph} of seed ${group.seed}`],
       ["Needs", group.needs.join(", ")],
       ["Optimiser pass", group.pass && html("code", group.pass)],
+      ["Kernel", group.kernel && html("code", group.kernel)],
       ["What is wrong", lines(group.errors)],
       ["Model", lines(group.listing)],
       ["Reproducer", group.reproducer && html("code", group.reproducer)],

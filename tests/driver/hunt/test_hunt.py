@@ -44,7 +44,7 @@ def test_one_fault_is_one_group_with_a_small_reproducer():
     assert folder == Path(group["reproducer"])
     onnx.checker.check_model(folder / "model.onnx", full_check=True)
     assert onnx.numpy_helper.to_array(onnx.load_tensor(folder / "test_data_set_0/output_0.pb")).size == 1
-    [command] = re.findall(r"^    nodediff (check .*)", (folder / "README.md").read_text(), re.MULTILINE)
+    command, _ = re.findall(r"^    nodediff (check .*)", (folder / "README.md").read_text(), re.MULTILINE)
     assert run(*shlex.split(command), cwd=folder).returncode == 1
 
 

@@ -62,18 +62,11 @@ OperationGraph graph_of(const Convolution& c, const Layout& layout, Operation::K
   return graph;
 }
 
-struct Activation {
-  const char* name;
-  cudnnPointwiseMode_t function;
-};
-
-std::optional<Activation> activation_of(const Op& op) {
-  using enum op::Unary::Kind;
+/// The engines that need no compiling follow cudnnConvolutionBiasActivationForward, which has no other activation. They
+/// accept a Tanh all the same, and give NaN for a large sum.
+bool is_relu(const Op& op) {
   const auto* unary = op.get_if<op::Unary>();
-  if (unary != nullptr && unary->kind == Relu) return Activation{"Relu", CUDNN_POINTWISE_RELU_FWD};
-  if (unary != nullptr && unary->kind == Sigmoid) return Activation{"Sigmoid", CUDNN_POINTWISE_SIGMOID_FWD};
-  if (unary != nullptr && unary->kind == Tanh) return Activation{"Tanh", CUDNN_POINTWISE_TANH_FWD};
-  return std::nullopt;
+  return unary != nullptr && unary->kind == op::Unary::Kind::Relu;
 }
 
 /// The only unit that reads the result of this one, if it does so once and nothing outside the window does.
@@ -104,15 +97,20 @@ bool convolve(Planner& planner, const Layout& layout, const Op& op, Call& call) 
   OperationGraph graph =
       graph_of(*c, layout, forward != nullptr ? Operation::Kind::Convolution : Operation::Kind::DataGradient);
   graph.finish(c->dtype);
-  // No engine gives float32 sums of half operands, and a bias added afterwards would round a second time.
-  const bool accumulates = graph.operations[0].accumulates = call.has(2) && is_half(c->dtype);
+  // No engine gives float32 sums of half operands, so a bias that is added afterwards rounds a second time. Only strict
+  // math avoids that, by adding to the output: an engine for tensor cores may take that request and ignore it.
+  const bool accumulates = graph.operations[0].accumulates = call.has(2) && is_half(c->dtype) && planner.is_strict();
   const bool adds_bias = call.has(2) && !accumulates;
   const Planner::Plan& plan = planner.choose(graph, forward != nullptr ? "convolution" : "backward-data", call);
   const Tensor y = layout.output(call);
-  const cuda::Ref sums = adds_bias ? call.scratch(DType::Float32, y.shape()) : cuda::ref_of(y);
+  const cuda::Ref sums = adds_bias ? call.scratch(c->dtype, y.shape()) : cuda::ref_of(y);
   if (accumulates) call.launch(y.size(), cuda::Copy{call.input(2), sums, layout.channel_walk(call)});
   planner.run(graph, plan, {layout.input(call, 0), layout.input(call, 1), sums.data}, call);
-  if (adds_bias) call.launch(y.size(), cuda::AddBias{sums, call.input(2), cuda::ref_of(y), layout.channel_walk(call)});
+  if (adds_bias) {
+    const cuda::Ref wide = is_half(c->dtype) ? call.scratch(DType::Float32, y.shape()) : sums;
+    if (is_half(c->dtype)) call.launch(y.size(), cuda::Cast{sums, wide});
+    call.launch(y.size(), cuda::AddBias{wide, call.input(2), cuda::ref_of(y), layout.channel_walk(call)});
+  }
   layout.give(call, y);
   return true;
 }
@@ -121,8 +119,8 @@ bool convolve_fused(Planner& planner, const Layout& layout, const Op& op, Call& 
   const auto* fused = op.get_if<op::Activated>();
   const auto* conv = fused != nullptr ? fused->inner.get_if<op::Conv>() : nullptr;
   if (conv == nullptr) return false;
-  const std::optional<Activation> activation = activation_of(fused->activation);
-  if (!activation && fused->activation.get_if<op::Identity>() == nullptr) return false;
+  const bool rectifies = is_relu(fused->activation);
+  if (!rectifies && fused->activation.get_if<op::Identity>() == nullptr) return false;
   const TensorType result = conv->infer({call.values().first(std::min<std::size_t>(call.size(), 3)), 1})[0];
   if (element_count(result.shape) == 0) return false;
   if (call.has(3) && (call.dtype(3) != result.dtype || broadcast(result.shape, call.shape(3)) != result.shape))
@@ -138,12 +136,10 @@ bool convolve_fused(Planner& planner, const Layout& layout, const Op& op, Call& 
   bias[1] = c->y[1];
   if (call.has(3)) last = graph.map(CUDNN_POINTWISE_ADD, {last, add_input(graph, layout, c->dtype, c->y)});
   last = graph.map(CUDNN_POINTWISE_ADD, {last, add_input(graph, layout, c->dtype, bias)});
-  if (activation) graph.map(activation->function, {last});
+  if (rectifies) graph.map(CUDNN_POINTWISE_RELU_FWD, {last});
   graph.finish(c->dtype);
-  const Planner::Plan& plan = planner.choose(graph,
-                                             std::string("convolution-bias") + (call.has(3) ? "-residual" : "") +
-                                                 (activation ? std::string("-") + activation->name : ""),
-                                             call);
+  const Planner::Plan& plan = planner.choose(
+      graph, std::string("convolution-bias") + (call.has(3) ? "-residual" : "") + (rectifies ? "-Relu" : ""), call);
 
   const cuda::Steps steps(call);
   std::vector<void*> addresses{layout.input(call, 0), layout.input(call, 1)};
@@ -180,7 +176,7 @@ void fuse_convolutions(const Window& window, std::vector<cuda::Unit>& units) {
       absorb(*next);
       next = sole_reader(window, units, *last);
     }
-    if (next != nullptr && activation_of(next->node.op)) {
+    if (next != nullptr && is_relu(next->node.op)) {
       fused.activation = next->node.op;
       absorb(*next);
     }

@@ -71,10 +71,12 @@ bool pool(cudnnHandle_t handle, const Layout& layout, const op::Sliding& sliding
 }
 
 bool softmax(cudnnHandle_t handle, const op::Softmax& op, Call& call) {
+  // CUDNN_SOFTMAX_LOG may be off by an ulp of its input, which is many of its result.
+  if (op.log) return false;
   const TensorDescriptor tensor = as_channels(call, cuda::lines_of(call.shape(0), op.axis, op.flatten));
   call.credit("cuDNN softmax");
-  check(cudnnSoftmaxForward(handle, op.log ? CUDNN_SOFTMAX_LOG : CUDNN_SOFTMAX_ACCURATE, CUDNN_SOFTMAX_MODE_CHANNEL,
-                            &kOne, tensor.get(), call.input(0).data, &kZero, tensor.get(), call.output().data),
+  check(cudnnSoftmaxForward(handle, CUDNN_SOFTMAX_ACCURATE, CUDNN_SOFTMAX_MODE_CHANNEL, &kOne, tensor.get(),
+                            call.input(0).data, &kZero, tensor.get(), call.output().data),
         "cudnnSoftmaxForward");
   return true;
 }

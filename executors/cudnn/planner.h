@@ -30,6 +30,8 @@ class Planner {
 
   Planner(cudnnHandle_t handle, const EngineChoice& choice) : handle_(handle), choice_(choice) {}
 
+  bool is_strict() const { return !choice_.tensor_cores && !choice_.index; }
+
   /// Picks the plan whose turn it is, and names it in the call's notes after `what`. Throws Unsupported if there is
   /// none.
   const Plan& choose(const OperationGraph& graph, const std::string& what, cuda::Call& call);

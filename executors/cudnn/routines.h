@@ -11,14 +11,14 @@ namespace nodediff::cudnn {
 
 /// Conv and ConvTranspose.
 bool convolve(Planner& planner, const Layout& layout, const Op& op, cuda::Call& call);
-/// A Conv with its residual and activation, as one graph.
+/// A Conv with its residual and Relu, as one graph.
 bool convolve_fused(Planner& planner, const Layout& layout, const Op& op, cuda::Call& call);
 /// The core of the attention operators, as the graph that cuDNN has its flash attention for.
 bool attend(Planner& planner, const Op& op, cuda::Call& call);
 /// Pooling, normalisation, softmax, activations and reductions.
 bool run_layer(cudnnHandle_t handle, const Layout& layout, const Op& op, cuda::Call& call);
 
-/// Joins each Conv with an Add and an activation that alone read its result.
+/// Joins each Conv with an Add and a Relu that alone read its result.
 void fuse_convolutions(const Window& window, std::vector<cuda::Unit>& units);
 
 }  // namespace nodediff::cudnn

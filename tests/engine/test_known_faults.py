@@ -46,6 +46,14 @@ def test_a_benign_difference_is_explained(name, words):
     assert any(words in note for note in report["candidates"][0]["notes"])
 
 
+@pytest.mark.parametrize("folder", sorted(KNOWN_FAULTS.glob("gpu/*")), ids=lambda folder: folder.name)
+def test_what_a_gpu_gave_is_found_and_the_right_outputs_pass(folder):
+    assert check(folder, "-c", "cpu").status == 0
+    if (folder / "actual").exists():
+        [finding] = check(folder, "-c", f"dump:dir={folder}/actual").report["candidates"][0]["findings"]
+        assert finding["nodes"] == list(json.loads((folder / "case.json").read_text())["pattern"])
+
+
 def test_the_node_pass_alone_does_not_see_a_fusion():
     status, report = check(KNOWN_FAULTS / "pad-into-maxpool", "--quick")
     assert (status, report["quick"]) == (0, True)

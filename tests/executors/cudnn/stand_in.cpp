@@ -169,9 +169,11 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t /*handle*/, cudnnBackendDescript
     std::fprintf(stderr, "plan %p engine %s operations %zu\n", plan, engine.c_str(), operations);
     return CUDNN_STATUS_SUCCESS;
   }
+  // On an H100 this engine takes a beta and ignores it.
+  const bool overwrites = operations == 1 && engine == "71";
   const bool wrong =
       std::ranges::count(split(setting("CUDNN_STAND_IN_WRONG"), ','), operations > 1 ? "fused" : engine) > 0;
-  execute_graph(graph, *records.at(pack), wrong ? 1.1 : 1);
+  execute_graph(graph, *records.at(pack), wrong ? 1.1 : 1, overwrites ? 0 : 1);
   return CUDNN_STATUS_SUCCESS;
 }
 

@@ -62,7 +62,8 @@ struct Record {
   const Record& part(cudnnBackendAttributeName_t name) const { return *parts.at(name).at(0); }
 };
 
-/// Runs an operation graph on the memory that a variant pack names, and multiplies its convolutions by `gain`.
-void execute_graph(const Record& graph, const Record& pack, double gain);
+/// Runs an operation graph on the memory that a variant pack names, and multiplies its convolutions by `gain`, and
+/// their betas by `beta_gain`.
+void execute_graph(const Record& graph, const Record& pack, double gain, double beta_gain);
 
 }  // namespace nodediff::cudnn

@@ -44,7 +44,7 @@ std::int64_t serving(const Elements& x, const Shape& position, const Shape& shap
   return index;
 }
 
-void convolve(const Record& operation, Memory& memory, double gain) {
+void convolve(const Record& operation, Memory& memory, double gain, double beta_gain) {
   const bool forward = operation.parts.contains(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X);
   const auto part = [&](Attribute a, Attribute b) -> const Record& { return operation.part(forward ? a : b); };
   const auto number = [&](Attribute a, Attribute b) { return operation.numbers.at(forward ? a : b)[0]; };
@@ -83,7 +83,8 @@ void convolve(const Record& operation, Memory& memory, double gain) {
       .mixture(gain * number(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
                              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA),
                sums,
-               number(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA));
+               beta_gain * number(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA,
+                                  CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA));
 }
 
 double evaluate(std::int64_t mode, double x, double b, double t) {
@@ -156,7 +157,7 @@ void multiply(const Record& operation, Memory& memory) {
 
 }  // namespace
 
-void execute_graph(const Record& graph, const Record& pack, double gain) {
+void execute_graph(const Record& graph, const Record& pack, double gain, double beta_gain) {
   Memory memory(pack);
   for (const auto& operation : graph.parts.at(CUDNN_ATTR_OPERATIONGRAPH_OPS)) {
     if (operation->type == CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR) {
@@ -166,7 +167,7 @@ void execute_graph(const Record& graph, const Record& pack, double gain) {
     } else if (operation->type == CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR) {
       multiply(*operation, memory);
     } else {
-      convolve(*operation, memory, gain);
+      convolve(*operation, memory, gain, beta_gain);
     }
   }
 }

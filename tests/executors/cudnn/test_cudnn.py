@@ -1,6 +1,7 @@
 """The real cuDNN accepts all that the cudnn executor builds, and it means what the node means. No GPU is needed."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from onnx.helper import make_node
 
 from executors.devices import cudnn_stand_in
 from executors.operator_suite import BFLOAT16, write_family
-from support import check, run, save_model
+from support import KNOWN_FAULTS, check, run, save_model
 from zoo_support import reported
 
 
@@ -27,7 +28,7 @@ def lone_convolution(folder, dtype=np.float32):
     ("family", "operators"),
     [
         ("activations", "Relu Sigmoid Tanh Elu"),
-        ("normalizations", "Softmax LogSoftmax BatchNormalization InstanceNormalization LRN"),
+        ("normalizations", "Softmax BatchNormalization InstanceNormalization LRN"),
         ("pooling", "MaxPool AveragePool GlobalAveragePool GlobalMaxPool"),
         ("reductions", "ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2"),
     ],
@@ -133,6 +134,36 @@ def test_all_engines_are_checked_and_the_wrong_ones_named(restarted, tmp_path, m
     assert plan(model, wrong=",".join(map(str, wrong)))["findings"] == []
     shown = run("check", model, "-c", "cudnn:engine=all", env=cudnn_stand_in(wrong=wrong[0])).stdout
     assert f"kernel at fault: conv: cuDNN convolution engine {wrong[0]}," in shown
+
+
+def test_a_bias_does_not_rest_on_an_engine_adding_to_its_output():
+    (node,) = plan(KNOWN_FAULTS / "gpu/cudnn-engine-71-ignores-beta", "cudnn:engine=71,layout=nhwc", driver=True)[
+        "nodes"
+    ]
+    assert node["verdict"] == "match"
+
+
+@pytest.mark.parametrize(("activation", "status"), [("Relu", "diverged"), ("Tanh", "pass"), ("Sigmoid", "pass")])
+def test_only_relu_is_fused_into_a_convolution(activation, status, tmp_path):
+    model = f"g (float[1,8,9,9] x, float[8,8,3,3] w) => (float[1,8,7,7] y) {{ c = Conv(x, w) y = {activation}(c) }}"
+    assert plan(save_model(tmp_path, model), wrong="fused")["status"] == status
+
+
+def test_a_hunt_has_one_group_for_each_wrong_engine_and_names_it(tmp_path):
+    hunt = "hunt", "-c", "cudnn:engine=all", "--ops", "Conv", "--nodes", 1, "--graphs", 25
+    env = cudnn_stand_in(wrong="0,1")
+    _, report = reported(*hunt, "--repro", tmp_path / "repro", env=env)
+    groups = sorted(report["groups"], key=lambda group: group["kernel"])
+    assert [group["kernel"] for group in groups] == [f"cuDNN convolution engine {engine}" for engine in (0, 1)]
+    for group in groups:
+        assert group["count"] > 3
+        assert group["kernel"] in Path(group["reproducer"], "README.md").read_text()
+        assert check(group["reproducer"], "-c", f"dump:dir={group['reproducer']}/actual").status == 1
+
+
+def test_a_reproducer_names_the_engine(tmp_path):
+    plan(lone_convolution(tmp_path), "cudnn:engine=1", "--repro", tmp_path / "repro", wrong=1)
+    assert "cuDNN convolution engine 1" in (tmp_path / "repro/conv/README.md").read_text()
 
 
 @pytest.mark.parametrize("refusal", [{"card": "T4"}, {"refuses": 1}])

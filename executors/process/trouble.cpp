@@ -59,6 +59,7 @@ constexpr Sign kSigns[]{
     {NoKernel, "unsupported tensor data type"},
     {NoKernel, "unsupported tensor type"},
     {NoKernel, "type not supported for"},
+    {NoKernel, "inputs are not supported"},
 };
 
 /// No machine has 10 TB to give, so such a request is a kernel's miscalculation.

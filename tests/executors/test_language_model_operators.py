@@ -244,6 +244,9 @@ def test_norms_inside_attention_give_what_the_runtime_gives_for_them_apart(tmp_p
     device, stored = report["candidates"]
     assert (stored["status"], stored["counts"]["unchecked"], device["findings"]) == ("pass", 0, [])
     assert [each["verdict"] for each in device["nodes"] if each["op"] == "GroupQueryAttention"] == ["match"] * 2
+    status, report = check(fused, "-c", NEWEST)
+    refused = [each["op"] for each in report["candidates"][0]["nodes"] if each["verdict"] == "unchecked"]
+    assert (status, refused) == (3, ["GroupQueryAttention"] * 2)
 
 
 def test_generated_nodes_match():

@@ -251,7 +251,7 @@ void Draft::add(const Graph& graph, NodeId id, Ports& ports, onnx::GraphProto& s
   if (graph.is_constant(id)) return;
   if (node.op.get_if<op::FunctionCall>() != nullptr) return add_call(graph, node, ports, scope);
   const int opset = file_->opsets.at("");
-  if (!can_lift(graph, id, opset))
+  if (!can_lift(graph, id, types_, opset))
     unsupported("node '{}' ({}) cannot be moved from opset {} to {}; give both models one opset", node.name,
                 node.op_type, opset_of(graph), opset);
   file_->opsets.emplace(node.domain, origin_of(graph).opsets.at(node.domain));

@@ -142,7 +142,9 @@ Narrower::Narrower(const Graph& graph, const SeenTypes& types, DType to)
     return !within.is_constant(id) && types.contains(&within) && !can_narrow(within, id) &&
            onnx_io::half_form(within.nodes[id], types.at(&within), to, kBFloat16Opset);
   };
-  const auto stays = [](const Graph& within, NodeId id) { return !onnx_io::can_lift(within, id, kBFloat16Opset); };
+  const auto stays = [&](const Graph& within, NodeId id) {
+    return !onnx_io::can_lift(within, id, types, kBFloat16Opset);
+  };
   if (to == DType::BFloat16 && opset_ < kBFloat16Opset && any_node(graph, gains) && !any_node(graph, stays))
     opset_ = kBFloat16Opset;
 }

@@ -4,6 +4,7 @@
 #include <onnx/defs/schema.h>
 
 #include <algorithm>
+#include <cctype>
 #include <set>
 
 namespace nodediff::onnx_io {
@@ -48,9 +49,67 @@ const Formal& formal_at(const std::vector<Formal>& formals, std::size_t position
   return formals[std::min(position, formals.size() - 1)];
 }
 
+/// As a schema spells it.
+std::string tensor_type(DType dtype) {
+  std::string name = onnx::TensorProto::DataType_Name(static_cast<int>(dtype));
+  for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+  return "tensor(" + name + ")";
+}
+
 bool allows(const Formal& formal, DType half) {
-  const std::string_view wanted = half == DType::Float16 ? "tensor(float16)" : "tensor(bfloat16)";
+  const std::string wanted = tensor_type(half);
   return std::ranges::any_of(formal.GetTypes(), [&](const std::string* type) { return *type == wanted; });
+}
+
+/// The reference holds a full optional as its element, so what was seen as a tensor here may be one that no Cast takes.
+bool takes_optionals(const Formal& formal) {
+  return std::ranges::any_of(formal.GetTypes(), [](const std::string* type) { return type->starts_with("optional"); });
+}
+
+/// An input or output of a node, under two versions of its schema.
+struct Operand {
+  const Formal* before;
+  const Formal* after;
+  /// Undefined where it is not known.
+  DType dtype;
+};
+
+bool share_type(const Formal& first, const Formal& second) {
+  return first.GetTypeStr() == second.GetTypeStr() && first.GetIsHomogeneous() && second.GetIsHomogeneous();
+}
+
+/// Whether the later schema neither drops an operand's type, nor demands one type of two operands that may differ.
+bool keep_their_types(std::span<const Operand> operands) {
+  return std::ranges::all_of(operands, [&](const Operand& operand) {
+    const bool is_known = operand.dtype != DType::Undefined;
+    const auto is_dropped = [&](const std::string* type) {
+      return !operand.after->GetTypes().contains(type) && (!is_known || *type == tensor_type(operand.dtype));
+    };
+    const auto clashes = [&](const Operand& other) {
+      return share_type(*operand.after, *other.after) && !share_type(*operand.before, *other.before) &&
+             (!is_known || operand.dtype != other.dtype);
+    };
+    return std::ranges::none_of(operand.before->GetTypes(), is_dropped) && std::ranges::none_of(operands, clashes);
+  });
+}
+
+/// Those that its proto has.
+std::vector<Operand> operands_of(const Graph& graph, NodeId id, const SeenTypes& types, const onnx::OpSchema& before,
+                                 const onnx::OpSchema& after) {
+  const auto seen = types.find(&graph);
+  std::vector<Operand> operands;
+  const auto add = [&](std::span<const ValueId> edges, std::size_t count, const auto& earlier, const auto& later) {
+    for (std::size_t i = 0; i < std::min(count, edges.size()) && !earlier.empty() && !later.empty(); ++i) {
+      if (edges[i] == kAbsent) continue;
+      const DType dtype = seen != types.end() ? seen->second[edges[i]] : DType::Undefined;
+      operands.push_back({&formal_at(earlier, i), &formal_at(later, i),
+                          dtype != DType::Undefined ? dtype : graph.edges[edges[i]].type.dtype});
+    }
+  };
+  const onnx::NodeProto& proto = *origin_of(graph).nodes[id];
+  add(graph.nodes[id].inputs, proto.input_size(), before.inputs(), after.inputs());
+  add(graph.nodes[id].outputs, proto.output_size(), before.outputs(), after.outputs());
+  return operands;
 }
 
 bool is_synthetic(const Graph& graph, ValueId edge) { return edge != kAbsent && graph.edges[edge].synthetic; }
@@ -97,13 +156,15 @@ std::optional<HalfForm> half_form(const Node& node, std::span<const DType> types
   // The type of these is an attribute.
   if (traits.cast || node.op_type == "ConstantOfShape")
     return form.outputs[0] && allows(schema->outputs()[0], half) ? std::optional(form) : std::nullopt;
-  // An exponent may have a type of its own. ONNX Runtime fails to load a normalisation whose exponent it must widen.
-  if (node.op_type == "Pow" && schema->inputs()[1].GetTypeStr() != schema->inputs()[0].GetTypeStr())
-    form.inputs[1] = false;
   std::set<std::string> narrowed;
   for (std::size_t i = 0; i < form.inputs.size(); ++i) {
-    form.inputs[i] = form.inputs[i] && allows(formal_at(schema->inputs(), i), half);
-    if (form.inputs[i]) narrowed.insert(formal_at(schema->inputs(), i).GetTypeStr());
+    if (!form.inputs[i]) continue;
+    const Formal& formal = formal_at(schema->inputs(), i);
+    // An Identity is left out, and so needs no Cast.
+    form.inputs[i] = allows(formal, half) && (!takes_optionals(formal) || node.op_type == "Identity");
+    if (form.inputs[i]) narrowed.insert(formal.GetTypeStr());
+    // Strongly typed runtimes refuse arithmetic between two real types, even where the schema allows it.
+    if (!form.inputs[i] && traits.elementwise) return {};
   }
   const bool gives_reals = form.outputs[0];
   for (std::size_t i = 0; i < form.outputs.size(); ++i)
@@ -111,7 +172,7 @@ std::optional<HalfForm> half_form(const Node& node, std::span<const DType> types
   return !narrowed.empty() && gives_reals == form.outputs[0] ? std::optional(form) : std::nullopt;
 }
 
-bool can_lift(const Graph& graph, NodeId id, int opset) {
+bool can_lift(const Graph& graph, NodeId id, const SeenTypes& types, int opset) {
   const Node& node = graph.nodes[id];
   const int from = opset_of(graph);
   if (!node.domain.empty() || from >= opset) return true;
@@ -123,6 +184,7 @@ bool can_lift(const Graph& graph, NodeId id, int opset) {
   const auto [first, last] = kChanges.equal_range(node.op_type);
   const auto is_crossed = [&](const auto& change) { return from < change.second && change.second <= opset; };
   if (std::any_of(first, last, is_crossed) && !is_spared(proto)) return false;
+  if (!keep_their_types(operands_of(graph, id, types, *before, *after))) return false;
   const auto lost = std::ranges::count_if(
       proto.attribute(), [&](const auto& given) { return !after->attributes().contains(given.name()); });
   return lost <= std::ranges::count_if(node.inputs, [&](ValueId edge) { return is_synthetic(graph, edge); });

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "importers/onnx/origin.h"
+#include "importers/onnx/rewrite.h"
 
 // What ONNX's schemas allow to be done to a node, and to the versions of a model.
 
@@ -19,8 +20,9 @@ struct HalfForm {
 /// Takes the type of each edge of the node's graph. Nothing if the node has no such form in this opset.
 std::optional<HalfForm> half_form(const Node& node, std::span<const DType> types, DType half, int opset);
 
-/// Whether the node can be written in a later opset than its graph's, by `lift`.
-bool can_lift(const Graph& graph, NodeId node, int opset);
+/// Whether the node can be written in a later opset than its graph's, by `lift`. Its operands must have types
+/// that the later schema takes together.
+bool can_lift(const Graph& graph, NodeId node, const SeenTypes& types, int opset);
 /// Changes the attributes of a copy of its proto. Gives the synthetic inputs that must now be written.
 std::vector<std::size_t> lift(const Graph& graph, NodeId node, int opset, onnx::NodeProto& proto);
 

@@ -39,6 +39,23 @@ constexpr int kRetries = 2;
 constexpr std::string_view kTextExtensions[]{".json",  ".onnxjson", ".onnxtext",  ".onnxtxt",
                                              ".pbtxt", ".prototxt", ".textproto", ".txtpb"};
 
+/// Nothing unless all are regular files.
+std::optional<std::int64_t> bytes_of(const std::vector<std::string>& files) {
+  std::int64_t bytes = 0;
+  for (const std::string& file : files) {
+    std::error_code error;
+    bytes += static_cast<std::int64_t>(fs::file_size(file, error));
+    if (error) return std::nullopt;
+  }
+  return bytes;
+}
+
+std::vector<std::string> files_of(const Graph& graph) {
+  std::vector<std::string> files = weight_files(graph);
+  files.push_back(file_of(graph));
+  return files;
+}
+
 /// The model and its weights, where a link leads.
 class Output {
  public:
@@ -93,6 +110,7 @@ class Mix {
     if (result_.held_out == 0)
       result_.warnings.emplace_back("no sample was left to verify the model on; give more with --inputs");
     result_.files = output_.save(*model_, !weight_files(copy_.graph ? *copy_.graph : *graph_).empty());
+    result_.bytes = bytes_of(result_.files);
     result_.status = Status::Pass;
     return std::move(result_);
   } catch (const OutOfMemory& error) {
@@ -105,6 +123,7 @@ class Mix {
   void load() {
     const bool repairs = !check_.candidate_model.empty();
     require(!repairs || request_.to.empty(), "--to converts the model and --candidate-model repairs a copy; give one");
+    require(!repairs || !request_.headroom, "--headroom is for a conversion, and --candidate-model repairs a copy");
     result_ = {.model = check_.model,
                .to = repairs || !request_.to.empty() ? request_.to : "f16",
                .candidate_model = check_.candidate_model,
@@ -113,6 +132,9 @@ class Mix {
     if (repairs) copy_ = Converted(check_.candidate_model);
     require(!copy_.is_broken(), "{}: is invalid, as 'nodediff check --candidate-model' shows", check_.candidate_model);
     graph_ = copy_.fitted(graph_);
+    pins_ = pinned_nodes(*graph_, request_.keep);
+    result_.model_bytes = bytes_of(files_of(*graph_));
+    if (repairs) result_.candidate_model_bytes = bytes_of(files_of(*copy_.graph));
     result_.nodes = count_nodes(*graph_);
     result_.warnings = import_warnings(*graph_);
     require_harmless_output();
@@ -134,9 +156,7 @@ class Mix {
     std::error_code missing;
     for (const auto& graph : {graph_, copy_.graph}) {
       if (!graph) continue;
-      std::vector<std::string> files = weight_files(*graph);
-      files.push_back(file_of(*graph));
-      for (const std::string& file : files) {
+      for (const std::string& file : files_of(*graph)) {
         require(!fs::equivalent(file, output, missing) && !fs::equivalent(file, data, missing),
                 "{}: is an input, so it is not overwritten; choose another name", file);
       }
@@ -176,14 +196,18 @@ class Mix {
   }
 
   void make_mixture() {
+    // The headroom holds for every sample, so those that are held out of the search give their ranges too.
     std::vector<Values> samples;
-    for (const Known& known : std::span(known_).first(result_.searched)) samples.push_back(known.inputs);
+    for (const Known& known : known_) samples.push_back(known.inputs);
     const auto noise = [this](const Graph& model) {
       count_pass();
       return noise_of(unless_exact(worst_of(measure(*graph_, *mixture_, known_.front(), model))));
     };
-    mixture_ = copy_.graph ? repair(*graph_, *copy_.graph, samples, {.quick = true, .progress = progress_}, passes())
-                           : narrowing(*graph_, samples, result_.to == "f16" ? DType::Float16 : DType::BFloat16, noise);
+    const NarrowingRules rules{result_.to == "f16" ? DType::Float16 : DType::BFloat16,
+                               request_.headroom.value_or(kDefaultHeadroom), pins_};
+    mixture_ = copy_.graph
+                   ? repair(*graph_, *copy_.graph, samples, {.quick = true, .progress = progress_}, pins_, passes())
+                   : narrowing(*graph_, samples, rules, noise);
     ranked_ = false;
     search_.emplace(*graph_, *mixture_, std::span(known_).first(result_.searched), [this] { count_pass(); });
     result_.before = search_->attempt({});
@@ -210,6 +234,7 @@ class Mix {
     sort_by_effect(result_.losses);
     if (!is_lossy(precise)) return give_up(why_no_model(precise.has_value()));
     result_.kept = mixture_->kept(*precise).nodes;
+    result_.headroom = mixture_->headroom(*precise);
     model_ = mixture_->model(*precise);
     return true;
   }
@@ -222,6 +247,8 @@ class Mix {
     if (mixture_->parts.empty())
       return copy_.graph ? "the converted model has no lossy stretch"
                          : "no node that ran has both a float32 form and one in " + result_.to;
+    if (search_->forced().size() == mixture_->parts.size())
+      return "every node must stay precise, for its range, its role or --keep";
     if (reached || !copy_.graph)
       return text("{:g} dB is reached only with every node precise, as in the original", result_.min_sqnr);
     return text("{:g} dB is not reached even with every lossy stretch restored; see 'nodediff check --candidate-model'",
@@ -231,6 +258,8 @@ class Mix {
   bool give_up(std::string problem) {
     result_.problem = std::move(problem);
     result_.kept.clear();
+    result_.headroom.reset();
+    result_.held_out_sqnr.clear();
     result_.outputs.clear();
     return false;
   }
@@ -239,11 +268,13 @@ class Mix {
   bool verify() {
     result_.held_out = static_cast<int>(known_.size()) - result_.searched;
     result_.outputs.clear();
+    result_.held_out_sqnr.clear();
     const std::size_t first = result_.held_out > 0 ? result_.searched : 0;
     for (std::size_t i = first; i < known_.size(); ++i) {
       count_pass();
       const std::vector<Agreement> agreements = measure(*graph_, *mixture_, known_[i], *model_);
       merge_agreements(result_.outputs, agreements, static_cast<int>(i - first));
+      if (result_.held_out > 0) result_.held_out_sqnr.push_back(unless_exact(worst_of(agreements)));
       if (result_.held_out == 0 || worst_of(agreements) >= result_.min_sqnr) continue;
       result_.notes.push_back(text("a sample that was held out gave {} at first, and joined the search",
                                    quality_text(worst_of(agreements))));
@@ -300,6 +331,7 @@ class Mix {
   const Progress& progress_;
   std::shared_ptr<const Graph> graph_;
   Converted copy_;
+  Pins pins_;
   std::vector<NamedCandidate> candidates_;
   /// Those of the search come first.
   std::vector<Known> known_;

@@ -14,6 +14,8 @@
 namespace nodediff::mix_precision {
 
 inline constexpr double kDefaultSqnr = 40;
+/// Other inputs may give values this many times as large as any that was seen.
+inline constexpr double kDefaultHeadroom = 8;
 
 struct Request {
   /// The model, its inputs, the copy to repair, the SQNR to reach and the executors to verify on.
@@ -21,6 +23,15 @@ struct Request {
   /// "f16" or "bf16". Empty for a repair, and otherwise the same as "f16".
   std::string to;
   std::string output;
+  std::optional<double> headroom;
+  /// Patterns of the nodes that stay precise, whatever the samples show.
+  std::vector<std::string> keep;
+};
+
+/// The tensor in float16 that comes nearest to overflow on any sample.
+struct Headroom {
+  std::string tensor;
+  double factor = 0;
 };
 
 /// One model that was measured.
@@ -47,6 +58,11 @@ struct Result {
   Status status = Status::Diverged;
   double min_sqnr = kDefaultSqnr;
   std::vector<std::string> files;
+  /// With their weights. Nothing for a pipe, or a model that there is not.
+  std::optional<std::int64_t> bytes;
+  std::optional<std::int64_t> model_bytes;
+  std::optional<std::int64_t> candidate_model_bytes;
+  std::optional<Headroom> headroom;
   std::int64_t nodes = 0;
   std::vector<std::string> kept;
   /// With nothing kept, and as chosen, on the samples of the search.
@@ -57,6 +73,8 @@ struct Result {
   int held_out = 0;
   /// On the samples that were held out, or else on all.
   std::optional<double> sqnr;
+  /// Of the worst output, for each sample that was held out.
+  std::vector<std::optional<double>> held_out_sqnr;
   std::vector<Agreement> outputs;
   std::vector<StretchLoss> losses;
   std::vector<Verification> candidates;

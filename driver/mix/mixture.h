@@ -5,6 +5,7 @@
 #include <span>
 
 #include "driver/mix/mix.h"
+#include "driver/mix/pins.h"
 #include "engine/evaluate/settings.h"
 #include "engine/search/reduce.h"
 
@@ -22,6 +23,8 @@ class Mixture {
   /// With these parts precise, and all others lossy.
   virtual std::shared_ptr<const Graph> model(const Items& precise) = 0;
   virtual Kept kept(const Items& precise) const = 0;
+  /// Nothing where no tensor is moved to float16.
+  virtual std::optional<Headroom> headroom(const Items& /*precise*/) const { return std::nullopt; }
   /// Marks the parts that must stay precise. Until then, a model is the plain conversion.
   virtual void settle() {}
   /// Gives each part its effect at the outputs, in about so many passes, if it has none yet.
@@ -41,12 +44,20 @@ class Mixture {
 /// The noise at the outputs of a model of the mixture, on the first sample.
 using NoiseOfModel = std::function<double(const Graph&)>;
 
+struct NarrowingRules {
+  DType half = DType::Float16;
+  /// The factor by which its values stay below overflow.
+  double headroom = kDefaultHeadroom;
+  Pins pins;
+};
+
 /// Each node may go from float32 to the half type. The graph must outlive the mixture.
-std::unique_ptr<Mixture> narrowing(const Graph& graph, std::span<const Values> samples, DType half, NoiseOfModel noise);
+std::unique_ptr<Mixture> narrowing(const Graph& graph, std::span<const Values> samples, NarrowingRules rules,
+                                   NoiseOfModel noise);
 
 /// Each lossy stretch of the copy may be restored from the original. All these must outlive the mixture.
 std::unique_ptr<Mixture> repair(const Graph& original, const Graph& copy, std::span<const Values> samples,
-                                const CheckSettings& settings, int passes);
+                                const CheckSettings& settings, const Pins& pins, int passes);
 
 /// The original's inputs, as a model of the mixture takes them.
 Values inputs_for(const Mixture& mixture, const Graph& model, const Values& inputs);

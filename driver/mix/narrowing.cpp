@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "driver/mix/mixture.h"
+#include "driver/mix/statistics.h"
 #include "driver/mix/survey.h"
 #include "engine/attribution/apportion.h"
 #include "engine/diagnose/agreement.h"
@@ -11,8 +12,6 @@
 namespace nodediff::mix_precision {
 namespace {
 
-/// Other inputs may give values this many times as large as any that was seen.
-constexpr double kHeadroom = 2;
 /// Raising masks must cost less than this noise, which is 100 dB.
 constexpr double kHarmlessNoise = 1e-10;
 /// A precise node needs Casts, which its work does not show.
@@ -72,10 +71,14 @@ std::vector<bool> position_arithmetic(const Graph& graph, const std::vector<DTyp
 
 class Narrowing final : public Mixture {
  public:
-  Narrowing(const Graph& graph, std::span<const Values> samples, DType half, NoiseOfModel noise)
-      : half_(half), survey_(half), noise_(std::move(noise)) {
+  Narrowing(const Graph& graph, std::span<const Values> samples, NarrowingRules rules, NoiseOfModel noise)
+      : half_(rules.half),
+        headroom_(rules.headroom),
+        pins_(std::move(rules.pins)),
+        survey_(half_),
+        noise_(std::move(noise)) {
     for (const Values& sample : samples) survey_.run(graph, sample);
-    narrower_.emplace(graph, survey_.types, half);
+    narrower_.emplace(graph, survey_.types, half_);
     overhead = kOverhead;
     inputs.resize(graph.inputs.size());
     outputs.resize(graph.outputs.size());
@@ -103,6 +106,24 @@ class Narrowing final : public Mixture {
     return kept;
   }
 
+  std::optional<Headroom> headroom(const Items& precise) const override {
+    if (half_ != DType::Float16) return std::nullopt;
+    const std::unordered_set<const Node*> narrow = narrowed(precise);
+    std::optional<Headroom> least;
+    for (const Member& member : members_) {
+      if (!narrow.contains(member.node) || member.vanishes) continue;
+      for (const auto* edges : {&member.node->inputs, &member.node->outputs}) {
+        for (const ValueId edge : *edges) {
+          const Survey::Range* range = range_of(*member.graph, edge);
+          if (range == nullptr || range->largest == 0 || member.graph->edges[edge].constant) continue;
+          const double factor = -lowest_of(half_) / range->largest;
+          if (!least || factor < least->factor) least = Headroom{member.graph->edges[edge].name, factor};
+        }
+      }
+    }
+    return least;
+  }
+
   void settle() override {
     const bool has_masks = std::ranges::any_of(survey_.ranges, [](const auto& seen) { return seen.second.holds_mask; });
     raises_masks_ = has_masks && noise_(*narrower_->narrowed({}, true)) < kHarmlessNoise;
@@ -112,8 +133,8 @@ class Narrowing final : public Mixture {
       if (member.part == kAbsent) continue;
       StretchLoss& part = parts[member.part];
       part.overflow = member.overflows;
-      part.keep_precise = member.overflows || member.counts;
-      part.cause = member.overflows ? "overflow" : member.counts ? "positions" : "rounding";
+      part.keep_precise = member.overflows || !member.rule.empty();
+      part.cause = member.overflows ? "overflow" : part.keep_precise ? member.rule : "rounding";
       if (member.overflows) part.effect = kNoAgreement;
     }
   }
@@ -147,7 +168,8 @@ class Narrowing final : public Mixture {
     bool follows;
     /// It leaves no trace in the model, or none in float32.
     bool vanishes;
-    bool counts;
+    /// The rule that keeps it in float32 whatever the samples show, if there is one.
+    std::string_view rule;
     bool overflows = false;
     std::int32_t part = kAbsent;
   };
@@ -164,6 +186,14 @@ class Narrowing final : public Mixture {
       return;
     }
     const std::vector<bool> counts = position_arithmetic(graph, seen->second);
+    // bfloat16 has the range of float32.
+    const std::vector<bool> statistics =
+        half_ == DType::Float16 ? normalisation_statistics(graph) : std::vector<bool>(graph.nodes.size());
+    const auto rule_for = [&](NodeId id) -> std::string_view {
+      if (pins_.contains(&graph.nodes[id])) return "request";
+      if (counts[id]) return "positions";
+      return statistics[id] ? "normalisation" : "";
+    };
     for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
       const Node& node = graph.nodes[id];
       for (const auto& body : node.bodies) collect(*body);
@@ -176,7 +206,7 @@ class Narrowing final : public Mixture {
       const bool follows =
           (traits.moves && !looks_up) || traits.cast || traits.reads_shape || node.op_type == "ConstantOfShape";
       const bool vanishes = traits.cast || traits.reads_shape || node.op_type == "Identity";
-      Member member{&graph, &node, narrower_->can_narrow(graph, id), follows, vanishes, counts[id]};
+      Member member{&graph, &node, narrower_->can_narrow(graph, id), follows, vanishes, rule_for(id)};
       if (member.can_narrow && !follows) add_part(member);
       members_.push_back(member);
     }
@@ -202,7 +232,7 @@ class Narrowing final : public Mixture {
     const auto is_too_large = [&](ValueId edge) {
       const Survey::Range* range = range_of(*member.graph, edge);
       if (range == nullptr) return false;
-      const double room = member.graph->edges[edge].constant ? 1 : kHeadroom;
+      const double room = member.graph->edges[edge].constant ? 1 : headroom_;
       return range->largest * room > -lowest_of(half_) || (range->holds_mask && !raises_masks_);
     };
     return std::ranges::any_of(member.node->inputs, is_too_large) ||
@@ -218,7 +248,7 @@ class Narrowing final : public Mixture {
       return id != kAbsent && narrow.contains(&member.graph->nodes[id]);
     };
     const auto is_free = [](const Member& member) {
-      return member.follows && member.can_narrow && !member.overflows && !member.counts;
+      return member.follows && member.can_narrow && !member.overflows && member.rule.empty();
     };
     for (const Member& member : members_) {
       const auto is_half = [&](ValueId edge) {
@@ -244,6 +274,8 @@ class Narrowing final : public Mixture {
   }
 
   DType half_;
+  double headroom_;
+  Pins pins_;
   Survey survey_;
   NoiseOfModel noise_;
   std::optional<Narrower> narrower_;
@@ -255,9 +287,9 @@ class Narrowing final : public Mixture {
 
 }  // namespace
 
-std::unique_ptr<Mixture> narrowing(const Graph& graph, std::span<const Values> samples, DType half,
+std::unique_ptr<Mixture> narrowing(const Graph& graph, std::span<const Values> samples, NarrowingRules rules,
                                    NoiseOfModel noise) {
-  return std::make_unique<Narrowing>(graph, samples, half, std::move(noise));
+  return std::make_unique<Narrowing>(graph, samples, std::move(rules), std::move(noise));
 }
 
 }  // namespace nodediff::mix_precision

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "driver/mix/mix.h"
 #include "driver/options/table.h"
 
@@ -7,6 +9,12 @@ namespace {
 std::string parse_half(const std::string& name, const std::string& what) {
   require(name == "f16" || name == "bf16", "{} must be f16 or bf16, not '{}'", what, name);
   return name;
+}
+
+double parse_headroom(const std::string& number, const std::string& what) {
+  const double factor = parse_real(number, what);
+  require(factor >= 1 && std::isfinite(factor), "{} must be a factor of 1 or more, not '{}'", what, number);
+  return factor;
 }
 
 }  // namespace
@@ -28,6 +36,9 @@ Options options_of(Request& request) {
     {"MODEL", "", request.check.model, "A .onnx file, or a folder with model.onnx and test_data_set_N"},
     {"-o,--output", "FILE", request.output, "Where to write the mixed model", "", Option::Required},
     {"--to", "TYPE", {request.to, parse_half}, "f16 (the default) or bf16"},
+    {"--headroom", "X", {request.headroom, parse_headroom},
+     text("The factor by which float16 values stay below overflow (default {})", kDefaultHeadroom)},
+    {"--keep", "NODE", request.keep, "Keep this node or operator precise; * stands for any text; repeatable"},
   } + shared;
   // clang-format on
 }

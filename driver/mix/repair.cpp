@@ -14,7 +14,7 @@ namespace {
 class Repair final : public Mixture {
  public:
   Repair(const Graph& original, const Graph& copy, std::span<const Values> samples, const CheckSettings& settings,
-         int passes)
+         const Pins& pins, int passes)
       : original_(original), copy_(copy) {
     CopyStudy study =
         study_copy(original, copy, samples.front(), cpu::oracle(), *cpu::make_executor(), settings, passes);
@@ -26,7 +26,10 @@ class Repair final : public Mixture {
     survey_.run(original, samples.front());
     survey_.run(copy, inputs_for(*this, copy, samples.front()));
     parts = std::move(study.ledger.losses());
-    for (StretchLoss& part : parts) part.keep_precise = part.overflow;
+    std::set<std::string_view> pinned;
+    for (const Node* node : pins) pinned.insert(node->name);
+    const auto is_pinned = [&](const std::string& name) { return pinned.contains(name); };
+    for (StretchLoss& part : parts) part.keep_precise = part.overflow || std::ranges::any_of(part.nodes, is_pinned);
     for (const Remark& advice : study.advice) {
       if (!is(advice, Code::KeepPrecise) && !is(advice, Code::EvenLoss)) notes.push_back(words_of(advice));
     }
@@ -74,8 +77,8 @@ class Repair final : public Mixture {
 }  // namespace
 
 std::unique_ptr<Mixture> repair(const Graph& original, const Graph& copy, std::span<const Values> samples,
-                                const CheckSettings& settings, int passes) {
-  return std::make_unique<Repair>(original, copy, samples, settings, passes);
+                                const CheckSettings& settings, const Pins& pins, int passes) {
+  return std::make_unique<Repair>(original, copy, samples, settings, pins, passes);
 }
 
 Values inputs_for(const Mixture& mixture, const Graph& model, const Values& inputs) {

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include "driver/mix/mix.h"
 #include "driver/report/console.h"
 #include "driver/report/escape.h"
@@ -24,6 +27,12 @@ static void list_fields(Fields& field, Verification& run) {
   field.unless_empty("problem", run.problem);
 }
 
+static void list_fields(Fields& field, Headroom& headroom) {
+  field.on_one_line();
+  field("factor", headroom.factor);
+  field("tensor", headroom.tensor);
+}
+
 static void list_fields(Fields& field, Result& result) {
   field.version("schema", kResultSchema, "nodediff result");
   field("model", result.model);
@@ -33,6 +42,10 @@ static void list_fields(Fields& field, Result& result) {
   field.unless_empty("problem", result.problem);
   field("min_sqnr", result.min_sqnr);
   field("files", result.files);
+  field.when(result.bytes.has_value(), "bytes", result.bytes);
+  field.when(result.model_bytes.has_value(), "model_bytes", result.model_bytes);
+  field.when(result.candidate_model_bytes.has_value(), "candidate_model_bytes", result.candidate_model_bytes);
+  field.when(result.headroom.has_value(), "headroom", result.headroom);
   field("nodes", result.nodes);
   field("kept", result.kept);
   field("before", result.before);
@@ -40,6 +53,7 @@ static void list_fields(Fields& field, Result& result) {
   field("searched", result.searched);
   field("held_out", result.held_out);
   field("sqnr", result.sqnr);
+  field.unless_empty("held_out_sqnr", result.held_out_sqnr);
   field("outputs", result.outputs);
   field("candidates", result.candidates);
   field("warnings", result.warnings);
@@ -52,11 +66,34 @@ namespace {
 
 constexpr std::size_t kLossesShown = 5;
 
+std::string size_text(std::int64_t bytes) {
+  const auto amount = static_cast<double>(bytes);
+  if (amount >= 1e9) return number_text(amount / 1e9) + " GB";
+  return amount >= 1e6 ? number_text(amount / 1e6) + " MB" : number_text(amount / 1e3) + " kB";
+}
+
+/// "64 MB; the converted model has 24 MB; the original has 90 MB"
+std::string sizes_text(std::int64_t bytes, const Result& result) {
+  std::string sizes = size_text(bytes);
+  if (result.candidate_model_bytes) sizes += "; the converted model has " + size_text(*result.candidate_model_bytes);
+  if (result.model_bytes) sizes += "; the original has " + size_text(*result.model_bytes);
+  return sizes;
+}
+
+/// From the worst sample that was held out to the best.
+std::string spread_text(const Result& result) {
+  const std::string worst = quality_text(result.sqnr);
+  if (result.held_out_sqnr.empty()) return worst;
+  const std::string best = quality_text(
+      std::ranges::max(result.held_out_sqnr, {}, [](std::optional<double> sqnr) { return sqnr.value_or(INFINITY); }));
+  return best == worst ? worst : worst + " to " + best;
+}
+
 std::string headline_of(const Result& result) {
   if (result.files.empty()) return brief(result.problem, 600);
-  return text("{}: {} of {} {}, {}% of the work", printable(join(result.files, " and ")), result.kept.size(),
+  return text("{}: {} of {} {}, {}% of the work{}", printable(join(result.files, " and ")), result.kept.size(),
               counted(result.nodes, "node"), result.to.empty() ? "restored" : "kept in float32",
-              number_text(100 * result.after.work));
+              number_text(100 * result.after.work), result.bytes ? ", " + size_text(*result.bytes) : "");
 }
 
 std::string terminal_report(const Result& result, bool colour) {
@@ -72,10 +109,15 @@ std::string terminal_report(const Result& result, bool colour) {
                       counted(result.searched, "sample"), result.min_sqnr));
   }
   if (found && result.held_out > 0)
-    row("held out", text("{} on {}", quality_text(result.sqnr), counted(result.held_out, "sample")));
+    row("held out", text("{} on {}", spread_text(result), counted(result.held_out, "sample")));
   for (const Verification& run : result.candidates) {
     if (run.problem.empty()) row(brief(run.label + " " + run.version, 60), quality_text(run.sqnr));
   }
+  if (result.headroom) {
+    row("headroom", text("{} times below overflow at the least, at {}", number_text(result.headroom->factor),
+                         brief(result.headroom->tensor, 100)));
+  }
+  if (result.bytes) row("size", sizes_text(*result.bytes, result));
   console.warnings_and_notes(result.warnings, result.notes);
   console.gap();
   std::size_t shown = 0;

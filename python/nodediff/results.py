@@ -209,6 +209,11 @@ class Mix:
     problem: str = ""
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    #: Of each sample that was held out.
+    held_out_sqnr: tuple[float | None, ...] = ()
+    #: The size of the files, and the `factor` by which the nearest `tensor` in float16 stays below overflow.
+    bytes: int | None = None
+    headroom: Mapping[str, Any] | None = None
 
     @staticmethod
     def from_json(report: Mapping[str, Any], text: str = "") -> "Mix":

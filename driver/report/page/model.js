@@ -71,11 +71,17 @@ function mixPage(mix) {
   const found = mix.outputs.length > 0;
   const kept = `${mix.kept.length} of ${counted(mix.nodes, "node")} ${mix.to ? "kept in float32" : "restored"}, ` +
     `${number(100 * mix.after.work)}% of the work`;
+  const size = (bytes) => (bytes >= 1e9 ? `${number(bytes / 1e9)} GB` : bytes >= 1e6 ? `${number(bytes / 1e6)} MB` : `${number(bytes / 1e3)} kB`);
+  const sizes = [["", mix.bytes], ["the converted model has ", mix.candidate_model_bytes], ["the original has ", mix.model_bytes]];
+  const others = mix.held_out_sqnr ?? [mix.sqnr];
+  const spread = [...new Set([mix.sqnr, others.includes(null) ? null : Math.max(...others)].map(quality))].join(" to ");
   const facts = [
     [mix.to ? `All in ${mix.to}` : "The converted model", quality(mix.before.sqnr)],
     ["Target", `${mix.min_sqnr} dB`],
     ["Mixed", found && `${quality(mix.after.sqnr)} on ${counted(mix.searched, "sample")} of the search`],
-    ["Held out", found && mix.held_out > 0 && `${quality(mix.sqnr)} on ${counted(mix.held_out, "sample")}`],
+    ["Held out", found && mix.held_out > 0 && `${spread} on ${counted(mix.held_out, "sample")}`],
+    ["Headroom", !!mix.headroom && `${number(mix.headroom.factor)} times below overflow at the least, at ${mix.headroom.tensor}`],
+    ["Size", !!mix.bytes && sizes.filter(([, bytes]) => bytes).map(([whose, bytes]) => whose + size(bytes)).join("; ")],
     ...mix.candidates.map((run) => [`${run.label} ${run.version}`, run.problem ?? quality(run.sqnr)]),
     ...mix.notes.map((note) => ["Note", note]),
   ];

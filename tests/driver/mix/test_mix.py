@@ -86,6 +86,127 @@ def test_it_leaves_headroom_over_what_it_saw():
     assert reported(*MIX, *save_samples(ones, ones)).report["kept"] == ["large", "small"]
 
 
+@pytest.mark.parametrize(
+    ("words", "kept", "largest"),
+    [((), ["large", "small"], 1), (("--headroom", 6), [], 10_000), (("--headroom", 7), ["large", "small"], 1)],
+)
+def test_the_headroom_holds_on_every_sample_and_the_least_is_reported(words, kept, largest):
+    save([("large", "Mul", "x k"), ("small", "Div", "large k"), ("y", "Tanh", "small")], {"k": np.float32(10_000)})
+    samples = save_samples(*({"x": np.full((4, 16), value, np.float32)} for value in (0.25, 0.5, 1)))
+    _, report = reported(*MIX, *samples, *words)
+    assert (report["kept"], report["held_out"]) == (kept, 1)
+    assert report["headroom"] == {"factor": pytest.approx(65504 / largest), "tensor": "small" if kept else "large"}
+
+
+SQUARE = [("square", "Pow", "a two"), ("mean", "ReduceMean", "square last"), ("safe", "Add", "mean epsilon")]
+NORMS = {
+    "reciprocal": [*SQUARE, ("root", "Sqrt", "safe"), ("scale", "Reciprocal", "root"), ("unit", "Mul", "a scale")],
+    "power": [*SQUARE, ("root", "Pow", "safe minus_half"), ("unit", "Mul", "a root")],
+    "moments": [
+        ("square", "Mul", "a a"),
+        ("mean", "ReduceMean", "square last"),
+        ("centre", "ReduceMean", "a last"),
+        ("offset", "Mul", "centre centre"),
+        ("variance", "Sub", "mean offset"),
+        ("safe", "Add", "variance epsilon"),
+        ("root", "Sqrt", "safe"),
+        ("unit", "Div", "a root"),
+    ],
+}
+
+
+def save_styled_norm(style, epsilon):
+    constants = {"two": np.float32(2), "minus_half": np.float32(-0.5), "epsilon": np.float32(epsilon)}
+    constants |= {"last": np.array([-1]), "w": normal(1, 16, 16, scale=0.25)}
+    save([("a", "MatMul", "x w"), *NORMS[style], ("y", "MatMul", "unit w")], constants)
+
+
+@pytest.mark.parametrize("style", NORMS)
+def test_the_statistics_of_a_normalisation_stay_precise_although_the_samples_are_small(style):
+    save_styled_norm(style, epsilon=1e-6)
+    status, report = reported(*MIX, "-c", "ort")
+    statistics = [name for name, *_ in NORMS[style] if name not in ("centre", "scale", "unit")]
+    assert (status, report["kept"]) == (0, statistics)
+    assert {loss["cause"] for loss in report["losses"] if loss["keep_precise"]} == {"normalisation"}
+    assert sqnr({"x": normal(9, 4, 16, scale=1000)}) > 50
+
+
+@pytest.mark.parametrize("style", NORMS)
+def test_a_normalisation_with_a_tiny_epsilon_takes_zeros(style):
+    save_styled_norm(style, epsilon=1e-20)
+    assert run(*MIX).returncode == 0
+    assert not ReferenceEvaluator("mixed.onnx").run(None, {"x": np.zeros((4, 16), np.float32)})[0].any()
+
+
+def test_a_root_of_squares_that_are_not_summed_is_no_normalisation():
+    save([("square", "Mul", "x x"), ("more", "Add", "square one"), ("y", "Sqrt", "more")], {"one": np.float32(1)})
+    assert reported(*MIX).report["kept"] == []
+
+
+@pytest.mark.parametrize(
+    ("patterns", "kept"),
+    [
+        (["head"], ["head"]),
+        (["Tanh"], ["block.1/bend"]),
+        (["block.*"], ["block.1/up", "block.1/bend"]),
+        (["*.1/*p", "head"], ["block.1/up", "head"]),
+    ],
+)
+def test_nodes_are_pinned_by_name_operator_or_pattern(patterns, kept):
+    steps = [("block.1/up", "MatMul", "x w"), ("block.1/bend", "Tanh", "block.1/up")]
+    save([*steps, ("head", "MatMul", "block.1/bend w")], {"w": normal(1, 16, 16)})
+    _, report = reported(*MIX, *(f"--keep={pattern}" for pattern in patterns))
+    assert report["kept"] == kept
+    assert {loss["cause"] for loss in report["losses"] if loss["keep_precise"]} == {"request"}
+    graph = onnx.shape_inference.infer_shapes(onnx.load("mixed.onnx")).graph
+    single = {value.name for value in [*graph.value_info, *graph.output] if value.type.tensor_type.elem_type == 1}
+    assert [node.name for node in graph.node if node.op_type != "Cast" and node.output[0] in single] == kept
+
+
+def test_size_and_spread_are_reported():
+    save_layers()
+    done = run(*MIX, "--samples", 9, "--json", "mix.json")
+    report = json.loads(Path("mix.json").read_text())
+    sizes = [Path(name).stat().st_size for name in ("mixed.onnx", "model.onnx")]
+    assert [report["bytes"], report["model_bytes"]] == sizes
+    assert f"% of the work, {sizes[0] / 1000:.3g} kB" in done.stdout
+    spread = report["held_out_sqnr"]
+    assert (len(spread), min(spread)) == (3, report["sqnr"])
+    assert f"{min(spread):.1f} dB to {max(spread):.1f} dB on 3 samples" in done.stdout
+    assert run("report", "mix.json").stdout == done.stdout
+
+
+@pytest.mark.parametrize(("to", "opset", "dtype"), [("f16", 11, 10), ("f16", 18, 10), ("bf16", 18, 16)])
+def test_a_power_has_one_type(to, opset, dtype):
+    save([("y", "Pow", "x three")], {"three": np.float32(3)}, opset=opset)
+    assert run(*MIX, "--to", to, "--min-sqnr", 20).returncode == 0
+    onnx.checker.check_model("mixed.onnx", full_check=True)
+    assert [weights.data_type for weights in onnx.load("mixed.onnx").graph.initializer] == [dtype]
+
+
+def test_an_optional_is_never_cast():
+    save_model(
+        Path(),
+        """g (float[4,16] x) => (float[4,16] y, bool has) {
+          o = Optional(x)  same = Identity(o)  has = OptionalHasElement(same)
+          back = OptionalGetElement(same)  y = Tanh(back) }""",
+    )
+    onnx.checker.check_model("model.onnx", full_check=True)
+    assert run(*MIX).returncode == 0
+    onnx.checker.check_model("mixed.onnx", full_check=True)
+
+
+@pytest.mark.parametrize(("dtype", "opset"), [(np.int32, 13), (np.float32, 22)])
+def test_the_opset_is_raised_only_where_every_node_keeps_its_types(dtype, opset):
+    """From opset 19 to 22, QuantizeLinear's input and scale have one type."""
+    steps = [("q", "QuantizeLinear", "n step"), ("real", "DequantizeLinear", "q step"), ("wave", "Softsign", "x")]
+    inputs = {"x": normal(0, 4, 16), "n": np.ones((4, 16), dtype)}
+    save([*steps, ("y", "Add", "wave real")], {"step": np.float32(2)}, inputs, opset=13)
+    assert run(*MIX, "--to", "bf16", "--min-sqnr", 20).returncode == 0
+    onnx.checker.check_model("mixed.onnx", full_check=True)
+    assert onnx.load("mixed.onnx").opset_import[0].version == opset
+
+
 def test_a_cancellation_is_found_by_its_effect():
     steps = [("a", "MatMul", "x w"), ("up", "Add", "a k"), ("down", "Sub", "up k"), ("y", "MatMul", "down w")]
     save(steps, {"w": normal(1, 16, 16, scale=0.25), "k": np.float32(500)})
@@ -154,12 +275,12 @@ def test_bfloat16_has_the_range():
 
 
 def test_a_sample_that_was_held_out_and_fails_joins_the_search():
-    save_norm(scale=1)
-    large = {"x": normal(2, 4, 16, scale=300)}
-    _, report = reported(*MIX, *save_samples({"x": normal(0, 4, 16)}, {"x": normal(1, 4, 16)}, large))
-    assert (report["held_out"], "square" in report["kept"]) == (0, True)
+    save([("up", "Add", "x k"), ("down", "Sub", "up k"), ("y", "Relu", "down")], {"k": np.float32(500)})
+    small = {"x": normal(2, 4, 16)}
+    _, report = reported(*MIX, *save_samples(*({"x": normal(seed, 4, 16, scale=300)} for seed in range(2)), small))
+    assert (report["held_out"], report["kept"]) == (0, ["up", "down"])
     assert "no sample was left" in report["warnings"][0]
-    assert sqnr(large) > 40
+    assert sqnr(small) > 40
 
 
 def test_a_quantised_copy_is_repaired_where_it_loses():
@@ -185,6 +306,11 @@ def test_a_quantised_copy_is_repaired_where_it_loses():
         for path in ("model.onnx", "int8.onnx", "mixed.onnx")
     )
     assert np.linalg.norm(after - right) < 10 ** (-25 / 20) * np.linalg.norm(right) < np.linalg.norm(before - right)
+    assert report["candidate_model_bytes"] == Path("int8.onnx").stat().st_size
+    assert reported(*MIX, "--candidate-model", "int8.onnx", "--min-sqnr", 25, "--keep", "a").report["kept"] == [
+        "a",
+        "b",
+    ]
 
 
 def unoptimised():
@@ -196,6 +322,7 @@ def unoptimised():
 @pytest.mark.parametrize(
     ("words", "problem"),
     [
+        (("--keep", "*"), "every node must stay precise"),
         (("--min-sqnr", 200), "only with every node precise"),
         (("-c", "ort", "--to", "bf16", "--min-sqnr", 20), "ort cannot run"),
     ],
@@ -277,6 +404,9 @@ def test_a_refusal_for_memory_names_the_samples():
         ("-o m.onnx --json m.onnx.data", "would overwrite the mixed model"),
         ("-o m.textproto", "binary format"),
         ("-o m.onnx -c dump:dir=.", "a dump cannot run"),
+        ("-o m.onnx --headroom 0.5", "--headroom must be a factor of 1 or more"),
+        ("-o m.onnx --headroom 4 --candidate-model model.onnx", "--headroom is for a conversion"),
+        ("-o m.onnx --keep Tahn", "no node or operator 'Tahn'"),
         ("--to f16", "--output"),
     ],
 )

@@ -37,6 +37,14 @@ void make_cast(onnx::NodeProto& node, DType to) {
   *node.add_attribute() = onnx::MakeAttribute("to", static_cast<int>(to));
 }
 
+/// A Gemm whose bias is added unscaled, in an opset where it may have none.
+bool has_plain_bias(const onnx::NodeProto& node, int opset) {
+  constexpr int kBiasIsOptional = 11;
+  const auto scales = [](const auto& attribute) { return attribute.name() == "beta" && attribute.f() != 1; };
+  return node.op_type() == "Gemm" && opset >= kBiasIsOptional && node.input_size() == 3 && !node.input(2).empty() &&
+         std::ranges::none_of(node.attribute(), scales);
+}
+
 bool is_sentinel(double value) { return value <= kLargestSentinel && std::isfinite(value); }
 
 /// A causal mask has them in its first row.
@@ -297,7 +305,18 @@ void Draft::add(const Graph& graph, NodeId id, Ports& ports, onnx::GraphProto& s
     const Port port = ports[node.outputs[i]] = define(graph.edges[node.outputs[i]].name, made[i], declared[i], scope);
     proto.set_output(static_cast<int>(i), name_in(*port.versions, made[i]));
   }
-  *scope.add_node() = std::move(proto);
+  onnx::NodeProto& added = *scope.add_node() = std::move(proto);
+  if (narrow && narrowing_.to == DType::Float16 && has_plain_bias(added, opset)) split_bias(added, scope);
+}
+
+/// tract multiplies a Gemm's bias by `beta` in float32, and then refuses the type of the result. An Add loads
+/// everywhere.
+void Draft::split_bias(onnx::NodeProto& gemm, onnx::GraphProto& scope) {
+  const std::string sum = gemm.output(0);
+  const std::string bias = gemm.input(2);
+  gemm.mutable_input()->RemoveLast();
+  gemm.set_output(0, fresh(sum + "_product"));
+  append_node(scope, gemm.output(0) + "/Add", "Add", {gemm.output(0), bias}, {sum});
 }
 
 std::shared_ptr<const Graph> Draft::finish(Ports& ports) {

@@ -62,6 +62,7 @@ class Draft {
   std::vector<DType> types_of(const Graph& graph, std::span<const ValueId> edges) const;
 
   void add(const Graph& graph, NodeId id, Ports& ports, onnx::GraphProto& scope);
+  void split_bias(onnx::NodeProto& gemm, onnx::GraphProto& scope);
   void add_call(const Graph& graph, const Node& node, Ports& ports, onnx::GraphProto& scope);
   void write_body(const Graph& body, const Ports& captured, const onnx::GraphProto& source, onnx::GraphProto& proto);
   void set_attributes(const Graph& graph, NodeId id, DType result, Ports& ports, onnx::NodeProto& proto,

@@ -184,6 +184,15 @@ def test_a_power_has_one_type(to, opset, dtype):
     assert [weights.data_type for weights in onnx.load("mixed.onnx").graph.initializer] == [dtype]
 
 
+@pytest.mark.parametrize(("beta", "opset", "adds"), [(1.0, 18, 1), (0.5, 18, 0), (1.0, 9, 0)])
+def test_a_plain_bias_is_added_apart_from_its_gemm(beta, opset, adds):
+    constants = {"w": normal(1, 8, 16), "b": normal(2, 8)}
+    save([("y", "Gemm", "x w b", {"transB": 1, "beta": beta})], constants, opset=opset)
+    assert run(*MIX).returncode == 0
+    assert sum(node.op_type == "Add" for node in onnx.load("mixed.onnx").graph.node) == adds
+    assert sqnr({"x": normal(9, 4, 16)}) > 55
+
+
 def test_an_optional_is_never_cast():
     save_model(
         Path(),

@@ -82,7 +82,7 @@ std::string sizes_text(std::int64_t bytes, const Result& result) {
 
 /// From the worst sample that was held out to the best.
 std::string spread_text(const Result& result) {
-  const std::string worst = quality_text(result.sqnr);
+  std::string worst = quality_text(result.sqnr);
   if (result.held_out_sqnr.empty()) return worst;
   const std::string best = quality_text(
       std::ranges::max(result.held_out_sqnr, {}, [](std::optional<double> sqnr) { return sqnr.value_or(INFINITY); }));

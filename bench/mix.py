@@ -1,6 +1,7 @@
 """The figures of `nodediff mix`, beside AutoCast and onnxconverter-common. bench/mix runs it."""
 
 import argparse
+import json
 import math
 import os
 import subprocess
@@ -154,6 +155,16 @@ def narrow(case: Case, target: float) -> None:
             print(f"  at that SQNR it keeps {ours_there[1] / share:.2g} times as much work (target: at most 1)")
 
 
+def on_new_prompts(case: Case) -> None:
+    """The figure that mix reports, beside what inputs of another kind then give."""
+    saved = case.folder / "mix.json"
+    mixed, _ = case.mix(50, "--json", saved)
+    report = json.loads(saved.read_text())
+    print(f"  it reports {report['sqnr']:.1f} dB, and a headroom of {report['headroom']['factor']:.3g}")
+    sqnr, _ = case.report(f"on {len(case.other)} other prompts", mixed)
+    print(f"  that is {report['sqnr'] - sqnr:.1f} dB less (target: at most 6)")
+
+
 def repair(case: Case) -> None:
     class Calibration:
         remaining = iter(case.searched)
@@ -177,6 +188,7 @@ def main() -> None:
     texts = (samples.TEXTS, samples.OTHER_TEXTS)
     plans: dict[str, tuple[Callable[[str], Sample], tuple[tuple[str, ...], ...], Callable[[Case], None]]] = {
         "t5-encoder": (samples.t5_sample, texts, lambda case: narrow(case, 50)),
+        "t5-small-encoder": (samples.t5_small_sample, (samples.PLAIN_TEXTS, samples.PROMPTS), on_new_prompts),
         "smollm2": (samples.smollm2_sample, texts, lambda case: narrow(case, 40)),
         "resnet18": (samples.photo_sample, (samples.PHOTOS, samples.OTHER_PHOTOS), repair),
     }

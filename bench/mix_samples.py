@@ -25,6 +25,31 @@ OTHER_TEXTS = (
     "She opened the letter twice, read it once, and put it back in the drawer with the others.",
     "Please reset my password; the link in your last e-mail has expired.",
 )
+#: Sentences to convert t5-small on, and prompts of its own tasks, whose prefixes raise its activations.
+PLAIN_TEXTS = (
+    *OTHER_TEXTS[::2],
+    TEXTS[0],
+    TEXTS[2],
+    "The old bridge was closed for repairs during most of the winter.",
+    "My neighbour grows tomatoes and beans on her balcony.",
+)
+PREFIXES = (
+    "translate English to German: ",
+    "translate English to French: ",
+    "translate English to Romanian: ",
+    "summarize: ",
+    "cola sentence: ",
+    "sst2 sentence: ",
+    "stsb sentence1: A man sings. sentence2: ",
+    "mnli hypothesis: It is late. premise: ",
+    "question: What happened? context: ",
+    "",
+)
+PROMPTS = tuple(
+    prefix + text
+    for prefix in PREFIXES
+    for text in ("The house is wonderful.", "Heavy rain closed the mountain road, so the match was moved to Sunday.")
+)
 #: Photographs that come with scikit-image.
 PHOTOS = ("astronaut.png", "coffee.png", "camera.png", "motorcycle_left.png", "grass.png", "coins.png")
 OTHER_PHOTOS = ("chelsea.png", "rocket.jpg", "ihc.png", "gravel.png")
@@ -37,6 +62,10 @@ def text_sample(repository: str, text: str) -> Sample:
 
 def t5_sample(text: str) -> Sample:
     return text_sample("google/flan-t5-small", text)
+
+
+def t5_small_sample(text: str) -> Sample:
+    return text_sample("google-t5/t5-small", text)
 
 
 def smollm2_sample(text: str) -> Sample:

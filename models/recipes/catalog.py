@@ -54,6 +54,7 @@ OTHERS = {
     "smollm2-f16": _recipe("conversions.to_float16", "smollm2"),
     "smollm2-q4": _recipe("conversions.quantize_weights", "smollm2"),
     "t5-encoder": _recipe("text.t5_encoder"),
+    "t5-small-encoder": _recipe("text.t5_encoder", repository="google-t5/t5-small"),
     "t5-decoder": _recipe("text.t5_decoder"),
     "piper": _recipe("speech.piper"),
     "kokoro": _recipe("speech.kokoro"),

@@ -31,8 +31,8 @@ def distilgpt2(target: Path) -> None:
     export(target, model, inputs, ["logits"], dict.fromkeys([*inputs, "logits"], "batch sequence"))
 
 
-def t5_encoder(target: Path) -> None:
-    model = transformers.T5EncoderModel.from_pretrained(FLAN_T5, attn_implementation="eager")
+def t5_encoder(target: Path, repository: str = FLAN_T5) -> None:
+    model = transformers.T5EncoderModel.from_pretrained(repository, attn_implementation="eager")
     inputs = token_inputs(model.config.vocab_size)
     outputs = ["last_hidden_state"]
     export(target, model, inputs, outputs, dict.fromkeys([*inputs, *outputs], "batch sequence"))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any, ParamSpec, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from nodediff.program import run_program
 from nodediff.results import Mix, Result
@@ -91,14 +92,12 @@ def _run(
             "shape": [f"{key}={'x'.join(map(str, shape))}" for key, shape in (shapes or {}).items()],
             "range": [f"{key}={low}:{high}" for key, (low, high) in (ranges or {}).items()],
         }
-        words = [command, _save(model, folder / "model.onnx")]
-        for keyword, value in [*converted.items(), *options.items()]:
-            words += _words("--" + keyword.replace("_", "-"), value)
+        words = [command, _save(model, folder / "model.onnx"), *option_words(converted), *option_words(options)]
         text = run_program(words, writes=report)
         return json.loads(report.read_bytes()), text.rstrip()
 
 
-def _asserting(function: Callable[_Arguments, Result]) -> Callable[_Arguments, Result]:
+def asserting(function: Callable[_Arguments, Result]) -> Callable[_Arguments, Result]:
     def assert_matches(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Result:
         """The same as `check`, but raises AssertionError, with the report, if it diverges or is inconclusive."""
         __tracebackhide__ = True
@@ -110,7 +109,11 @@ def _asserting(function: Callable[_Arguments, Result]) -> Callable[_Arguments, R
     return assert_matches
 
 
-assert_matches = _asserting(check)
+assert_matches = asserting(check)
+
+
+def option_words(options: Mapping[str, object]) -> list[str]:
+    return [word for keyword, value in options.items() for word in _words("--" + keyword.replace("_", "-"), value)]
 
 
 def _words(option: str, value: object) -> list[str]:
@@ -151,7 +154,7 @@ def _save_sample(inputs: Sample, file: Path) -> Path:
     # numpy.savez takes names as keywords, and so cannot save an input named "file".
     with zipfile.ZipFile(file, "w") as archive:
         for name, value in inputs.items():
-            array = np.asarray(value)
+            array = _as_array(value)
             if array.dtype.kind == "O":
                 array = array.astype(np.str_)
             elif array.dtype.type.__module__ == "ml_dtypes":
@@ -160,3 +163,12 @@ def _save_sample(inputs: Sample, file: Path) -> Path:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
     return file
+
+
+def _as_array(value: Any) -> NDArray[Any]:
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(value, torch.Tensor):
+        return np.asarray(value)
+    # numpy lacks bfloat16 and the float8 types. The program converts the values back, exactly.
+    lacking = value.is_floating_point() and value.dtype not in (torch.float16, torch.float32, torch.float64)
+    return np.asarray((value.float() if lacking else value).numpy(force=True))

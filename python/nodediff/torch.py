@@ -1,6 +1,5 @@
-"""Holds an ONNX export to the PyTorch module that it came from. docs/pytorch.md is the manual."""
+"""Checks PyTorch's kernels and compiled programs (docs/kernels.md), and its ONNX exports (docs/pytorch.md)."""
 
-import inspect
 import io
 import json
 import tempfile
@@ -10,11 +9,16 @@ from typing import Any
 
 import torch
 
-from nodediff.client import Model, check
+from nodediff import client
+from nodediff.client import Model
 from nodediff.results import Result
-from nodediff.torch_trace import Arguments, Tracer, uncompiled
+from nodediff.torch_arguments import argument_sets
+from nodediff.torch_check import check
+from nodediff.torch_trace import Tracer, uncompiled
 
-__all__ = ["check_export"]
+__all__ = ["assert_matches", "check", "check_export"]
+
+assert_matches = client.asserting(check)
 
 
 def check_export(
@@ -40,12 +44,11 @@ def check_export(
     with tempfile.TemporaryDirectory(prefix="nodediff-") as name:
         folder = Path(name)
         tracer = Tracer(module, folder)
-        plain = uncompiled(module)
-        sets = [_arguments(plain, each, kwargs or {}) for each in _sets(plain, args)]
+        sets = argument_sets(uncompiled(module), args, kwargs or {})
         trace = {"schema": 1, "version": str(torch.__version__)} | tracer.trace(sets, input_names)
         (folder / "trace.json").write_text(json.dumps(trace), encoding="utf-8")
         executors = [candidates] if isinstance(candidates, str) else list(candidates)
-        return check(_saved(model, folder), candidates=[f"export:dir={folder}", *executors], **options)
+        return client.check(_saved(model, folder), candidates=[f"export:dir={folder}", *executors], **options)
 
 
 def _saved(model: Any, folder: Path) -> Any:
@@ -55,34 +58,3 @@ def _saved(model: Any, folder: Path) -> Any:
         return model
     model.save(folder / "export.onnx")
     return folder / "export.onnx"
-
-
-def _bound(module: torch.nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any]) -> inspect.BoundArguments | None:
-    try:
-        return inspect.signature(module.forward).bind(*args, **kwargs)
-    except (TypeError, ValueError):
-        return None
-
-
-def _sets(module: torch.nn.Module, args: Any) -> list[Any]:
-    if not isinstance(args, list):
-        return [args]
-    if not args:
-        raise ValueError("the list of sets of arguments is empty")
-    is_one_set = torch.is_tensor(args[0]) and _bound(module, args, {}) and not _bound(module, args[:1], {})
-    return [tuple(args)] if is_one_set else args
-
-
-def _arguments(module: torch.nn.Module, given: Any, more: Mapping[str, Any]) -> Arguments:
-    args = tuple(given) if isinstance(given, tuple | list) else (given,)
-    kwargs = dict(more)
-    # As for torch.onnx.export, a last dict holds keyword arguments. A module may also take one as it is.
-    if args and isinstance(args[-1], Mapping) and _bound(module, args[:-1], {**args[-1], **kwargs}):
-        args, kwargs = args[:-1], {**args[-1], **kwargs}
-    bound = _bound(module, args, kwargs)
-    if bound is None:
-        return Arguments(args, kwargs, {f"args_{i}": value for i, value in enumerate(args)} | kwargs)
-    named: dict[str, Any] = {}
-    for name, value in bound.arguments.items():
-        named |= value if bound.signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD else {name: value}
-    return Arguments(args, kwargs, named)

@@ -1,0 +1,177 @@
+#include "driver/torch/judge_trace.h"
+
+#include <algorithm>
+#include <set>
+
+#include "driver/options/config.h"
+#include "engine/support/errors.h"
+#include "engine/support/remarks.h"
+#include "engine/support/text.h"
+#include "engine/trial/recorded.h"
+#include "engine/trial/sample_ledger.h"
+#include "executors/cpu/cpu.h"
+#include "importers/aten/import.h"
+
+namespace nodediff::torch {
+namespace {
+
+using Edges = std::vector<ValueId>;
+
+/// What the candidate gave, and what the tracer saw it do.
+class GivenSource final : public Source {
+ public:
+  GivenSource(const Message& trace, const aten::Program& program, const CheckSettings& settings)
+      : Source({}, settings), edges_(program.outputs), values_(trace.outputs.begin(), trace.outputs.end()) {
+    conditions_.unseen = !trace.json["alone"].boolean();
+    for (const auto& [key, kind] :
+         {std::pair("unwritten", Event::Kind::Unwritten), std::pair("overwritten", Event::Kind::Overwritten)}) {
+      if (trace.json[key]) events_.push_back({.kind = kind, .text = trace.json[key].string()});
+    }
+  }
+
+  Result<std::vector<Outputs>> answers(const Evidence& evidence) override {
+    return std::vector<Outputs>{{pick(evidence.window.outputs, edges_, values_), events_}};
+  }
+
+ private:
+  Edges edges_;
+  Values values_;
+  std::vector<Event> events_;
+};
+
+Window window_of_outputs(const Graph& graph, Edges outputs) {
+  return window_to(graph, std::move(outputs), [](ValueId) { return false; });
+}
+
+/// The outputs that each node makes.
+std::vector<Edges> by_producer(const Graph& graph) {
+  std::map<NodeId, Edges> groups;
+  for (const ValueId output : graph.outputs) groups[graph.edges[output].producer].push_back(output);
+  std::vector<Edges> all;
+  for (auto& [node, outputs] : groups) all.push_back(std::move(outputs));
+  return all;
+}
+
+/// A program's outputs share their shadows. Those of one call are judged apart, each by its own node's budget.
+Ledger judge_graph(const Message& trace, const aten::Program& program, const CheckSettings& settings) {
+  const Graph& graph = *program.graph;
+  const Structure structure(graph);
+  Reference reference(graph, cpu::oracle());
+  reference.set_checkpoints(edges_between_bands(structure));
+  reference.widen();
+  reference.pin(graph.inputs, program.inputs);
+  const Context context{graph, structure, reference, settings};
+  GivenSource source(trace, program, settings);
+  SampleLedger ledger(structure, settings);
+  const auto enter = [&](const Edges& outputs) {
+    Stretch stretch{settled(source, run_trial(source, context, {window_of_outputs(graph, outputs)}, Effort::Full))};
+    const bool wrong = stretch.trial.outcome() == Trial::Outcome::Wrong;
+    stretch.responsible = window_of_outputs(graph, wrong ? Edges{stretch.trial.judgement().edge} : outputs).nodes;
+    stretch.finding = stretch.trial.finding();
+    ledger.enter(stretch);
+  };
+  const std::vector<Edges> groups = by_producer(graph);
+  if (!trace.json["alone"].boolean() && groups.size() > 1) enter(graph.outputs);
+  for (const Edges& outputs : groups) {
+    if (ledger.verdict(graph.edges[outputs[0]].producer) == Verdict::Unchecked) enter(outputs);
+  }
+  return ledger.close();
+}
+
+int severity(Verdict verdict) {
+  return verdict == Verdict::Diverged ? 3 : verdict == Verdict::Unchecked ? 2 : verdict == Verdict::Covered ? 1 : 0;
+}
+
+void add_part(NodeResult& call, const NodeResult& part) {
+  if (severity(part.verdict) > severity(call.verdict)) {
+    call.verdict = part.verdict;
+    call.reason = part.reason;
+  }
+  call.score = std::max(call.score, part.score);
+  call.max_abs = std::max(call.max_abs, part.max_abs);
+  call.max_rel = std::max(call.max_rel, part.max_rel);
+  call.resolution = std::max(call.resolution, part.resolution);
+  add_names(call.arithmetic, part.arithmetic);
+}
+
+/// Says of the calls what was found of their nodes.
+void translate(const CandidateResult& found, const aten::Program& program, const JsonValue& trace,
+               CandidateResult& result) {
+  const Graph& graph = *program.graph;
+  std::set<std::size_t> reached;
+  for (const NodeId node : window_of_outputs(graph, graph.outputs).nodes) {
+    NodeResult& call = result.nodes.at(program.calls[node]);
+    if (reached.insert(program.calls[node]).second) call = {call.name, call.op, Verdict::Match};
+    add_part(call, found.nodes.at(node));
+  }
+  if (trace["alone"].boolean() && result.nodes[0].verdict == Verdict::Covered) result.nodes[0].verdict = Verdict::Match;
+  result.arithmetic = found.arithmetic;
+  result.remarks = found.remarks;
+  const std::vector<JsonValue> outputs = trace["outputs"].items();
+  for (Finding finding : found.findings) {
+    std::set<std::int32_t> calls;
+    for (const std::string& name : finding.nodes)
+      calls.insert(static_cast<std::int32_t>(program.calls[graph.find_node(name)]));
+    const auto output = std::ranges::find(program.outputs, graph.find_edge(finding.tensor));
+    finding.tensor = output == program.outputs.end() ? "" : outputs[output - program.outputs.begin()]["name"].string();
+    finding.evidence.reset();
+    lay_on({calls.begin(), calls.end()}, trace, finding, result);
+    result.findings.push_back(std::move(finding));
+    if (trace["alone"].boolean()) break;
+  }
+}
+
+}  // namespace
+
+void lay_on(const Items& calls, const JsonValue& trace, Finding& finding, CandidateResult& result) {
+  finding.nodes.clear();
+  finding.ops.clear();
+  for (const std::int32_t call : calls) {
+    NodeResult& node = result.nodes.at(call);
+    node.verdict = Verdict::Diverged;
+    node.score = finding.score;
+    finding.nodes.push_back(node.name);
+    finding.ops.push_back(node.op);
+  }
+  finding.scope = calls.size() == 1 ? Scope::Node : Scope::Stretch;
+  const JsonValue last = trace["calls"].items().at(calls.back());
+  finding.module = last["module"].string();
+  finding.source = last["source"].string();
+}
+
+CandidateResult judge_trace(const Message& trace, const CheckRequest& request) {
+  const std::vector<JsonValue> calls = trace.json["calls"].items();
+  CandidateResult result;
+  // A call that no output needs cannot be wrong.
+  for (const JsonValue& call : calls) result.nodes.push_back({call["name"].string(), call["op"].string(), Verdict::Covered});
+  const auto leave_unchecked = [&](std::size_t call, const std::string& reason) {
+    NodeResult& node = result.nodes.at(call);
+    if (node.verdict != Verdict::Diverged) node = {.name = node.name, .op = node.op, .reason = reason};
+  };
+  const auto leave_all = [&](const std::string& reason) {
+    for (const JsonValue& step : trace.json["steps"].items()) leave_unchecked(step["call"].natural(), reason);
+  };
+  leave_all("every output that depends on it also depends on an unchecked call");
+  CheckRequest declared = request;
+  std::ranges::copy(trace.json["allow"].strings(), std::back_inserter(declared.allow));
+  const CheckSettings settings = settings_of(declared, Graph());
+  aten::Program program;
+  try {
+    program = aten::import_program(trace.json, trace.inputs);
+  } catch (const MachineTrouble&) {
+    throw;
+  } catch (const Error& error) {
+    leave_all(error.what());
+  }
+  if (program.graph) translate(judge_graph(trace, program, settings).result(), program, trace.json, result);
+  for (const auto& [call, reason] : program.unknown) {
+    leave_unchecked(call, reason);
+    if (!trace.json["alone"].boolean() && result.problem.empty())
+      result.problem = text("{}: {}; write that line with other operators", calls[call]["source"].string(), reason);
+  }
+  if (!trace.json["alone"].boolean() && result.problem.empty() && std::ranges::count(program.outputs, kAbsent) > 0)
+    result.problem = "an output has no right values";
+  return result;
+}
+
+}  // namespace nodediff::torch

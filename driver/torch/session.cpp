@@ -1,0 +1,132 @@
+#include "driver/torch/session.h"
+
+#include <algorithm>
+#include <map>
+
+#include "driver/check/coverage.h"
+#include "driver/options/config.h"
+#include "driver/report/causes.h"
+#include "driver/torch/judge_trace.h"
+#include "engine/support/remarks.h"
+#include "engine/support/text.h"
+#include "engine/trial/ledger.h"
+#include "importers/aten/import.h"
+
+namespace nodediff::torch {
+namespace {
+
+class Session {
+ public:
+  Session(const CheckRequest& request, std::FILE* from, std::FILE* to) : request_(request), from_(from), to_(to) {}
+
+  CheckResult run() {
+    settings_of(request_, Graph());
+    JsonWriter greeting;
+    greeting.object(JsonWriter::Layout::Compact).key("protocol").integer(kProtocol);
+    greeting.key("operators").strings(aten::operator_names());
+    send(to_, greeting.end());
+    for (;;) {
+      const Message message = receive(from_);
+      if (message.json["end"]) return conclude(message.json["end"]);
+      CandidateResult found = judge_trace(message, request_);
+      if (message.json["alone"].boolean()) {
+        ledger_.append(Ledger(std::move(found)));
+      } else {
+        enter_sample(message.json, std::move(found));
+      }
+    }
+  }
+
+ private:
+  void say(std::string_view key, const Items& calls) {
+    JsonWriter json;
+    json.object(JsonWriter::Layout::Compact).key(key).array(JsonWriter::Layout::Compact);
+    for (const std::int32_t call : calls) json.integer(call);
+    send(to_, json.end().end());
+  }
+
+  /// Answers with the calls that are blamed.
+  void enter_sample(const JsonValue& trace, CandidateResult found) {
+    const Shape parts = aten::read_integers(trace["parts"]);
+    if (!found.findings.empty() && !parts.empty()) bisect(trace, {parts.begin(), parts.end()}, found);
+    for (Finding& finding : found.findings) {
+      finding.trigger = trace["trigger"].string();
+      if (!trace["repeats"].boolean()) continue;
+      finding.kind = FindingKind::State;
+      lead_with(finding, remark(Code::AfterEarlierRuns));
+    }
+    Items blamed;
+    for (std::int32_t call = 0; call < std::ssize(found.nodes); ++call) {
+      if (found.nodes[call].verdict == Verdict::Diverged) blamed.push_back(call);
+    }
+    const int number = static_cast<int>(trace["sample"].integer());
+    if (trace["variant"].boolean()) {
+      // It may take a path that the samples did not, and must leave nothing unchecked there.
+      std::erase_if(found.nodes, [](const NodeResult& node) { return node.verdict == Verdict::Unchecked; });
+      ledger_.add_variant(Ledger(std::move(found)), number);
+    } else {
+      ledger_.add_sample(Ledger(std::move(found)), number);
+    }
+    say("blamed", blamed);
+  }
+
+  void bisect(const JsonValue& trace, const Items& parts, CandidateResult& found) {
+    std::map<Items, std::optional<Finding>> tried;
+    const StillFails fails = [&](const Items& calls) {
+      const auto [entry, is_new] = tried.try_emplace(calls);
+      if (is_new) {
+        say("run", calls);
+        const Message answer = receive(from_);
+        const CandidateResult part = answer.json["calls"] ? judge_trace(answer, request_) : CandidateResult();
+        if (!part.findings.empty()) entry->second = part.findings[0];
+      }
+      return entry->second.has_value();
+    };
+    // The reducer takes it that the whole list fails, which needs a compilation only if no shorter one does.
+    Items kept = shortest_prefix(parts, fails);
+    kept = shortest_suffix(kept, fails);
+    if (!fails(kept)) {
+      found.notes.emplace_back("the program is wrong as it is written, but not when its ATen calls are compiled");
+      return;
+    }
+    kept = without_spares(std::move(kept), fails);
+    for (NodeResult& node : found.nodes) {
+      if (node.verdict == Verdict::Diverged) node = {node.name, node.op, Verdict::Covered};
+    }
+    Finding finding = *tried.at(kept);
+    lay_on(kept, trace, finding, found);
+    if (kept.size() > 1) finding.scope = Scope::Fused;
+    finding.bisection_runs = static_cast<int>(tried.size());
+    finding.reproduce = trace["reproduce"].string();
+    found.findings = {std::move(finding)};
+    found.loads = static_cast<int>(tried.size());
+  }
+
+  CheckResult conclude(const JsonValue& end) {
+    const std::string label = end["label"].string();
+    const int sets = static_cast<int>(end["sets"].integer());
+    ledger_.set_names({.label = label, .spec = label});
+    ledger_.version() = end["version"].string();
+    std::ranges::copy(end["notes"].strings(), std::back_inserter(ledger_.notes()));
+    if (ledger_.result().nodes.empty()) ledger_.problem() = "the reference made no call that computes anything";
+    for (const Annotation& each : ledger_.annotations()) each.group = group_of(each.finding);
+    if (ledger_.status(request_.allow_unchecked) == Status::Pass) ledger_.note(coverage_of(ledger_.result(), {sets}));
+    CheckResult result{.model = end["model"].string(), .seed = request_.inputs.seed};
+    result.candidates.push_back(std::move(ledger_).conclude(request_.allow_unchecked));
+    result.status = status_of(result.candidates);
+    return result;
+  }
+
+  const CheckRequest& request_;
+  std::FILE* from_;
+  std::FILE* to_;
+  Ledger ledger_;
+};
+
+}  // namespace
+
+CheckResult run_session(const CheckRequest& request, std::FILE* from, std::FILE* to) {
+  return Session(request, from, to).run();
+}
+
+}  // namespace nodediff::torch

@@ -10,8 +10,8 @@ namespace {
 int torch_command(const Parse& parse) {
   CheckRequest request;
   ReportPaths reports;
-  const Options options = only(options_of(request),
-                               {"--seed", "--atol", "--rtol", "--allow", "--allow-unchecked", "--threads", "--memory"}) +
+  const Options options = only(options_of(request), {"--seed", "--atol", "--rtol", "--allow", "--allow-unchecked",
+                                                     "--threads", "--memory"}) +
                           options_of(reports);
   parse(options);
   require_harmless(reports, options);

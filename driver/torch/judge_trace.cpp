@@ -143,7 +143,8 @@ CandidateResult judge_trace(const Message& trace, const CheckRequest& request) {
   const std::vector<JsonValue> calls = trace.json["calls"].items();
   CandidateResult result;
   // A call that no output needs cannot be wrong.
-  for (const JsonValue& call : calls) result.nodes.push_back({call["name"].string(), call["op"].string(), Verdict::Covered});
+  for (const JsonValue& call : calls)
+    result.nodes.push_back({call["name"].string(), call["op"].string(), Verdict::Covered});
   const auto leave_unchecked = [&](std::size_t call, const std::string& reason) {
     NodeResult& node = result.nodes.at(call);
     if (node.verdict != Verdict::Diverged) node = {.name = node.name, .op = node.op, .reason = reason};
@@ -151,7 +152,6 @@ CandidateResult judge_trace(const Message& trace, const CheckRequest& request) {
   const auto leave_all = [&](const std::string& reason) {
     for (const JsonValue& step : trace.json["steps"].items()) leave_unchecked(step["call"].natural(), reason);
   };
-  leave_all("every output that depends on it also depends on an unchecked call");
   CheckRequest declared = request;
   std::ranges::copy(trace.json["allow"].strings(), std::back_inserter(declared.allow));
   const CheckSettings settings = settings_of(declared, Graph());
@@ -163,13 +163,15 @@ CandidateResult judge_trace(const Message& trace, const CheckRequest& request) {
   } catch (const Error& error) {
     leave_all(error.what());
   }
+  const bool is_partial = std::ranges::count(program.outputs, kAbsent) > 0;
+  if (is_partial) leave_all("every output that depends on it also depends on an unchecked call");
   if (program.graph) translate(judge_graph(trace, program, settings).result(), program, trace.json, result);
   for (const auto& [call, reason] : program.unknown) {
     leave_unchecked(call, reason);
     if (!trace.json["alone"].boolean() && result.problem.empty())
       result.problem = text("{}: {}; write that line with other operators", calls[call]["source"].string(), reason);
   }
-  if (!trace.json["alone"].boolean() && result.problem.empty() && std::ranges::count(program.outputs, kAbsent) > 0)
+  if (!trace.json["alone"].boolean() && result.problem.empty() && is_partial)
     result.problem = "an output has no right values";
   return result;
 }

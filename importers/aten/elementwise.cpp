@@ -10,22 +10,21 @@ namespace {
 using Names = std::pair<const char*, const char*>;
 
 constexpr Names kUnary[]{
-    {"abs", "Abs"},     {"exp", "Exp"},         {"log", "Log"},
-    {"sqrt", "Sqrt"},   {"sin", "Sin"},         {"cos", "Cos"},
-    {"tan", "Tan"},     {"asin", "Asin"},       {"acos", "Acos"},
-    {"atan", "Atan"},   {"sinh", "Sinh"},       {"cosh", "Cosh"},
-    {"tanh", "Tanh"},   {"asinh", "Asinh"},     {"acosh", "Acosh"},
-    {"atanh", "Atanh"}, {"erf", "Erf"},         {"sigmoid", "Sigmoid"},
-    {"relu", "Relu"},   {"silu", "Swish"},      {"hardswish", "HardSwish"},
-    {"mish", "Mish"},   {"sign sgn", "Sign"},   {"reciprocal", "Reciprocal"},
+    {"abs", "Abs"},         {"exp", "Exp"},       {"log", "Log"},
+    {"sqrt", "Sqrt"},       {"sin", "Sin"},       {"cos", "Cos"},
+    {"tan", "Tan"},         {"asin", "Asin"},     {"acos", "Acos"},
+    {"atan", "Atan"},       {"sinh", "Sinh"},     {"cosh", "Cosh"},
+    {"tanh", "Tanh"},       {"asinh", "Asinh"},   {"acosh", "Acosh"},
+    {"atanh", "Atanh"},     {"erf", "Erf"},       {"sigmoid", "Sigmoid"},
+    {"relu", "Relu"},       {"silu", "Swish"},    {"hardswish", "HardSwish"},
+    {"mish", "Mish"},       {"sign sgn", "Sign"}, {"reciprocal", "Reciprocal"},
     {"logical_not", "Not"},
 };
 constexpr Names kRoundings[]{{"floor", "Floor"}, {"ceil", "Ceil"}, {"round.default", "Round"}};
 constexpr Names kComparisons[]{
     {"eq", "Equal"}, {"lt", "Less"}, {"le", "LessOrEqual"}, {"gt", "Greater"}, {"ge", "GreaterOrEqual"}};
-constexpr Names kLogic[]{{"bitwise_and logical_and", "And"},
-                         {"bitwise_or logical_or", "Or"},
-                         {"bitwise_xor logical_xor", "Xor"}};
+constexpr Names kLogic[]{
+    {"bitwise_and logical_and", "And"}, {"bitwise_or logical_or", "Or"}, {"bitwise_xor logical_xor", "Xor"}};
 
 /// PyTorch computes halves in float32, and does not round a number or a wider operand to them first.
 DType working_type(const Step& step) {
@@ -108,12 +107,12 @@ void add_functions(RuleTable& table) {
     const Term x = step.tensor(0);
     return is_real(x.dtype) ? step.node({"Neg"}, {x}) : step.node({"Sub"}, {step.number(0, x.dtype), x});
   });
-  add(table, "rsqrt", [](Step& step) {
-    return step.node({"Pow"}, {step.operand(0, step.dtype()), step.number(-0.5, step.dtype())});
-  });
+  add(table, "rsqrt",
+      [](Step& step) { return step.node({"Pow"}, {step.operand(0, step.dtype()), step.number(-0.5, step.dtype())}); });
   add(table, "exp2",
       [](Step& step) { return step.node({"Pow"}, {step.number(2, step.dtype()), step.operand(0, step.dtype())}); });
-  for (const auto& [name, factor] : {std::pair("log2", std::numbers::log2e), std::pair("log10", std::numbers::log10e)}) {
+  for (const auto& [name, factor] :
+       {std::pair("log2", std::numbers::log2e), std::pair("log10", std::numbers::log10e)}) {
     add(table, name, [factor](Step& step) {
       const DType dtype = is_half(step.dtype()) ? DType::Float32 : step.dtype();
       return step.node({"Mul"}, {step.node({"Log"}, {step.operand(0, dtype)}), step.number(factor, dtype)});

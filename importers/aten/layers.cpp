@@ -32,6 +32,15 @@ Terms top(Step& step) {
   return step.node_with_outputs(op, {step.tensor(0), step.list({step.integer(1)})}, {step.dtype(), DType::Int64});
 }
 
+/// Equal elements keep their order.
+Terms sort(Step& step) {
+  const Term x = step.operand(0, step.dtype() == DType::Bool ? DType::UInt8 : step.dtype());
+  if (x.rank() == 0) return {x, step.number(0, DType::Int64)};
+  const std::int64_t axis = (step.integer(2) + x.rank()) % x.rank();
+  return step.node_with_outputs({"TopK", {{"axis", axis}, {"largest", step.flag(3)}}},
+                                {x, step.list({x.shape.at(axis)})}, {x.dtype, DType::Int64});
+}
+
 Rule softmax(const char* type) {
   return [type](Step& step) {
     return Terms{step.node({type, {{"axis", step.integer(1)}}}, {step.operand(0, step.dtype())})};
@@ -44,8 +53,8 @@ Terms product(Step& step) {
 
 Terms biased_product(Step& step) {
   const Term bias = step.real(3) == 0 ? Term() : step.tensor(0);
-  return {step.node({"Gemm", {{"beta", step.real(3)}, {"alpha", step.real(4)}}},
-                    {step.tensor(1), step.tensor(2), bias})};
+  return {
+      step.node({"Gemm", {{"beta", step.real(3)}, {"alpha", step.real(4)}}}, {step.tensor(1), step.tensor(2), bias})};
 }
 
 Shape on_both_sides(Shape pads) {
@@ -107,8 +116,9 @@ Rule max_pool(std::int64_t axes) {
 }
 
 Terms bilinear(Step& step) {
-  const Operator op{"Resize",
-                    {{"mode", "linear"}, {"coordinate_transformation_mode", step.flag(2) ? "align_corners" : "half_pixel"}}};
+  const Operator op{
+      "Resize",
+      {{"mode", "linear"}, {"coordinate_transformation_mode", step.flag(2) ? "align_corners" : "half_pixel"}}};
   return {step.node(op, {step.tensor(0), {}, {}, step.list(step.shape())})};
 }
 
@@ -128,8 +138,8 @@ Terms layer_norm(Step& step) {
   const Shape shape = step.integers(1);
   const Operator op{"LayerNormalization",
                     {{"axis", -std::ssize(shape)}, {"epsilon", step.real(4)}, {"stash_type", static_cast<int>(stash)}}};
-  return step.node_with_outputs(op, {step.operand(0, dtype), parameter(step, 2, dtype, shape, 1), step.operand(3, dtype)},
-                                {dtype, stash, stash});
+  return step.node_with_outputs(
+      op, {step.operand(0, dtype), parameter(step, 2, dtype, shape, 1), step.operand(3, dtype)}, {dtype, stash, stash});
 }
 
 /// On running statistics.
@@ -152,6 +162,7 @@ void add_layer_rules(RuleTable& table) {
   add_rule(table, "argmax", position_of("ArgMax"));
   add_rule(table, "argmin", position_of("ArgMin"));
   add_rule(table, "topk", top);
+  add_rule(table, "sort.stable", sort);
   add_rule(table, "cumsum", [](Step& step) {
     const Term x = step.operand(0, step.dtype());
     return Terms{x.rank() == 0 ? x : step.node({"CumSum"}, {x, step.operand(1, DType::Int64)})};

@@ -122,7 +122,8 @@ Terms scatter(Step& step, const char* reduction) {
 }
 
 Terms scatter_reduce(Step& step) {
-  const std::map<std::string, const char*> reductions{{"sum", "add"}, {"prod", "mul"}, {"amax", "max"}, {"amin", "min"}};
+  const std::map<std::string, const char*> reductions{
+      {"sum", "add"}, {"prod", "mul"}, {"amax", "max"}, {"amin", "min"}};
   const auto found = reductions.find(step.word(4));
   if (found == reductions.end() || !step.flag(5))
     unsupported("the reference has no scatter_reduce that takes a mean or leaves out self");
@@ -143,7 +144,8 @@ void add_movement_rules(RuleTable& table) {
   add_rule(table, "arange.start_step", count_up);
   add_rule(table, "cat", concatenate);
   add_rule(table, "constant_pad_nd", pad);
-  add_rule(table, "embedding", [](Step& step) { return Terms{step.node({"Gather"}, {step.tensor(0), step.tensor(1)})}; });
+  add_rule(table, "embedding",
+           [](Step& step) { return Terms{step.node({"Gather"}, {step.tensor(0), step.tensor(1)})}; });
   add_rule(table, "index_select", [](Step& step) {
     const Term index = step.tensor(2);
     return Terms{step.node({"Gather", {{"axis", step.integer(1)}}},

@@ -119,6 +119,7 @@ class EachCall(Watcher):
 
 
 def _unknown_only(trace: Json) -> Json:
+    """Spares sending the tensors of a call that cannot be judged."""
     return {"steps": [step for step in trace["steps"] if "unknown" in step]}
 
 
@@ -172,5 +173,5 @@ def unwritten_in(name: str, tensor: torch.Tensor) -> str:
     marked = tensor.view(bits) == mark
     if not marked.any():
         return ""
-    first = marked.nonzero()[0].tolist()
-    return f"{int(marked.sum())} of {marked.numel()} elements of {name} hold memory that was never written, from {first} on"
+    count, first = int(marked.sum()), marked.nonzero()[0].tolist()
+    return f"{count} of {marked.numel()} elements of {name} hold memory that was never written, from {first} on"

@@ -13,18 +13,22 @@ from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves, tre
 
 from nodediff.program import NodediffError
 from nodediff.results import Result
+from nodediff.torch_arguments import argument_sets
 from nodediff.torch_calls import AllCalls, EachCall, Poison, unwritten_in
 from nodediff.torch_judge import Judge, start_judge
 from nodediff.torch_parts import Replay, command_for
 from nodediff.torch_program import Json, copy_of, memory_of
 from nodediff.torch_state import is_plain, left_as_it_was
-from nodediff.torch_arguments import argument_sets
 from nodediff.torch_trace import Arguments, uncompiled
 
 Function = Callable[..., Any]
 Tensors = dict[str, torch.Tensor]
 
 _HALVES = {torch.float16: "f16", torch.bfloat16: "bf16"}
+_STRIDES = "other strides"
+_UNWATCHED = contextlib.nullcontext()
+#: How a function says that it does not take some arguments.
+_REFUSALS = (RuntimeError, ValueError, IndexError, AssertionError, TypeError)
 
 
 def check(
@@ -175,12 +179,11 @@ def _thorough(arguments: Arguments) -> Iterator[_Variant]:
 def _varied(arguments: Arguments, reference: Function) -> Iterator[Arguments]:
     """Those of the thorough variants that the reference takes."""
     for variant in _thorough(arguments):
-        with contextlib.suppress(*_REFUSALS):
-            _run_watched(reference, variant.arguments, None, contextlib.nullcontext())
-            yield variant.arguments
-
-
-_REFUSALS = (RuntimeError, ValueError, IndexError, AssertionError, TypeError)
+        try:
+            _run_watched(reference, variant.arguments, None)
+        except _REFUSALS:
+            continue
+        yield variant.arguments
 
 
 @dataclass(frozen=True)
@@ -189,9 +192,10 @@ class _Run:
     outputs: Tensors
     #: The arguments, afterwards.
     arguments: Tensors
+    has_gradients: bool
 
 
-def _run_watched(function: Function, given: Arguments, parameters: Tensors | None, watcher: Any) -> _Run:
+def _run_watched(function: Function, given: Arguments, parameters: Tensors | None, watcher: Any = _UNWATCHED) -> _Run:
     """Runs on copies of the arguments. With `parameters`, it also takes gradients, of them and of the arguments."""
     arguments = _copied(given)
     tensors = _tensors_of(arguments)
@@ -213,9 +217,7 @@ def _run_watched(function: Function, given: Arguments, parameters: Tensors | Non
                 found = torch.autograd.grad(ends, list(leaves.values()), slopes, allow_unused=True)
             for (name, leaf), slope in zip(leaves.items(), found, strict=True):
                 outputs[f"gradient of {name}"] = torch.zeros_like(leaf) if slope is None else slope
-        elif parameters is not None and not getattr(function, "__module__", "") == "nodediff_part":
-            raise NodediffError(f"no output of {_name_of(function)} has a gradient, so gradients=True has nothing to check")
-    return _Run(outputs, tensors)
+    return _Run(outputs, tensors, bool(ends and leaves))
 
 
 @dataclass(frozen=True)
@@ -242,7 +244,7 @@ class _Check:
 
     def kernel(self, kernel: Function, sets: Sequence[Arguments], thorough: bool, strides: bool) -> None:
         for arguments in sets:
-            trace = self._trace(self._reference, arguments)
+            trace = self._trace_reference(arguments)
             first = self._run(kernel, arguments)
             # It may keep its results in memory of its own.
             first = replace(first, outputs={name: copy_of(each) for name, each in first.outputs.items()})
@@ -255,20 +257,21 @@ class _Check:
         other = _mapped(sets[0], _with_values(lambda x: (x.flip(0) if x.ndim else x) * 0.875))
         variants = [_Variant(other, "", "other values")]
         if strides:
-            variants.append(_Variant(_mapped(sets[-1], _restrided), "strides", "other strides"))
+            variants.append(_Variant(_mapped(sets[-1], _restrided), _STRIDES, _STRIDES))
         for variant in (*variants, *(_thorough(sets[0]) if thorough else ())):
-            if self._is_wrong_on(variant, kernel, first if variant.trigger == "strides" else None):
+            if self._is_wrong_on(variant, kernel, first if variant.trigger == _STRIDES else None):
                 return
 
-    def compiled(self, options: Mapping[str, Any], sets: Sequence[Arguments], thorough: bool, repro: Path | None) -> None:
-        # Past its limit of recompilations, Dynamo would run the reference in the candidate's place.
-        torch.compiler.reset()
+    def compiled(
+        self, options: Mapping[str, Any], sets: Sequence[Arguments], thorough: bool, repro: Path | None
+    ) -> None:
         program = torch.compile(self._reference, **options)
         for number, arguments in enumerate((*sets, *(_varied(sets[0], self._reference) if thorough else ()))):
+            # Past its limit of recompilations, Dynamo would run the reference in the candidate's place.
             if number % torch._dynamo.config.cache_size_limit == 0:
                 torch.compiler.reset()
             replay = Replay()
-            trace = self._trace(self._reference, arguments, replay)
+            trace = self._trace_reference(arguments, replay)
             needed = {step["call"] for step in trace.message["steps"]}
             parts = [call for call in replay.calls() if call in needed]
             run = self._run(program, arguments)
@@ -276,9 +279,9 @@ class _Check:
             self.sets += 1
             while "run" in (request := self._judge.receive()):
                 self._run_part(replay, request["run"], options)
-            if failed := request["blamed"]:
+            if blamed := request["blamed"]:
                 if repro:
-                    replay.part(failed).save(repro, options)
+                    replay.part(blamed).save(repro, options)
                 return
 
     def _run_part(self, replay: Replay, calls: Sequence[int], options: Mapping[str, Any]) -> None:
@@ -286,8 +289,8 @@ class _Check:
         arguments = Arguments(part.inputs, {}, {})
         parameters: Tensors | None = {} if any(each.requires_grad for each in part.inputs) and self._gradients else None
         try:
-            trace = self._trace(part.function(), arguments, part_of=parameters)
-            run = _run_watched(torch.compile(part.function(), **options), arguments, parameters, contextlib.nullcontext())
+            trace = self._trace(part.function(), arguments, parameters)
+            run = _run_watched(torch.compile(part.function(), **options), arguments, parameters)
         except _REFUSALS:
             self._judge.send({})
         else:
@@ -303,12 +306,20 @@ class _Check:
                 return dict(owner.named_parameters())
         return {}
 
-    def _run(self, function: Function, arguments: Arguments, watcher: Any = None) -> _Run:
-        return _run_watched(function, arguments, self._parameters(function), watcher or contextlib.nullcontext())
+    def _run(self, function: Function, arguments: Arguments, watcher: Any = _UNWATCHED) -> _Run:
+        run = _run_watched(function, arguments, self._parameters(function), watcher)
+        if self._gradients and not run.has_gradients:
+            raise NodediffError(f"no output of {_name_of(function)} has a gradient, so there is none to check")
+        return run
 
-    def _trace(self, function: Function, arguments: Arguments, replay: Replay | None = None, **part: Any) -> _Trace:
+    def _trace_reference(self, arguments: Arguments, replay: Replay | None = None) -> _Trace:
+        return self._trace(self._reference, arguments, self._parameters(self._reference), replay)
+
+    def _trace(
+        self, function: Function, arguments: Arguments, parameters: Tensors | None, replay: Replay | None = None
+    ) -> _Trace:
         watcher = AllCalls(getattr(function, "__self__", function), self._judge.operators, replay)
-        run = _run_watched(function, arguments, part["part_of"] if part else self._parameters(function), watcher)
+        run = _run_watched(function, arguments, parameters, watcher)
         if replay:
             replay.note_outputs(run.outputs.values())
         written = [name for name, each in run.arguments.items() if watcher.program.has_written(each)]
@@ -332,13 +343,15 @@ class _Check:
         # A kernel that gives halves may compute each step in that type, where PyTorch's own would widen them.
         halves = {_HALVES[each.dtype] for each in trace.outputs.values() if each.dtype in _HALVES}
         self.sets += not more.get("repeats")
-        self._send(trace, arguments, run, allow=sorted({*trace.message["allow"], *halves}), sample=self.sets - 1, **more)
+        self._send(
+            trace, arguments, run, allow=sorted({*trace.message["allow"], *halves}), sample=self.sets - 1, **more
+        )
         return bool(self._judge.receive()["blamed"])
 
     def _is_wrong_on(self, variant: _Variant, kernel: Function, judged: _Run | None) -> bool:
         """`judged` is a run on the same values that has passed."""
         try:
-            trace = self._trace(self._reference, variant.arguments)
+            trace = self._trace_reference(variant.arguments)
         except _REFUSALS:
             return False
         try:

@@ -8,7 +8,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch._ops import OpOverload
 from torch.nn import functional
+from torch.utils._python_dispatch import _disable_current_modes
 
 aten = torch.ops.aten
 Decomposition = Callable[..., Any]
@@ -56,7 +57,10 @@ def _for_each(op: OpOverload, *values: Any) -> Any:
         return NotImplemented
     results = []
     for i in range(len(values[0])):
-        pairs = [(each, x[i] if isinstance(x, list | tuple) else x) for each, x in zip(op._schema.arguments, values, strict=True)]
+        pairs = [
+            (each, x[i] if isinstance(x, list | tuple) else x)
+            for each, x in zip(op._schema.arguments, values, strict=True)
+        ]
         named = {each.name: x for each, x in pairs if each.kwarg_only or each.name == "value"}
         results.append(single(*(x for each, x in pairs if each.name not in named), **named))
     return results
@@ -92,10 +96,34 @@ def _min(x: Tensor, dim: int, keep: bool) -> Any:
     return x.amin(dim, keep), x.argmin(dim, keep)
 
 
-@_of("sort.default sort.stable")
-def _sort(x: Tensor, *options: Any) -> Any:
-    dim, descending = options[-2:]
-    return x.topk(x.shape[dim], dim, descending)
+def _ranked(x: Tensor, dim: int, descending: bool, kernel: Callable[[], Any]) -> Any:
+    """Equal elements may come in any order, so they are put in the kernel's before a stable sort."""
+    with _disable_current_modes():
+        if x.ndim == 0 or not (x.sort(dim).values.diff(dim=dim) == 0).any():
+            return NotImplemented
+        chosen = kernel().indices.movedim(dim, -1).clamp(0, x.shape[dim] - 1)
+        count = chosen.shape[-1]
+        places = chosen.new_full((*chosen.shape[:-1], x.shape[dim]), count)
+        places.scatter_(-1, chosen, torch.arange(count, device=x.device).expand_as(chosen))
+        order = places.argsort(dim=-1, stable=True).movedim(-1, dim)
+    values, indices = x.gather(dim, order).sort(dim=dim, descending=descending, stable=True)
+    return values.narrow(dim, 0, count), order.gather(dim, indices.narrow(dim, 0, count))
+
+
+@_of("sort.default")
+def _sort(x: Tensor, dim: int, descending: bool) -> Any:
+    ranked = _ranked(x, dim, descending, lambda: x.sort(dim, descending))
+    return x.sort(dim=dim, descending=descending, stable=True) if ranked is NotImplemented else ranked
+
+
+@_of("sort.stable")
+def _maybe_stable_sort(x: Tensor, stable: bool | None, dim: int, descending: bool) -> Any:
+    return NotImplemented if stable else _sort(x, dim, descending)
+
+
+@_of("topk")
+def _topk(x: Tensor, count: int, dim: int, largest: bool, ordered: bool) -> Any:
+    return _ranked(x, dim, largest, lambda: x.topk(count, dim, largest)) if ordered else NotImplemented
 
 
 @_of("var_mean.correction")
@@ -110,6 +138,17 @@ def _var_mean(x: Tensor, dims: Sizes | None, correction: float | None, keep: boo
 @_of("var.correction")
 def _var(*arguments: Any) -> Any:
     return _var_mean(*arguments)[0]
+
+
+@_of("_cdist_forward")
+def _cdist(a: Tensor, b: Tensor, power: float, _: Any) -> Any:
+    return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), power, -1)
+
+
+@_of("_pdist_forward")
+def _pdist(x: Tensor, power: float) -> Any:
+    first, second = (x.index_select(0, _table(each, x)) for each in np.triu_indices(len(x), 1))
+    return torch.linalg.vector_norm(first - second, power, -1)
 
 
 @_of("histc")
@@ -160,6 +199,18 @@ def _index_put(x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accu
     index = rows.reshape(-1, *[1] * len(rest)).expand(values.shape)
     table = table.scatter_add(0, index, values) if accumulate else table.scatter(0, index, values)
     return table.reshape(turned.shape).movedim(tuple(range(x.ndim)), tuple(order))
+
+
+@_of("masked_scatter")
+def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    places = mask.expand(x.shape).flatten().nonzero()[:, 0]
+    return x.flatten().scatter(0, places, source.flatten()[: len(places)])
+
+
+@_of("masked_scatter_backward")
+def _masked_scatter_backward(grad: Tensor, mask: Tensor, shape: Sizes) -> Tensor:
+    taken = grad[mask.expand(grad.shape)]
+    return functional.pad(taken, (0, math.prod(shape) - len(taken)))
 
 
 def _write_through(view: Callable[..., Tensor], x: Tensor, source: Tensor, *arguments: Any) -> Tensor:
@@ -227,7 +278,11 @@ def _grouped_mm(a: Tensor, b: Tensor, offsets: Tensor | None, bias: Tensor | Non
     if b.ndim == a.ndim:
         return torch.stack([a[:, low:high] @ b[low:high] for low, high in ranges])
     # Rows behind the last group are left unwritten.
-    return torch.cat([a[low:high] @ b[i] for i, (low, high) in enumerate(ranges)]) if ranges[-1][1] == len(a) else NotImplemented
+    return (
+        torch.cat([a[low:high] @ b[i] for i, (low, high) in enumerate(ranges)])
+        if ranges[-1][1] == len(a)
+        else NotImplemented
+    )
 
 
 def _each(values: Sizes, axes: int) -> list[int]:
@@ -266,20 +321,26 @@ def _scores(query: Tensor, key: Tensor, mask: Tensor | None, causal: bool, scale
     scores = _wide(query) @ _wide(_per_head(key, query)).mT * _scale(query, scale)
     if mask is not None:
         scores = scores + mask
-    return scores.masked_fill(_table(~np.tri(*scores.shape[-2:], dtype=bool), query, torch.bool), -math.inf) if causal else scores
+    return (
+        scores.masked_fill(_table(~np.tri(*scores.shape[-2:], dtype=bool), query, torch.bool), -math.inf)
+        if causal
+        else scores
+    )
 
 
 def _attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout: float, causal: bool, scale: Any) -> Any:
-    """The result and the logarithm of each row's sum. The weights are rounded before the second product."""
+    """The result and the logarithm of each row's sum. The weights are only as precise as the inputs' type."""
     if dropout:
         return NotImplemented
     scores = _scores(q, k, mask, causal, scale)
     hidden = (scores == -math.inf).all(-1, keepdim=True) if mask is not None else None
-    if hidden is None or not hidden.any():
-        return scores.softmax(-1).to(v.dtype) @ _per_head(v, q), scores.logsumexp(-1)
-    # A row that the mask hides entirely gives zeros, and its sum is the kernel's own.
-    weights = scores.masked_fill(hidden, 0).softmax(-1).masked_fill(hidden, 0)
-    return weights.to(v.dtype) @ _per_head(v, q), None
+    if hidden is not None and hidden.any():
+        # A row that the mask hides entirely gives zeros, and its sum is the kernel's own.
+        weights = scores.masked_fill(hidden, 0).softmax(-1).masked_fill(hidden, 0)
+        return weights.to(v.dtype) @ _per_head(v, q), None
+    top = scores.amax(-1, keepdim=True)
+    sums = top.squeeze(-1) + _wide((scores - top).exp().to(v.dtype).sum(-1)).log()
+    return scores.softmax(-1).to(v.dtype) @ _per_head(v, q), sums
 
 
 def _attention_backward(grad: Tensor, qkv: Sequence[Tensor], out: Tensor, sums: Tensor, *scoring: Any) -> Any:
@@ -310,10 +371,8 @@ def _flash_attention(q: Tensor, k: Tensor, v: Tensor, dropout: float, causal: bo
 
 
 @_of("_scaled_dot_product_efficient_attention _scaled_dot_product_cudnn_attention")
-def _biased_attention(q: Tensor, k: Tensor, v: Tensor, mask: Any, keeps_sums: bool, *more: Any) -> Any:
-    result = _attention(q, k, v, mask, more[0], more[1], more[-1])
-    # The sums may be padded to whole tiles.
-    return result if result is NotImplemented or (keeps_sums and q.shape[-2] % 32 == 0) else result[0]
+def _biased_attention(q: Tensor, k: Tensor, v: Tensor, mask: Any, _: bool, *more: Any) -> Any:
+    return _attention(q, k, v, mask, more[0], more[1], more[-1])
 
 
 @_of("_scaled_dot_product_flash_attention_for_cpu_backward")
@@ -392,21 +451,40 @@ def _adaptive_pool_backward(axes: int, grad: Tensor, x: Tensor) -> Tensor:
     return _through(grad, [_adaptive(x.shape[axis], grad.shape[axis]) for axis in range(-axes, 0)])
 
 
-def _average_pool_backward(axes: int, grad: Tensor, x: Tensor, kernel: Sizes, stride: Sizes, *more: Any) -> Tensor:
+def _average_pool(axes: int, x: Tensor, *more: Any) -> Any:
+    if not more[-1]:
+        return NotImplemented
+    with _disable_current_modes():
+        counts = getattr(aten, f"avg_pool{axes}d")(x, *more).shape[-axes:]
+    return _through(x, [matrix.T for matrix in _pool_matrices(x.shape[-axes:], counts, *more)]) / more[-1]
+
+
+def _average_pool_backward(axes: int, grad: Tensor, x: Tensor, *more: Any) -> Any:
+    return _through(grad, _pool_matrices(x.shape[-axes:], grad.shape[-axes:], *more)) / (more[-1] or 1)
+
+
+def _pool_matrices(sizes: Sizes, counts: Sizes, kernel: Sizes, stride: Sizes, *more: Any) -> list[Matrix]:
     padding, _, counts_padding, divisor = more
-    matrices = []
+    axes, matrices = len(sizes), []
     geometry = (_each(each, axes) for each in (kernel, stride or kernel, padding))
-    for size, count, k, s, p in zip(x.shape[-axes:], grad.shape[-axes:], *geometry, strict=True):
+    for size, count, k, s, p in zip(sizes, counts, *geometry, strict=True):
         windows = []
         for start in range(-p, count * s - p, s):
             low, high = max(start, 0), min(start + k, size)
             windows.append((low, high, 1 if divisor else min(k, size + p - start) if counts_padding else high - low))
         matrices.append(_windows(size, windows))
-    return _through(grad, matrices) / (divisor or 1)
+    return matrices
 
 
 def _max_pool_backward(axes: int, grad: Tensor, x: Tensor, *more: Any) -> Tensor:
     return torch.zeros_like(x).flatten(-axes).scatter_add(-1, more[-1].flatten(-axes), grad.flatten(-axes))
+
+
+def _pad_backward(mode: Literal["edge", "reflect"], grad: Tensor, x: Tensor, pads: Sizes) -> Any:
+    if min(pads) < 0:
+        return NotImplemented
+    sizes = reversed(list(zip(x.shape[::-1], pads[::2], pads[1::2], strict=False)))
+    return _through(grad, [np.eye(size)[np.pad(np.arange(size), (low, high), mode)] for size, low, high in sizes])
 
 
 def _nearest_sources(x: Tensor, sizes: Sizes, counts: Sizes, scales: Sequence[float | None]) -> list[Any]:
@@ -459,8 +537,11 @@ def _resample_backward(grad: Tensor, counts: Sizes, shape: Sizes, corners: bool,
 
 for _axes in (1, 2, 3):
     _TABLE[f"_adaptive_avg_pool{_axes}d_backward"] = functools.partial(_adaptive_pool_backward, _axes)
+    _TABLE[f"avg_pool{_axes}d"] = functools.partial(_average_pool, _axes)
     _TABLE[f"avg_pool{_axes}d_backward"] = functools.partial(_average_pool_backward, _axes)
     _TABLE[f"max_pool{_axes}d_with_indices_backward"] = functools.partial(_max_pool_backward, _axes)
+    _TABLE[f"reflection_pad{_axes}d_backward"] = functools.partial(_pad_backward, "reflect")
+    _TABLE[f"replication_pad{_axes}d_backward"] = functools.partial(_pad_backward, "edge")
     _TABLE[f"upsample_nearest{_axes}d.default"] = _nearest
     _TABLE[f"upsample_nearest{_axes}d_backward"] = _nearest_backward
 
@@ -543,3 +624,37 @@ def _cudnn_rnn(x: Tensor, weights: Sequence[Tensor], each: int, _: Any, hidden: 
         x = torch.cat([end[0] for end in ends[-1 - both :]], -1)
     cells = torch.stack([end[2] for end in ends]) if mode == _LSTM else None
     return x.transpose(0, 1) if batch_first else x, torch.stack([end[1] for end in ends]), cells
+
+
+def _gradients(forward: Decomposition, inputs: Sequence[Tensor | None], slopes: Sequence[Tensor | None]) -> list[Any]:
+    """Autograd is off inside a call, so it is turned on again."""
+    keys, exclude = torch._C.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
+    with exclude(keys.AutogradFunctionality, False), exclude(keys.ADInplaceOrView, False), torch.enable_grad():
+        leaves = [each if each is None else each.detach().requires_grad_() for each in inputs]
+        pairs = [pair for pair in zip(forward(*leaves), slopes, strict=True) if all(x is not None for x in pair)]
+        ends, given = [end for end, _ in pairs], [slope.reshape(end.shape) for end, slope in pairs if slope is not None]
+        found = iter(torch.autograd.grad(ends, [x for x in leaves if x is not None], given, materialize_grads=True))
+        return [each if each is None else next(found).detach() for each in leaves]
+
+
+@_of("mkldnn_rnn_layer_backward")
+def _rnn_layer_backward(*values: Any) -> Any:
+    backwards, mode, _, _, has_biases = values[13:18]
+
+    def forward(x: Tensor, *more: Tensor) -> Any:
+        return _recur(mode, x, more[: 4 if has_biases else 2], more[4], more[5], backwards)
+
+    found = _gradients(forward, values[:7], values[10:13])
+    return found if has_biases else [*found[:3], None, None, *found[5:]]
+
+
+@_of("_cudnn_rnn_backward")
+def _cudnn_rnn_backward(x: Tensor, weights: Sequence[Tensor], each: int, _: Any, *more: Any) -> Any:
+    settings = more[6:16]
+    if settings[2] or settings[8] or (settings[5] and settings[6]):
+        return NotImplemented
+
+    def forward(x: Tensor, hidden: Tensor, cell: Any, *weights: Tensor) -> Any:
+        return _cudnn_rnn(x, weights, each, None, hidden, cell, *settings)
+
+    return _gradients(forward, [x, *more[:2], *weights], more[3:6])

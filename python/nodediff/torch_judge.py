@@ -16,7 +16,19 @@ from nodediff.results import Result
 from nodediff.torch_program import Json, span_of, type_of
 
 _PROTOCOL = 1
-_OPTIONS = ("allow", "allow_unchecked", "atol", "rtol", "seed", "threads", "memory", "json", "html", "junit", "markdown")
+_OPTIONS = (
+    "allow",
+    "allow_unchecked",
+    "atol",
+    "rtol",
+    "seed",
+    "threads",
+    "memory",
+    "json",
+    "html",
+    "junit",
+    "markdown",
+)
 
 
 def _packed(tensor: torch.Tensor) -> tuple[Json, Any]:
@@ -40,7 +52,9 @@ class Judge:
     def send(self, message: Json, inputs: Sequence[torch.Tensor] = (), outputs: Sequence[torch.Tensor] = ()) -> None:
         """The message has an entry in its `inputs` and `outputs` for each of the tensors."""
         memories = []
-        for entry, tensor in zip([*message.get("inputs", ()), *message.get("outputs", ())], [*inputs, *outputs], strict=True):
+        for entry, tensor in zip(
+            [*message.get("inputs", ()), *message.get("outputs", ())], [*inputs, *outputs], strict=True
+        ):
             form, memory = _packed(tensor)
             entry.update(form)
             memories.append(memory)

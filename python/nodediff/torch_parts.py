@@ -111,7 +111,7 @@ class Replay:
         self._lines.append(line)
 
     def note_outputs(self, outputs: Iterable[torch.Tensor]) -> None:
-        self._returned = {self._base(self._name(each)) for each in outputs}
+        self._returned = set(map(self._name, outputs))
 
     def calls(self) -> list[int]:
         return [line.call for line in self._lines if line.call is not None]
@@ -120,12 +120,14 @@ class Replay:
         """It returns what the other calls read, and what the run returned."""
         chosen = {id(line) for line in self._lines if line.call in calls}
         wanted = set(self._returned)
-        for line in reversed(self._lines):
+        for line in self._lines:
             if id(line) in chosen:
-                makers = (self._defined.get(name) for name in line.reads)
-                chosen.update(id(maker) for maker in makers if maker and maker.call is None)
+                self._add_views(line.reads, chosen)
             elif line.call is not None:
-                wanted.update(map(self._base, line.reads))
+                wanted.update(line.reads)
+        bases = {name for line in self._lines if id(line) in chosen for name in line.defines}
+        wanted = {name for name in wanted if self._base(name) in bases}
+        self._add_views(wanted, chosen)
         lines = [line for line in self._lines if id(line) in chosen]
         made = [name for line in lines for name in line.defines]
         inputs: dict[str, torch.Tensor] = {}
@@ -135,6 +137,12 @@ class Replay:
         returned = ", ".join(name for name in made if name in wanted)
         body = "".join(f"    {line.text}\n" for line in lines)
         return Part(f"def part({', '.join(inputs)}):\n{body}    return [{returned}]\n", tuple(inputs.values()))
+
+    def _add_views(self, names: Iterable[str], chosen: set[int]) -> None:
+        for maker in filter(None, map(self._defined.get, names)):
+            if maker.call is None and id(maker) not in chosen:
+                chosen.add(id(maker))
+                self._add_views(maker.reads, chosen)
 
     def _keep(self, memory: int) -> None:
         for line, name in self._readers.pop(memory, ()):

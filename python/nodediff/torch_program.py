@@ -142,16 +142,16 @@ class Program:
         self._inputs: dict[int, torch.Tensor] = {}
         self._steps: list[Json] = []
         self._memories: dict[int, _Memory] = {}
-        self._decomposing: set[OpOverload] = set()
+        self._decomposing: set[str] = set()
 
     def run(self, op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, list[torch.Tensor]]:
         """Makes the call. Gives its result, and the tensors that it computed or wrote and that have right values."""
         values = bound(op, args, kwargs)
         if written := written_by(op, values):
-            numbers = self._before_writing(op, values, written)
+            contents = self._before_writing(op, values, written)
             result = op(*args, **kwargs)
-            for tensor, number in zip(written, numbers, strict=True):
-                self._define(tensor, self._step("_to_copy", [{"id": number}], [tensor])[0])
+            for tensor, content in zip(written, contents, strict=True):
+                self._define(tensor, self._step("_to_copy", [{"id": content}], [tensor])[0])
             return result, [tensor for tensor in written if tensor.numel()]
         result = op(*args, **kwargs)
         known = {memory_of(tensor) for tensor in tensors_in(values)}
@@ -159,10 +159,15 @@ class Program:
         if not fresh or name_of(op) in ALLOCATORS:
             return result, []
         computed = []
-        for tensor, made in zip(tensors_in(result), self._lower(op, values, result), strict=True):
-            if tensor.numel():
-                self._define(tensor, self._unknown(op, [tensor], "a result of {} is the kernel's own")[0] if made is None else made)
-                computed += [tensor] if made is not None else []
+        numbers = list(self._lower(op, values, result))
+        if all(number is None for number in numbers):
+            numbers = list(self._unknown(op, tensors_in(result), "the decomposition of {} has another shape"))
+        for tensor, number in zip(tensors_in(result), numbers, strict=True):
+            if number is None:
+                self._define(tensor, self._unknown(op, [tensor], "only its kernel can read a result of {}")[0])
+            elif tensor.numel():
+                self._define(tensor, number)
+                computed.append(tensor)
         return result, computed
 
     def read(self, tensor: torch.Tensor) -> int:
@@ -271,7 +276,7 @@ class Program:
         if not all(map(_is_readable, tensors_in([values, result]))) or any(type(x) is complex for x in values):
             return self._unknown(op, results, "the reference has no {} of complex, sparse, packed or wrapped tensors")
         own = decomposition_of(op)
-        if own and (numbers := self._decompose(op, lambda: own(*values), result)):
+        if own and (numbers := self._decompose(op, values, lambda: own(*values), result)):
             return numbers
         if op.namespace == "aten" and (op.__name__ in self._operators or name_of(op) in self._operators):
             more = {}
@@ -283,13 +288,17 @@ class Program:
             theirs = functools.partial(run_composite, op)
         if theirs is None or _is_random(op):
             return self._unknown(op, results)
-        return self._decompose(op, lambda: _apply(theirs, op, values), result) or self._unknown(op, results)
+        return self._decompose(op, values, lambda: _apply(theirs, op, values), result) or self._unknown(op, results)
 
-    def _decompose(self, op: OpOverload, decomposition: Callable[[], Any], result: Any) -> list[int | None] | None:
+    def _decompose(
+        self, op: OpOverload, values: Sequence[Any], decomposition: Callable[[], Any], result: Any
+    ) -> list[int | None] | None:
         """It runs on the real tensors, but only its calls and their shapes are kept."""
-        if op in self._decomposing:
+        # Some of PyTorch's decompositions lead back to the same call.
+        call = repr([op, *(x.dtype if isinstance(x, torch.Tensor) else x for x in flat(values))])
+        if call in self._decomposing:
             return None
-        self._decomposing.add(op)
+        self._decomposing.add(call)
         try:
             with torch._C._DisableAutocast(), _Parts(self):
                 made = decomposition()
@@ -301,12 +310,13 @@ class Program:
             cause = str(error).partition("\n")[0]
             return list(self._unknown(op, tensors_in(result), f"{{}} could not be decomposed: {cause}"))
         finally:
-            self._decomposing.remove(op)
+            self._decomposing.remove(call)
         return [None if part is None else self.read(part) for part in parts]
 
 
 def _like(real: torch.Tensor, part: torch.Tensor | None) -> torch.Tensor | None:
-    return None if part is None or not real.numel() else part.to(real.dtype).reshape(real.shape)
+    """A result of another size is left empty or padded to whole tiles, so only its kernel can read it."""
+    return None if part is None or part.numel() != real.numel() else part.to(real.dtype).reshape(real.shape)
 
 
 class _Parts(TorchDispatchMode):

@@ -9,11 +9,12 @@ from typing import Any
 
 import torch
 from torch._ops import OpOverload
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from nodediff.torch_judge import Judge
 from nodediff.torch_parts import Replay
-from nodediff.torch_program import ALLOCATORS, Json, Program, is_composite, name_of, run_composite, tensors_in
+from nodediff.torch_program import ALLOCATORS, Json, Program, bound, is_composite, name_of, run_composite, tensors_in
 from nodediff.torch_state import is_plain
 
 _OURS, _TORCH = (f"{Path(file).parent}/" for file in (__file__, torch.__file__))
@@ -48,11 +49,11 @@ def declared_arithmetic(op: OpOverload, tensors: Sequence[torch.Tensor]) -> set[
     return ({precision} & {"tf32"}) | ({"f16-accumulate"} if narrow_sums and halves else set())
 
 
-class Watcher(TorchDispatchMode):
+class Watcher(TorchDispatchMode):  # type: ignore[misc]
     """Knows the module and the line of each call. Those of a gradient are the forward call's."""
 
     def __init__(self, reference: Any) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         modules = reference.named_modules() if isinstance(reference, torch.nn.Module) else ()
         self._modules = {id(module): name for name, module in modules}
         self._forward: dict[int, Json] = {}
@@ -149,8 +150,31 @@ class AllCalls(Watcher):
             self.allowed |= declared_arithmetic(op, computed)
         return result
 
+    def restate(self, op: OpOverload, values: Sequence[Any], result: torch.Tensor) -> None:
+        self.program.call = len(self.calls)
+        self.calls.append(self.describe(op, self._place()))
+        with _disable_current_modes():
+            self.program.restate(op, values, result)
 
-class Poison(TorchDispatchMode):
+
+class WholeNorms(TorchFunctionMode):  # type: ignore[misc]
+    """PyTorch takes rms_norm apart before it is dispatched. As one operator, it is held to a tighter budget."""
+
+    def __init__(self, watcher: AllCalls) -> None:
+        super().__init__()
+        self._watcher = watcher
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        if function in (torch.rms_norm, torch.nn.functional.rms_norm):
+            op = torch.ops.aten.rms_norm.default
+            x, _, weight, epsilon = values = bound(op, args, kwargs or {})
+            if epsilon is not None and all(each.dtype == result.dtype for each in tensors_in([x, weight])):
+                self._watcher.restate(op, values, result)
+        return result
+
+
+class Poison(TorchDispatchMode):  # type: ignore[misc]
     """Fills new memory with a mark, which shows where a kernel did not write."""
 
     @classmethod

@@ -14,7 +14,7 @@ from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves, tre
 from nodediff.program import NodediffError
 from nodediff.results import Result
 from nodediff.torch_arguments import argument_sets
-from nodediff.torch_calls import AllCalls, EachCall, Poison, unwritten_in
+from nodediff.torch_calls import AllCalls, EachCall, Poison, WholeNorms, unwritten_in
 from nodediff.torch_judge import Judge, start_judge
 from nodediff.torch_parts import Replay, command_for
 from nodediff.torch_program import Json, copy_of, memory_of
@@ -58,7 +58,7 @@ def check(
         raise TypeError(f"a candidate is None, a backend's name, a dict or a callable, not {type(candidate).__name__}")
     if repro is not None:
         _require_reproducible(compiled, Path(repro))
-    reference = uncompiled(reference)  # type: ignore[arg-type]
+    reference = uncompiled(reference)
     sets = argument_sets(reference, args, kwargs or {})
     with start_judge(options) as judge:
         run = _Check(judge, reference, gradients)
@@ -114,7 +114,7 @@ def _copied(arguments: Arguments) -> Arguments:
 
     def copy(tensor: torch.Tensor) -> torch.Tensor:
         if memory_of(tensor) not in memories:
-            memories[memory_of(tensor)] = tensor.untyped_storage().clone()  # type: ignore[no-untyped-call]
+            memories[memory_of(tensor)] = tensor.untyped_storage().clone()
         memory = memories[memory_of(tensor)]
         return tensor.new_empty(0).set_(memory, tensor.storage_offset(), tensor.shape, tensor.stride())
 
@@ -125,7 +125,7 @@ def _is_same(a: torch.Tensor, b: torch.Tensor) -> bool:
     if not (is_plain(a) and is_plain(b)):
         return True
     bits = [each.detach().flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8) for each in (a, b)]
-    return a.shape == b.shape and torch.equal(*bits)
+    return bool(a.shape == b.shape) and bool(torch.equal(*bits))
 
 
 def _with_values(change: Callable[[torch.Tensor], torch.Tensor]) -> Callable[[torch.Tensor], torch.Tensor]:
@@ -195,8 +195,17 @@ class _Run:
     has_gradients: bool
 
 
-def _run_watched(function: Function, given: Arguments, parameters: Tensors | None, watcher: Any = _UNWATCHED) -> _Run:
-    """Runs on copies of the arguments. With `parameters`, it also takes gradients, of them and of the arguments."""
+def _run_watched(
+    function: Function,
+    given: Arguments,
+    parameters: Tensors | None,
+    watcher: Any = _UNWATCHED,
+    forward: Any = _UNWATCHED,
+) -> _Run:
+    """Runs on copies of the arguments. With `parameters`, it also takes gradients, of them and of the arguments.
+
+    `watcher` is entered for both passes, and `forward` for the first.
+    """
     arguments = _copied(given)
     tensors = _tensors_of(arguments)
     leaves = {name: each for name, each in (tensors | (parameters or {})).items() if each.requires_grad}
@@ -206,7 +215,7 @@ def _run_watched(function: Function, given: Arguments, parameters: Tensors | Non
     module = owner if isinstance(owner, torch.nn.Module) else torch.nn.Module()
     gpus = sorted({each.device.index for each in (*tensors.values(), *module.parameters()) if each.is_cuda})
     with left_as_it_was(module, gpus), torch.set_grad_enabled(parameters is not None):
-        with watcher:
+        with watcher, forward:
             result = function(*arguments.args, **arguments.kwargs)
         outputs = _named("output", result)
         ends = [each for each in outputs.values() if each.requires_grad]
@@ -300,7 +309,7 @@ class _Check:
         """A candidate that is no module of its own is taken to use the reference's."""
         if not self._gradients:
             return None
-        for each in (uncompiled(function), self._reference):  # type: ignore[arg-type]
+        for each in (uncompiled(function), self._reference):
             owner = getattr(each, "__self__", each)
             if isinstance(owner, torch.nn.Module):
                 return dict(owner.named_parameters())
@@ -319,7 +328,7 @@ class _Check:
         self, function: Function, arguments: Arguments, parameters: Tensors | None, replay: Replay | None = None
     ) -> _Trace:
         watcher = AllCalls(getattr(function, "__self__", function), self._judge.operators, replay)
-        run = _run_watched(function, arguments, parameters, watcher)
+        run = _run_watched(function, arguments, parameters, watcher, _UNWATCHED if replay else WholeNorms(watcher))
         if replay:
             replay.note_outputs(run.outputs.values())
         written = [name for name, each in run.arguments.items() if watcher.program.has_written(each)]

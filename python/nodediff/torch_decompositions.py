@@ -322,7 +322,7 @@ def _scores(query: Tensor, key: Tensor, mask: Tensor | None, causal: bool, scale
     if mask is not None:
         scores = scores + mask
     return (
-        scores.masked_fill(_table(~np.tri(*scores.shape[-2:], dtype=bool), query, torch.bool), -math.inf)
+        scores.masked_fill(_table(np.tri(scores.shape[-2], scores.shape[-1]) == 0, query, torch.bool), -math.inf)
         if causal
         else scores
     )

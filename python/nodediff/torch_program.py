@@ -90,7 +90,7 @@ def _without_writes(op: OpOverload) -> OpOverload | None:
     wanted = [str(each.type) for each in op._schema.arguments if not each.is_out]
     for twin in (getattr(packet, name) for name in (packet.overloads() if packet else ())):
         if not twin._schema.is_mutable and [str(each.type) for each in twin._schema.arguments] == wanted:
-            return twin  # type: ignore[no-any-return]
+            return twin
     return None
 
 
@@ -99,7 +99,7 @@ def _is_random(op: OpOverload) -> bool:
 
 
 def _is_readable(tensor: torch.Tensor) -> bool:
-    ordinary = type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__  # type: ignore[attr-defined]
+    ordinary = type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
     return ordinary and is_plain(tensor) and not tensor.is_complex() and "_x2" not in str(tensor.dtype)
 
 
@@ -113,7 +113,7 @@ def _fills_memory(tensor: torch.Tensor) -> bool:
         if size > 1 and stride != count:
             return False
         count *= size
-    return count * tensor.element_size() == tensor.untyped_storage().nbytes()
+    return bool(count * tensor.element_size() == tensor.untyped_storage().nbytes())
 
 
 @dataclass
@@ -169,6 +169,10 @@ class Program:
                 self._define(tensor, number)
                 computed.append(tensor)
         return result, computed
+
+    def restate(self, op: OpOverload, values: Sequence[Any], result: torch.Tensor) -> None:
+        """Takes a result that several calls have made as that of one, which has a rule."""
+        self._define(result, self._step(op.__name__, self._encoded(values), [result])[0])
 
     def read(self, tensor: torch.Tensor) -> int:
         memory, layout = self._memory(tensor), _layout(tensor)
@@ -319,11 +323,11 @@ def _like(real: torch.Tensor, part: torch.Tensor | None) -> torch.Tensor | None:
     return None if part is None or part.numel() != real.numel() else part.to(real.dtype).reshape(real.shape)
 
 
-class _Parts(TorchDispatchMode):
+class _Parts(TorchDispatchMode):  # type: ignore[misc]
     """Adds the calls of a decomposition to the program."""
 
     def __init__(self, program: Program) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._program = program
 
     @classmethod

@@ -300,7 +300,9 @@ class _Check:
         try:
             trace = self._trace(part.function(), arguments, parameters)
             run = _run_watched(torch.compile(part.function(), **options), arguments, parameters)
-        except _REFUSALS:
+        except (*_REFUSALS, NodediffError) as error:
+            if not self.notes:
+                self.notes.append(f"a part of the program could not be run while bisecting: {error!r:.200}")
             self._judge.send({})
         else:
             self._send(trace, arguments, run)

@@ -53,7 +53,7 @@ class Part:
     inputs: tuple[torch.Tensor, ...]
 
     def function(self) -> Callable[..., Any]:
-        names: dict[str, Any] = {"torch": torch, "__name__": "nodediff_part"}
+        names: dict[str, Any] = {"torch": torch}
         exec(compile(self.source, "<part>", "exec"), names)
         return names["part"]  # type: ignore[no-any-return]
 

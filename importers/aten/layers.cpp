@@ -142,14 +142,6 @@ Terms layer_norm(Step& step) {
       op, {step.operand(0, dtype), parameter(step, 2, dtype, shape, 1), step.operand(3, dtype)}, {dtype, stash, stash});
 }
 
-Terms rms_norm(Step& step) {
-  const DType stash = is_half(step.dtype()) ? DType::Float32 : step.dtype();
-  const Shape shape = step.integers(1);
-  const Operator op{"RMSNormalization",
-                    {{"axis", -std::ssize(shape)}, {"epsilon", step.real(3)}, {"stash_type", static_cast<int>(stash)}}};
-  return {step.node(op, {step.tensor(0), parameter(step, 2, step.dtype(), shape, 1)})};
-}
-
 /// On running statistics.
 Terms batch_norm(Step& step) {
   const Term mean = step.tensor(3);
@@ -185,7 +177,6 @@ void add_layer_rules(RuleTable& table) {
   add_rule(table, "max_pool2d_with_indices", max_pool(2));
   add_rule(table, "max_pool3d_with_indices", max_pool(3));
   add_rule(table, "upsample_bilinear2d.default", bilinear);
-  add_rule(table, "rms_norm", rms_norm);
   add_rule(table, "native_layer_norm", layer_norm);
   add_rule(table, "_native_batch_norm_legit_no_training", batch_norm);
 }

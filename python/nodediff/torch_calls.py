@@ -9,12 +9,11 @@ from typing import Any
 
 import torch
 from torch._ops import OpOverload
-from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from nodediff.torch_judge import Judge
 from nodediff.torch_parts import Replay
-from nodediff.torch_program import ALLOCATORS, Json, Program, bound, is_composite, name_of, run_composite, tensors_in
+from nodediff.torch_program import ALLOCATORS, Json, Program, is_composite, name_of, run_composite, tensors_in
 from nodediff.torch_state import is_plain
 
 _OURS, _TORCH = (f"{Path(file).parent}/" for file in (__file__, torch.__file__))
@@ -148,29 +147,6 @@ class AllCalls(Watcher):
         if computed:
             self.calls.append(self.describe(op, place))
             self.allowed |= declared_arithmetic(op, computed)
-        return result
-
-    def restate(self, op: OpOverload, values: Sequence[Any], result: torch.Tensor) -> None:
-        self.program.call = len(self.calls)
-        self.calls.append(self.describe(op, self._place()))
-        with _disable_current_modes():
-            self.program.restate(op, values, result)
-
-
-class WholeNorms(TorchFunctionMode):  # type: ignore[misc]
-    """PyTorch takes rms_norm apart before it is dispatched. As one operator, it is held to a tighter budget."""
-
-    def __init__(self, watcher: AllCalls) -> None:
-        super().__init__()
-        self._watcher = watcher
-
-    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = function(*args, **(kwargs or {}))
-        if function in (torch.rms_norm, torch.nn.functional.rms_norm):
-            op = torch.ops.aten.rms_norm.default
-            x, _, weight, epsilon = values = bound(op, args, kwargs or {})
-            if epsilon is not None and all(each.dtype == result.dtype for each in tensors_in([x, weight])):
-                self._watcher.restate(op, values, result)
         return result
 
 

@@ -14,7 +14,7 @@ from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves, tre
 from nodediff.program import NodediffError
 from nodediff.results import Result
 from nodediff.torch_arguments import argument_sets
-from nodediff.torch_calls import AllCalls, EachCall, Poison, WholeNorms, unwritten_in
+from nodediff.torch_calls import AllCalls, EachCall, Poison, unwritten_in
 from nodediff.torch_judge import Judge, start_judge
 from nodediff.torch_parts import Replay, command_for
 from nodediff.torch_program import Json, copy_of, memory_of
@@ -195,17 +195,8 @@ class _Run:
     has_gradients: bool
 
 
-def _run_watched(
-    function: Function,
-    given: Arguments,
-    parameters: Tensors | None,
-    watcher: Any = _UNWATCHED,
-    forward: Any = _UNWATCHED,
-) -> _Run:
-    """Runs on copies of the arguments. With `parameters`, it also takes gradients, of them and of the arguments.
-
-    `watcher` is entered for both passes, and `forward` for the first.
-    """
+def _run_watched(function: Function, given: Arguments, parameters: Tensors | None, watcher: Any = _UNWATCHED) -> _Run:
+    """Runs on copies of the arguments. With `parameters`, it also takes gradients, of them and of the arguments."""
     arguments = _copied(given)
     tensors = _tensors_of(arguments)
     leaves = {name: each for name, each in (tensors | (parameters or {})).items() if each.requires_grad}
@@ -215,7 +206,7 @@ def _run_watched(
     module = owner if isinstance(owner, torch.nn.Module) else torch.nn.Module()
     gpus = sorted({each.device.index for each in (*tensors.values(), *module.parameters()) if each.is_cuda})
     with left_as_it_was(module, gpus), torch.set_grad_enabled(parameters is not None):
-        with watcher, forward:
+        with watcher:
             result = function(*arguments.args, **arguments.kwargs)
         outputs = _named("output", result)
         ends = [each for each in outputs.values() if each.requires_grad]
@@ -294,6 +285,7 @@ class _Check:
                 return
 
     def _run_part(self, replay: Replay, calls: Sequence[int], options: Mapping[str, Any]) -> None:
+        torch.compiler.reset()
         part = replay.part(calls)
         arguments = Arguments(part.inputs, {}, {})
         parameters: Tensors | None = {} if any(each.requires_grad for each in part.inputs) and self._gradients else None
@@ -330,7 +322,7 @@ class _Check:
         self, function: Function, arguments: Arguments, parameters: Tensors | None, replay: Replay | None = None
     ) -> _Trace:
         watcher = AllCalls(getattr(function, "__self__", function), self._judge.operators, replay)
-        run = _run_watched(function, arguments, parameters, watcher, _UNWATCHED if replay else WholeNorms(watcher))
+        run = _run_watched(function, arguments, parameters, watcher)
         if replay:
             replay.note_outputs(run.outputs.values())
         written = [name for name, each in run.arguments.items() if watcher.program.has_written(each)]

@@ -170,10 +170,6 @@ class Program:
                 computed.append(tensor)
         return result, computed
 
-    def restate(self, op: OpOverload, values: Sequence[Any], result: torch.Tensor) -> None:
-        """Takes a result that several calls have made as that of one, which has a rule."""
-        self._define(result, self._step(op.__name__, self._encoded(values), [result])[0])
-
     def read(self, tensor: torch.Tensor) -> int:
         memory, layout = self._memory(tensor), _layout(tensor)
         if layout in memory.views:

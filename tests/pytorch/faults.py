@@ -5,6 +5,7 @@ import runpy
 import sys
 import warnings
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from torch import nn
 
 import nodediff
 from nodediff.torch import assert_matches, check
+from nodediff.torch_calls import declared_arithmetic
 
 FOLDER = Path(sys.argv[1])
 CASES = {}
@@ -42,6 +44,11 @@ def right_kernel():
 @case
 def one_percent_off():
     return check(norm, operands(torch.bfloat16), lambda x, weight: fused(x, weight.float() * 1.01))
+
+
+@case
+def rounds_every_step():
+    return check(lambda x, weight: nn.functional.rms_norm(x, (96,), weight, 1e-5), operands(torch.bfloat16), norm)
 
 
 @case
@@ -173,6 +180,18 @@ def wrong_backward_call():
 def under_autocast():
     with torch.autocast("cpu", torch.bfloat16):
         return check(model(), torch.randn(6, 8))
+
+
+@case
+def follows_the_settings():
+    on_gpu = [SimpleNamespace(is_cuda=True, dtype=torch.float32)]
+    product, convolution = torch.ops.aten.mm.default, torch.ops.aten.convolution.default
+    assert (declared_arithmetic(product, on_gpu), declared_arithmetic(convolution, on_gpu)) == (set(), {"tf32"})
+    torch.set_float32_matmul_precision("high")
+    assert declared_arithmetic(product, on_gpu) == {"tf32"}
+    result = check(model(), torch.randn(6, 8))
+    torch.set_float32_matmul_precision("highest")
+    return result
 
 
 @case

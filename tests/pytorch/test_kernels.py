@@ -66,7 +66,7 @@ def results(tmp_path_factory):
 
 
 def test_a_custom_kernels_faults_are_found(results):
-    for name in ("right_kernel", "needs_no_other_strides", "refuses_strides"):
+    for name in ("right_kernel", "rounds_every_step", "needs_no_other_strides", "refuses_strides"):
         assert results[name].get("status") == "pass", results[name]
     assert any("refused other strides" in note for note in results["refuses_strides"]["notes"])
     expected = {
@@ -84,7 +84,13 @@ def test_a_custom_kernels_faults_are_found(results):
 
 
 def test_each_call_is_judged_on_its_line(results):
-    for name in ("under_autocast", "in_inference_mode", "leaves_the_module", "tensors_for_onnx"):
+    for name in (
+        "under_autocast",
+        "follows_the_settings",
+        "in_inference_mode",
+        "leaves_the_module",
+        "tensors_for_onnx",
+    ):
         assert results[name].get("status") == "pass", results[name]
     for name, op in (("wrong_call", "cosh"), ("wrong_backward_call", "sinh")):
         wanted = {"ops": [op], "module": "1", "source": line_of("cosh")}

@@ -327,6 +327,9 @@ class _Check:
             replay.note_outputs(run.outputs.values())
         written = [name for name, each in run.arguments.items() if watcher.program.has_written(each)]
         outputs = run.outputs | {name: run.arguments[name] for name in written}
+        given = set(map(memory_of, run.arguments.values()))
+        if not watcher.calls and all(memory_of(each) in given for each in outputs.values()):
+            watcher.calls.append(watcher.describe(torch.ops.aten.alias.default, {}))
         if not watcher.calls or not outputs:
             raise NodediffError(f"{_name_of(function)} gives no tensor that it computes with PyTorch's operators")
         message, inputs = watcher.program.trace(outputs.items())

@@ -86,6 +86,20 @@ def _atan2(y: Tensor, x: Tensor) -> Tensor:
     return torch.where((y == 0) & (x == 0), 0, (y / x).atan()) + torch.where((x < 0) | (1 / x < 0), turn, 0)
 
 
+@_of("__lshift__ bitwise_left_shift")
+def _shift_left(x: Any, bits: Any) -> Any:
+    return _long(x) * 2 ** _long(bits)
+
+
+@_of("__rshift__ bitwise_right_shift")
+def _shift_right(x: Any, bits: Any) -> Any:
+    return _long(x) // 2 ** _long(bits)
+
+
+def _long(x: Any) -> Any:
+    return x.long() if isinstance(x, Tensor) else x
+
+
 @_of("max.dim")
 def _max(x: Tensor, dim: int, keep: bool) -> Any:
     return x.amax(dim, keep), x.argmax(dim, keep)
@@ -401,7 +415,36 @@ def _cudnn_attention_backward(grad: Tensor, *more: Any) -> Any:
     return _attention_backward(grad, more[:3], out, sums, mask, dropout, causal, scale)
 
 
-# Normalisation
+# Normalisation. A rule keeps epsilon and other factors as float32, which will not do for float64.
+
+
+@_of("addmm.default")
+def _addmm(bias: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Any:
+    if a.dtype != torch.float64 or (alpha, beta) == (1, 1):
+        return NotImplemented
+    return a @ b * alpha + bias * beta if beta else a @ b * alpha
+
+
+def _affine(y: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    y = y if weight is None else y * weight
+    return y if bias is None else y + bias
+
+
+@_of("native_layer_norm")
+def _layer_norm(x: Tensor, shape: Sizes, weight: Tensor | None, bias: Tensor | None, epsilon: float) -> Any:
+    if x.dtype != torch.float64:
+        return NotImplemented
+    variance, mean = _var_mean(x, range(-len(shape), 0), 0, True)
+    scale = (variance + epsilon).rsqrt()
+    return _affine((x - mean) * scale, weight, bias), mean, scale
+
+
+@_of("_native_batch_norm_legit_no_training")
+def _running_norm(x: Tensor, *more: Any) -> Any:
+    if x.dtype != torch.float64:
+        return NotImplemented
+    weight, bias, mean, variance = (each if each is None else each.view(-1, *[1] * (x.ndim - 2)) for each in more[:4])
+    return _affine((x - mean) * (variance + more[5]).rsqrt(), weight, bias)
 
 
 @_of("native_batch_norm cudnn_batch_norm miopen_batch_norm")

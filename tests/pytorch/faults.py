@@ -52,6 +52,11 @@ def rounds_every_step():
 
 
 @case
+def only_moves():
+    return check(torch.t, torch.randn(5, 7), lambda x: x.reshape(7, 5))
+
+
+@case
 def asserted():
     return assert_matches(norm, operands(), lambda x, weight: x * weight)
 

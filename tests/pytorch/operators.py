@@ -48,6 +48,12 @@ FUNCTIONS = {
         x.lerp(x[0], 0.25),
     ],
     "integers": lambda x: [x * g((x * 9).long()) for g in (lambda n: n // 4, lambda n: n % -3, lambda n: ~n & 5)],
+    "shifts": lambda x: [x * ((x * 99).int() >> torch.arange(6, dtype=torch.int32)), x * ((x * 99).int() << 3)],
+    "float64": lambda x: [
+        f.layer_norm(x.double() / 9, (6,)),
+        f.batch_norm(x.double() / 9, None, None, training=True),
+        torch.addmm(x[0, 0, :4].double(), x[0].double(), x[1].double().T, alpha=0.1, beta=0.3),
+    ],
     "reductions": lambda x: [
         x.sum(),
         x.mean((0, 2)),

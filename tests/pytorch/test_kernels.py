@@ -71,6 +71,7 @@ def test_a_custom_kernels_faults_are_found(results):
     assert any("refused other strides" in note for note in results["refuses_strides"]["notes"])
     expected = {
         "one_percent_off": {"kind": "values", "source": line_of("norm"), "tensor": "output"},
+        "only_moves": {"kind": "values", "ops": ["alias"]},
         "writes_input": {"kind": "state", "hint": "the run overwrote the caller's input 'args[0]'"},
         "means_to_write_input": {"kind": "values", "tensor": "args[0]"},
         "leaves_a_row": {"kind": "unwritten"},

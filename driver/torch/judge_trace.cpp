@@ -78,79 +78,49 @@ Ledger judge_graph(const Message& trace, const aten::Program& program, const Che
   return ledger.close();
 }
 
-int severity(Verdict verdict) {
-  return verdict == Verdict::Diverged ? 3 : verdict == Verdict::Unchecked ? 2 : verdict == Verdict::Covered ? 1 : 0;
-}
-
-void add_part(NodeResult& call, const NodeResult& part) {
-  if (severity(part.verdict) > severity(call.verdict)) {
-    call.verdict = part.verdict;
-    call.reason = part.reason;
-  }
-  call.score = std::max(call.score, part.score);
-  call.max_abs = std::max(call.max_abs, part.max_abs);
-  call.max_rel = std::max(call.max_rel, part.max_rel);
-  call.resolution = std::max(call.resolution, part.resolution);
-  add_names(call.arithmetic, part.arithmetic);
-}
-
 /// Says of the calls what was found of their nodes.
-void translate(const CandidateResult& found, const aten::Program& program, const JsonValue& trace,
-               CandidateResult& result) {
+void translate(const Ledger& found, const aten::Program& program, const JsonValue& trace, Ledger& ledger) {
   const Graph& graph = *program.graph;
-  std::set<std::size_t> reached;
-  for (const NodeId node : window_of_outputs(graph, graph.outputs).nodes) {
-    NodeResult& call = result.nodes.at(program.calls[node]);
-    if (reached.insert(program.calls[node]).second) call = {call.name, call.op, Verdict::Match};
-    add_part(call, found.nodes.at(node));
-  }
-  if (trace["alone"].boolean() && result.nodes[0].verdict == Verdict::Covered) result.nodes[0].verdict = Verdict::Match;
-  result.arithmetic = found.arithmetic;
-  result.remarks = found.remarks;
+  std::map<std::size_t, std::size_t> owners;
+  for (const NodeId node : window_of_outputs(graph, graph.outputs).nodes) owners[node] = program.calls[node];
+  ledger.add_parts(found, owners, trace["alone"].boolean());
   const std::vector<JsonValue> outputs = trace["outputs"].items();
-  for (Finding finding : found.findings) {
+  for (Finding finding : found.findings()) {
     std::set<std::int32_t> calls;
     for (const std::string& name : finding.nodes)
       calls.insert(static_cast<std::int32_t>(program.calls[graph.find_node(name)]));
     const auto output = std::ranges::find(program.outputs, graph.find_edge(finding.tensor));
     finding.tensor = output == program.outputs.end() ? "" : outputs[output - program.outputs.begin()]["name"].string();
     finding.evidence.reset();
-    lay_on({calls.begin(), calls.end()}, trace, finding, result);
-    result.findings.push_back(std::move(finding));
+    finding.scope = calls.size() == 1 ? Scope::Node : Scope::Stretch;
+    lay_on({calls.begin(), calls.end()}, trace, std::move(finding), ledger);
     if (trace["alone"].boolean()) break;
   }
 }
 
 }  // namespace
 
-void lay_on(const Items& calls, const JsonValue& trace, Finding& finding, CandidateResult& result) {
-  finding.nodes.clear();
-  finding.ops.clear();
-  for (const std::int32_t call : calls) {
-    NodeResult& node = result.nodes.at(call);
-    node.verdict = Verdict::Diverged;
-    node.score = finding.score;
-    finding.nodes.push_back(node.name);
-    finding.ops.push_back(node.op);
-  }
-  finding.scope = calls.size() == 1 ? Scope::Node : Scope::Stretch;
+void lay_on(const Items& calls, const JsonValue& trace, Finding finding, Ledger& ledger) {
   const JsonValue last = trace["calls"].items().at(calls.back());
   finding.module = last["module"].string();
   finding.source = last["source"].string();
+  finding.trigger = trace["trigger"].string();
+  if (trace["repeats"].boolean()) {
+    finding.kind = FindingKind::State;
+    lead_with(finding, remark(Code::AfterEarlierRuns));
+  }
+  ledger.blame(calls, std::move(finding));
 }
 
-CandidateResult judge_trace(const Message& trace, const CheckRequest& request) {
+Ledger judge_trace(const Message& trace, const CheckRequest& request) {
   const std::vector<JsonValue> calls = trace.json["calls"].items();
-  CandidateResult result;
+  CandidateResult listed;
   // A call that no output needs cannot be wrong.
   for (const JsonValue& call : calls)
-    result.nodes.push_back({call["name"].string(), call["op"].string(), Verdict::Covered});
-  const auto leave_unchecked = [&](std::size_t call, const std::string& reason) {
-    NodeResult& node = result.nodes.at(call);
-    if (node.verdict != Verdict::Diverged) node = {.name = node.name, .op = node.op, .reason = reason};
-  };
+    listed.nodes.push_back({call["name"].string(), call["op"].string(), Verdict::Covered});
+  Ledger result(std::move(listed));
   const auto leave_all = [&](const std::string& reason) {
-    for (const JsonValue& step : trace.json["steps"].items()) leave_unchecked(step["call"].natural(), reason);
+    for (const JsonValue& step : trace.json["steps"].items()) result.leave_unchecked(step["call"].natural(), reason);
   };
   CheckRequest declared = request;
   std::ranges::copy(trace.json["allow"].strings(), std::back_inserter(declared.allow));
@@ -165,14 +135,14 @@ CandidateResult judge_trace(const Message& trace, const CheckRequest& request) {
   }
   const bool is_partial = std::ranges::count(program.outputs, kAbsent) > 0;
   if (is_partial) leave_all("every output that depends on it also depends on an unchecked call");
-  if (program.graph) translate(judge_graph(trace, program, settings).result(), program, trace.json, result);
+  if (program.graph) translate(judge_graph(trace, program, settings), program, trace.json, result);
   for (const auto& [call, reason] : program.unknown) {
-    leave_unchecked(call, reason);
-    if (!trace.json["alone"].boolean() && result.problem.empty())
-      result.problem = text("{}: {}; write that line with other operators", calls[call]["source"].string(), reason);
+    result.leave_unchecked(call, reason);
+    if (!trace.json["alone"].boolean() && result.problem().empty())
+      result.problem() = text("{}: {}; write that line with other operators", calls[call]["source"].string(), reason);
   }
-  if (!trace.json["alone"].boolean() && result.problem.empty() && is_partial)
-    result.problem = "an output has no right values";
+  if (!trace.json["alone"].boolean() && result.problem().empty() && is_partial)
+    result.problem() = "an output has no right values";
   return result;
 }
 

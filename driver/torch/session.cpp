@@ -28,9 +28,9 @@ class Session {
     for (;;) {
       const Message message = receive(from_);
       if (message.json["end"]) return conclude(message.json["end"]);
-      CandidateResult found = judge_trace(message, request_);
+      Ledger found = judge_trace(message, request_);
       if (message.json["alone"].boolean()) {
-        ledger_.append(Ledger(std::move(found)));
+        ledger_.append(std::move(found));
       } else {
         enter_sample(message.json, std::move(found));
       }
@@ -46,39 +46,33 @@ class Session {
   }
 
   /// Answers with the calls that are blamed.
-  void enter_sample(const JsonValue& trace, CandidateResult found) {
+  void enter_sample(const JsonValue& trace, Ledger found) {
     const Shape parts = aten::read_integers(trace["parts"]);
-    if (!found.findings.empty() && !parts.empty()) bisect(trace, {parts.begin(), parts.end()}, found);
-    for (Finding& finding : found.findings) {
-      finding.trigger = trace["trigger"].string();
-      if (!trace["repeats"].boolean()) continue;
-      finding.kind = FindingKind::State;
-      lead_with(finding, remark(Code::AfterEarlierRuns));
-    }
+    if (!found.findings().empty() && !parts.empty()) bisect(trace, {parts.begin(), parts.end()}, found);
     Items blamed;
-    for (std::int32_t call = 0; call < std::ssize(found.nodes); ++call) {
-      if (found.nodes[call].verdict == Verdict::Diverged) blamed.push_back(call);
+    for (std::int32_t call = 0; call < std::ssize(found.result().nodes); ++call) {
+      if (found.result().nodes[call].verdict == Verdict::Diverged) blamed.push_back(call);
     }
     const int number = static_cast<int>(trace["sample"].integer());
     if (trace["variant"].boolean()) {
       // It may take a path that the samples did not, and must leave nothing unchecked there.
-      std::erase_if(found.nodes, [](const NodeResult& node) { return node.verdict == Verdict::Unchecked; });
-      ledger_.add_variant(Ledger(std::move(found)), number);
+      found.drop_unchecked();
+      ledger_.add_variant(std::move(found), number);
     } else {
-      ledger_.add_sample(Ledger(std::move(found)), number);
+      ledger_.add_sample(std::move(found), number);
     }
     say("blamed", blamed);
   }
 
-  void bisect(const JsonValue& trace, const Items& parts, CandidateResult& found) {
+  void bisect(const JsonValue& trace, const Items& parts, Ledger& found) {
     std::map<Items, std::optional<Finding>> tried;
     const StillFails fails = [&](const Items& calls) {
       const auto [entry, is_new] = tried.try_emplace(calls);
       if (is_new) {
         say("run", calls);
         const Message answer = receive(from_);
-        const CandidateResult part = answer.json["calls"] ? judge_trace(answer, request_) : CandidateResult();
-        if (!part.findings.empty()) entry->second = part.findings[0];
+        const Ledger part = answer.json["calls"] ? judge_trace(answer, request_) : Ledger();
+        if (!part.findings().empty()) entry->second = part.findings()[0];
       }
       return entry->second.has_value();
     };
@@ -86,20 +80,17 @@ class Session {
     Items kept = shortest_prefix(parts, fails);
     kept = shortest_suffix(kept, fails);
     if (!fails(kept)) {
-      found.notes.emplace_back("the program is wrong as it is written, but not when its ATen calls are compiled");
+      found.notes().emplace_back("the program is wrong as it is written, but not when its ATen calls are compiled");
       return;
     }
     kept = without_spares(std::move(kept), fails);
-    for (NodeResult& node : found.nodes) {
-      if (node.verdict == Verdict::Diverged) node = {node.name, node.op, Verdict::Covered};
-    }
     Finding finding = *tried.at(kept);
-    lay_on(kept, trace, finding, found);
-    if (kept.size() > 1) finding.scope = Scope::Fused;
+    finding.scope = kept.size() > 1 ? Scope::Fused : Scope::Node;
     finding.bisection_runs = static_cast<int>(tried.size());
     finding.reproduce = trace["reproduce"].string();
-    found.findings = {std::move(finding)};
-    found.loads = static_cast<int>(tried.size());
+    found.retract_findings();
+    lay_on(kept, trace, std::move(finding), found);
+    found.count(0, static_cast<int>(tried.size()));
   }
 
   CheckResult conclude(const JsonValue& end) {

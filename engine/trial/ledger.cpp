@@ -10,11 +10,18 @@
 namespace nodediff {
 namespace {
 
-/// Any other verdict says more than a blind one.
-int severity(const NodeResult& node) {
-  const Verdict verdict = node.verdict;
-  if (node.blind) return -1;
+int severity(Verdict verdict) {
   return verdict == Verdict::Diverged ? 3 : verdict == Verdict::Unchecked ? 2 : verdict == Verdict::Covered ? 1 : 0;
+}
+
+/// Any other sample says more than one on which the node was blind.
+int severity(const NodeResult& node) { return node.blind ? -1 : severity(node.verdict); }
+
+void raise_figures(NodeResult& all, const NodeResult& other) {
+  all.score = std::max(all.score, other.score);
+  all.max_abs = std::max(all.max_abs, other.max_abs);
+  all.max_rel = std::max(all.max_rel, other.max_rel);
+  add_names(all.arithmetic, other.arithmetic);
 }
 
 void merge_node(NodeResult& all, NodeResult sample) {
@@ -22,10 +29,7 @@ void merge_node(NodeResult& all, NodeResult sample) {
     sample.producers = std::move(all.producers);
     all = std::move(sample);
   } else if (severity(sample) == severity(all) && all.verdict != Verdict::Diverged) {
-    all.score = std::max(all.score, sample.score);
-    all.max_abs = std::max(all.max_abs, sample.max_abs);
-    all.max_rel = std::max(all.max_rel, sample.max_rel);
-    add_names(all.arithmetic, sample.arithmetic);
+    raise_figures(all, sample);
     all.drift = std::max(all.drift, sample.drift);
     if (sample.resolution) all.resolution = std::min(all.resolution.value_or(*sample.resolution), *sample.resolution);
     if (all.reason.empty()) all.reason = std::move(sample.reason);
@@ -135,6 +139,51 @@ void Ledger::append(Ledger part) {
   count(part.result_.runs, part.result_.loads);
   add_names(result_.arithmetic, part.result_.arithmetic);
   for (Remark& remark : part.result_.remarks) note(std::move(remark));
+}
+
+void Ledger::drop_unchecked() {
+  std::erase_if(result_.nodes, [](const NodeResult& node) { return node.verdict == Verdict::Unchecked; });
+}
+
+void Ledger::add_parts(const Ledger& parts, const std::map<std::size_t, std::size_t>& owners, bool alone) {
+  for (const auto& [position, owner] : owners) result_.nodes.at(owner).verdict = Verdict::Match;
+  for (const auto& [position, owner] : owners) {
+    NodeResult& node = result_.nodes[owner];
+    const NodeResult& part = parts.result_.nodes.at(position);
+    if (severity(part.verdict) > severity(node.verdict) && !(alone && part.verdict == Verdict::Covered)) {
+      node.verdict = part.verdict;
+      node.reason = part.reason;
+    }
+    node.resolution = std::max(node.resolution, part.resolution);
+    raise_figures(node, part);
+  }
+  add_names(result_.arithmetic, parts.result_.arithmetic);
+  for (const Remark& remark : parts.result_.remarks) note(remark);
+}
+
+void Ledger::blame(std::span<const std::int32_t> positions, Finding finding) {
+  finding.nodes.clear();
+  finding.ops.clear();
+  for (const std::int32_t position : positions) {
+    NodeResult& node = result_.nodes.at(position);
+    node.verdict = Verdict::Diverged;
+    node.score = finding.score;
+    finding.nodes.push_back(node.name);
+    finding.ops.push_back(node.op);
+  }
+  add(std::move(finding));
+}
+
+void Ledger::retract_findings() {
+  result_.findings.clear();
+  for (NodeResult& node : result_.nodes) {
+    if (node.verdict == Verdict::Diverged) node = {node.name, node.op, Verdict::Covered};
+  }
+}
+
+void Ledger::leave_unchecked(std::size_t position, const std::string& reason) {
+  NodeResult& node = result_.nodes.at(position);
+  if (node.verdict != Verdict::Diverged) node = {.name = node.name, .op = node.op, .reason = reason};
 }
 
 std::vector<Finding> Ledger::accept(const std::function<bool(const Finding&)>& is_accepted) {

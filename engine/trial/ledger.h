@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <span>
 
 #include "nodediff/graph.h"
@@ -58,6 +59,19 @@ class Ledger {
   void join_groups();
   /// For a pass that can find faults but vouches for no node.
   void drop_verdicts() { result_.nodes.clear(); }
+  void drop_unchecked();
+
+  // Where one listed node stands for several that were judged, as a PyTorch call does. They go by their positions.
+
+  /// Gives each node the worst verdict of its parts. `owners` maps the positions of those that count to its own. With
+  /// `alone`, the parts were judged together as that one node. Their findings are left to `blame`.
+  void add_parts(const Ledger& parts, const std::map<std::size_t, std::size_t>& owners, bool alone);
+  /// Records a finding, and names these nodes in it.
+  void blame(std::span<const std::int32_t> positions, Finding finding);
+  /// Takes back all findings, for one that a search has narrowed.
+  void retract_findings();
+  /// Unless it is blamed.
+  void leave_unchecked(std::size_t position, const std::string& reason);
 
   std::vector<Annotation> annotations() { return {result_.findings.begin(), result_.findings.end()}; }
   /// Adds a remark with its words, unless there is one of that code.

@@ -239,15 +239,20 @@ def test_upgrading_onnx_runtime_changes_what_the_known_faults_predict():
         ("pass", "fault"): "regressed",
         ("fault", "pass"): "fixed",
     }
+    cases = {case.parent.name: json.loads(case.read_text()) for case in KNOWN_FAULTS.glob("*/case.json")}
+    # Stray memory can hold NaN throughout one process and numbers in the next, which a gate takes for another fault.
+    stray = {name for name, case in cases.items() if case.get("stray_memory")}
     record("-c", f"ort:lib={ort_library(old)}", path=KNOWN_FAULTS)
     status, again = gate("-c", f"ort:lib={ort_library(old)}", path=KNOWN_FAULTS)
-    assert (status, {name: change for name, change in again.items() if change != "same"}) == (0, {})
+    changed = {name for name, change in again.items() if change != "same"}
+    assert changed <= stray
+    assert status == (1 if changed else 0)
 
     status, upgraded = gate("-c", f"ort:lib={ort_library(new)}", path=KNOWN_FAULTS)
     expected = {}
-    for case in KNOWN_FAULTS.glob("*/case.json"):
-        expect = json.loads(case.read_text())["expect"]
+    for name in cases.keys() - stray:
+        expect = cases[name]["expect"]
         if change := predictions.get((expect[old]["all"], expect[new]["all"])):
-            expected[case.parent.name] = change
+            expected[name] = change
     assert status == 1
     assert {name: upgraded[name] for name in expected} == expected

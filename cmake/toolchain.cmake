@@ -9,7 +9,7 @@ if(NOT prefix OR NOT EXISTS "${prefix}/${compiler}" OR NOT EXISTS "${prefix}/lib
 endif()
 
 set(CMAKE_C_COMPILER "${prefix}/bin/x86_64-conda-linux-gnu-gcc")
-set(CMAKE_CXX_COMPILER "${prefix}/${compiler}")
+set(CMAKE_CXX_COMPILER "${prefix}/${compiler}" CACHE FILEPATH "The C++ compiler")
 list(PREPEND CMAKE_PREFIX_PATH "${prefix}")
 # One ccache serves every checkout: its keys hold relative paths, and none of the flags that activating conda adds.
 set(CMAKE_CXX_FLAGS "" CACHE STRING "")

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "engine/arithmetic/emulate.h"
 #include "engine/arithmetic/shadow.h"
 
 namespace nodediff {
@@ -76,6 +77,16 @@ Adjustment by_formula(const FormulaRow& row) {
   return {apply, row.allowance, &row};
 }
 
+/// A node that flushes a small constant when it runs alone may get it as float32 once it is fused.
+Adjustment without_flushed_numbers() {
+  const auto apply = [](Site& site) {
+    for (std::size_t i = 0; i < site.node().inputs.size() && site.window.size() > 1; ++i) {
+      if (reads_parameter(site, i)) site.arithmetic.formulas.reset(static_cast<std::size_t>(Formula::FlushedOperands));
+    }
+  };
+  return {apply, &Arithmetic::flush};
+}
+
 bool is_permitted(const FormulaRow& row, const Conditions& conditions) {
   // What the operator's own definition does needs no note, and is no shortcut.
   return row.allowance != nullptr ? conditions.arithmetic.*row.allowance : !conditions.strict || !row.note;
@@ -96,6 +107,7 @@ std::vector<std::vector<Adjustment>> exact_changes(const Conditions& conditions)
   for (const FormulaRow& row : formulas()) {
     if (row.kind == FormulaRow::Kind::Exact && is_permitted(row, conditions)) groups.push_back({by_formula(row)});
   }
+  if (conditions.arithmetic.flush) groups.push_back({without_flushed_numbers()});
   return groups;
 }
 

@@ -90,6 +90,13 @@ bool is_parameter(const Context& context, ValueId edge, const Tensor& value) {
   return context.structure.is_fixed(edge) && value.size() <= kParameterSize;
 }
 
+bool reads_parameter(const Site& site, std::size_t input) {
+  const ValueId edge = site.node().inputs[input];
+  if (edge == kAbsent || !site.context.structure.is_fixed(edge)) return false;
+  const Value value = site.context.reference.get(edge);
+  return is_real_tensor(value) && is_parameter(site.context, edge, value.tensor());
+}
+
 bool rounds_operand(const Site& site, std::size_t input, const Value& operand) {
   const Rounds rounds = site.arithmetic.operands;
   const OpTraits& traits = site.node().op.traits();
@@ -108,7 +115,9 @@ Result<Expected> emulate(const Site& site, Values inputs, Rounding rounding) {
   if (arithmetic.int8_group > 0 && rounding.stretch != 0)
     inputs[0] = in_int8_groups(inputs[0].tensor(), arithmetic.int8_group, rounding);
   for (std::size_t i = 0; i < inputs.size() && arithmetic.has(Formula::FlushedOperands); ++i) {
-    if (!traits.discretises && !traits.dequantize) flush(inputs[i], rounding, i);
+    // An epsilon is flushed or it is not. Drawing that would excuse any other epsilon.
+    if (!traits.discretises && !traits.dequantize)
+      flush(inputs[i], reads_parameter(site, i) ? Rounding() : rounding, i);
   }
   Result<Expected> expected = site.context.reference.oracle.evaluate(site.node(), inputs, rounding);
   if (!expected || !is_real_tensor(expected->values[0])) return expected;
@@ -116,7 +125,10 @@ Result<Expected> emulate(const Site& site, Values inputs, Rounding rounding) {
   if (arithmetic.has(Formula::TanhGelu)) result = with_tanh_for_erf(site.node(), inputs[0].tensor(), result.tensor());
   if (arithmetic.has(Formula::LateBias) && rounding.stretch != 0)
     result = with_late_bias(site, inputs, result.tensor(), rounding);
-  if (arithmetic.has(Formula::FlushedResults) && site.window.size() > 1) flush(result, rounding, inputs.size());
+  if (arithmetic.has(Formula::FlushedResults) && site.window.size() > 1) {
+    const bool number = is_parameter(site.context, site.node().outputs[0], result.tensor());
+    flush(result, number ? Rounding() : rounding, inputs.size());
+  }
   return expected;
 }
 

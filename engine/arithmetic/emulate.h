@@ -14,6 +14,7 @@ Tensor wide_like(const Tensor& like, const Shape& shape, const std::vector<doubl
 /// It is fixed, and so small that it may be a size, a scale or an exponent, whose noise would change the graph's
 /// meaning.
 bool is_parameter(const Context& context, ValueId edge, const Tensor& value);
+bool reads_parameter(const Site& site, std::size_t input);
 
 /// Whether the site's arithmetic rounds this operand to its format.
 bool rounds_operand(const Site& site, std::size_t input, const Value& operand);

@@ -70,6 +70,64 @@ def test_a_rounded_factor_for_each_row_is_narrow_and_one_gain_for_all_rows_is_a_
     assert found(factors * 1.012) == ["values"]
 
 
+def stepwise(dtype, op, x, w, gain=1.0):
+    """Each operation's result is stored in the half type, as in PyTorch's eager mode."""
+
+    def store(value):
+        return value.astype(dtype).astype(float)
+
+    x, w = x.astype(float), w.astype(float)
+    if op == "Softmax":
+        terms = store(np.exp(store(x - x.max(-1, keepdims=True))))
+        return (terms * store(gain / store(terms.sum(-1, keepdims=True)))).astype(dtype)
+    if op == "LayerNormalization":
+        x = store(x - store(x.mean(-1, keepdims=True)))
+    factor = store(gain * store(store(store(x * x).mean(-1, keepdims=True)) + 1e-5) ** -0.5)
+    return (store(x * factor) * w).astype(dtype)
+
+
+@pytest.mark.parametrize("op", ["RMSNormalization", "LayerNormalization", "Softmax"])
+@pytest.mark.parametrize("shape", [(3, 40), (16, 256), (256, 768)])
+@pytest.mark.parametrize(("dtype", "name"), [(np.float16, "f16"), (ml_dtypes.bfloat16, "bf16")])
+def test_a_kernel_that_stores_every_step_is_narrow_and_hides_no_gain(op, shape, dtype, name, tmp_path):
+    """Near a variance of 1, rounding a rounded value again is biased, and so is multiplying by the factor."""
+    for seed in range(3):
+        random = np.random.default_rng(seed)
+        x, w = random.normal(0, 1, shape).astype(dtype), random.normal(1, 0.2, shape[1]).astype(dtype)
+        constants = {} if op == "Softmax" else {"w": w}
+        case = tmp_path, [helper.make_node(op, ["x", *constants], ["y"])], {"x": x}
+        for gain, found in ((1, []), (1 - 8 * float(ml_dtypes.finfo(dtype).eps), [("values", None)])):
+            y = stepwise(dtype, op, x, w, gain)
+            assert kinds(stored(*case, y, "--allow", name, constants=constants, opset=23)) == found
+
+
+def test_a_sum_that_stalls_makes_a_softmax_larger_and_never_smaller(tmp_path):
+    x = np.random.default_rng(0).normal(0, 1, (2, 32768)).astype(F32)
+    case = tmp_path, [helper.make_node("Softmax", ["x"], ["y"])], {"x": x}
+    terms = np.exp(x - x.max(-1, keepdims=True))
+    stalled = np.cumsum(terms.astype(np.float16), -1)[:, -1:].astype(F32)
+    assert kinds(stored(*case, terms / stalled)) == [("precision", "f16-accumulate")]
+    for gain in (0, 0.5):
+        assert kinds(stored(*case, gain * terms / terms.sum(-1, keepdims=True))) == [("values", None)]
+
+
+@pytest.mark.parametrize("padding", [16, 56])
+def test_padding_that_counts_in_a_variance_is_no_narrow_sum(padding, tmp_path):
+    x = np.random.default_rng(0).normal(1, 1, (16, 200)).astype(ml_dtypes.bfloat16)
+    centred = np.pad(x.astype(float), ((0, 0), (0, padding))) - x.astype(float).mean(-1, keepdims=True)
+    y = centred[:, :200] / np.sqrt(np.square(centred).sum(-1, keepdims=True) / 200 + 1e-5)
+    case = tmp_path, [helper.make_node("LayerNormalization", ["x", "w"], ["y"])], {"x": x}
+    assert kinds(stored(*case, y.astype(x.dtype), constants={"w": np.ones(200, x.dtype)})) == [("values", None)]
+
+
+@pytest.mark.parametrize(("epsilon", "found"), [(2e-5, []), (0, [("precision", "flush")]), (6e-6, [("values", None)])])
+def test_an_epsilon_is_flushed_only_if_it_is_zero(epsilon, found, tmp_path):
+    x = np.random.default_rng(0).uniform(1e-4, 4e-4, (16, 64)).astype(np.float16)
+    nodes = [helper.make_node("Add", ["x", "epsilon"], ["sum"]), helper.make_node("Sqrt", ["sum"], ["y"])]
+    y = np.sqrt(x + np.float16(epsilon))
+    assert kinds(stored(tmp_path, nodes, {"x": x}, y, constants={"epsilon": np.float16(2e-5)})) == found
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_batch_normalisation_whose_folded_constants_are_halves_is_narrow_and_hides_no_gain(seed, tmp_path):
     random = np.random.default_rng(seed)

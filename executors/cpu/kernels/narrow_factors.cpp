@@ -3,110 +3,259 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 
 #include "engine/ir/statistics.h"
 #include "engine/support/random.h"
+#include "executors/cpu/kernels/vector_math.h"
 
 namespace nodediff::cpu {
 namespace {
 
+using Reals = std::vector<double>;
+
 /// A sum, an epsilon, a root and a reciprocal are each rounded.
 constexpr double kRoundings = 4;
-/// The gains of rows are biased by this many standard errors once in a million tensors.
+/// Noise reaches this many standard errors once in a million tensors.
 constexpr double kSignificant = 5;
-constexpr double kFarNearer = 2;
+/// What a right factor leaves of a row's slope may have this many times the variance that the row itself suggests.
+constexpr double kOnVariance = 3;
+/// A value that is rounded twice in another order than here may be biased by this share of the roundoff.
+constexpr double kBiasOfRoundingTwice = 0.25;
+/// A factor this near to the grid, as a share of the roundoff, is on it. Float32's own errors leave that much.
+constexpr double kOnGrid = 1.0 / 64;
+/// Stored steps are emulated exactly, so they must leave no more than this share of the squared error.
+constexpr double kLeftBySteps = 1.0 / 16;
+/// So many rows tell which kind of kernel it is.
+constexpr double kTellingRows = 32;
 
 double nearest(Format format, double value) {
   round_all({&value, 1}, format);
   return value;
 }
 
-/// The largest relative error of the factor.
-double reach_of(const FactoredRow& row, Format format, bool accumulates) {
-  if (!accumulates) return kRoundings * roundoff_of(format);
-  double total = 0;
-  for (const double term : row.terms) total = nearest(format, total + term);
-  const double stalled = std::fabs(total_of(row.terms) / total - 1);
-  return (kRoundings + 2 * std::sqrt(std::ssize(row.terms))) * roundoff_of(format) + (stalled > 0 ? 2 * stalled : 0);
-}
+/// How far rounding can move the logarithm of the factor.
+struct FactorReach {
+  double down;
+  double up;
 
-/// By least squares, with each element weighted by its own rounding.
-double implied_factor(const FactoredRow& row, std::span<const double> given, Format format) {
-  double products = 0;
-  double squares = 0;
-  for (std::size_t i = 0; i < given.size(); ++i) {
-    const double unit = std::max(spacing_of(format, given[i]), spacing_of(format, row.factor * row.scaled[i]));
-    products += (given[i] - (row.offsets.empty() ? 0 : row.offsets[i])) / unit * row.scaled[i] / unit;
-    squares += std::pow(row.scaled[i] / unit, 2);
+  bool holds(double ratio) const { return std::log(ratio) >= -down && std::log(ratio) <= up; }
+};
+
+FactorReach reach_of(const FactoredRow& row, Format format, bool accumulates) {
+  const double unit = roundoff_of(format);
+  if (!accumulates) return {kRoundings * unit, kRoundings * unit};
+  // The sum so far stands for those of a kernel with several lanes. One that stalls makes the factor too large.
+  double total = 0;
+  double exact = 0;
+  double least = 1;
+  double most = 1;
+  for (const double term : row.terms) {
+    total = nearest(format, total + term);
+    exact += term;
+    if (!std::isnormal(exact / total)) continue;
+    least = std::min(least, exact / total);
+    most = std::max(most, exact / total);
   }
-  return products / squares;
+  // Beyond a few times 1 / u terms, each is mostly lost, which is no noise.
+  const double noise = 2 * std::sqrt(std::min(static_cast<double>(row.terms.size()), 4 / unit)) * unit;
+  const double power = row.epsilon ? 0.5 : 1;
+  return {kRoundings * unit + power * (noise - 2 * std::log(least)),
+          kRoundings * unit + power * (noise + 2 * std::log(most))};
 }
 
 /// The last value that a kernel stores is the factor, its inverse, or a variance.
-using ByStore = std::array<double, 3>;
+enum class Store : std::uint8_t { Factor, Inverse, Variance };
 
-ByStore on_grids(const FactoredRow& row, double implied, Format format) {
-  const double factor = nearest(format, implied);
-  return {factor, 1 / nearest(format, 1 / implied),
-          row.epsilon ? 1 / std::sqrt(nearest(format, std::pow(implied, -2) - *row.epsilon) + *row.epsilon) : factor};
+double on_grid(const FactoredRow& row, double factor, Store store, Format format) {
+  if (store == Store::Inverse) return 1 / nearest(format, 1 / factor);
+  if (store == Store::Factor || !row.epsilon) return nearest(format, factor);
+  return 1 / std::sqrt(nearest(format, std::pow(factor, -2) - *row.epsilon) + *row.epsilon);
 }
 
-/// Whether the rows' gains, each known to about `error`, are far nearer to one another than to the grid, which they
-/// miss by these squares.
-bool is_one_gain(std::vector<double> gains, double misses, double error) {
-  const auto count = static_cast<double>(gains.size());
-  const double mean = total_of(gains) / count;
-  for (double& gain : gains) gain -= mean;
-  return count > 1 && misses > kFarNearer * kFarNearer * (squares_of(gains) + count * error * error);
+/// The factor before its last store, in the ways that a kernel may reach it: exactly, with the terms, their mean and
+/// its sum with epsilon rounded, and with the root rounded too. A rounded value that is rounded again is biased.
+using ByWay = std::array<double, 3>;
+
+ByWay before_store(const FactoredRow& row, Format format) {
+  Reals terms = row.terms;
+  round_all(terms, format);
+  if (!row.epsilon) return {row.factor, 1 / total_of(terms), 1 / nearest(format, total_of(terms))};
+  const double mean = nearest(format, total_of(terms) / static_cast<double>(terms.size()));
+  const double root = std::sqrt(nearest(format, mean + *row.epsilon));
+  return {row.factor, 1 / root, 1 / nearest(format, root)};
+}
+
+/// What one factor leaves of a row that the candidate gave, with each element in units of its own rounding.
+struct Residual {
+  double factor = 1;
+  double squares = INFINITY;
+  /// The square of its slope, in standard errors.
+  double slope = 0;
+};
+
+class GivenRow {
+ public:
+  GivenRow(const FactoredRow& row, Reals given, Format format, Format of_results)
+      : row_(row), given_(std::move(given)), scaled_(row.values), of_results_(of_results) {
+    if (!row.gains.empty()) combine(op::Binary::Kind::Mul, scaled_, row.gains.data());
+    double products = 0;
+    for (std::size_t i = 0; i < given_.size(); ++i) {
+      weights_.push_back(1 / std::max(spacing_of(format, given_[i]), spacing_of(format, row.factor * scaled_[i])));
+      scaled_[i] *= weights_[i];
+      products += (given_[i] - (row.offsets.empty() ? 0 : row.offsets[i])) * weights_[i] * scaled_[i];
+    }
+    implied_ = products / squares_of(scaled_);
+    least_slope_ = kOnGrid * roundoff_of(format) * row.factor * squares_of(scaled_);
+  }
+
+  /// By least squares.
+  double implied_factor() const { return implied_; }
+
+  Residual residual(double factor, Format steps) const {
+    Reals left = row_.results(factor, steps);
+    round_all(left, of_results_);
+    combine(op::Binary::Kind::Sub, left, given_.data());
+    combine(op::Binary::Kind::Mul, left, weights_.data());
+    const double squares = squares_of(left);
+    combine(op::Binary::Kind::Mul, left, scaled_.data());
+    const double slope = std::pow(total_of(left), 2) / (squares_of(left) + least_slope_ * least_slope_);
+    return {factor, std::isfinite(squares) ? squares : 0, std::isfinite(slope) ? slope : 0};
+  }
+
+ private:
+  const FactoredRow& row_;
+  Reals given_;
+  Reals scaled_;
+  Reals weights_;
+  Format of_results_;
+  double implied_ = 0;
+  double least_slope_ = 0;
+};
+
+/// One kind of kernel, fitted to every row. Equal rows count once in the totals.
+struct Fit {
+  Store store;
+  Format steps;
+  Format early;
+  Reals factors;
+  double count = 0;
+  double squares = 0;
+  double slopes = 0;
+  /// Of the factors' gains over those that each way gives.
+  std::array<Moments, std::tuple_size_v<ByWay>> gains{};
+
+  /// Multiplying values on a grid by a factor near a power of two rounds them all one way, so that the implied factor
+  /// may be nearer to a neighbour of the true one.
+  Residual best_for(const FactoredRow& row, const GivenRow& given, const FactorReach& reach, Format format) const {
+    std::set<double> near;
+    for (const int shift : {0, -1, 1}) {
+      const double factor = on_grid(row, given.implied_factor() * (1 + shift * roundoff_of(format)), store, format);
+      if ((shift == 0 || steps != Format::None) && reach.holds(factor / row.factor)) near.insert(factor);
+    }
+    if (near.empty()) near.insert(row.factor);
+    Residual best;
+    for (const double factor : near)
+      best = std::ranges::min(best, given.residual(factor, steps), {}, &Residual::squares);
+    return best;
+  }
+
+  void add(const FactoredRow& row, const Residual& left, bool is_new, Format format) {
+    factors.push_back(left.factor);
+    if (!is_new) return;
+    const ByWay unstored = before_store(row, format);
+    ++count;
+    squares += left.squares;
+    slopes += std::min(left.slope, 2 * kSignificant * kSignificant);
+    for (std::size_t way = 0; way < gains.size(); ++way) {
+      const double gain = left.factor / (way == 0 ? row.factor : on_grid(row, unstored[way], store, format)) - 1;
+      if (std::isfinite(gain)) gains[way] = {gains[way].total + gain, gains[way].squares + gain * gain};
+    }
+  }
+
+  double cost() const { return steps == Format::None ? squares : squares / kLeftBySteps; }
+
+  /// A faulty gain leaves the factors between the values of the grid.
+  bool lies_on_grid() const { return slopes <= kOnVariance * (count + kSignificant * std::sqrt(2 * count)); }
+
+  /// Only a sum that stalls makes all rows err one way. Its noise averages out, and `reaches` has that of each row.
+  bool is_biased(Format format, const Reals& reaches) const {
+    if (!reaches.empty() && gains[0].total > 0) return false;
+    const double noise = reaches.empty() ? INFINITY : squares_of(reaches) / (kSigmas * kSigmas);
+    for (std::size_t way = 0; way < gains.size(); ++way) {
+      const double floor = way == 0 ? 0 : kBiasOfRoundingTwice * roundoff_of(format) * count;
+      if (std::fabs(gains[way].total) <= floor + kSignificant * std::sqrt(std::min(gains[way].squares, noise)))
+        return false;
+    }
+    return true;
+  }
+};
+
+NarrowFactors fitted_factors(Call& call, const Rows& rows, const Strided& given, Format format, bool accumulates,
+                             const RowMaker& parts_of) {
+  const Format of_results = call.rounding().arithmetic.format_of_result(call.dtype(0));
+  std::vector<Fit> fits;
+  const Format stored = of_results == format ? format : Format::None;
+  for (const auto& [steps, early] :
+       std::set<std::pair<Format, Format>>{{Format::None, Format::None}, {stored, Format::None}, {stored, stored}}) {
+    for (const Store store : {Store::Factor, Store::Inverse, Store::Variance}) fits.push_back({store, steps, early});
+  }
+  // One kernel makes every row.
+  const auto keep_best = [&] { fits = {*std::ranges::min_element(fits, {}, &Fit::cost)}; };
+  NarrowFactors exact;
+  std::set<double> seen;
+  Reals reaches;
+  for (std::int64_t i = 0; i < rows.count(); ++i) {
+    const FactoredRow plain = parts_of(i, Format::None);
+    exact.factors.push_back(plain.factor);
+    const FactorReach reach = reach_of(plain, format, accumulates);
+    call.budget().fitted = std::max(call.budget().fitted, std::expm1(std::max(reach.up, reach.down)));
+    const bool is_new = std::isfinite(plain.factor) && seen.insert(plain.factor).second;
+    if (is_new && accumulates) reaches.push_back(reach.down);
+    Reals values(rows.length());
+    given.read(i * rows.length(), values);
+    for (const Format early : std::set{fits.front().early, fits.back().early}) {
+      const FactoredRow row = early == Format::None ? plain : parts_of(i, early);
+      const GivenRow answer(row, values, format, of_results);
+      for (Fit& fit : fits) {
+        if (fit.early == early) fit.add(row, fit.best_for(row, answer, reach, format), is_new, format);
+      }
+    }
+    if (fits.size() > 1 && fits[0].count >= kTellingRows) keep_best();
+  }
+  keep_best();
+  if (!fits[0].lies_on_grid() || fits[0].is_biased(format, reaches)) return exact;
+  return {std::move(fits[0].factors), fits[0].steps, fits[0].early};
 }
 
 }  // namespace
 
-std::vector<double> narrow_factors(Call& call, const Rows& rows, const Shape& shape,
-                                   const std::function<FactoredRow(std::int64_t row)>& parts_of) {
+Reals FactoredRow::results(double by, Format steps) const {
+  Reals all = values;
+  round_all(all, steps);
+  scale_and_shift(all, by, 0);
+  if (gains.empty()) return all;
+  round_all(all, steps);
+  combine(op::Binary::Kind::Mul, all, gains.data());
+  round_all(all, steps);
+  combine(op::Binary::Kind::Add, all, offsets.data());
+  return all;
+}
+
+NarrowFactors narrow_factors(Call& call, const Rows& rows, const Shape& shape, const RowMaker& parts_of) {
   const Rounding& rounding = call.rounding();
   const bool accumulates = rounding.arithmetic.has(Formula::HalfAccumulator);
   if (!accumulates && !rounding.arithmetic.has(Formula::NarrowOperations)) return {};
   const Format format = std::max(rounding.arithmetic.format_of_result(call.dtype(0)), Format::Float16);
-  std::vector<double> factors(rows.count());
-  std::vector<double> gains(rows.count());
-  std::vector<double> given(rows.length());
-  std::vector<ByStore> fitted(rounding.given ? rows.count() : 0);
-  ByStore misses{};
-  std::vector<double> shown;
+  if (rounding.given)
+    return fitted_factors(call, rows, rows.of(rounding.given.reshaped(shape)), format, accumulates, parts_of);
+  NarrowFactors drawn;
   for (std::int64_t i = 0; i < rows.count(); ++i) {
-    const FactoredRow row = parts_of(i);
-    const double reach = reach_of(row, format, accumulates);
-    factors[i] = row.factor;
-    if (rounding.given) {
-      rows.of(rounding.given.reshaped(shape)).read(i * rows.length(), given);
-      const double implied = implied_factor(row, given, format);
-      if (std::isfinite(implied / row.factor)) shown.push_back(implied / row.factor - 1);
-      const ByStore stored = on_grids(row, implied, format);
-      for (std::size_t k = 0; k < stored.size(); ++k) {
-        const double gain = stored[k] / row.factor - 1;
-        fitted[i][k] = std::fabs(gain) <= reach ? gain : 0;
-        const double miss = std::pow(stored[k] / implied - 1, 2);
-        misses[k] += std::isfinite(miss) ? miss : 0;
-      }
-      if (std::isfinite(reach)) call.budget().fitted = std::max(call.budget().fitted, reach);
-    } else if (rounding.shadow && rounding.stretch != 0 && std::isfinite(reach)) {
-      gains[i] = reach / kRoundings * normal(rounding.seed, i);
-    }
+    const FactoredRow row = parts_of(i, Format::None);
+    const double spread = rounding.shadow && rounding.stretch != 0 ? reach_of(row, format, accumulates).up : 0;
+    drawn.factors.push_back(row.factor * std::exp(spread / kRoundings * normal(rounding.seed, i)));
   }
-  if (is_one_gain(shown, std::ranges::min(misses), kRmsOfRounding * roundoff_of(format) / std::sqrt(rows.length())))
-    return factors;
-  // One kernel makes every row.
-  for (std::size_t i = 0; i < fitted.size(); ++i)
-    gains[i] = fitted[i][std::ranges::min_element(misses) - misses.begin()];
-  // Only a sum that stalls makes all rows err one way. Rows that are equal count once.
-  std::vector<double> distinct = gains;
-  std::ranges::sort(distinct);
-  distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
-  const double bias = total_of(distinct);
-  if (std::fabs(bias) > kSignificant * std::sqrt(squares_of(distinct)) && !(accumulates && bias > 0)) return factors;
-  for (std::size_t i = 0; i < factors.size(); ++i) factors[i] *= 1 + gains[i];
-  return factors;
+  return drawn;
 }
 
 }  // namespace nodediff::cpu

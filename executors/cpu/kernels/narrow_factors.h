@@ -12,20 +12,34 @@
 
 namespace nodediff::cpu {
 
-/// A row of results: factor scaled + offsets.
+/// A row of results: values factor gains + offsets.
 struct FactoredRow {
-  std::vector<double> scaled;
-  /// Empty for zeros.
+  std::vector<double> values;
+  /// Both are empty, or neither.
+  std::vector<double> gains;
   std::vector<double> offsets;
   /// The factor is the inverse of their sum or, if there is an epsilon, of the root of their mean plus that.
   std::vector<double> terms;
   double factor = 1;
   std::optional<double> epsilon;
+
+  /// With this factor, and with each operand stored in `steps`.
+  std::vector<double> results(double by, Format steps) const;
 };
 
-/// Each row's factor under an arithmetic that makes it narrow, and otherwise none. It is the value on the grid that is
-/// nearest to what `Rounding::given` implies, as far as rounding can reach. A shadow draws one. `shape` is the rows'.
-std::vector<double> narrow_factors(Call& call, const Rows& rows, const Shape& shape,
-                                   const std::function<FactoredRow(std::int64_t row)>& parts_of);
+/// Makes a row. With a format, the mean or the shifted logits are stored in it on the way.
+using RowMaker = std::function<FactoredRow(std::int64_t row, Format early)>;
+
+struct NarrowFactors {
+  /// By row. Empty unless the arithmetic makes them narrow.
+  std::vector<double> factors;
+  /// For `FactoredRow::results` and the `RowMaker`, if the candidate is seen to store those steps.
+  Format steps = Format::None;
+  Format early = Format::None;
+};
+
+/// The factors on the grid that best explain `Rounding::given`, as far as rounding can reach. A shadow draws them.
+/// `shape` is the rows'.
+NarrowFactors narrow_factors(Call& call, const Rows& rows, const Shape& shape, const RowMaker& parts_of);
 
 }  // namespace nodediff::cpu

@@ -42,20 +42,22 @@ void softmax(const op::Softmax& op, Call& call) {
   const RowWriter y(call, rows, call.shape(0));
   const op::Unary exp{op::Unary::Kind::Exp};
   const bool quick = call.dtype(0) != DType::Float64;
-  const auto exponentiate = [&](std::int64_t row, Reals& shifted, Reals& powers) {
+  const auto exponentiate = [&](std::int64_t row, Reals& shifted, Reals& powers, Format early = Format::None) {
     x.read(row * rows.length(), shifted);
     scale_and_shift(shifted, 1, -largest_of(shifted));
+    round_all(shifted, early);
     powers = shifted;
     if (!quick || !apply_quickly(exp, powers)) apply_plainly(exp, powers);
     return moments_of(powers).total;
   };
-  const Reals factors = op.log ? Reals() : narrow_factors(call, rows, call.shape(0), [&](std::int64_t row) {
+  const auto parts_of = [&](std::int64_t row, Format early) {
     Reals shifted(rows.length());
     FactoredRow parts;
-    parts.factor = 1 / exponentiate(row, shifted, parts.terms);
-    parts.scaled = parts.terms;
+    parts.factor = 1 / exponentiate(row, shifted, parts.terms, early);
+    parts.values = parts.terms;
     return parts;
-  });
+  };
+  const auto [factors, steps, early] = op.log ? NarrowFactors() : narrow_factors(call, rows, call.shape(0), parts_of);
   // The squared relative error of the denominator, and of an exponential and a quotient.
   const double fixed = (factors.empty() ? static_cast<double>(rows.length()) / 9 : 0) + 2;
   rows.for_each<double, double>([&](std::int64_t row, Reals& shifted, Reals& powers) {
@@ -68,6 +70,7 @@ void softmax(const op::Softmax& op, Call& call) {
       y.write(row, shifted, powers);
     } else {
       scale_and_shift(powers, factors.empty() ? 1 / total : factors[row], 0);
+      if (steps != Format::None) powers = parts_of(row, early).results(factors[row], steps);
       if (y.wants_scales()) softmax_scales(shifted, powers.data(), fixed);
       y.write(row, powers, shifted);
     }
@@ -147,18 +150,20 @@ std::vector<RowStatistics> normalise(const Normalization& how, const Rows& rows,
     const double on_z = units * found.inverse_scale;
     return Standardise{found.mean, found.inverse, fixed * fixed, on_z * on_z};
   };
-  const Reals factors = narrow_factors(call, rows, how.x.shape(), [&](std::int64_t row) {
-    FactoredRow parts{.scaled = read_row(x, row, rows.length()), .offsets = read_row(bias, row, rows.length())};
-    const RowStatistics found = statistics_of(how, parts.scaled);
-    const Reals gains = read_row(gain, row, rows.length());
-    for (std::size_t i = 0; i < gains.size(); ++i) {
-      parts.terms.push_back(std::pow(parts.scaled[i] - found.mean, 2));
-      parts.scaled[i] = (parts.scaled[i] - found.mean) * gains[i];
-    }
+  const auto parts_of = [&](std::int64_t row, Format early) {
+    FactoredRow parts{read_row(x, row, rows.length()), read_row(gain, row, rows.length()),
+                      read_row(bias, row, rows.length())};
+    RowStatistics found = statistics_of(how, parts.values);
+    round_all({&found.mean, 1}, early);
+    scale_and_shift(parts.values, 1, -found.mean);
+    round_all(parts.values, early);
+    parts.terms = parts.values;
+    combine(op::Binary::Kind::Mul, parts.terms, parts.values.data());
     parts.factor = found.inverse;
     parts.epsilon = how.epsilon;
     return parts;
-  });
+  };
+  const auto [factors, steps, early] = narrow_factors(call, rows, how.x.shape(), parts_of);
   // The definition stores z, and then z gain, in X's type.
   const Rounding& rounding = call.rounding();
   const auto stored_in = [&](Formula store) {
@@ -185,7 +190,9 @@ std::vector<RowStatistics> normalise(const Normalization& how, const Rows& rows,
         if (!factors.empty()) all[row] = {all[row].mean, all[row].variance, factors[row], std::fabs(all[row].mean), 1};
         Reals z = std::max(of_z, of_scaled) != Format::None ? values : Reals();
         standardise(standardisation(all[row]), values, gains.data(), biases.data(), scales.data());
-        if (!z.empty()) {
+        if (steps != Format::None) {
+          values = parts_of(row, early).results(factors[row], steps);
+        } else if (!z.empty()) {
           scale_and_shift(z, all[row].inverse, -all[row].mean * all[row].inverse);
           round_all(z, of_z, Direction::ToEven, rounding.stretch);
           combine(op::Binary::Kind::Mul, z, gains.data());

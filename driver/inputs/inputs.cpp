@@ -28,11 +28,12 @@ constexpr double kWorkPerWeight = 256;
 /// Batches and lengths for a model that makes much of each position, as a vocoder does.
 constexpr std::pair<std::int64_t, std::int64_t> kSmallerSizes[]{{2, 35}, {2, 19}, {2, 9}, {1, 9}, {1, 5}};
 
-/// The reference, counting its work.
+/// The reference in float32, counting its work.
 class Counter final : public Oracle {
  public:
-  Result<Expected> evaluate(const Node& node, std::span<const Value> inputs, const Rounding& rounding) const override {
-    Result<Expected> expected = cpu::oracle().evaluate(node, inputs, rounding);
+  Result<Expected> evaluate(const Node& node, std::span<const Value> inputs,
+                            const Rounding& /*rounding*/) const override {
+    Result<Expected> expected = cpu::oracle().evaluate(node, inputs, {.carrier = DType::Float32, .values_only = true});
     if (expected) work += work_of(node, inputs, expected->values);
     return expected;
   }

@@ -46,6 +46,20 @@ T saturate(double value, double lowest, double highest) {
                                                                      : static_cast<T>(value);
 }
 
+/// For the narrow integers, whose limits a double holds exactly.
+template <class T>
+NODEDIFF_VECTORISED void store_codes(std::span<const double> from, T* __restrict to, double lowest, double highest) {
+  for (std::size_t i = 0; i < from.size(); ++i) {
+    const double value = std::min(std::max(from[i], lowest), highest);
+    to[i] = static_cast<T>(static_cast<std::int32_t>(std::isnan(value) ? 0 : value));
+  }
+}
+
+template <class T>
+NODEDIFF_VECTORISED void load_codes(const T* __restrict from, std::span<double> to) {
+  std::copy_n(from, to.size(), to.data());
+}
+
 }  // namespace
 
 void read_reals(const Tensor& tensor, std::int64_t begin, std::span<double> to) {
@@ -53,7 +67,7 @@ void read_reals(const Tensor& tensor, std::int64_t begin, std::span<double> to) 
   if (dtype == DType::Float32) return widen(tensor.span<const float>().data() + begin, to);
   if (dtype == DType::Float64) {
     std::copy_n(tensor.span<const double>().data() + begin, to.size(), to.data());
-  } else if (!with_integers(tensor, begin, [&](const auto* from) { std::copy_n(from, to.size(), to.data()); })) {
+  } else if (!with_integers(tensor, begin, [&](const auto* from) { load_codes(from, to); })) {
     require_real(dtype);
     decode_small_floats(dtype, tensor.bytes() + begin * width_of(dtype), to);
   }
@@ -65,6 +79,7 @@ void write_reals(const Tensor& tensor, std::int64_t begin, std::span<const doubl
   const auto store = [&]<class T>(T* to) {
     const double lowest = lowest_of(dtype);
     const double highest = highest_of(dtype);
+    if (sizeof(T) <= 2 && dtype != DType::Bool) return store_codes(from, to, lowest, highest);
     for (const double value : from) *to++ = dtype == DType::Bool ? T{value != 0} : saturate<T>(value, lowest, highest);
   };
   if (dtype == DType::Float64) {

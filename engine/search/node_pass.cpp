@@ -133,6 +133,7 @@ class Runner {
     if (std::ranges::count(node.outputs, kAbsent) == std::ssize(node.outputs))
       return Failure{Failure::Kind::Error, "it has no outputs"};
     Rounding rounding{.seed = context_.structure.is_random(id) ? context_.settings.seed : 0};
+    rounding.values_only = trials_ == Trials::None;
     if (node.bodies.empty()) return context_.reference.oracle.evaluate(node, inputs, rounding);
     std::vector<BodyRun> runs;
     bool provisional = false;

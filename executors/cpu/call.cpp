@@ -8,6 +8,7 @@
 #include "engine/platform/memory.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"
+#include "executors/cpu/discretise.h"
 #include "executors/cpu/evaluate.h"
 
 namespace nodediff::cpu {
@@ -129,40 +130,7 @@ void Call::sums(std::size_t output, std::int64_t count, Terms terms) {
 
 void Call::discretise(std::size_t output, const std::function<Unrounded(std::int64_t)>& before,
                       const std::function<double(std::int64_t, double)>& round) {
-  const Tensor& result = this->output(output);
-  const bool bounded = !rounding_.shadow && !rounding_.values_only;
-  const Tensor low = bounded ? Tensor(result.dtype(), result.shape()) : Tensor();
-  const Tensor high = bounded ? Tensor(result.dtype(), result.shape()) : Tensor();
-  const bool uncertain = rounding_.margin && rounding_.margin.size() == result.size();
-  const bool whole = !is_real(result.dtype());
-  parallel_for(result.size(), 4 * kChunk, [&](std::int64_t begin, std::int64_t end) {
-    std::vector<double> values(end - begin);
-    std::vector<double> lows(end - begin);
-    std::vector<double> highs(end - begin);
-    if (uncertain) read_reals(rounding_.margin, begin, values);
-    for (std::int64_t i = begin; i < end; ++i) {
-      const Unrounded at = before(i);
-      const double reach = std::isfinite(at.value) ? at.slack + values[i - begin] * std::fabs(at.gain) : 0;
-      const double sign = rounding_.direction != 0
-                              ? rounding_.direction
-                              : random_sign(static_cast<std::uint32_t>(rounding_.seed), static_cast<std::uint32_t>(i));
-      const double value =
-          round(i, at.value + (rounding_.shadow && reach > 0 ? sign * std::min(reach, at.size / 2) : 0));
-      values[i - begin] = value;
-      if (!bounded) continue;
-      const double below = reach > 0 ? round(i, at.value - reach) : value;
-      const double above = reach > 0 ? round(i, at.value + reach) : value;
-      const double far = whole ? std::numeric_limits<double>::max() : kInfinity;
-      lows[i - begin] = at.undefined ? -far : std::min(below, above);
-      highs[i - begin] = at.undefined ? far : std::max(below, above);
-    }
-    write_reals(result, begin, values);
-    if (bounded) {
-      write_reals(low, begin, lows);
-      write_reals(high, begin, highs);
-    }
-  });
-  budget(output) = {.low = low, .high = high};
+  cpu::discretise(*this, output, std::cref(before), std::cref(round));
 }
 
 void Call::quantise(std::size_t output, const std::function<Unrounded(std::int64_t)>& before,

@@ -58,6 +58,7 @@ OTHERS = {
     "t5-decoder": _recipe("text.t5_decoder"),
     "piper": _recipe("speech.piper"),
     "kokoro": _recipe("speech.kokoro"),
+    "kokoro-int8": _recipe("speech.kokoro_int8"),
     "lstm": _recipe("text.lstm"),
 }
 

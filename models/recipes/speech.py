@@ -23,6 +23,11 @@ def kokoro(target: Path) -> None:
     shutil.copyfile(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"), target)
 
 
+def kokoro_int8(target: Path) -> None:
+    """The published file with dynamic int8 quantisation."""
+    shutil.copyfile(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx"), target)
+
+
 def piper(target: Path) -> Inputs:
     """The published ONNX file, and inputs that say "hello world" with the voice's own settings."""
     repository, name = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"

@@ -5,7 +5,8 @@
 #include "engine/evaluate/chunks.h"
 #include "engine/ir/ops/quantize.h"
 #include "engine/ir/shapes.h"
-#include "executors/cpu/call.h"
+#include "engine/ir/statistics.h"
+#include "executors/cpu/discretise.h"
 
 namespace nodediff::cpu {
 namespace {
@@ -56,9 +57,9 @@ class Spread {
     }
   }
 
-  /// One per element of `shape`, or a single one for all.
+  /// One per element of `shape`.
   Tensor expand(const Shape& shape) const {
-    const Tensor all(DType::Float64, is_uniform() ? Shape{} : shape);
+    const Tensor all(DType::Float64, shape);
     parallel_for(all.size(), 32 * kChunk, [&](std::int64_t begin, std::int64_t end) {
       read(begin, all.span<double>().subspan(begin, end - begin));
     });
@@ -85,6 +86,11 @@ class Elements {
     }
   }
   double operator[](std::int64_t i) const { return narrow_.empty() ? wide_[i] : narrow_[i]; }
+  /// Gives `use` a pointer to them.
+  template <class Use>
+  void visit(const Use& use) const {
+    narrow_.empty() ? use(wide_.data()) : use(narrow_.data());
+  }
 
  private:
   std::span<const float> narrow_;
@@ -94,8 +100,8 @@ class Elements {
 /// Ties go to even. NaN gives the zero point.
 double quantized(double value, double zero, double lowest, double highest) {
   constexpr double kNoFraction = 0x1.8p52;
-  if (std::isnan(value)) return zero;
-  return (std::clamp(value, lowest - zero, highest - zero) + kNoFraction) - kNoFraction + zero;
+  const double code = (std::min(std::max(value, lowest - zero), highest - zero) + kNoFraction) - kNoFraction + zero;
+  return std::isnan(value) ? zero : code;
 }
 
 /// The specification divides in the scale's type, which decides a result that is nearly a tie.
@@ -108,38 +114,52 @@ double relative_slack(const op::Quantize& op, const Call& call) {
   return kSigmas * kUnit + (narrows ? 1.5 : 1) * spacing_of(division, 1);
 }
 
+/// A scale or a zero point that all elements share.
+struct Uniform {
+  double value;
+  double operator[](std::int64_t /*index*/) const { return value; }
+};
+
+/// Writes output 0. Unless the input is `defined`, any code is right.
+template <class Spreading>
+void to_integers(Call& call, const Elements& input, Spreading scales, Spreading zeros, double slack, bool defined) {
+  const DType dtype = call.output_type().dtype;
+  const auto round = [zeros, lowest = lowest_of(dtype), highest = highest_of(dtype)](std::int64_t i, double value) {
+    return quantized(value, zeros[i], lowest, highest);
+  };
+  input.visit([&](const auto* x) {
+    const auto before = [=, open = defined ? 0 : NAN](std::int64_t i) {
+      const double value = quotient(x[i], scales[i]);
+      // The zero point may be added before the rounding, which costs one more error at its magnitude.
+      return Unrounded{value, slack * std::fabs(value) + kUnit * std::fabs(zeros[i]), 1 / scales[i], 1,
+                       std::isunordered(value, open)};
+    };
+    if (call.rounding().clipping.value_or(Clipping::Rounded) != Clipping::Rounded)
+      return call.quantise(0, before, round);
+    discretise(call, 0, before, round);
+  });
+}
+
 void quantize(const op::Quantize& op, Call& call) {
   const DType dtype = call.output_type().dtype;
   const Elements x(call);
-  const Spread spread(call, 1, op.granularity);
-  const Tensor scale_tensor = spread.expand(call.shape(0));
-  const Tensor zero_tensor = Spread(call, 2, op.granularity).expand(call.shape(0));
-  const auto scales = scale_tensor.span<const double>();
-  const auto zeros = zero_tensor.span<const double>();
-  const std::int64_t scale_stride = scales.size() > 1 ? 1 : 0;
-  const std::int64_t zero_stride = zeros.size() > 1 ? 1 : 0;
+  const Spread scale_spread(call, 1, op.granularity);
+  const Spread zero_spread(call, 2, op.granularity);
   const double slack = relative_slack(op, call);
+  if (is_integer(dtype) && scale_spread.is_uniform() && zero_spread.is_uniform())
+    return to_integers(call, x, Uniform{scale_spread.first()}, Uniform{zero_spread.first()}, slack, /*defined=*/true);
+  const Tensor scale_tensor = scale_spread.expand(call.shape(0));
+  const Tensor zero_tensor = zero_spread.expand(call.shape(0));
+  const double* scales = scale_tensor.span<const double>().data();
+  const double* zeros = zero_tensor.span<const double>().data();
+  if (is_integer(dtype)) return to_integers(call, x, scales, zeros, slack, /*defined=*/true);
+
   const double lowest = lowest_of(dtype);
   const double highest = highest_of(dtype);
-
-  if (is_integer(dtype)) {
-    const auto before = [&](std::int64_t i) {
-      const double scale = scales[i * scale_stride];
-      const double value = quotient(x[i], scale);
-      // The zero point may be added before the rounding, which costs one more error at its magnitude.
-      return Unrounded{value, slack * std::fabs(value) + kUnit * std::fabs(zeros[i * zero_stride]), 1 / scale, 1,
-                       std::isnan(value)};
-    };
-    call.quantise(0, before, [&](std::int64_t i, double value) {
-      return quantized(value, zeros[i * zero_stride], lowest, highest);
-    });
-    return;
-  }
   const auto before = [&](std::int64_t i) {
-    const double scale = scales[i * scale_stride];
-    const double zero = zeros[i * zero_stride];
-    const double value = zero == 0 ? quotient(x[i], scale) : quotient(x[i], scale) + zero;
-    return Unrounded{value, slack * std::fabs(value), 1 / scale, std::isfinite(value) ? spacing_of(dtype, value) : 1};
+    const double value = zeros[i] == 0 ? quotient(x[i], scales[i]) : quotient(x[i], scales[i]) + zeros[i];
+    return Unrounded{value, slack * std::fabs(value), 1 / scales[i],
+                     std::isfinite(value) ? spacing_of(dtype, value) : 1};
   };
   call.quantise(0, before, [&](std::int64_t /*index*/, double value) {
     return round_to(dtype, op.saturate ? std::clamp(value, lowest, highest) : value);
@@ -168,20 +188,42 @@ struct Range {
   bool finite = true;
 };
 
-Range range_of(const Elements& x, std::int64_t size, const Tensor& margin) {
-  Range range;
-  for (std::int64_t i = 0; i < size; ++i) {
-    range.low = std::min(range.low, x[i]);
-    range.high = std::max(range.high, x[i]);
-    range.finite = range.finite && std::isfinite(x[i]);
+/// The lowest of value - margin and the highest of value + margin, with zero among them. It skips NaN.
+NODEDIFF_VECTORISED void extend(std::span<const double> values, const double* margins, double& low, double& high) {
+  constexpr std::size_t kLanes = 16;
+  std::array<double, kLanes> lows{};
+  std::array<double, kLanes> highs{};
+  const auto take = [&](std::size_t i, std::size_t lane) {
+    lows[lane] = std::min(lows[lane], values[i] - margins[i]);
+    highs[lane] = std::max(highs[lane], values[i] + margins[i]);
+  };
+  std::size_t i = 0;
+  for (; i + kLanes <= values.size(); i += kLanes) {
+#pragma GCC unroll 1
+    for (std::size_t lane = 0; lane < kLanes; ++lane) take(i + lane, lane);
   }
-  if (!margin || margin.size() != size) return range;
-  const Tensor wide = convert(margin, DType::Float64);
-  for (std::int64_t i = 0; i < size; ++i) {
-    const double doubt = wide.span<const double>()[i];
-    range.low_doubt = std::max(range.low_doubt, range.low - (x[i] - doubt));
-    range.high_doubt = std::max(range.high_doubt, x[i] + doubt - range.high);
+  for (; i < values.size(); ++i) take(i, 0);
+  low = std::min(low, std::ranges::min(lows));
+  high = std::max(high, std::ranges::max(highs));
+}
+
+Range range_of(const Tensor& x, const Tensor& margin) {
+  static constexpr std::array<double, kChunk> kNone{};
+  Range range{.finite = !has_nonfinite(x)};
+  double least = 0;
+  double most = 0;
+  std::array<double, kChunk> buffer;
+  std::array<double, kChunk> margins;
+  for (std::int64_t begin = 0; begin < x.size(); begin += kChunk) {
+    const std::span values(buffer.data(), std::min(kChunk, x.size() - begin));
+    read_reals(x, begin, values);
+    extend(values, kNone.data(), range.low, range.high);
+    if (!margin || margin.size() != x.size()) continue;
+    read_reals(margin, begin, {margins.data(), values.size()});
+    extend(values, margins.data(), least, most);
   }
+  range.low_doubt = std::max(0.0, range.low - least);
+  range.high_doubt = std::max(0.0, most - range.high);
   return range;
 }
 
@@ -194,7 +236,7 @@ void shift(const Tensor& bounds, double by) {
 void dynamic_quantize(const op::DynamicQuantize& /*op*/, Call& call) {
   const Elements x(call);
   const Rounding& rounding = call.rounding();
-  const Range range = range_of(x, call.tensor(0).size(), rounding.margin);
+  const Range range = range_of(call.tensor(0), rounding.margin);
   const double width = static_cast<float>(range.high - range.low);
   const double scale = width > 0 ? quotient(width, 255) : 1;
   const double doubt = width > 0 ? std::min((range.low_doubt + range.high_doubt) / width, 1e6) : 0;
@@ -213,12 +255,7 @@ void dynamic_quantize(const op::DynamicQuantize& /*op*/, Call& call) {
       2, [&](std::int64_t) { return Unrounded{ideal, slack * ideal + range.low_doubt / scale, 0, 1, !range.finite}; },
       [](std::int64_t /*index*/, double value) { return quantized(value, 0, 0, 255); });
   const double zero = real_at(call.output(2), 0);
-  const double gain = 1 / scale;
-  const auto before = [&](std::int64_t i) {
-    const double value = quotient(x[i], scale);
-    return Unrounded{value, slack * std::fabs(value) + kUnit * zero, gain, 1, !range.finite};
-  };
-  call.quantise(0, before, [&](std::int64_t /*index*/, double value) { return quantized(value, zero, 0, 255); });
+  to_integers(call, x, Uniform{scale}, Uniform{zero}, slack, range.finite);
   if (const Budget& zeros = call.budget(2); zeros.low) {
     shift(call.budget(0).low, real_at(zeros.low, 0) - zero);
     shift(call.budget(0).high, real_at(zeros.high, 0) - zero);

@@ -92,6 +92,22 @@ const ErfcSeries kErfcSeries = fit_erfc();
   return std::fabs(x) < 0.2 ? near_zero : elsewhere;
 }
 
+/// Up to here, the first two parts of pi times a count of half turns are exact.
+constexpr double kLargestAngle = 0x1p20;
+
+/// sin(x + pi phase), for a phase of 0 or 1/2.
+[[gnu::always_inline]] inline double quick_sin(double x, double phase) {
+  constexpr double kAligner = 0x1.8p52;
+  constexpr std::array kPi{0x1.921fb544p+1, 0x1.0b4611a6p-33, 0x1.3198a2e037073p-68};
+  constexpr std::array<double, 8> kTaylor{1.0,          -1.0 / 6,        1.0 / 120,        -1.0 / 5040,
+                                          1.0 / 362880, -1.0 / 39916800, 1.0 / 6227020800, -1.0 / 1307674368000};
+  const double aligned = (x * std::numbers::inv_pi + phase) + kAligner;
+  const double turns = (aligned - kAligner) - phase;
+  const double reduced = ((x - turns * kPi[0]) - turns * kPi[1]) - turns * kPi[2];
+  const double sine = reduced * polynomial(kTaylor, reduced * reduced);
+  return std::bit_cast<double>(std::bit_cast<std::uint64_t>(sine) ^ std::bit_cast<std::uint64_t>(aligned) << 63U);
+}
+
 [[gnu::always_inline]] inline double clamp(double x, double low, double high) {
   x = x < low ? low : x;
   return x > high ? high : x;
@@ -138,6 +154,15 @@ NODEDIFF_VECTORISED bool apply_quickly(const op::Unary& op, std::span<double> va
     case Tanh:
       for (double& x : values) x = quick_tanh(x);
       return true;
+    case Sin:
+    case Cos: {
+      std::int64_t large = 0;
+      for (const double x : values) large += std::fabs(x) <= kLargestAngle ? 0 : 1;
+      if (large > 0) return false;
+      const double phase = op.kind == Cos ? 0.5 : 0;
+      for (double& x : values) x = quick_sin(x, phase);
+      return true;
+    }
     case Erf:
       for (double& x : values) x = quick_erf(series, x);
       return true;

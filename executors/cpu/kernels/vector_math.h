@@ -12,7 +12,7 @@ namespace nodediff::cpu {
 /// Applies the operator in place with the C library's functions. Any operator on real numbers.
 void apply_plainly(const op::Unary& op, std::span<double> values);
 /// The same, vectorised, and accurate to 1e-10 of each result above 1e-90: far too fine to show in float32, and too
-/// coarse for float64. Returns false, having done nothing, for an operator that is not hot.
+/// coarse for float64. Returns false, having done nothing, for an operator that is not hot, or a huge angle.
 bool apply_quickly(const op::Unary& op, std::span<double> values);
 
 /// a = op(a, b) for arithmetic but Mod, FMod and Pow, and for comparisons, which give 0 or 1.

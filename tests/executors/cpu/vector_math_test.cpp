@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <numbers>
 #include <vector>
 
 namespace nodediff::cpu {
@@ -33,6 +34,25 @@ TEST(VectorMath, QuickFunctionsMatchTheCLibrary) {
       ASSERT_TRUE(same || close) << "kind " << static_cast<int>(kind) << " at " << inputs[i] << " is off by "
                                  << quick[i] / plain[i] - 1;
     }
+  }
+}
+
+TEST(VectorMath, SinesKeepTheirDigitsNearTheirZerosAndLeaveHugeAnglesToTheLibrary) {
+  std::vector<double> inputs{0, 1e-30};
+  for (int quarter = -600'000; quarter < 600'000; quarter += 7) {
+    const double angle = quarter * std::numbers::pi / 2;
+    inputs.insert(inputs.end(), {static_cast<float>(angle), angle + 0.7});
+  }
+  for (const auto kind : {op::Unary::Kind::Sin, op::Unary::Kind::Cos}) {
+    std::vector<double> plain = inputs;
+    std::vector<double> quick = inputs;
+    apply_plainly({kind}, plain);
+    ASSERT_TRUE(apply_quickly({kind}, quick));
+    for (std::size_t i = 0; i < inputs.size(); ++i)
+      ASSERT_NEAR(quick[i], plain[i], 1e-10 * std::fabs(plain[i])) << "at " << inputs[i];
+    std::vector<double> huge{1, 1e20};
+    EXPECT_FALSE(apply_quickly({kind}, huge));
+    EXPECT_EQ(huge[0], 1);
   }
 }
 

@@ -10,6 +10,7 @@
 #include "engine/arithmetic/printing.h"
 #include "engine/evaluate/chunks.h"
 #include "engine/ir/statistics.h"
+#include "engine/judge/binades.h"
 #include "engine/judge/resolution.h"
 
 namespace nodediff {
@@ -38,6 +39,14 @@ bool is_like(const Value& value, const Value& right) {
   return value && is_numeric(right.dtype()) && !compare_form(right, value).fault;
 }
 
+double largest_finite(const Tensor& tensor) {
+  double largest = 0;
+  for_elements(
+      [&](std::int64_t, double value) { largest = std::max(largest, std::isinf(value) ? 0 : std::fabs(value)); },
+      tensor);
+  return largest;
+}
+
 }  // namespace
 
 void ShadowJudge::Spread::add(const Value& shadow, const Value& right, bool after_choice,
@@ -46,6 +55,7 @@ void ShadowJudge::Spread::add(const Value& shadow, const Value& right, bool afte
   const Tensor wanted = flattened(right);
   Tensor latest = deviation(flattened(shadow), wanted);
   typical = std::max(typical, typical_movement(latest, wanted, after_choice));
+  if (!after_choice && is_real(wanted.dtype())) raise_to_like_values(latest, wanted);
   // An error that is only tolerated may lead to any number, but not to an infinity.
   if (options.kind == Kind::Drawn && options.approximates && has_nonfinite(latest)) {
     const double most = highest_of(latest.dtype()) / kSigmas / 2;
@@ -161,6 +171,10 @@ void ShadowJudge::update_judge(Output& output) const {
   if (output.discretiser == kAbsent || !interval(output, criterion)) {
     criterion.deviations = output.own.deviations;
     criterion.typical_deviation = output.own.typical;
+    // A flip that no shadow made may then exchange any element for another. The errors as a whole still tell.
+    if (output.drowned)
+      criterion.typical_deviation =
+          std::max(output.own.typical, 2 * largest_finite(output.expected.tensor()) / kSigmas);
     if (is_real(output.expected.dtype())) {
       // The least scale there is, which leaves one ulp. Where no shadow moved at all, the nodes are exact.
       if (output.own.typical > 0 || (output.own.deviations && !is_all_zeros(output.own.deviations)))
@@ -225,6 +239,10 @@ void ShadowJudge::add_shadow(const Outputs& outputs, int index) {
   add(outputs, shadow_options(index));
   for (Output* output : outputs) {
     output->shadows = index + 1;
+    const Value& right = output->expected;
+    const double loudest = output->after_choice && output->ensemble ? output->ensemble->largest_rms() : INFINITY;
+    output->drowned = loudest < INFINITY && is_real_tensor(right) && loudest > rms(right.tensor()) &&
+                      mask_level(right.tensor()) == INFINITY;
     update_judge(*output);
   }
 }
@@ -264,7 +282,7 @@ Judgement ShadowJudge::judge(const Values& actual, Effort effort, double toleran
 
   const auto is_close_call = [&](std::size_t i) {
     return comparisons[i].passed() && comparisons[i].overall > kClearPass && outputs_[i].after_choice &&
-           outputs_[i].shadows < kTellingShadows;
+           !outputs_[i].drowned && outputs_[i].shadows < kTellingShadows;
   };
   for (int index = 0; index < shadows ? !open.empty() : std::ranges::any_of(open, is_close_call); ++index) {
     // Only a choice can change a shape, and nothing can change a type.

@@ -45,6 +45,8 @@ class ShadowJudge {
     ValueId unrounded = kAbsent;
     Spread before_rounding;
     bool after_choice = false;
+    /// Behind a choice, flips excuse errors as large as its values.
+    bool drowned = false;
     std::optional<Ensemble> ensemble;
     /// The last place of a recorded value that has been through text.
     std::optional<Tolerance> printed;

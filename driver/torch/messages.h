@@ -7,7 +7,7 @@
 #include "engine/support/json.h"
 #include "nodediff/tensor.h"
 
-// What python/nodediff/torch_judge.py sends: a line of JSON, and then the memory of its `inputs` and its `outputs`.
+// What python/nodediff/torch/judge.py sends: a line of JSON, and then the memory of its `inputs` and its `outputs`.
 
 namespace nodediff::torch {
 

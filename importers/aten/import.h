@@ -27,7 +27,7 @@ struct Program {
 /// The operators that have a rule, each as NAME or NAME.OVERLOAD. The tracer decomposes all others.
 std::vector<std::string> operator_names();
 
-/// Takes the `inputs`, `steps` and `outputs` that python/nodediff/torch_program.py writes, and a tensor per input.
+/// Takes the `inputs`, `steps` and `outputs` that python/nodediff/torch/program.py writes, and a tensor per input.
 /// Throws Error if the trace is malformed.
 Program import_program(const JsonValue& trace, const std::vector<Tensor>& inputs);
 

@@ -13,7 +13,7 @@ from torch import nn
 
 import nodediff
 from nodediff.torch import assert_matches, check
-from nodediff.torch_calls import declared_arithmetic
+from nodediff.torch.calls import declared_arithmetic
 
 FOLDER = Path(sys.argv[1])
 CASES = {}

@@ -11,10 +11,11 @@ import torch
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from nodediff.torch_judge import Judge
-from nodediff.torch_parts import Replay
-from nodediff.torch_program import ALLOCATORS, Json, Program, is_composite, name_of, run_composite, tensors_in
-from nodediff.torch_state import is_plain
+from nodediff.torch.judge import Judge
+from nodediff.torch.operators import ALLOCATORS, is_composite, name_of, run_composite
+from nodediff.torch.parts import Replay
+from nodediff.torch.program import Json, Program
+from nodediff.torch.tensors import is_plain, tensors_in
 
 _OURS, _TORCH = (f"{Path(file).parent}/" for file in (__file__, torch.__file__))
 #: For each width, a NaN that no arithmetic makes.

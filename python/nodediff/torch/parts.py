@@ -11,7 +11,8 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
-from nodediff.torch_program import bound, copy_of, memory_of, tensors_in, written_by
+from nodediff.torch.operators import bound, written_by
+from nodediff.torch.tensors import copy_of, memory_of, tensors_in
 
 _SCRIPT = '''"""torch.compile gives other results than eager PyTorch. Seen with PyTorch {version}."""
 

@@ -6,6 +6,8 @@ from typing import TypeVar
 
 import torch
 
+from nodediff.torch.tensors import is_plain
+
 _T = TypeVar("_T")
 
 
@@ -59,7 +61,3 @@ def left_as_it_was(module: torch.nn.Module, gpus: Sequence[int]) -> Iterator[Non
             if is_plain(buffer) and not torch.equal(buffer, before):
                 buffer.copy_(before)
             setattr(owner, name, buffer)
-
-
-def is_plain(tensor: torch.Tensor) -> bool:
-    return tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_quantized or tensor.is_meta)

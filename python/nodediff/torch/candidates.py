@@ -1,31 +1,36 @@
 """Runs PyTorch's kernels, compiled programs and custom kernels for the judge. docs/kernels.md is the manual."""
 
 import contextlib
-import functools
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves
 
 from nodediff.program import NodediffError
 from nodediff.results import Result
-from nodediff.torch_arguments import argument_sets
-from nodediff.torch_calls import AllCalls, EachCall, Poison, unwritten_in
-from nodediff.torch_judge import Judge, start_judge
-from nodediff.torch_parts import Replay, command_for
-from nodediff.torch_program import Json, copy_of, memory_of
-from nodediff.torch_state import is_plain, left_as_it_was
-from nodediff.torch_trace import Arguments, uncompiled
-
-Function = Callable[..., Any]
-Tensors = dict[str, torch.Tensor]
+from nodediff.torch.arguments import (
+    Arguments,
+    Function,
+    Tensors,
+    argument_sets,
+    copied,
+    named_tensors,
+    tensors_of,
+    uncompiled,
+)
+from nodediff.torch.calls import AllCalls, EachCall, Poison, unwritten_in
+from nodediff.torch.judge import Judge, start_judge
+from nodediff.torch.parts import Replay, command_for
+from nodediff.torch.program import Json
+from nodediff.torch.state import left_as_it_was
+from nodediff.torch.tensors import copy_of, is_same, memory_of
+from nodediff.torch.variants import STRIDES, Variant, other_strides, other_values, thorough_variants
 
 _HALVES = {torch.float16: "f16", torch.bfloat16: "bf16"}
-_STRIDES = "other strides"
 _UNWATCHED = contextlib.nullcontext()
 #: How a function says that it does not take some arguments.
 _REFUSALS = (RuntimeError, ValueError, IndexError, AssertionError, TypeError)
@@ -87,98 +92,9 @@ def _require_reproducible(compiled: Any, folder: Path) -> None:
         raise NodediffError(f"{folder}: is not an empty folder, so no reproducer is written there; choose another name")
 
 
-def _named(prefix: str, tree: Any) -> Tensors:
-    return {prefix + keystr(path): x for path, x in tree_flatten_with_path(tree)[0] if isinstance(x, torch.Tensor)}
-
-
-def _tensors_of(arguments: Arguments) -> Tensors:
-    return _named("args", arguments.args) | _named("kwargs", arguments.kwargs)
-
-
-def _mapped(arguments: Arguments, change: Callable[[torch.Tensor], torch.Tensor]) -> Arguments:
-    made: dict[int, torch.Tensor] = {}
-
-    def once(tensor: torch.Tensor) -> torch.Tensor:
-        if id(tensor) not in made:
-            changed = change(tensor.detach()) if is_plain(tensor) else tensor.detach()
-            made[id(tensor)] = changed.requires_grad_(tensor.requires_grad)
-        return made[id(tensor)]
-
-    args, kwargs = tree_map_only(torch.Tensor, once, (arguments.args, arguments.kwargs))
-    return Arguments(args, kwargs, {})
-
-
-def _copied(arguments: Arguments) -> Arguments:
-    """With the same strides and offsets. Tensors that share memory still do."""
-    memories: dict[int, Any] = {}
-
-    def copy(tensor: torch.Tensor) -> torch.Tensor:
-        if memory_of(tensor) not in memories:
-            memories[memory_of(tensor)] = tensor.untyped_storage().clone()
-        memory = memories[memory_of(tensor)]
-        return tensor.new_empty(0).set_(memory, tensor.storage_offset(), tensor.shape, tensor.stride())
-
-    return _mapped(arguments, copy)
-
-
-def _is_same(a: torch.Tensor, b: torch.Tensor) -> bool:
-    if not (is_plain(a) and is_plain(b)):
-        return True
-    bits = [each.detach().flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8) for each in (a, b)]
-    return bool(a.shape == b.shape) and bool(torch.equal(*bits))
-
-
-def _with_values(change: Callable[[torch.Tensor], torch.Tensor]) -> Callable[[torch.Tensor], torch.Tensor]:
-    """Changes the reals that hold no mask, in the strides that they have."""
-
-    def changed(tensor: torch.Tensor) -> torch.Tensor:
-        if not tensor.is_floating_point() or not tensor.numel() or (0 in tensor.stride() and tensor.numel() > 1):
-            return tensor
-        wide, limit = tensor.double(), torch.finfo(tensor.dtype).max / 2
-        values = change(wide)
-        return copy_of(tensor).copy_(values) if max(wide.abs().max(), values.abs().max()) < limit else tensor
-
-    return changed
-
-
-def _restrided(tensor: torch.Tensor) -> torch.Tensor:
-    """With a gap behind each element."""
-    return tensor.new_zeros(*tensor.shape, 2)[..., 0].copy_(tensor) if tensor.ndim else tensor
-
-
-def _resized(size: int, wanted: int, tensor: torch.Tensor) -> torch.Tensor:
-    for axis in (axis for axis in range(tensor.ndim) if tensor.shape[axis] == size):
-        tensor = tensor.index_select(axis, torch.arange(wanted, device=tensor.device) % size)
-    return tensor
-
-
-@dataclass(frozen=True)
-class _Variant:
-    """Arguments that the user did not give, which the reference or the candidate may refuse."""
-
-    arguments: Arguments
-    trigger: str
-    description: str
-
-
-def _thorough(arguments: Arguments) -> Iterator[_Variant]:
-    tensors = [each for each in _tensors_of(arguments).values() if is_plain(each)]
-    # An index that is out of range would end a GPU's whole process.
-    may_shrink = all(each.is_floating_point() or each.dtype == torch.bool for each in tensors)
-    for size in sorted({size for each in tensors for size in each.shape if size > 1}):
-        tile = 1 << (size - 1).bit_length()
-        for wanted in sorted({1, size - 1, size + 1, tile - 1, tile, tile + 1} - {size}):
-            if wanted > size or may_shrink:
-                resized = _mapped(arguments, functools.partial(_resized, size, wanted))
-                yield _Variant(resized, "shape", f"a size of {wanted} in place of {size}")
-    for trigger, factor in (("large", 32), ("small", 1 / 32)):
-        scaled = _mapped(arguments, _with_values(functools.partial(torch.mul, other=factor)))
-        yield _Variant(scaled, trigger, f"values times {factor}")
-
-
 def _varied(arguments: Arguments, reference: Function) -> Iterator[Arguments]:
     """Those of the thorough variants that the reference takes."""
-    for variant in _thorough(arguments):
+    for variant in thorough_variants(arguments):
         try:
             _run_watched(reference, variant.arguments, None)
         except _REFUSALS:
@@ -197,8 +113,8 @@ class _Run:
 
 def _run_watched(function: Function, given: Arguments, parameters: Tensors | None, watcher: Any = _UNWATCHED) -> _Run:
     """Runs on copies of the arguments. With `parameters`, it also takes gradients, of them and of the arguments."""
-    arguments = _copied(given)
-    tensors = _tensors_of(arguments)
+    arguments = copied(given)
+    tensors = tensors_of(arguments)
     leaves = {name: each for name, each in (tensors | (parameters or {})).items() if each.requires_grad}
     if parameters is not None and not leaves:
         leaves = {name: each.requires_grad_() for name, each in tensors.items() if each.is_floating_point()}
@@ -208,7 +124,7 @@ def _run_watched(function: Function, given: Arguments, parameters: Tensors | Non
     with left_as_it_was(module, gpus), torch.set_grad_enabled(parameters is not None):
         with watcher:
             result = function(*arguments.args, **arguments.kwargs)
-        outputs = _named("output", result)
+        outputs = named_tensors("output", result)
         ends = [each for each in outputs.values() if each.requires_grad]
         if parameters is not None and ends and leaves:
             generator = torch.Generator().manual_seed(0)
@@ -254,12 +170,9 @@ class _Check:
                 return
             if not _gave_the_same(first, again) and self._is_wrong(trace, arguments, again, repeats=True):
                 return
-        other = _mapped(sets[0], _with_values(lambda x: (x.flip(0) if x.ndim else x) * 0.875))
-        variants = [_Variant(other, "", "other values")]
-        if strides:
-            variants.append(_Variant(_mapped(sets[-1], _restrided), _STRIDES, _STRIDES))
-        for variant in (*variants, *(_thorough(sets[0]) if thorough else ())):
-            if self._is_wrong_on(variant, kernel, first if variant.trigger == _STRIDES else None):
+        variants = [other_values(sets[0]), *([other_strides(sets[-1])] if strides else [])]
+        for variant in (*variants, *(thorough_variants(sets[0]) if thorough else ())):
+            if self._is_wrong_on(variant, kernel, first if variant.trigger == STRIDES else None):
                 return
 
     def compiled(
@@ -340,8 +253,8 @@ class _Check:
         if len(outputs) != len(trace.outputs):
             names = [", ".join(each) or "no tensor" for each in (trace.outputs, [*run.outputs, *trace.written])]
             raise NodediffError(f"the reference gives {names[0]}, but the candidate gives {names[1]}")
-        for name, tensor in _tensors_of(arguments).items():
-            if name not in trace.written and not _is_same(tensor, run.arguments[name]):
+        for name, tensor in tensors_of(arguments).items():
+            if name not in trace.written and not is_same(tensor, run.arguments[name]):
                 more.setdefault("overwritten", name)
         self._judge.send(trace.message | more, trace.inputs, outputs)
 
@@ -354,7 +267,7 @@ class _Check:
         )
         return bool(self._judge.receive()["blamed"])
 
-    def _is_wrong_on(self, variant: _Variant, kernel: Function, judged: _Run | None) -> bool:
+    def _is_wrong_on(self, variant: Variant, kernel: Function, judged: _Run | None) -> bool:
         """`judged` is a run on the same values that has passed."""
         try:
             trace = self._trace_reference(variant.arguments)
@@ -365,7 +278,7 @@ class _Check:
         except Exception as error:
             self.notes.append(f"the candidate refused {variant.description}: {error!r:.200}")
             return False
-        unchanged = all(map(_is_same, _tensors_of(variant.arguments).values(), run.arguments.values()))
+        unchanged = all(map(is_same, tensors_of(variant.arguments).values(), run.arguments.values()))
         if judged and unchanged and _gave_the_same(judged, run):
             self.sets += 1
             return False
@@ -377,4 +290,4 @@ class _Check:
 
 def _gave_the_same(a: _Run, b: _Run) -> bool:
     tensors = [tree_leaves((each.outputs, each.arguments)) for each in (a, b)]
-    return len(tensors[0]) == len(tensors[1]) and all(map(_is_same, *tensors))
+    return len(tensors[0]) == len(tensors[1]) and all(map(is_same, *tensors))

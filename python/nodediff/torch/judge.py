@@ -13,7 +13,8 @@ import torch
 from nodediff.client import option_words
 from nodediff.program import NodediffError, find_program, program_environment
 from nodediff.results import Result
-from nodediff.torch_program import Json, span_of, type_of
+from nodediff.torch.program import Json
+from nodediff.torch.tensors import span_of, type_of
 
 _PROTOCOL = 1
 _OPTIONS = (

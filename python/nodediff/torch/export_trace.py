@@ -20,7 +20,9 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 from torch.overrides import TorchFunctionMode
 
-from nodediff.torch_state import full_float32, is_plain, left_as_it_was, random_state
+from nodediff.torch.arguments import Arguments, uncompiled
+from nodediff.torch.state import full_float32, left_as_it_was, random_state
+from nodediff.torch.tensors import is_plain
 
 _FRAMEWORK = f"{Path(torch.__file__).parent}{os.sep}"
 # Whatever torch.compile compiles is called from here.
@@ -30,13 +32,6 @@ _LOANS = {"numpy", "__array__", "__dlpack__", "__cuda_array_interface__", "data_
 # These hand a tensor's value to Python, where tracing loses sight of it.
 _DECISIONS = {"__bool__", "__int__", "__float__", "__index__", "__array__", "item", "tolist", "numpy", "equal"}
 _COPIES = {"clone", "contiguous", "double", "flatten", "float", "reshape", "to", "type_as"}
-
-
-class Arguments(NamedTuple):
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-    #: The same, by the names and in the order of the signature.
-    named: dict[str, Any]
 
 
 def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
@@ -80,11 +75,6 @@ def _array(tensor: torch.Tensor) -> NDArray[Any]:
     plain = plain.float() if plain.is_floating_point() and plain.element_size() < 4 else plain
     array: NDArray[Any] = plain.contiguous().numpy()
     return array
-
-
-def uncompiled(module: torch.nn.Module) -> torch.nn.Module:
-    """What torch.compile wraps."""
-    return getattr(module, "_orig_mod", module)
 
 
 def _frames() -> Iterator[FrameType]:

@@ -1,4 +1,4 @@
-"""Checks PyTorch's kernels and compiled programs (docs/kernels.md), and its ONNX exports (docs/pytorch.md)."""
+"""Holds an ONNX export to the module that it was made from. docs/pytorch.md is the manual."""
 
 import io
 import json
@@ -12,13 +12,8 @@ import torch
 from nodediff import client
 from nodediff.client import Model
 from nodediff.results import Result
-from nodediff.torch_arguments import argument_sets
-from nodediff.torch_check import check
-from nodediff.torch_trace import Tracer, uncompiled
-
-__all__ = ["assert_matches", "check", "check_export"]
-
-assert_matches = client.asserting(check)
+from nodediff.torch.arguments import argument_sets, uncompiled
+from nodediff.torch.export_trace import Tracer
 
 
 def check_export(

@@ -1,101 +1,31 @@
 """Writes ATen calls down as steps without views or side effects, which importers/aten gives a meaning."""
 
-import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from nodediff.torch_decompositions import decomposition_of
-from nodediff.torch_state import is_plain
+from nodediff.torch.decompositions import decomposition_of
+from nodediff.torch.operators import (
+    ALLOCATORS,
+    apply,
+    bound,
+    is_composite,
+    is_random,
+    name_of,
+    pytorchs_decomposition,
+    run_composite,
+    without_writes,
+    written_by,
+)
+from nodediff.torch.tensors import copy_of, fills_memory, flat, is_plain, memory_of, tensors_in, type_of
 
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
-#: Their results hold whatever the memory held.
-ALLOCATORS = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 
 Json = dict[str, Any]
-
-
-def flat(value: Any) -> list[Any]:
-    return [leaf for item in value for leaf in flat(item)] if isinstance(value, list | tuple) else [value]
-
-
-def tensors_in(value: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in flat(value) if isinstance(leaf, torch.Tensor)]
-
-
-def memory_of(tensor: torch.Tensor) -> int:
-    return int(tensor.untyped_storage()._cdata if is_plain(tensor) else tensor._cdata)
-
-
-def type_of(tensor: torch.Tensor) -> Json:
-    return {"dtype": str(tensor.dtype).removeprefix("torch.").replace("_", ""), "shape": list(tensor.shape)}
-
-
-def span_of(tensor: torch.Tensor) -> int:
-    """How many elements lie from its first to its last."""
-    reach = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    return reach + 1 if tensor.numel() else 0
-
-
-def copy_of(tensor: torch.Tensor) -> torch.Tensor:
-    """With the same strides."""
-    if not is_plain(tensor):
-        return tensor.detach().clone()
-    return tensor.detach().as_strided((span_of(tensor),), (1,)).clone().as_strided(tensor.shape, tensor.stride())
-
-
-def name_of(op: OpOverload) -> str:
-    return str(op.overloadpacket.__name__)
-
-
-def bound(op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
-    """A value for each argument of the schema."""
-    return [*args, *(kwargs.get(each.name, each.default_value) for each in op._schema.arguments[len(args) :])]
-
-
-def written_by(op: OpOverload, values: Sequence[Any]) -> list[torch.Tensor]:
-    if not op._schema.is_mutable or torch.Tag.inplace_view in op.tags or name_of(op) == "set_":
-        return []
-    pairs = zip(op._schema.arguments, values, strict=True)
-    return tensors_in([value for each, value in pairs if each.alias_info and each.alias_info.is_write])
-
-
-@functools.cache
-def is_composite(op: OpOverload) -> bool:
-    """Whether it only ever calls other operators."""
-    has = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
-    return bool(torch._C._dispatch_has_kernel(op.name()) and has(_COMPOSITE) and not has("CPU") and not has("CUDA"))
-
-
-def run_composite(op: OpOverload, *args: Any, **kwargs: Any) -> Any:
-    return op._op_dk(_COMPOSITE, *args, **kwargs)
-
-
-def _apply(function: Callable[..., Any], op: OpOverload, values: Sequence[Any]) -> Any:
-    pairs = list(zip(op._schema.arguments, values, strict=True))
-    keywords = {each.name: value for each, value in pairs if each.kwarg_only and value is not None}
-    return function(*(value for each, value in pairs if not each.kwarg_only), **keywords)
-
-
-@functools.cache
-def _without_writes(op: OpOverload) -> OpOverload | None:
-    """add.Tensor, for add_.Tensor and add.out."""
-    packet = getattr(getattr(torch.ops, op.namespace), name_of(op).removesuffix("_"), None)
-    wanted = [str(each.type) for each in op._schema.arguments if not each.is_out]
-    for twin in (getattr(packet, name) for name in (packet.overloads() if packet else ())):
-        if not twin._schema.is_mutable and [str(each.type) for each in twin._schema.arguments] == wanted:
-            return twin
-    return None
-
-
-def _is_random(op: OpOverload) -> bool:
-    return torch.Tag.nondeterministic_seeded in op.tags
 
 
 def _is_readable(tensor: torch.Tensor) -> bool:
@@ -105,15 +35,6 @@ def _is_readable(tensor: torch.Tensor) -> bool:
 
 def _layout(tensor: torch.Tensor) -> tuple[Any, ...]:
     return (tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset()) if is_plain(tensor) else ()
-
-
-def _fills_memory(tensor: torch.Tensor) -> bool:
-    count = 1
-    for stride, size in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
-        if size > 1 and stride != count:
-            return False
-        count *= size
-    return bool(count * tensor.element_size() == tensor.untyped_storage().nbytes())
 
 
 @dataclass
@@ -230,12 +151,12 @@ class Program:
         return numbers
 
     def _unknown(self, op: OpOverload, results: Sequence[torch.Tensor], reason: str = "") -> list[int]:
-        reason = reason or ("{} draws random numbers" if _is_random(op) else "the reference has no operator {}")
+        reason = reason or ("{} draws random numbers" if is_random(op) else "the reference has no operator {}")
         return self._step(op.__name__, [], results, unknown=reason.replace("{}", str(op)))
 
     def _define(self, tensor: torch.Tensor, number: int) -> None:
         memory = self._memory(tensor)
-        if not _is_readable(tensor) or _fills_memory(tensor):
+        if not _is_readable(tensor) or fills_memory(tensor):
             memory.base, memory.strides = number, tensor.stride() if is_plain(tensor) else ()
         else:
             count = tensor.untyped_storage().nbytes() // tensor.element_size()
@@ -250,10 +171,10 @@ class Program:
 
     def _before_writing(self, op: OpOverload, values: Sequence[Any], written: Sequence[torch.Tensor]) -> list[int]:
         """What each of the tensors is going to hold."""
-        twin, numbers = _without_writes(op), []
-        if twin is not None and not _is_random(op):
+        twin, numbers = without_writes(op), []
+        if twin is not None and not is_random(op):
             operands = [value for each, value in zip(op._schema.arguments, values, strict=True) if not each.is_out]
-            numbers = [each for each in self._lower(twin, operands, _apply(twin, twin, operands)) if each is not None]
+            numbers = [each for each in self._lower(twin, operands, apply(twin, twin, operands)) if each is not None]
         for memory in map(self._memory, written):
             while memory.inputs:
                 number = memory.inputs.pop()
@@ -283,12 +204,10 @@ class Program:
             if name_of(op) in _COMPARISONS:
                 more["promoted"] = type_of(torch.empty(0, dtype=torch.result_type(*values[:2])))["dtype"]
             return self._step(op.__name__, self._encoded(values), results, **more)
-        theirs = getattr(op, "impl_aten", None) if op.namespace == "prims" else decomposition_table.get(op)
-        if theirs is None and op.has_kernel_for_dispatch_key(_COMPOSITE):
-            theirs = functools.partial(run_composite, op)
-        if theirs is None or _is_random(op):
+        theirs = pytorchs_decomposition(op)
+        if theirs is None or is_random(op):
             return self._unknown(op, results)
-        return self._decompose(op, values, lambda: _apply(theirs, op, values), result) or self._unknown(op, results)
+        return self._decompose(op, values, lambda: apply(theirs, op, values), result) or self._unknown(op, results)
 
     def _decompose(
         self, op: OpOverload, values: Sequence[Any], decomposition: Callable[[], Any], result: Any

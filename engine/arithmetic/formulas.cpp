@@ -105,6 +105,25 @@ std::int64_t taps_of(const Site& site) {
   return element_count(std::span(weights).subspan(2));
 }
 
+bool overlaps_halves(const Site& site) {
+  return is_any<op::ConvTranspose>(site.node()) && is_narrow(site) && taps_of(site) > 1;
+}
+
+/// A product stores each tap's share in the half type, and col2im adds those up in it.
+Reach split_by_taps(const Site& site, const Evaluation& evaluation) {
+  const auto channels = static_cast<double>(evaluation.inputs[1].tensor().shape()[0]) /
+                        static_cast<double>(site.node().op.get_if<op::ConvTranspose>()->group);
+  const double additions = static_cast<double>(evaluation.budget.count) / channels;
+  const double unit = kRmsOfRounding * roundoff_of(site.result_format());
+  return {.noise =
+              [=, norm = norm_of_terms(evaluation), result = evaluation.result](std::int64_t i) {
+                // The partial sums rise toward the result, and stray from that line as a random walk does.
+                return unit * std::hypot(norm(i) * std::sqrt(1 + additions / 6),
+                                         real_at(result, i) * std::sqrt(additions / 3));
+              },
+          .peak = 2};
+}
+
 bool slides_densely(const Site& site) {
   const auto* conv = site.node().op.get_if<op::Conv>();
   return conv != nullptr && std::ranges::all_of(conv->sliding.strides, [](std::int64_t size) { return size == 1; }) &&
@@ -173,6 +192,14 @@ Reach narrow_operations(const Site& site, const Evaluation& evaluation) {
   const Budget& budget = evaluation.budget;
   if (budget.composite || budget.terms) return {};
   const double unit = roundoff_of(std::max(site.result_format(), Format::Float16));
+  if (const auto* softmax = site.node().op.get_if<op::Softmax>(); softmax != nullptr && softmax->log) {
+    // A whole row moves with the rounding of what is taken off it, however near to zero that leaves an element.
+    return {.noise = [unit, own = of_scale(evaluation, unit / 2), x = evaluation.inputs[0].tensor().dense(),
+                      y = evaluation.result](
+                         std::int64_t i) { return std::hypot(own(i), unit / 2 * (real_at(x, i) - real_at(y, i))); },
+            .bias = of_scale(evaluation, unit / 4),
+            .shared = Reach::Shared::Mean};
+  }
   const Reach::Shared shared = site.node().op.traits().elementwise ? Reach::Shared::Nothing
                                : budget.fitted > 0                 ? Reach::Shared::Mean
                                                                    : Reach::Shared::Slope;
@@ -387,6 +414,7 @@ constexpr FormulaRow kFormulas[]{
     {Formula::StoredNormalised, "narrow-stores", nullptr, Exact, First, stores_by_definition, near_ties},
     {Formula::StoredScaled, "narrow-stores", nullptr, Exact, First, stores_before_bias, near_ties},
     {Formula::SplitSum, "split-sum", nullptr, Noisy, Unseen, multiplies_halves, split_sum, Code::SplitSum},
+    {Formula::SplitSum, "split-sum", nullptr, Noisy, Unseen, overlaps_halves, split_by_taps, Code::SplitSum},
     {Formula::ClampedExponent, "clamped-exponent", nullptr, Biased, Unseen, takes_exponentials, clamped_exponent,
      Code::ClampedExponent},
     {Formula::UnshiftedExponent, "unshifted-exponent", nullptr, Biased, Unseen, is_softmax, unshifted_exponent,

@@ -110,7 +110,7 @@ class Fitter::Search {
     for (const std::vector<Adjustment>& group : exact_changes(conditions_)) {
       if (choose_from(group)) return true;
     }
-    return best_ != before && (judgement = attempt(best_, INFINITY)).passed();
+    return best_ != before && (judgement = attempt(best_, tolerance_of_best())).passed();
   }
 
   enum class Using { Approximations, Anything };
@@ -164,6 +164,14 @@ class Fitter::Search {
 
   /// An exact emulation that matches leaves no room for unknown roundings.
   bool is_excluded(const Adjustment& change) const { return change.format != Format::None && fit_.alone_ && settled_; }
+
+  /// Roundings inside a window that none of its nodes has shown alone are only tried, so their noise must be there.
+  double tolerance_of_best() const {
+    const auto is_tried = [&](const auto& entry) {
+      return entry.second.rounds_result && !conditions_.of(entry.first).rounds_result;
+    };
+    return !fit_.alone_ && std::ranges::any_of(best_, is_tried) ? kRoughly : INFINITY;
+  }
 
   std::size_t wrong_output() const { return std::ranges::find(fit_.edges_, judgement.edge) - fit_.edges_.begin(); }
 
@@ -354,7 +362,7 @@ class Fitter::Search {
         if (std::ranges::any_of(suspects, differs)) first = &change;
       }
       const Arithmetics known = best_;
-      if (first == nullptr || !accept(wider, round == Round::Last ? kRoughly : INFINITY)) continue;
+      if (first == nullptr || !accept(wider, round == Round::Last ? kRoughly : tolerance_of_best())) continue;
       judgement.arithmetic = names_in(changed(known, *first));
       if (first->formula != nullptr && first->formula->note)
         judgement.benign_reason = judgement.note = remark(*first->formula->note);

@@ -99,6 +99,8 @@ void write_integers(const Tensor& tensor, std::int64_t begin, std::span<const st
 
 double real_at(const Tensor& tensor, std::int64_t index) {
   if (tensor.dtype() == DType::Float32) return tensor.span<const float>()[index];
+  if (tensor.dtype() == DType::BFloat16)
+    return std::bit_cast<float>(std::uint32_t{tensor.span<const std::uint16_t>()[index]} << 16U);
   double value = 0;
   read_reals(tensor, index, {&value, 1});
   return value;

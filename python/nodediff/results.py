@@ -1,5 +1,6 @@
 """The program's JSON reports, as objects. docs/python.md and docs/mix.md list the fields."""
 
+import functools
 import html
 import json
 import tempfile
@@ -236,16 +237,21 @@ def _of_this_schema(report: Mapping[str, Any]) -> Mapping[str, Any]:
     return report
 
 
+@functools.cache
+def _inner_records(record: Any) -> list[tuple[Any, Any]]:
+    pairs = ((item, each) for item in fields(record) for each in get_args(item.type))
+    return [(item, each) for item, each in pairs if isinstance(each, type) and is_dataclass(each)]
+
+
 def _read(record: type[_Record], report: Mapping[str, Any], **more: Any) -> _Record:
     """A field that the class does not declare becomes an attribute too, unless it would hide a method."""
     values = {k: tuple(v) if isinstance(v, list) else v for k, v in {**report, **more}.items()}
     declared = fields(record)  # type: ignore[arg-type]
-    for item in declared:
-        for inner in (each for each in get_args(item.type) if isinstance(each, type) and is_dataclass(each)):
-            if get_origin(item.type) is tuple:
-                values[item.name] = tuple(_read(inner, each) for each in report.get(item.name, ()))
-            else:
-                values[item.name] = _read(inner, report[item.name]) if report.get(item.name) else None
+    for item, inner in _inner_records(record):
+        if get_origin(item.type) is tuple:
+            values[item.name] = tuple(_read(inner, each) for each in report.get(item.name, ()))
+        else:
+            values[item.name] = _read(inner, report[item.name]) if report.get(item.name) else None
     keys = {item.name: item.name.removesuffix("_") for item in declared}
     made = record(**{name: values[key] for name, key in keys.items() if key in values})
     vars(made).update({k: v for k, v in values.items() if not hasattr(made, k)})

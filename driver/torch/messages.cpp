@@ -14,10 +14,9 @@ std::vector<Tensor> read_tensors(std::FILE* stream, const JsonValue& list) {
     const TensorType type = aten::read_type(item);
     const Tensor memory(type.dtype, {item["span"].integer()});
     require(memory.size() == 0 || std::fread(memory.bytes(), memory.byte_size(), 1, stream) == 1, "{}", kEnded);
-    tensors.push_back(
-        memory.size() == 0
-            ? Tensor(type.dtype, type.shape)
-            : Tensor(type.dtype, type.shape, aten::read_integers(item["strides"]), 0, memory.storage()).dense());
+    tensors.push_back(memory.size() == 0
+                          ? Tensor(type.dtype, type.shape)
+                          : Tensor(type.dtype, type.shape, aten::read_integers(item["strides"]), 0, memory.storage()));
   }
   return tensors;
 }
@@ -33,6 +32,7 @@ Message receive(std::FILE* stream) {
   Message message{JsonValue::parse(line, "a message of nodediff.torch")};
   message.inputs = read_tensors(stream, message.json["inputs"]);
   message.outputs = read_tensors(stream, message.json["outputs"]);
+  for (Tensor& output : message.outputs) output = output.dense();
   return message;
 }
 

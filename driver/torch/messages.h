@@ -16,6 +16,7 @@ inline constexpr int kProtocol = 1;
 
 struct Message {
   JsonValue json;
+  /// In the strides that PyTorch had.
   std::vector<Tensor> inputs;
   /// What the candidate gave.
   std::vector<Tensor> outputs;

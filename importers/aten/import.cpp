@@ -34,7 +34,7 @@ const Rule& rule_for(const JsonValue& step) {
 
 void import_step(Draft& draft, const JsonValue& json, const std::string& call_name) {
   const Rule& rule = rule_for(json);
-  const auto is_known = [&](std::int64_t id) { return draft.terms.contains(id); };
+  const auto is_known = [&](std::int64_t id) { return draft.knows(id); };
   if (!std::ranges::all_of(read_integers(json["reads"]), is_known)) return;
   Step step(draft, json, call_name);
   const Terms made = rule(step);
@@ -58,12 +58,8 @@ Program import_program(const JsonValue& trace, const std::vector<Tensor>& inputs
   Program program;
   Draft draft{GraphBuilder(kOpset)};
   std::set<std::string> taken;
-  for (std::size_t i = 0; const JsonValue& input : trace["inputs"].items()) {
-    const Tensor& value = inputs.at(i++);
-    const std::string name = draft.builder.input(text("input{}", i), value.dtype(), value.shape());
-    draft.terms[input.at("id").integer()] = {name, value.dtype(), value.shape()};
-    draft.inputs.emplace_back(value);
-  }
+  for (std::size_t i = 0; const JsonValue& input : trace["inputs"].items())
+    draft.given[input.at("id").integer()] = inputs.at(i++);
   const std::vector<JsonValue> calls = trace["calls"].items();
   for (const JsonValue& step : trace["steps"].items()) {
     const std::size_t call = step.at("call").natural();
@@ -77,8 +73,8 @@ Program import_program(const JsonValue& trace, const std::vector<Tensor>& inputs
 
   std::vector<std::string> names;
   for (const JsonValue& output : trace["outputs"].items()) {
-    const auto found = draft.terms.find(output.at("id").integer());
-    std::string& name = names.emplace_back(found == draft.terms.end() ? "" : found->second.name);
+    const std::int64_t id = output.at("id").integer();
+    std::string& name = names.emplace_back(draft.knows(id) ? draft.term(id).name : "");
     if (name.empty()) continue;
     // Each output needs an edge of its own, which a node makes.
     if (!draft.calls.contains(name.substr(0, name.rfind(':'))) || !taken.insert(name).second) {

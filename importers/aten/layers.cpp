@@ -1,3 +1,5 @@
+#include <array>
+
 #include "engine/support/text.h"
 #include "importers/aten/step.h"
 
@@ -51,10 +53,21 @@ Terms product(Step& step) {
   return {step.node({"MatMul"}, {step.operand(0, step.dtype()), step.operand(1, step.dtype())})};
 }
 
+/// Of the argument at this place and the next.
+Term matrix_product(Step& step, std::size_t place, const Term& bias, double beta, double alpha) {
+  const Matrix a = step.matrix(place);
+  const Matrix b = step.matrix(place + 1);
+  const Operator op{"Gemm", {{"transA", a.transposed}, {"transB", b.transposed}, {"beta", beta}, {"alpha", alpha}}};
+  const DType dtype = step.dtype();
+  return step.node(op, {step.cast(a.term, dtype), step.cast(b.term, dtype), step.cast(bias, dtype)});
+}
+
+Terms unbiased_product(Step& step) {
+  return is_real(step.dtype()) ? Terms{matrix_product(step, 0, {}, 1, 1)} : product(step);
+}
+
 Terms biased_product(Step& step) {
-  const Term bias = step.real(3) == 0 ? Term() : step.tensor(0);
-  return {
-      step.node({"Gemm", {{"beta", step.real(3)}, {"alpha", step.real(4)}}}, {step.tensor(1), step.tensor(2), bias})};
+  return {matrix_product(step, 1, step.real(3) == 0 ? Term() : step.tensor(0), step.real(3), step.real(4))};
 }
 
 Shape on_both_sides(Shape pads) {
@@ -122,6 +135,17 @@ Terms bilinear(Step& step) {
   return {step.node(op, {step.tensor(0), {}, {}, step.list(step.shape())})};
 }
 
+/// (input, grid, interpolation, padding, align_corners)
+Terms grid_sample(Step& step) {
+  constexpr std::array kModes{"linear", "nearest", "cubic"};
+  constexpr std::array kPaddings{"zeros", "border", "reflection"};
+  const Operator op{"GridSample",
+                    {{"mode", kModes.at(step.integer(2))},
+                     {"padding_mode", kPaddings.at(step.integer(3))},
+                     {"align_corners", step.flag(4)}}};
+  return {step.node(op, {step.tensor(0), step.tensor(1)})};
+}
+
 /// Parameters may be float32 beside a half input.
 DType normalised_type(const Step& step, std::size_t weight) {
   return step.has(weight) && is_half(step.dtype()) ? step.tensor(weight).dtype : step.dtype();
@@ -169,7 +193,8 @@ void add_layer_rules(RuleTable& table) {
   });
   add_rule(table, "_softmax", softmax("Softmax"));
   add_rule(table, "_log_softmax", softmax("LogSoftmax"));
-  add_rule(table, "mm bmm mv dot _int_mm", product);
+  add_rule(table, "mm", unbiased_product);
+  add_rule(table, "bmm mv dot _int_mm", product);
   add_rule(table, "addmm.default", biased_product);
   add_rule(table, "convolution", convolution);
   add_rule(table, "avg_pool2d", average_pool(2));
@@ -177,6 +202,7 @@ void add_layer_rules(RuleTable& table) {
   add_rule(table, "max_pool2d_with_indices", max_pool(2));
   add_rule(table, "max_pool3d_with_indices", max_pool(3));
   add_rule(table, "upsample_bilinear2d.default", bilinear);
+  add_rule(table, "grid_sampler_2d grid_sampler_3d", grid_sample);
   add_rule(table, "native_layer_norm", layer_norm);
   add_rule(table, "_native_batch_norm_legit_no_training", batch_norm);
 }

@@ -33,6 +33,16 @@ void add_rule(RuleTable& table, std::string_view names, const Rule& rule) {
   for (const std::string& name : split(names, ' ')) table.emplace(name, rule);
 }
 
+const Term& Draft::term(std::int64_t id) {
+  if (!terms.contains(id)) terms[id] = add_input(given.at(id).dense());
+  return terms.at(id);
+}
+
+Term Draft::add_input(const Tensor& value) {
+  inputs.emplace_back(value);
+  return {builder.input(text("input{}", inputs.size()), value.dtype(), value.shape()), value.dtype(), value.shape()};
+}
+
 Step::Step(Draft& draft, const JsonValue& step, std::string call_name)
     : draft_(draft), step_(step), call_name_(std::move(call_name)), arguments_(step["arguments"].items()) {
   for (const JsonValue& result : step["results"].items()) {
@@ -46,7 +56,7 @@ const JsonValue& Step::argument(std::size_t place) const {
   return arguments_[place];
 }
 
-Term Step::term_of(const JsonValue& tensor) const { return draft_.terms.at(tensor.at("id").integer()); }
+Term Step::term_of(const JsonValue& tensor) const { return draft_.term(tensor.at("id").integer()); }
 
 Term Step::tensor(std::size_t place) const { return has(place) ? term_of(argument(place)) : Term(); }
 
@@ -54,6 +64,15 @@ Terms Step::tensors(std::size_t place) const {
   Terms terms;
   for (const JsonValue& item : argument(place).items()) terms.push_back(term_of(item));
   return terms;
+}
+
+Matrix Step::matrix(std::size_t place) const {
+  const auto given = draft_.given.find(argument(place).at("id").integer());
+  if (given == draft_.given.end() || given->second.rank() != 2 || given->second.is_dense()) return {tensor(place)};
+  const Tensor& x = given->second;
+  const Tensor turned(x.dtype(), {x.shape()[1], x.shape()[0]}, {x.strides()[1], x.strides()[0]}, x.offset(),
+                      x.storage());
+  return turned.is_dense() ? Matrix{draft_.add_input(turned), true} : Matrix{tensor(place)};
 }
 
 Term Step::operand(std::size_t place, DType dtype) {
@@ -98,10 +117,8 @@ Terms Step::node_with_outputs(Operator op, const Terms& inputs, const std::vecto
 }
 
 Term Step::constant(const Tensor& value) {
-  const std::string name = text("constant{}", draft_.constants++);
-  if (value.size() <= kLargestConstant) return {draft_.builder.constant(name, value), value.dtype(), value.shape()};
-  draft_.inputs.emplace_back(value);
-  return {draft_.builder.input(name, value.dtype(), value.shape()), value.dtype(), value.shape()};
+  if (value.size() > kLargestConstant) return draft_.add_input(value);
+  return {draft_.builder.constant(text("constant{}", draft_.constants++), value), value.dtype(), value.shape()};
 }
 
 Term Step::cast(const Term& term, DType dtype) {

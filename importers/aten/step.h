@@ -25,11 +25,22 @@ using Terms = std::vector<Term>;
 struct Draft {
   GraphBuilder builder;
   Values inputs;
-  /// By the trace's number.
+  /// By the trace's number: its inputs, which the graph takes once they are read, and all that has been read or made.
+  std::map<std::int64_t, Tensor> given;
   std::map<std::int64_t, Term> terms;
   /// The call of each node, by its name.
   std::map<std::string, std::size_t> calls;
   std::size_t constants = 0;
+
+  bool knows(std::int64_t id) const { return terms.contains(id) || given.contains(id); }
+  const Term& term(std::int64_t id);
+  Term add_input(const Tensor& value);
+};
+
+/// A product's operand, as it lies in memory.
+struct Matrix {
+  Term term;
+  bool transposed = false;
 };
 
 /// One ATen operator without side effects, as its rule sees it. Arguments go by their place in its schema.
@@ -42,6 +53,8 @@ class Step {
   /// Has no name if it is None.
   Term tensor(std::size_t place) const;
   Terms tensors(std::size_t place) const;
+  /// Spares the copy of an input that is stored by columns, as a linear layer's weights are.
+  Matrix matrix(std::size_t place) const;
   /// A tensor or a number, in this type.
   Term operand(std::size_t place, DType dtype);
   std::int64_t integer(std::size_t place) const { return argument(place).integer(); }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "driver/options/config.h"
+#include "engine/search/blindness.h"
 #include "engine/support/errors.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
@@ -16,6 +17,41 @@ namespace nodediff::torch {
 namespace {
 
 using Edges = std::vector<ValueId>;
+
+/// Judges as usual, but a sum that cancels has no say in the resolution. Some gradients are zero by design, as that of
+/// a bias before a softmax or a normalisation is, so no other input would show more.
+class BesideCancelledSums final : public Question {
+ public:
+  BesideCancelledSums(const Context& context, std::shared_ptr<Question> usual)
+      : Question(usual->evidence), context_(context), usual_(std::move(usual)) {}
+
+  Judgement judge(const Values& actual, Effort effort) override {
+    Judgement judgement = usual_->judge(actual, effort);
+    if (!judgement.passed() || judgement.resolution < kCancelled) return judgement;
+    Values others = actual;
+    for (std::size_t i = 0; i < others.size(); ++i) {
+      if (cancels(context_, evidence.window.outputs[i], others[i])) others[i] = {};
+    }
+    if (std::ranges::any_of(others, [](const Value& value) { return !value; }))
+      judgement.resolution = usual_->judge(others, effort).resolution;
+    return judgement;
+  }
+
+  Finding describe(const Judgement& judgement) const override { return usual_->describe(judgement); }
+
+ private:
+  Context context_;
+  std::shared_ptr<Question> usual_;
+};
+
+/// A lone node's budgets come with its values, which the reference then need not compute too.
+std::optional<Expected> evaluate_once(const Context& context, NodeId id) {
+  const Node& node = context.graph.nodes[id];
+  Result<Expected> expected = context.reference.oracle.evaluate(node, context.reference.get(node.inputs), {});
+  if (!expected) return std::nullopt;
+  context.reference.pin(node.outputs, expected->values);
+  return std::move(*expected);
+}
 
 /// What the candidate gave, and what the tracer saw it do.
 class GivenSource final : public Source {
@@ -31,6 +67,14 @@ class GivenSource final : public Source {
 
   Result<std::vector<Outputs>> answers(const Evidence& evidence) override {
     return std::vector<Outputs>{{pick(evidence.window.outputs, edges_, values_), events_}};
+  }
+
+  std::shared_ptr<Question> ask(const Context& context, Subgraph subgraph) const override {
+    const Members nodes = subgraph.window.nodes;
+    const std::optional<Expected> known = nodes.size() == 1 ? evaluate_once(context, nodes[0]) : std::nullopt;
+    return std::make_shared<BesideCancelledSums>(
+        context,
+        ask_within_rounding(context, std::move(subgraph.window), conditions(nodes), known ? &*known : nullptr));
   }
 
  private:
@@ -63,17 +107,29 @@ Ledger judge_graph(const Message& trace, const aten::Program& program, const Che
   const Context context{graph, structure, reference, settings};
   GivenSource source(trace, program, settings);
   SampleLedger ledger(structure, settings);
-  const auto enter = [&](const Edges& outputs) {
-    Stretch stretch{settled(source, run_trial(source, context, {window_of_outputs(graph, outputs)}, Effort::Full))};
+  const auto trial_of = [&](const Edges& outputs) {
+    return settled(source, run_trial(source, context, {window_of_outputs(graph, outputs)}, Effort::Full));
+  };
+  const auto enter = [&](const Edges& outputs, Trial trial) {
+    Stretch stretch{std::move(trial)};
     const bool wrong = stretch.trial.outcome() == Trial::Outcome::Wrong;
     stretch.responsible = window_of_outputs(graph, wrong ? Edges{stretch.trial.judgement().edge} : outputs).nodes;
     stretch.finding = stretch.trial.finding();
     ledger.enter(stretch);
+    // The ledger's own advice is for a dump.
+    for (const NodeId node : stretch.trial.passed() ? stretch.responsible : Members()) {
+      if (ledger.verdict(node) == Verdict::Unchecked)
+        ledger.leave_unchecked(node, "rounding could explain an error as large as its values");
+    }
   };
   const std::vector<Edges> groups = by_producer(graph);
-  if (!trace.json["alone"].boolean() && groups.size() > 1) enter(graph.outputs);
+  if (!trace.json["alone"].boolean() && groups.size() > 1) {
+    Trial all = trial_of(graph.outputs);
+    // A narrower arithmetic is named for one output, and another may be plainly wrong.
+    if (!all.finding() || all.finding()->kind != FindingKind::Precision) enter(graph.outputs, std::move(all));
+  }
   for (const Edges& outputs : groups) {
-    if (ledger.verdict(graph.edges[outputs[0]].producer) == Verdict::Unchecked) enter(outputs);
+    if (ledger.verdict(graph.edges[outputs[0]].producer) == Verdict::Unchecked) enter(outputs, trial_of(outputs));
   }
   return ledger.close();
 }

@@ -7,6 +7,7 @@
 #include "engine/ir/ops/elementwise.h"
 #include "engine/ir/ops/random.h"
 #include "engine/ir/statistics.h"
+#include "engine/judge/sampling.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
@@ -103,6 +104,24 @@ std::vector<std::string> Blindness::warnings() const {
           text("output '{}' is all zeros, so these inputs may not exercise the model", graph.edges[output].name));
   }
   return warnings;
+}
+
+bool cancels(const Context& context, ValueId edge, const Value& given) {
+  constexpr std::int64_t kSumsSampled = 64;
+  const Node* maker = context.structure.producer(edge);
+  if (maker == nullptr || !given.is_tensor() || !is_real(given.dtype())) return false;
+  if (maker->op.traits().moves || maker->op.traits().cast) {
+    const Value before = context.reference.get(maker->inputs[0]);
+    return before.is_tensor() && before.tensor().size() == given.tensor().size() &&
+           cancels(context, maker->inputs[0], given);
+  }
+  const Result<Expected> sums = context.reference.oracle.evaluate(*maker, context.reference.get(maker->inputs), {});
+  if (!sums || maker->outputs[0] != edge || !sums->budgets[0].terms) return false;
+  std::vector<double> norms;
+  for (const std::int64_t index : spread_over(given.tensor().size(), kSumsSampled))
+    norms.push_back(std::sqrt(squares_of(sums->budgets[0].sum_at(index).terms)));
+  const double most = kCancelled * rms_of(norms);
+  return rms(sums->values[0].tensor().dense()) < most && rms(given.tensor().dense()) < most;
 }
 
 }  // namespace nodediff

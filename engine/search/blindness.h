@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/analysis/structure.h"
+#include "engine/evaluate/context.h"
 
 namespace nodediff {
 
@@ -38,5 +38,12 @@ class Blindness {
   std::set<NodeId> training_;
   std::mutex mutex_;
 };
+
+/// Sums that are under this share of their terms' norm have cancelled.
+inline constexpr double kCancelled = 1.0 / 16;
+
+/// Whether the edge holds sums that cancel, both in the reference and in what is `given` for it. No gain can show in
+/// those, but a wrong or missing term would have kept them from cancelling.
+bool cancels(const Context& context, ValueId edge, const Value& given);
 
 }  // namespace nodediff

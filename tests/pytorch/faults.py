@@ -137,6 +137,112 @@ def narrow_product():
     return check(torch.mm, pair, kernel)
 
 
+def attend(x, weight, bias):
+    """A softmax does not see what the bias adds to a row of scores, so its gradient is zero."""
+    return (x @ nn.functional.linear(x, weight, bias).T / 10).softmax(-1) @ x
+
+
+def attention_operands():
+    return torch.randn(24, 32), torch.randn(32, 32) / 6, torch.randn(32)
+
+
+@case
+def calls_that_cancel():
+    return check(attend, attention_operands(), gradients=True)
+
+
+@case
+def gradient_that_cancels():
+    return check(attend, attention_operands(), lambda *all: attend(*(x.double() for x in all)).float(), gradients=True)
+
+
+@case
+def gradient_that_should_cancel():
+    def kernel(x, weight, bias):
+        return attend(x, weight, bias) + (bias - bias.detach()) * 1e-3
+
+    return check(attend, attention_operands(), kernel, gradients=True)
+
+
+def normalise_batch(x, mean, variance):
+    return nn.functional.batch_norm(x, mean, variance, training=True)
+
+
+def with_statistics(correction):
+    def kernel(x, mean, variance):
+        mean.lerp_(x.mean(0), 0.1)
+        variance.lerp_(x.var(0, correction=correction), 0.1)
+        return (x - x.mean(0)) / (x.var(0, correction=0) + 1e-5).sqrt()
+
+    return check(normalise_batch, (torch.randn(32, 8), torch.randn(8), torch.rand(8)), kernel)
+
+
+@case
+def moves_running_statistics():
+    return with_statistics(correction=1)
+
+
+@case
+def biased_running_variance():
+    return with_statistics(correction=0)
+
+
+def by_taps(gain):
+    """Each tap's share is stored in the half type, and added up in it."""
+
+    def kernel(x, weight):
+        total = x.new_zeros(1, 32, 70)
+        for tap in range(7):
+            total[..., tap : tap + 64] += (weight[..., tap].T.float() @ x.float() * gain).to(x)
+        return total
+
+    pair = torch.randn(1, 128, 64).bfloat16(), torch.randn(128, 32, 7).bfloat16()
+    return check(nn.functional.conv_transpose1d, pair, kernel)
+
+
+@case
+def rounds_each_tap():
+    return by_taps(1)
+
+
+@case
+def rounds_each_tap_with_a_gain():
+    return by_taps(1.004)
+
+
+def log_softmax(x):
+    return x - x.logsumexp(-1, keepdim=True)
+
+
+@case
+def rounds_a_rows_shift():
+    return check(lambda x: x.log_softmax(-1), (torch.randn(256, 10) + 4).half(), log_softmax)
+
+
+@case
+def shifts_every_row():
+    return check(lambda x: x.log_softmax(-1), (torch.randn(256, 10) + 4).half(), lambda x: log_softmax(x) - 0.02)
+
+
+@case
+def counts_one_less():
+    """The gain is that of one rounding, but the noise of a kernel that rounds its steps is not there."""
+    pair = torch.randn(8, 1000).half(), torch.randn(1000).half()
+
+    def kernel(x, weight):
+        return (x.float() * (x.float().square().sum(-1, True) / 999 + 1e-5).rsqrt() * weight).half()
+
+    return check(lambda x, weight: nn.functional.rms_norm(x, (1000,), weight, 1e-5), pair, kernel)
+
+
+@case
+def sharper_softmax():
+    def kernel(x):
+        return (x.float() * 1.02).softmax(-1).to(x)
+
+    return check(lambda x: x.softmax(-1), torch.randn(32, 48).bfloat16(), kernel, gradients=True)
+
+
 def bessel(x):
     return torch.special.bessel_j0(x * 2).tanh()  # line: bessel
 

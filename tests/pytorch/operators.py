@@ -82,17 +82,32 @@ FUNCTIONS = {
     "indices": lambda x: [x[:, ROWS], x[ROWS[1:], :, ROWS[:3]], x[..., MASK], x.gather(2, PLACES)],
     "scatters": lambda x: [x.scatter_add(2, PLACES, x[:1]), x.index_add(1, ROWS.abs(), x), x.scatter(2, PLACES, 2.0)],
     "masks": lambda x: [x.masked_scatter(MASK, x * 2), x.masked_fill(MASK, 3)],
-    "distances": lambda x: [
+    "distances": lambda x: [torch.cdist(x.float(), x[:1].float()), f.pdist(x[0].detach().float()), x.hypot(x[0])],
+    "selections": lambda x: [x.masked_select(MASK), x.take(ROWS), x.repeat_interleave(ROWS.abs(), 1), *(x > 0).max(1)],
+    "scatters into views": lambda x: [
+        x.slice_scatter(x[..., :2] * 2, 2, 1, 5, 2),
+        x.select_scatter(x[0] * 3, 0, 1),
+        x[0].diagonal_scatter(x[1, 0, :4]),
+    ],
+    "shrinking": lambda x: [f.softshrink(x), f.hardshrink(x)],
+    "sums of products": lambda x: [
+        torch.addbmm(x[0, :, :4], x, x.mT, alpha=0.5),
+        f.bilinear(x[0], x[1, :, :4], x.mT),
+    ],
+    "cancelling": lambda x: [x * 2, (x - x.mean(-1, keepdim=True)).sum(-1)],
+    "grids": lambda x: [
         x * 2,
-        torch.cdist(x.detach().float(), x[:1].detach().float()),
-        f.pdist(x[0].detach().float()),
+        *(
+            f.grid_sample(x[None].detach().float(), x.view(1, 4, 6, 2).detach().float(), mode, padding, corners)
+            for mode in ("bilinear", "nearest", "bicubic")
+            for padding, corners in (("zeros", False), ("border", True), ("reflection", False))
+        ),
     ],
     "writes": lambda x: [shifted(x), assigned(x)],
     "products": lambda x: [x @ x.mT, x[0] @ x[1, 0], x[0, 0] @ x[1, 0], torch.baddbmm(x[..., :4], x, x.mT, alpha=0.5)],
     "convolutions": lambda x: [
         f.conv1d(x, x[:, :2, :3], x[0, 0, :2], 2, 1, 2, 2),
-        # In a half type, the CPU's kernel rounds each tap, which is a finding.
-        f.conv_transpose1d(x.float(), x.float().transpose(0, 1)[..., :3], None, 2, 1, 1, 2),
+        f.conv_transpose1d(x, x.transpose(0, 1)[..., :3], None, 2, 1, 1, 2),
     ],
     "pools": lambda x: [
         f.avg_pool2d(x, 3, 2, 1, True, False),
@@ -101,10 +116,11 @@ FUNCTIONS = {
         f.max_pool2d(x, 3, 2, 1),
         f.adaptive_avg_pool2d(x, (3, 4)),
         f.adaptive_avg_pool2d(x, (2, 2)),
+        *f.adaptive_max_pool2d(x, (3, 4), return_indices=True),
     ],
     "resampling": lambda x: [
         f.interpolate(x[None], scale_factor=scale, mode=mode)
-        for mode in ("nearest", "bilinear")
+        for mode in ("nearest", "nearest-exact", "bilinear", "bicubic")
         for scale in (2, (1.2, 0.6), 1.7)
     ],
     "norms": lambda x: [
@@ -113,6 +129,7 @@ FUNCTIONS = {
         f.rms_norm(x, (6,)),
         f.batch_norm(x, None, None, training=True),
         f.normalize(x),
+        torch._weight_norm(x[0], x[1, :, :1].contiguous()),
     ],
     "losses": lambda x: [
         f.cross_entropy(x[0], ROWS, ignore_index=-1),
@@ -128,8 +145,22 @@ MODULES = {
     "encoder": lambda: nn.TransformerEncoderLayer(6, 2, 8, batch_first=True),
 }
 
+#: PyTorch's CPU kernels for these round the steps of a half type, which their decompositions do not.
+STEPWISE = {
+    "batch norm": lambda: nn.BatchNorm1d(4),
+    "layer norm": lambda: nn.LayerNorm(6),
+    "pad": lambda: nn.ReplicationPad1d(3),
+    "loss": lambda: lambda x: f.mse_loss(x.repeat(5, 5, 3), x.flip(0).repeat(5, 5, 3)),
+    "transposed convolution": lambda: nn.Sequential(nn.Conv1d(4, 64, 1), nn.ConvTranspose1d(64, 64, 5)),
+}
+
 
 def checks():
+    for name, make in STEPWISE.items():
+        for dtype in (torch.float16, torch.bfloat16):
+            layer = make()
+            layer = layer.to(dtype) if isinstance(layer, nn.Module) else layer
+            yield f"{name} in {dtype}", layer, dtype, {"gradients": "convolution" not in name}
     for name, function in FUNCTIONS.items():
         yield f"{name}", function, torch.float32, {"gradients": True}
         yield f"{name} in bfloat16", function, torch.bfloat16, {}

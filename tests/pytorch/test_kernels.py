@@ -84,6 +84,25 @@ def test_a_custom_kernels_faults_are_found(results):
     assert {name: fields(results[name], wanted) for name, wanted in expected.items()} == expected
 
 
+def test_a_sum_that_cancels_is_held_to_its_terms(results):
+    assert results["calls_that_cancel"].get("status") == results["gradient_that_cancels"].get("status") == "pass"
+    wanted = {"kind": "values", "tensor": "gradient of args[2]"}
+    assert fields(results["gradient_that_should_cancel"], wanted) == wanted
+
+
+def test_running_statistics_are_results(results):
+    assert results["moves_running_statistics"].get("status") == "pass"
+    wanted = {"kind": "values", "tensor": "args[2]"}
+    assert fields(results["biased_running_variance"], wanted) == wanted
+
+
+def test_roundings_in_a_half_type_pass_and_hide_no_fault(results):
+    for name, arithmetic in (("rounds_each_tap", "split-sum"), ("rounds_a_rows_shift", "f16")):
+        assert (results[name].get("status"), results[name].get("arithmetic")) == ("pass", [arithmetic])
+    for name in ("rounds_each_tap_with_a_gain", "shifts_every_row", "counts_one_less", "sharper_softmax"):
+        assert fields(results[name], ["kind"]) == {"kind": "values"}, name
+
+
 def test_each_call_is_judged_on_its_line(results):
     for name in (
         "under_autocast",

@@ -2,7 +2,7 @@
 
 import collections
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -18,6 +18,7 @@ from nodediff.torch.program import Json, Program
 from nodediff.torch.tensors import is_plain, tensors_in
 
 _OURS, _TORCH = (f"{Path(file).parent}/" for file in (__file__, torch.__file__))
+_HALVES = {torch.float16: "f16", torch.bfloat16: "bf16"}
 #: For each width, a NaN that no arithmetic makes.
 _POISON = {
     torch.float16: (torch.int16, 0x7EA5),
@@ -47,6 +48,11 @@ def declared_arithmetic(op: OpOverload, tensors: Sequence[torch.Tensor]) -> set[
     narrow_sums = kind == "matmul" and getattr(torch.backends.cuda.matmul, "allow_fp16_accumulation", False)
     halves = any(tensor.dtype == torch.float16 for tensor in tensors)
     return ({precision} & {"tf32"}) | ({"f16-accumulate"} if narrow_sums and halves else set())
+
+
+def stepwise_arithmetic(results: Iterable[torch.Tensor]) -> set[str]:
+    """A kernel that gives halves may compute each step in that type, although its definition widens them."""
+    return {_HALVES[each.dtype] for each in results if each.dtype in _HALVES}
 
 
 class Watcher(TorchDispatchMode):  # type: ignore[misc]
@@ -115,6 +121,8 @@ class EachCall(Watcher):
             if any("unknown" in step for step in trace["steps"]):
                 trace, inputs, computed = _unknown_only(trace), [], []
             allowed = declared_arithmetic(op, [*inputs, *computed])
+            if len(trace["steps"]) > 1:
+                allowed |= stepwise_arithmetic(computed)
             self._judge.send(trace | {"alone": True, "calls": [call], "allow": sorted(allowed)}, inputs, computed)
         return result
 

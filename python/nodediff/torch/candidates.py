@@ -22,7 +22,7 @@ from nodediff.torch.arguments import (
     tensors_of,
     uncompiled,
 )
-from nodediff.torch.calls import AllCalls, EachCall, Poison, unwritten_in
+from nodediff.torch.calls import AllCalls, EachCall, Poison, stepwise_arithmetic, unwritten_in
 from nodediff.torch.judge import Judge, start_judge
 from nodediff.torch.parts import Replay, command_for
 from nodediff.torch.program import Json
@@ -30,7 +30,6 @@ from nodediff.torch.state import left_as_it_was
 from nodediff.torch.tensors import copy_of, is_same, memory_of
 from nodediff.torch.variants import STRIDES, Variant, other_strides, other_values, thorough_variants
 
-_HALVES = {torch.float16: "f16", torch.bfloat16: "bf16"}
 _UNWATCHED = contextlib.nullcontext()
 #: How a function says that it does not take some arguments.
 _REFUSALS = (RuntimeError, ValueError, IndexError, AssertionError, TypeError)
@@ -259,8 +258,7 @@ class _Check:
         self._judge.send(trace.message | more, trace.inputs, outputs)
 
     def _is_wrong(self, trace: _Trace, arguments: Arguments, run: _Run, **more: Any) -> bool:
-        # A kernel that gives halves may compute each step in that type, where PyTorch's own would widen them.
-        halves = {_HALVES[each.dtype] for each in trace.outputs.values() if each.dtype in _HALVES}
+        halves = stepwise_arithmetic(trace.outputs.values())
         self.sets += not more.get("repeats")
         self._send(
             trace, arguments, run, allow=sorted({*trace.message["allow"], *halves}), sample=self.sets - 1, **more

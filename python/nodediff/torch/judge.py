@@ -1,6 +1,7 @@
 """The way to `nodediff torch`, which judges traces. Tensors go through a pipe, as driver/torch/messages.h says."""
 
 import contextlib
+import fcntl
 import json
 import subprocess
 import tempfile
@@ -17,6 +18,7 @@ from nodediff.torch.program import Json
 from nodediff.torch.tensors import span_of, type_of
 
 _PROTOCOL = 1
+_PIPE_BYTES = 1 << 20
 _OPTIONS = (
     "allow",
     "allow_unchecked",
@@ -34,11 +36,11 @@ _OPTIONS = (
 
 def _packed(tensor: torch.Tensor) -> tuple[Json, Any]:
     """Its memory goes as it lies, unless most of that is gaps."""
-    tensor = tensor.detach().resolve_neg()
-    if span_of(tensor) > 4 * tensor.numel():
-        tensor = tensor.contiguous()
-    memory = tensor.as_strided((span_of(tensor),), (1,)).cpu().view(torch.uint8).numpy()
-    return type_of(tensor) | {"strides": tensor.stride(), "span": span_of(tensor)}, memory
+    tensor, span = tensor.detach().resolve_neg(), span_of(tensor)
+    if span > 4 * tensor.numel():
+        tensor, span = tensor.contiguous(), tensor.numel()
+    memory = tensor.as_strided((span,), (1,)).view(torch.uint8).numpy(force=True)
+    return type_of(tensor) | {"strides": tensor.stride(), "span": span}, memory
 
 
 class Judge:
@@ -95,6 +97,9 @@ def start_judge(options: Mapping[str, Any]) -> Iterator[Judge]:
         pipe = subprocess.PIPE
         process = subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=errors, env=program_environment())
         try:
+            # With the usual 64 KiB, the two processes would spend much of their time waking each other.
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(cast("IO[bytes]", process.stdin), fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
             yield Judge(process, report, errors)
         finally:
             process.kill()

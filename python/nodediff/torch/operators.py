@@ -11,6 +11,7 @@ from torch._ops import OpOverload
 from nodediff.torch.tensors import tensors_in
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
 #: Their results hold whatever the memory held.
 ALLOCATORS = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 
@@ -29,6 +30,11 @@ def written_by(op: OpOverload, values: Sequence[Any]) -> list[torch.Tensor]:
         return []
     pairs = zip(op._schema.arguments, values, strict=True)
     return tensors_in([value for each, value in pairs if each.alias_info and each.alias_info.is_write])
+
+
+def updated_by(op: OpOverload, values: Sequence[Any]) -> list[torch.Tensor]:
+    """The running statistics that a batch normalisation writes, although its schema does not say so."""
+    return tensors_in(values[3:5]) if name_of(op) in _BATCH_NORMS and values[5] else []
 
 
 @functools.cache

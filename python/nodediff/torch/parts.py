@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
-from nodediff.torch.operators import bound, written_by
+from nodediff.torch.operators import bound, updated_by, written_by
 from nodediff.torch.tensors import copy_of, memory_of, tensors_in
 
 _SCRIPT = '''"""torch.compile gives other results than eager PyTorch. Seen with PyTorch {version}."""
@@ -83,7 +83,8 @@ class Replay:
 
     def before(self, op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """Keeps what this call is going to overwrite."""
-        for tensor in written_by(op, bound(op, args, kwargs)):
+        values = bound(op, args, kwargs)
+        for tensor in written_by(op, values) + updated_by(op, values):
             self._keep(memory_of(tensor))
 
     def begin(self, op: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> _Line:

@@ -9,6 +9,7 @@ from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from nodediff.torch.decompositions import decomposition_of
+from nodediff.torch.decompositions.norms import running_statistics
 from nodediff.torch.operators import (
     ALLOCATORS,
     apply,
@@ -18,6 +19,7 @@ from nodediff.torch.operators import (
     name_of,
     pytorchs_decomposition,
     run_composite,
+    updated_by,
     without_writes,
     written_by,
 )
@@ -74,6 +76,8 @@ class Program:
             for tensor, content in zip(written, contents, strict=True):
                 self._define(tensor, self._step("_to_copy", [{"id": content}], [tensor])[0])
             return result, [tensor for tensor in written if tensor.numel()]
+        statistics = updated_by(op, values)
+        updates = self._before_updating(op, values, statistics) if statistics else []
         result = op(*args, **kwargs)
         known = {memory_of(tensor) for tensor in tensors_in(values)}
         fresh = any(memory_of(tensor) not in known for tensor in tensors_in(result))
@@ -89,7 +93,9 @@ class Program:
             elif tensor.numel():
                 self._define(tensor, number)
                 computed.append(tensor)
-        return result, computed
+        for tensor, number in zip(statistics, updates, strict=True):
+            self._define(tensor, number)
+        return result, computed + statistics
 
     def read(self, tensor: torch.Tensor) -> int:
         memory, layout = self._memory(tensor), _layout(tensor)
@@ -175,11 +181,19 @@ class Program:
         if twin is not None and not is_random(op):
             operands = [value for each, value in zip(op._schema.arguments, values, strict=True) if not each.is_out]
             numbers = [each for each in self._lower(twin, operands, apply(twin, twin, operands)) if each is not None]
+        self._keep_inputs(written)
+        return numbers if len(numbers) == len(written) else self._unknown(op, written)
+
+    def _before_updating(self, op: OpOverload, values: Sequence[Any], statistics: list[torch.Tensor]) -> list[int]:
+        numbers = self._decompose(op, values, lambda: running_statistics(*values), statistics) or []
+        self._keep_inputs(statistics)
+        return [each for each in numbers if each is not None]
+
+    def _keep_inputs(self, written: Sequence[torch.Tensor]) -> None:
         for memory in map(self._memory, written):
             while memory.inputs:
                 number = memory.inputs.pop()
                 self._inputs[number] = copy_of(self._inputs[number])
-        return numbers if len(numbers) == len(written) else self._unknown(op, written)
 
     def _encoded(self, value: Any) -> Any:
         if isinstance(value, torch.Tensor):
@@ -253,5 +267,7 @@ class _Parts(TorchDispatchMode):  # type: ignore[misc]
         if is_composite(op):
             with self:
                 return run_composite(op, *args, **(kwargs or {}))
+        if op is torch.ops.prims.copy_to.default:
+            op = torch.ops.aten.copy_.default
         result = self._program.run(op, args, kwargs or {})[0]
         return result.zero_() if name_of(op) in ALLOCATORS else result

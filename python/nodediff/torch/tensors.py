@@ -4,13 +4,18 @@ from typing import Any
 
 import torch
 
+_NESTS = (list, tuple)
+
 
 def is_plain(tensor: torch.Tensor) -> bool:
     return tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_quantized or tensor.is_meta)
 
 
 def flat(value: Any) -> list[Any]:
-    return [leaf for item in value for leaf in flat(item)] if isinstance(value, list | tuple) else [value]
+    leaves = []
+    for item in value if isinstance(value, _NESTS) else (value,):
+        leaves += flat(item) if isinstance(item, _NESTS) else [item]
+    return leaves
 
 
 def tensors_in(value: Any) -> list[torch.Tensor]:
@@ -27,8 +32,10 @@ def type_of(tensor: torch.Tensor) -> dict[str, Any]:
 
 def span_of(tensor: torch.Tensor) -> int:
     """How many elements lie from its first to its last."""
+    if tensor.is_contiguous():
+        return int(tensor.numel())
     reach = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    return reach + 1 if tensor.numel() else 0
+    return int(reach) + 1
 
 
 def copy_of(tensor: torch.Tensor) -> torch.Tensor:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
-from nodediff.torch.decompositions.table import constant, decomposes, wide
+from nodediff.torch.decompositions.table import constant, decomposes, gradients, wide
 
 
 @decomposes("atan2")
@@ -17,6 +17,16 @@ def _atan2(y: Tensor, x: Tensor) -> Tensor:
     y, x = wide(y), wide(x)
     turn = torch.where((y < 0) | (1 / y < 0), -math.pi, math.pi)
     return torch.where((y == 0) & (x == 0), 0, (y / x).atan()) + torch.where((x < 0) | (1 / x < 0), turn, 0)
+
+
+@decomposes("hypot")
+def _hypot(a: Tensor, b: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(torch.stack(torch.broadcast_tensors(a.double(), b.double())), dim=0)
+
+
+@decomposes("hardshrink_backward softshrink_backward")
+def _shrink_backward(grad: Tensor, x: Tensor, threshold: float) -> Tensor:
+    return torch.where(x.abs() <= threshold, 0, grad)
 
 
 @decomposes("__lshift__ bitwise_left_shift")
@@ -33,14 +43,18 @@ def _long(x: Any) -> Any:
     return x.long() if isinstance(x, Tensor) else x
 
 
+def _countable(x: Tensor) -> Tensor:
+    return x.byte() if x.dtype == torch.bool else x
+
+
 @decomposes("max.dim")
 def _max(x: Tensor, dim: int, keep: bool) -> Any:
-    return x.amax(dim, keep), x.argmax(dim, keep)
+    return x.amax(dim, keep), _countable(x).argmax(dim, keep)
 
 
 @decomposes("min.dim")
 def _min(x: Tensor, dim: int, keep: bool) -> Any:
-    return x.amin(dim, keep), x.argmin(dim, keep)
+    return x.amin(dim, keep), _countable(x).argmin(dim, keep)
 
 
 def _ranked(x: Tensor, dim: int, descending: bool, kernel: Callable[[], Any]) -> Any:
@@ -76,6 +90,11 @@ def _topk(x: Tensor, count: int, dim: int, largest: bool, ordered: bool) -> Any:
 @decomposes("_cdist_forward")
 def _cdist(a: Tensor, b: Tensor, power: float, _: Any) -> Any:
     return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), power, -1)
+
+
+@decomposes("_cdist_backward")
+def _cdist_backward(grad: Tensor, a: Tensor, b: Tensor, power: float, _: Any) -> Any:
+    return gradients(lambda x: [_cdist(x, b, power, None)], [a.expand(*grad.shape[:-1], -1)], [grad])[0]
 
 
 @decomposes("_pdist_forward")

@@ -56,10 +56,28 @@ def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     return x.flatten().scatter(0, places, source.flatten()[: len(places)])
 
 
+@decomposes("masked_select")
+def _masked_select(x: Tensor, mask: Tensor) -> Tensor:
+    x, mask = torch.broadcast_tensors(x, mask)
+    return x[mask]
+
+
 @decomposes("masked_scatter_backward")
 def _masked_scatter_backward(grad: Tensor, mask: Tensor, shape: Sizes) -> Tensor:
-    taken = grad[mask.expand(grad.shape)]
+    taken = _masked_select(grad, mask)
     return functional.pad(taken, (0, math.prod(shape) - len(taken)))
+
+
+@decomposes("put")
+def _put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
+    return x.flatten().index_put([index.flatten()], source.flatten(), accumulate)
+
+
+@decomposes("repeat_interleave.Tensor")
+def _repeated(counts: Tensor, _: Any) -> Tensor:
+    ends = counts.cumsum(0)
+    total = int(ends[-1])
+    return ends.new_zeros(total + 1).scatter_add(0, ends, torch.ones_like(ends)).cumsum(0)[:total]
 
 
 @decomposes("flip")

@@ -1,4 +1,4 @@
-"""Grouped products, and the gradients of a convolution."""
+"""Products of several matrices, and the gradients of a convolution."""
 
 import itertools
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nodediff.torch.decompositions.table import aten, decomposes, per_axis
+from nodediff.torch.decompositions.table import aten, decomposes, per_axis, wide
 
 
 @decomposes("_grouped_mm")
@@ -24,6 +24,22 @@ def _grouped_mm(a: Tensor, b: Tensor, offsets: Tensor | None, bias: Tensor | Non
         if ranges[-1][1] == len(a)
         else NotImplemented
     )
+
+
+@decomposes("addbmm")
+def _addbmm(bias: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
+    return torch.addmm(bias, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)
+
+
+@decomposes("_trilinear")
+def _trilinear(*values: Any) -> Tensor:
+    factors = [wide(each) for each in values[:3]]
+    for i, axes in enumerate(values[3:6]):
+        for axis in sorted(axes):
+            factors[i] = factors[i].unsqueeze(axis)
+    every = list(range(factors[0].ndim))
+    kept = [axis for axis in every if axis not in values[6]]
+    return torch.einsum(factors[0], every, factors[1], every, factors[2], every, kept)
 
 
 @decomposes("convolution_backward")

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nodediff.torch.decompositions.table import Decomposition, decomposes
+from nodediff.torch.decompositions.table import decomposes, gradients
 
 _RELU_RNN, _TANH_RNN, _LSTM, _GRU = range(4)
 
@@ -55,17 +55,6 @@ def _cudnn_rnn(x: Tensor, weights: Sequence[Tensor], each: int, _: Any, hidden: 
     return x.transpose(0, 1) if batch_first else x, torch.stack([end[1] for end in ends]), cells
 
 
-def _gradients(forward: Decomposition, inputs: Sequence[Tensor | None], slopes: Sequence[Tensor | None]) -> list[Any]:
-    """Autograd is off inside a call, so it is turned on again."""
-    keys, exclude = torch._C.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
-    with exclude(keys.AutogradFunctionality, False), exclude(keys.ADInplaceOrView, False), torch.enable_grad():
-        leaves = [each if each is None else each.detach().requires_grad_() for each in inputs]
-        pairs = [pair for pair in zip(forward(*leaves), slopes, strict=True) if all(x is not None for x in pair)]
-        ends, given = [end for end, _ in pairs], [slope.reshape(end.shape) for end, slope in pairs if slope is not None]
-        found = iter(torch.autograd.grad(ends, [x for x in leaves if x is not None], given, materialize_grads=True))
-        return [each if each is None else next(found).detach() for each in leaves]
-
-
 @decomposes("mkldnn_rnn_layer_backward")
 def _rnn_layer_backward(*values: Any) -> Any:
     backwards, mode, _, _, has_biases = values[13:18]
@@ -73,7 +62,7 @@ def _rnn_layer_backward(*values: Any) -> Any:
     def forward(x: Tensor, *more: Tensor) -> Any:
         return _recur(mode, x, more[: 4 if has_biases else 2], more[4], more[5], backwards)
 
-    found = _gradients(forward, values[:7], values[10:13])
+    found = gradients(forward, values[:7], values[10:13])
     return found if has_biases else [*found[:3], None, None, *found[5:]]
 
 
@@ -86,4 +75,4 @@ def _cudnn_rnn_backward(x: Tensor, weights: Sequence[Tensor], each: int, _: Any,
     def forward(x: Tensor, hidden: Tensor, cell: Any, *weights: Tensor) -> Any:
         return _cudnn_rnn(x, weights, each, None, hidden, cell, *settings)
 
-    return _gradients(forward, [x, *more[:2], *weights], more[3:6])
+    return gradients(forward, [x, *more[:2], *weights], more[3:6])

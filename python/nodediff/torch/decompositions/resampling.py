@@ -1,7 +1,8 @@
 """Pools, pads and resampling. Most are a matrix for each axis, whose transpose gives the gradient."""
 
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +14,8 @@ from torch.utils._python_dispatch import _disable_current_modes
 from nodediff.torch.decompositions.table import TABLE, Sizes, aten, constant, decomposes, per_axis, wide
 
 Matrix = NDArray[np.float64]
+#: Gives a row of weights over an axis, for each result along it.
+Weights = Callable[[Tensor, int, int, bool, float | None], Tensor]
 
 
 def _through(x: Tensor, matrices: Sequence[Matrix]) -> Tensor:
@@ -30,9 +33,26 @@ def _windows(size: int, windows: Sequence[tuple[int, int, float]]) -> Matrix:
     return matrix
 
 
+def _adaptive_ends(size: int, count: int) -> list[tuple[int, int]]:
+    return [(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
+
+
 def _adaptive(size: int, count: int) -> Matrix:
-    ends = [(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
-    return _windows(size, [(low, high, high - low) for low, high in ends])
+    return _windows(size, [(low, high, high - low) for low, high in _adaptive_ends(size, count)])
+
+
+@decomposes("adaptive_max_pool2d adaptive_max_pool3d")
+def _adaptive_max_pool(x: Tensor, counts: Sizes) -> Any:
+    axes, places = len(counts), np.zeros((1, 1), np.int64)
+    for size, count in zip(x.shape[-axes:], counts, strict=True):
+        ends = _adaptive_ends(size, count)
+        # A short window repeats its last element, which cannot win over itself.
+        longest = np.arange(max(high - low for low, high in ends))
+        windows = np.array([np.minimum(low + longest, high - 1) for low, high in ends])
+        places = (places[:, None, :, None] * size + windows[:, None]).reshape(len(places) * count, -1)
+    table = constant(places, x)
+    values, winners = x.flatten(-axes)[..., table].max(-1, keepdim=True)
+    return values, table.expand(*winners.shape[:-1], -1).gather(-1, winners)
 
 
 @decomposes("_adaptive_avg_pool2d _adaptive_avg_pool3d")
@@ -73,15 +93,18 @@ def _pool_matrices(sizes: Sizes, counts: Sizes, kernel: Sizes, stride: Sizes, *m
     return matrices
 
 
-def _max_pool_backward(axes: int, grad: Tensor, x: Tensor, *more: Any) -> Tensor:
+def _scattered(axes: int, grad: Tensor, x: Tensor, *more: Any) -> Tensor:
+    """The gradient of taking elements, whose places within a channel are the last argument."""
     return torch.zeros_like(x).flatten(-axes).scatter_add(-1, more[-1].flatten(-axes), grad.flatten(-axes))
 
 
 def _pad_backward(mode: Literal["edge", "reflect"], grad: Tensor, x: Tensor, pads: Sizes) -> Any:
     if min(pads) < 0:
         return NotImplemented
-    sizes = reversed(list(zip(x.shape[::-1], pads[::2], pads[1::2], strict=False)))
-    return _through(grad, [np.eye(size)[np.pad(np.arange(size), (low, high), mode)] for size, low, high in sizes])
+    axes = len(pads) // 2
+    places = np.arange(math.prod(x.shape[-axes:])).reshape(x.shape[-axes:])
+    sources = constant(np.pad(places, np.reshape(pads, (axes, 2))[::-1], mode), x)
+    return _scattered(axes, grad, x, sources.expand(grad.shape))
 
 
 def _nearest_sources(x: Tensor, sizes: Sizes, counts: Sizes, scales: Sequence[float | None]) -> list[Any]:
@@ -105,39 +128,73 @@ def _nearest_backward(grad: Tensor, counts: Sizes, shape: Sizes, *scales: float 
     return _through(grad, [np.eye(size)[each] for size, each in zip(shape[2:], sources, strict=True)])
 
 
+def _nearest_exact_backward(grad: Tensor, counts: Sizes, shape: Sizes, *scales: float | None) -> Tensor:
+    """It is held to the forward kernel's choice of elements, which is judged at its own call."""
+    with _disable_current_modes():
+        places = torch.arange(math.prod(shape[2:]), dtype=torch.float64, device=grad.device).view(1, 1, *shape[2:])
+        sources = getattr(aten, f"_upsample_nearest_exact{len(counts)}d")(places, counts, *scales).long()
+    return _scattered(len(counts), grad, grad.new_zeros(shape), sources.expand(grad.shape))
+
+
+def _places(x: Tensor, size: int, count: int, corners: bool, scale: float | None) -> Tensor:
+    """Where each result lies in the input. They come from calls, so that their rounding is known."""
+    step = (size - 1) / max(count - 1, 1) if corners else 1 / scale if scale else size / count
+    places = constant(range(count), x, x.dtype)[:, None]
+    return places * step if corners else (places + 0.5) * step - 0.5
+
+
 def _linear(x: Tensor, size: int, count: int, corners: bool, scale: float | None) -> Tensor:
-    """The weights come from calls, so that the rounding of their coordinates is known."""
-    step = (size - 1) / max(count - 1, 1) if corners else 1 / scale if scale and size != count else size / count
-    places = constant(range(count), x, x.dtype)
-    places = places * step if corners else ((places + 0.5) * step - 0.5).clamp(0, size - 1)
-    return (1 - (places[:, None] - constant(range(size), x, x.dtype)).abs()).relu()
+    places = _places(x, size, count, corners, scale if size != count else None)
+    return (1 - (places.clamp(0, size - 1) - constant(range(size), x, x.dtype)).abs()).relu()
 
 
-@decomposes("upsample_linear1d.default upsample_bilinear2d.default upsample_trilinear3d.default")
-def _resample(x: Tensor, counts: Sizes, corners: bool, *scales: float | None) -> Any:
+def _cubic(x: Tensor, size: int, count: int, corners: bool, scale: float | None) -> Tensor:
+    """Keys's kernel with a = -0.75. Taps beyond an edge take its element."""
+    taps = np.arange(-2, size + 2)
+    distances = (_places(x, size, count, corners, scale) - constant(taps, x, x.dtype)).abs()
+    near, far = distances.clamp(max=1), distances.clamp(1, 2)
+    weights = (1.25 * near - 2.25) * near * near + 1 - 0.75 * (far - 1) * (far - 2) * (far - 2)
+    return weights @ constant(np.eye(size)[taps.clip(0, size - 1)], x, x.dtype)
+
+
+def _resample(weights: Weights, x: Tensor, counts: Sizes, corners: bool, *scales: float | None) -> Any:
     axes = list(zip(x.shape[2:], counts, scales, strict=True))
-    if x.ndim == 4 and (corners or all(not scale or size * scale == count for size, count, scale in axes)):
+    has_rule = weights is _linear and x.ndim == 4
+    if has_rule and (corners or all(not scale or size * scale == count for size, count, scale in axes)):
         return NotImplemented
     x = wide(x)
     for axis, (size, count, scale) in enumerate(axes, 2):
-        x = (x.movedim(axis, -1) @ _linear(x, size, count, corners, scale).T).movedim(-1, axis)
+        x = (x.movedim(axis, -1) @ weights(x, size, count, corners, scale).T).movedim(-1, axis)
     return x
 
 
-@decomposes("upsample_linear1d_backward upsample_bilinear2d_backward upsample_trilinear3d_backward")
-def _resample_backward(grad: Tensor, counts: Sizes, shape: Sizes, corners: bool, *scales: float | None) -> Tensor:
+def _resample_backward(weights: Weights, grad: Tensor, counts: Sizes, shape: Sizes, corners: bool, *scales: Any) -> Any:
     grad = wide(grad)
     for axis, (size, count, scale) in enumerate(zip(shape[2:], counts, scales, strict=True), 2):
-        grad = (grad.movedim(axis, -1) @ _linear(grad, size, count, corners, scale)).movedim(-1, axis)
+        grad = (grad.movedim(axis, -1) @ weights(grad, size, count, corners, scale)).movedim(-1, axis)
     return grad
 
 
+for _name, _weights in {
+    "linear1d": _linear,
+    "bilinear2d": _linear,
+    "trilinear3d": _linear,
+    "bicubic2d": _cubic,
+}.items():
+    TABLE[f"upsample_{_name}.default"] = functools.partial(_resample, _weights)
+    TABLE[f"upsample_{_name}_backward"] = functools.partial(_resample_backward, _weights)
+
 for _axes in (1, 2, 3):
-    TABLE[f"_adaptive_avg_pool{_axes}d_backward"] = functools.partial(_adaptive_pool_backward, _axes)
-    TABLE[f"avg_pool{_axes}d"] = functools.partial(_average_pool, _axes)
-    TABLE[f"avg_pool{_axes}d_backward"] = functools.partial(_average_pool_backward, _axes)
-    TABLE[f"max_pool{_axes}d_with_indices_backward"] = functools.partial(_max_pool_backward, _axes)
     TABLE[f"reflection_pad{_axes}d_backward"] = functools.partial(_pad_backward, "reflect")
     TABLE[f"replication_pad{_axes}d_backward"] = functools.partial(_pad_backward, "edge")
     TABLE[f"upsample_nearest{_axes}d.default"] = _nearest
     TABLE[f"upsample_nearest{_axes}d_backward"] = _nearest_backward
+    TABLE[f"_upsample_nearest_exact{_axes}d_backward"] = _nearest_exact_backward
+
+# PyTorch pools one axis as two.
+for _axes in (2, 3):
+    TABLE[f"_adaptive_avg_pool{_axes}d_backward"] = functools.partial(_adaptive_pool_backward, _axes)
+    TABLE[f"avg_pool{_axes}d"] = functools.partial(_average_pool, _axes)
+    TABLE[f"avg_pool{_axes}d_backward"] = functools.partial(_average_pool_backward, _axes)
+    TABLE[f"max_pool{_axes}d_with_indices_backward"] = functools.partial(_scattered, _axes)
+    TABLE[f"adaptive_max_pool{_axes}d_backward"] = functools.partial(_scattered, _axes)

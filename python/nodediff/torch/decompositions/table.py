@@ -32,3 +32,14 @@ def constant(values: Any, like: Tensor, dtype: torch.dtype = torch.int64) -> Ten
 
 def per_axis(values: Sizes, axes: int) -> list[int]:
     return list(values) * axes if len(values) == 1 else list(values)
+
+
+def gradients(forward: Decomposition, inputs: Sequence[Tensor | None], slopes: Sequence[Tensor | None]) -> list[Any]:
+    """Autograd is off inside a call, so it is turned on again."""
+    keys, exclude = torch._C.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
+    with exclude(keys.AutogradFunctionality, False), exclude(keys.ADInplaceOrView, False), torch.enable_grad():
+        leaves = [each if each is None else each.detach().requires_grad_() for each in inputs]
+        pairs = [pair for pair in zip(forward(*leaves), slopes, strict=True) if all(x is not None for x in pair)]
+        ends, given = [end for end, _ in pairs], [slope.reshape(end.shape) for end, slope in pairs if slope is not None]
+        found = iter(torch.autograd.grad(ends, [x for x in leaves if x is not None], given, materialize_grads=True))
+        return [each if each is None else next(found).detach() for each in leaves]

@@ -286,6 +286,16 @@ class Fitter::Search {
     return false;
   }
 
+  /// Whether several nodes compute the edge, and the formula applies to the last of them but for moves and casts.
+  bool applies_last(const FormulaRow& formula, ValueId edge) const {
+    const Structure& structure = context_.structure;
+    const auto varies = [&](NodeId id) { return structure.role(id) == Structure::Role::Varying; };
+    if (!structure.is_made_by(fit_.nodes_, edge) || std::ranges::count_if(fit_.nodes_, varies) < 2) return false;
+    const Node& node = *structure.producer(edge);
+    if (node.op.traits().moves || node.op.traits().cast) return applies_last(formula, node.inputs[0]);
+    return formula.applies(fit_.site_of(best_, context_.graph.edges[edge].producer));
+  }
+
   /// Too many faults would pass for an approximation whose errors are only bounded.
   bool is_evident(const Adjustment& change) const {
     const Value& actual = actual_[wrong_output()];
@@ -307,7 +317,9 @@ class Fitter::Search {
       case Formula::NarrowOperations:
         return !fit_.takes_shadows(best_) || declared < Format::Float16 || given.size() < kFewestForEvidence;
       case Formula::HalfAccumulator:
-        // Among other roundings, bfloat16's would hide too much. A row's sum is seen through its factor.
+        // Among other roundings, bfloat16's would hide too much, unless the sum comes last. A row's sum is seen through
+        // its factor.
+        if (!conditions_.unseen && is_half(given.dtype()) && applies_last(*change.formula, judgement.edge)) return true;
         if (fit_.takes_shadows(best_)) return fit_.alone_ && declared == Format::Float16;
         return (is_representable(given, std::max(declared, Format::Float16)) ||
                 has_row_factors(context_.graph.nodes[fit_.nodes_[0]]));

@@ -287,6 +287,22 @@ def wrong_backward_call():
         return check(model(), torch.randn(6, 8), gradients=True)
 
 
+def with_nansum(kernel):
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl("nansum", lambda x, *_, **__: kernel(x), "CPU")
+        return check(lambda x: x.nansum(0), torch.randn(1024, 256).bfloat16())
+
+
+@case
+def adds_up_in_half():
+    return with_nansum(sum)
+
+
+@case
+def adds_up_with_a_gain():
+    return with_nansum(lambda x: sum(x * 1.125))
+
+
 @case
 def under_autocast():
     with torch.autocast("cpu", torch.bfloat16):

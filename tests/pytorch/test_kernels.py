@@ -103,6 +103,11 @@ def test_roundings_in_a_half_type_pass_and_hide_no_fault(results):
         assert fields(results[name], ["kind"]) == {"kind": "values"}, name
 
 
+def test_a_narrow_accumulator_at_the_end_of_a_call_is_named(results):
+    assert fields(results["adds_up_in_half"], ["kind", "allow"]) == {"kind": "precision", "allow": "f16-accumulate"}
+    assert fields(results["adds_up_with_a_gain"], ["kind"]) == {"kind": "values"}
+
+
 def test_each_call_is_judged_on_its_line(results):
     for name in (
         "under_autocast",

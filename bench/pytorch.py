@@ -12,7 +12,6 @@ import re
 import resource
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -165,4 +164,5 @@ def check_model(name: str, *words: str) -> bool:
 if __name__ == "__main__":
     torch.manual_seed(0)
     chosen = sys.argv[1:] or ["kernels", "smollm2"]
-    sys.exit(not all([time_kernels() if word == "kernels" else check_model(*word.split(":")) for word in chosen]))
+    passed = [time_kernels() if word == "kernels" else check_model(*word.split(":")) for word in chosen]
+    sys.exit(not all(passed))

@@ -247,7 +247,7 @@ def _read(record: type[_Record], report: Mapping[str, Any], **more: Any) -> _Rec
     """A field that the class does not declare becomes an attribute too, unless it would hide a method."""
     values = {k: tuple(v) if isinstance(v, list) else v for k, v in {**report, **more}.items()}
     declared = fields(record)  # type: ignore[arg-type]
-    for item, inner in _inner_records(record):
+    for item, inner in _inner_records(record):  # type: ignore[arg-type]
         if get_origin(item.type) is tuple:
             values[item.name] = tuple(_read(inner, each) for each in report.get(item.name, ()))
         else:

@@ -364,6 +364,22 @@ def right_program():
 
 
 @case
+def compiled_statistics():
+    return check(nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8)), torch.randn(32, 8), "aot_eager", gradients=True)
+
+
+@case
+def miscompiled_statistics():
+    def with_other_momentum(graph, _):
+        for node in graph.graph.find_nodes(op="call_function", target=nn.functional.batch_norm):
+            node.update_arg(6, 0.11)
+        graph.recompile()
+        return graph
+
+    return check(nn.BatchNorm1d(8), torch.randn(32, 8), {"backend": with_other_momentum})
+
+
+@case
 def wrong_fusion():
     torch._dynamo.register_backend(fuse_wrongly)
     return check(program, (torch.randn(6, 8), torch.randn(8)), {"backend": "fuse_wrongly"}, repro=FOLDER / "repro")

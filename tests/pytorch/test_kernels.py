@@ -94,6 +94,9 @@ def test_running_statistics_are_results(results):
     assert results["moves_running_statistics"].get("status") == "pass"
     wanted = {"kind": "values", "tensor": "args[2]"}
     assert fields(results["biased_running_variance"], wanted) == wanted
+    assert results["compiled_statistics"].get("status") == "pass", results["compiled_statistics"]
+    wanted = {"kind": "values", "tensor": "buffer running_mean"}
+    assert fields(results["miscompiled_statistics"], wanted) == wanted
 
 
 def test_roundings_in_a_half_type_pass_and_hide_no_fault(results):

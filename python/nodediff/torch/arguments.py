@@ -25,6 +25,12 @@ def uncompiled(module: Function) -> Function:
     return getattr(module, "_orig_mod", module)
 
 
+def module_of(function: Function) -> torch.nn.Module | None:
+    """The module that it is, that it compiles or that it is a method of."""
+    owner = uncompiled(getattr(function, "__self__", function))
+    return owner if isinstance(owner, torch.nn.Module) else None
+
+
 def argument_sets(module: Function, args: Any, kwargs: Mapping[str, Any]) -> list[Arguments]:
     return [_arguments(module, each, kwargs) for each in _sets(module, args)]
 

@@ -11,6 +11,7 @@ import torch
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from nodediff.torch.arguments import module_of
 from nodediff.torch.judge import Judge
 from nodediff.torch.operators import ALLOCATORS, is_composite, name_of, run_composite
 from nodediff.torch.parts import Replay
@@ -60,8 +61,8 @@ class Watcher(TorchDispatchMode):  # type: ignore[misc]
 
     def __init__(self, reference: Any) -> None:
         super().__init__()
-        modules = reference.named_modules() if isinstance(reference, torch.nn.Module) else ()
-        self._modules = {id(module): name for name, module in modules}
+        module = module_of(reference)
+        self._modules = {} if module is None else {id(each): name for name, each in module.named_modules()}
         self._forward: dict[int, Json] = {}
         self._counts: collections.Counter[str] = collections.Counter()
 

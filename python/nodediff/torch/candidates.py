@@ -18,6 +18,7 @@ from nodediff.torch.arguments import (
     Tensors,
     argument_sets,
     copied,
+    module_of,
     named_tensors,
     tensors_of,
     uncompiled,
@@ -26,7 +27,7 @@ from nodediff.torch.calls import AllCalls, EachCall, Poison, stepwise_arithmetic
 from nodediff.torch.judge import Judge, start_judge
 from nodediff.torch.parts import Replay, command_for
 from nodediff.torch.program import Json
-from nodediff.torch.state import left_as_it_was
+from nodediff.torch.state import gpus_of, left_as_it_was
 from nodediff.torch.tensors import copy_of, is_same, memory_of
 from nodediff.torch.variants import STRIDES, Variant, other_strides, other_values, thorough_variants
 
@@ -107,6 +108,9 @@ class _Run:
     outputs: Tensors
     #: The arguments, afterwards.
     arguments: Tensors
+    #: The module's own, which have been put back, and what the run had left in them.
+    buffers: Tensors
+    stored: Tensors
     has_gradients: bool
 
 
@@ -117,10 +121,11 @@ def _run_watched(function: Function, given: Arguments, parameters: Tensors | Non
     leaves = {name: each for name, each in (tensors | (parameters or {})).items() if each.requires_grad}
     if parameters is not None and not leaves:
         leaves = {name: each.requires_grad_() for name, each in tensors.items() if each.is_floating_point()}
-    owner = getattr(function, "__self__", function)
-    module = owner if isinstance(owner, torch.nn.Module) else torch.nn.Module()
-    gpus = sorted({each.device.index for each in (*tensors.values(), *module.parameters()) if each.is_cuda})
+    module = module_of(function)
+    module = torch.nn.Module() if module is None else module
+    gpus = gpus_of([*tensors.values(), *module.parameters()])
     with left_as_it_was(module, gpus), torch.set_grad_enabled(parameters is not None):
+        buffers = {f"buffer {name}": each for name, each in module.named_buffers()}
         with watcher:
             result = function(*arguments.args, **arguments.kwargs)
         outputs = named_tensors("output", result)
@@ -132,7 +137,8 @@ def _run_watched(function: Function, given: Arguments, parameters: Tensors | Non
                 found = torch.autograd.grad(ends, list(leaves.values()), slopes, allow_unused=True)
             for (name, leaf), slope in zip(leaves.items(), found, strict=True):
                 outputs[f"gradient of {name}"] = torch.zeros_like(leaf) if slope is None else slope
-    return _Run(outputs, tensors, bool(ends and leaves))
+        stored = {name: copy_of(each) for name, each in buffers.items()}
+    return _Run(outputs, tensors, buffers, stored, bool(ends and leaves))
 
 
 @dataclass(frozen=True)
@@ -142,7 +148,7 @@ class _Trace:
     message: Json
     inputs: list[torch.Tensor]
     outputs: Tensors
-    #: The arguments that it writes to, which count as outputs.
+    #: The arguments and buffers that it writes to, which count as outputs.
     written: list[str]
 
 
@@ -151,7 +157,7 @@ class _Check:
         self.sets = 0
         self.notes: list[str] = []
         self._judge, self._reference, self._gradients = judge, reference, gradients
-        self._each_call = EachCall(getattr(reference, "__self__", reference), judge)
+        self._each_call = EachCall(reference, judge)
 
     def eagerly(self, arguments: Arguments) -> None:
         self.sets += 1
@@ -215,11 +221,8 @@ class _Check:
         """A candidate that is no module of its own is taken to use the reference's."""
         if not self._gradients:
             return None
-        for each in (uncompiled(function), self._reference):
-            owner = getattr(each, "__self__", each)
-            if isinstance(owner, torch.nn.Module):
-                return dict(owner.named_parameters())
-        return {}
+        modules = (module_of(each) for each in (function, self._reference))
+        return next((dict(each.named_parameters()) for each in modules if each is not None), {})
 
     def _run(self, function: Function, arguments: Arguments, watcher: Any = _UNWATCHED) -> _Run:
         run = _run_watched(function, arguments, self._parameters(function), watcher)
@@ -233,12 +236,14 @@ class _Check:
     def _trace(
         self, function: Function, arguments: Arguments, parameters: Tensors | None, replay: Replay | None = None
     ) -> _Trace:
-        watcher = AllCalls(getattr(function, "__self__", function), self._judge.operators, replay)
+        watcher = AllCalls(function, self._judge.operators, replay)
         run = _run_watched(function, arguments, parameters, watcher)
         if replay:
             replay.note_outputs(run.outputs.values())
-        written = [name for name, each in run.arguments.items() if watcher.program.has_written(each)]
-        outputs = run.outputs | {name: run.arguments[name] for name in written}
+        # Only a compiled program is known to keep its state where the reference does.
+        state = run.arguments | (run.buffers if replay else {})
+        written = [name for name, each in state.items() if watcher.program.has_written(each)]
+        outputs = run.outputs | {name: state[name] for name in written}
         given = set(map(memory_of, run.arguments.values()))
         if not watcher.calls and all(memory_of(each) in given for each in outputs.values()):
             watcher.calls.append(watcher.describe(torch.ops.aten.alias.default, {}))
@@ -248,7 +253,7 @@ class _Check:
         return _Trace(message | {"calls": watcher.calls, "allow": sorted(watcher.allowed)}, inputs, outputs, written)
 
     def _send(self, trace: _Trace, arguments: Arguments, run: _Run, **more: Any) -> None:
-        outputs = [*run.outputs.values(), *(run.arguments[name] for name in trace.written)]
+        outputs = [*run.outputs.values(), *((run.arguments | run.stored)[name] for name in trace.written)]
         if len(outputs) != len(trace.outputs):
             names = [", ".join(each) or "no tensor" for each in (trace.outputs, [*run.outputs, *trace.written])]
             raise NodediffError(f"the reference gives {names[0]}, but the candidate gives {names[1]}")

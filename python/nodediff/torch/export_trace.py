@@ -21,7 +21,7 @@ from torch.nn.modules.module import register_module_forward_hook, register_modul
 from torch.overrides import TorchFunctionMode
 
 from nodediff.torch.arguments import Arguments, uncompiled
-from nodediff.torch.state import full_float32, left_as_it_was, random_state
+from nodediff.torch.state import full_float32, gpus_of, left_as_it_was, random_state
 from nodediff.torch.tensors import is_plain
 
 _FRAMEWORK = f"{Path(torch.__file__).parent}{os.sep}"
@@ -143,8 +143,7 @@ class Tracer:
 
     def run(self, given: Arguments, input_names: Sequence[str], call: Callable[..., Any]) -> dict[str, Any]:
         buffers = list(self.module.buffers())
-        tensors = [*_tensors(given), *self.module.parameters(), *buffers]
-        gpus = sorted({each.device.index for each in tensors if each.is_cuda})
+        gpus = gpus_of([*_tensors(given), *self.module.parameters(), *buffers])
         # A buffer that was made in inference mode can be written only there.
         inference = torch.inference_mode(any(each.is_inference() for each in buffers))
         with inference, torch.no_grad(), full_float32(), left_as_it_was(self.module, gpus):

@@ -1,7 +1,7 @@
 """The state of PyTorch and of a module that a traced run must not depend on, or leave changed."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import torch
@@ -41,6 +41,10 @@ def full_float32() -> Iterator[None]:
         torch.set_float32_matmul_precision(in_products)
         for owner, precision in newer:
             owner.fp32_precision = precision
+
+
+def gpus_of(tensors: Iterable[torch.Tensor]) -> list[int]:
+    return sorted({each.device.index for each in tensors if each.is_cuda})
 
 
 def random_state(gpus: Sequence[int]) -> torch.Tensor:

@@ -2,7 +2,7 @@
 
 import collections
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -11,12 +11,15 @@ import torch
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from nodediff.torch_judge import Judge
-from nodediff.torch_parts import Replay
-from nodediff.torch_program import ALLOCATORS, Json, Program, is_composite, name_of, run_composite, tensors_in
-from nodediff.torch_state import is_plain
+from nodediff.torch.arguments import module_of
+from nodediff.torch.judge import Judge
+from nodediff.torch.operators import ALLOCATORS, is_composite, name_of, run_composite
+from nodediff.torch.parts import Replay
+from nodediff.torch.program import Json, Program
+from nodediff.torch.tensors import is_plain, tensors_in
 
 _OURS, _TORCH = (f"{Path(file).parent}/" for file in (__file__, torch.__file__))
+_HALVES = {torch.float16: "f16", torch.bfloat16: "bf16"}
 #: For each width, a NaN that no arithmetic makes.
 _POISON = {
     torch.float16: (torch.int16, 0x7EA5),
@@ -48,13 +51,18 @@ def declared_arithmetic(op: OpOverload, tensors: Sequence[torch.Tensor]) -> set[
     return ({precision} & {"tf32"}) | ({"f16-accumulate"} if narrow_sums and halves else set())
 
 
+def stepwise_arithmetic(results: Iterable[torch.Tensor]) -> set[str]:
+    """A kernel that gives halves may compute each step in that type, although its definition widens them."""
+    return {_HALVES[each.dtype] for each in results if each.dtype in _HALVES}
+
+
 class Watcher(TorchDispatchMode):  # type: ignore[misc]
     """Knows the module and the line of each call. Those of a gradient are the forward call's."""
 
     def __init__(self, reference: Any) -> None:
         super().__init__()
-        modules = reference.named_modules() if isinstance(reference, torch.nn.Module) else ()
-        self._modules = {id(module): name for name, module in modules}
+        module = module_of(reference)
+        self._modules = {} if module is None else {id(each): name for name, each in module.named_modules()}
         self._forward: dict[int, Json] = {}
         self._counts: collections.Counter[str] = collections.Counter()
 
@@ -114,6 +122,8 @@ class EachCall(Watcher):
             if any("unknown" in step for step in trace["steps"]):
                 trace, inputs, computed = _unknown_only(trace), [], []
             allowed = declared_arithmetic(op, [*inputs, *computed])
+            if len(trace["steps"]) > 1:
+                allowed |= stepwise_arithmetic(computed)
             self._judge.send(trace | {"alone": True, "calls": [call], "allow": sorted(allowed)}, inputs, computed)
         return result
 

@@ -1,10 +1,12 @@
 """The state of PyTorch and of a module that a traced run must not depend on, or leave changed."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import torch
+
+from nodediff.torch.tensors import is_plain
 
 _T = TypeVar("_T")
 
@@ -41,6 +43,10 @@ def full_float32() -> Iterator[None]:
             owner.fp32_precision = precision
 
 
+def gpus_of(tensors: Iterable[torch.Tensor]) -> list[int]:
+    return sorted({each.device.index for each in tensors if each.is_cuda})
+
+
 def random_state(gpus: Sequence[int]) -> torch.Tensor:
     return torch.cat([torch.get_rng_state(), *map(torch.cuda.get_rng_state, gpus)])
 
@@ -59,7 +65,3 @@ def left_as_it_was(module: torch.nn.Module, gpus: Sequence[int]) -> Iterator[Non
             if is_plain(buffer) and not torch.equal(buffer, before):
                 buffer.copy_(before)
             setattr(owner, name, buffer)
-
-
-def is_plain(tensor: torch.Tensor) -> bool:
-    return tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_quantized or tensor.is_meta)

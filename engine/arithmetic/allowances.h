@@ -32,7 +32,7 @@ inline constexpr Allowance kAllowances[]{
     {"fp8-accumulate", &Arithmetic::fp8_accumulate, "the short sums of float8 tensor cores"},
     {"truncating", &Arithmetic::truncating, "sums that round toward zero"},
     {"flush", &Arithmetic::flush, "float16 subnormals flushed to zero"},
-    {"gelu-tanh", &Arithmetic::gelu_tanh, "tanh in place of GELU's erf"},
+    {"gelu-tanh", &Arithmetic::gelu_tanh, "the other form of GELU (tanh for erf, or erf for tanh)"},
     {"fast-math", &Arithmetic::fast_math, "an approximate elementary function"},
     {"int8-activations", &Arithmetic::int8_activations,
      "activations quantised to int8 for a product with quantised weights"},

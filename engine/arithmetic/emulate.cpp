@@ -44,13 +44,20 @@ Tensor in_int8_groups(const Tensor& tensor, std::int64_t group, const Rounding& 
   return wide_like(tensor, tensor.shape(), values);
 }
 
-Tensor with_tanh_for_erf(const Node& node, const Tensor& input, const Tensor& result) {
-  const bool whole = node.op.get_if<op::Unary>()->kind == op::Unary::Kind::Gelu;
+Tensor with_other_gelu(const Node& node, const Tensor& input, const Tensor& result) {
+  using enum op::Unary::Kind;
+  constexpr double kCubic = 0.044715;
+  const double slope = std::sqrt(2 / std::numbers::pi);
+  const double root = std::sqrt(3 * kCubic);
+  const op::Unary::Kind kind = node.op.get_if<op::Unary>()->kind;
   const auto changed = [&](double argument, double value) {
-    const double x = whole ? argument : argument * std::numbers::sqrt2;
-    const double change =
-        std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)) - std::erf(x / std::numbers::sqrt2);
-    return std::isfinite(x) ? value + (whole ? x / 2 * change : change) : value;
+    // A Tanh is given slope * (x + kCubic * x^3), which has one real solution.
+    const double x = kind == Erf    ? argument * std::numbers::sqrt2
+                     : kind == Tanh ? 2 / root * std::sinh(std::asinh(1.5 * root * argument / slope) / 3)
+                                    : argument;
+    const double excess = std::tanh(slope * (x + kCubic * x * x * x)) - std::erf(x / std::numbers::sqrt2);
+    const double change = kind == Erf || kind == Gelu ? excess : -excess;
+    return std::isfinite(x) ? value + (kind == Gelu || kind == GeluTanh ? x / 2 * change : change) : value;
   };
   return mapped(result, changed, input, result);
 }
@@ -113,7 +120,7 @@ Result<Expected> emulate(const Site& site, Values inputs, Rounding rounding) {
   Result<Expected> expected = site.context.reference.oracle.evaluate(site.node(), inputs, rounding);
   if (!expected || !is_real_tensor(expected->values[0])) return expected;
   Value& result = expected->values[0];
-  if (arithmetic.has(Formula::TanhGelu)) result = with_tanh_for_erf(site.node(), inputs[0].tensor(), result.tensor());
+  if (arithmetic.has(Formula::TanhGelu)) result = with_other_gelu(site.node(), inputs[0].tensor(), result.tensor());
   if (arithmetic.has(Formula::LateBias) && rounding.stretch != 0)
     result = with_late_bias(site, inputs, result.tensor(), rounding);
   if (arithmetic.has(Formula::FlushedResults) && site.window.size() > 1) flush(result, rounding, inputs.size());

@@ -309,17 +309,19 @@ Reach powered_erf(const Site& site, const Evaluation& evaluation) {
   return in_erf(site, evaluation, [](double x) { return 48 * kUnit * std::erfc(x); });
 }
 
-/// A Gelu, or an Erf to which something is added.
-bool is_exact_gelu(const Site& site) {
+/// A Gelu, or an Erf or Tanh to which something is added.
+bool is_gelu(const Site& site) {
   const Graph& graph = site.context.graph;
   const Node& node = site.node();
-  if (!is_kind<op::Unary>(node, {Unary::Erf}) || node.outputs[0] == kAbsent)
-    return is_kind<op::Unary>(node, {Unary::Gelu});
+  if (!is_kind<op::Unary>(node, {Unary::Erf, Unary::Tanh}) || node.outputs[0] == kAbsent)
+    return is_kind<op::Unary>(node, {Unary::Gelu, Unary::GeluTanh});
   return std::ranges::any_of(graph.edges[node.outputs[0]].readers,
                              [&](NodeId reader) { return is_kind<op::Binary>(graph.nodes[reader], {Binary::Add}); });
 }
 
-bool takes_tanh_for_erf(const Site& site) { return site.arithmetic.has(Formula::TanhGelu); }
+bool takes_tanh_for_erf(const Site& site) {
+  return site.arithmetic.has(Formula::TanhGelu) && is_kind<op::Unary>(site.node(), {Unary::Erf, Unary::Gelu});
+}
 
 /// A runtime that settles for tanh, which is off by up to 3.6e-4, may settle for a tanh that is as far off.
 Reach approximate_tanh(const Site& site, const Evaluation& evaluation) {
@@ -380,7 +382,7 @@ using enum FormulaRow::Round;
 
 // clang-format off
 constexpr FormulaRow kFormulas[]{
-    {Formula::TanhGelu, "gelu-tanh", &Arithmetic::gelu_tanh, Exact, Allowed, is_exact_gelu},
+    {Formula::TanhGelu, "gelu-tanh", &Arithmetic::gelu_tanh, Exact, Allowed, is_gelu},
     {Formula::FlushedOperands, "flush", &Arithmetic::flush, Exact, Allowed, holds_float16},
     {Formula::FlushedResults, "flush", &Arithmetic::flush, Exact, Allowed, holds_float16},
     {Formula::LateBias, "late-bias", nullptr, Exact, First, adds_half_bias, near_ties, Code::LateBias},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/arithmetic/masks.h"
 #include "engine/evaluate/chunks.h"
 #include "engine/generate/domain.h"
 #include "engine/judge/compare.h"
@@ -30,6 +31,8 @@ class Tally {
       const Real right = expected[i];
       const Real given = actual[i];
       if (are_scores && right <= kMaskedScore && given <= kMaskedScore) continue;
+      // A mask's value is no signal, and beside it any error would look like none.
+      if (right <= kLargestSentinel && given == right) continue;
       if (!std::isfinite(expected[i]) || !std::isfinite(actual[i])) {
         lost_ = lost_ || (right != given && !(std::isnan(right) && std::isnan(given)));
         distance_.overflowed += std::isfinite(expected[i]) ? 1 : 0;

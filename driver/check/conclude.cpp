@@ -34,8 +34,10 @@ Lossy lossiness_of(const CheckState& check) {
 /// Explanations and reproducers add no verdict, so a check is whole although it stops during them.
 void explain(CheckState& check) {
   const Stop is_late = [&check] { return check.must_stop(); };
+  const bool cut_short = check.was_cut_short();
   for (NamedCandidate& candidate : check.candidates) {
-    if (candidate.executor && candidate.samples > 0 && has_unreached_branches(*check.graph, candidate.result()))
+    if (candidate.executor && candidate.samples > 0 && !cut_short &&
+        skips_a_body(*check.graph, candidate.result(), check.copy.graph.get()))
       candidate.ledger.note(remark(Code::BranchNotRun));
     if (candidate.executor) {
       if (auto note = default_arithmetic_of(candidate.spec, candidate.executor->traits(), candidate.result()))
@@ -73,8 +75,11 @@ CheckResult conclude(CheckState& check) {
     if (unexplained_restart && !candidate.is_dump() && ledger.problem().empty())
       ledger.problem() = restart_cause() + ", but not when the check was run again";
     if (candidate.samples == 0) ledger.append(Ledger(*check.graph, ledger.problem()));
-    if (ledger.status(request.allow_unchecked) == Status::Pass)
-      ledger.note(coverage_of(ledger.result(), candidate.is_dump() ? Tried{candidate.samples} : check.tried));
+    if (ledger.status(request.allow_unchecked) == Status::Pass) {
+      note_coverage(candidate.is_dump() ? Tried{candidate.samples} : check.tried, check.settings.tolerances, ledger);
+      if (!candidate.is_dump() && check.inputs && !check.graph->inputs.empty() && check.inputs->is_generated())
+        ledger.note(remark(Code::GeneratedInputs));
+    }
     result.candidates.push_back(std::move(ledger).conclude(request.allow_unchecked));
   }
   result.status = status_of(result.candidates);

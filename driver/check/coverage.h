@@ -1,5 +1,7 @@
 #pragma once
 
+#include "engine/evaluate/settings.h"
+#include "engine/trial/ledger.h"
 #include "executors/spec.h"
 #include "nodediff/executor.h"
 #include "nodediff/result.h"
@@ -17,8 +19,12 @@ struct Tried {
   int steps = 0;
 };
 
-/// The line that says what a pass is worth.
-Remark coverage_of(const CandidateResult& result, const Tried& tried);
+/// Notes what a pass is worth.
+void note_coverage(const Tried& tried, const Tolerances& tolerances, Ledger& ledger);
+
+/// Whether the result lacks the nodes of a branch or a loop because the inputs did not lead there. With `converted`,
+/// a body may also be missing because it was judged only as a whole.
+bool skips_a_body(const Graph& graph, const CandidateResult& result, const Graph* converted);
 
 /// If the candidate fitted a narrower arithmetic that nobody asked its runtime for: which, and how to turn it off.
 std::optional<Remark> default_arithmetic_of(const Spec& spec, const ExecutorTraits& traits,

@@ -101,9 +101,9 @@ Options options_of(CheckRequest& request) {
     {"--steps", "N", {request.steps, parse_count<kMaxCount>},
      "Decode N steps, feeding the model's cache and tokens back", "steps"},
   }) + under("Verdicts", {
-    {"--atol", "X", {request.atol, parse_tolerance}, "A fixed absolute tolerance, in place of the derived budget",
+    {"--atol", "X", {request.atol, parse_tolerance}, "A fixed absolute tolerance, in place of what rounding explains",
      "atol", Reproduced},
-    {"--rtol", "X", {request.rtol, parse_tolerance}, "A fixed relative tolerance, in place of the derived budget",
+    {"--rtol", "X", {request.rtol, parse_tolerance}, "A fixed relative tolerance, in place of what rounding explains",
      "rtol", Reproduced},
     {"--config", "FILE", request.config, "Fixed tolerances and accepted findings, in TOML", "config", NamesFile},
     {"--allow", "ARITHMETIC", request.allow, text("Accept one of {}; repeatable", join(allow_names(), ", ")),

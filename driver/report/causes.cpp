@@ -5,6 +5,7 @@
 #include <cmath>
 #include <map>
 #include <set>
+#include <tuple>
 
 #include "driver/report/escape.h"
 #include "driver/report/report.h"
@@ -35,10 +36,14 @@ bool is_chance(const Remark& diagnosis) {
                              [&](Code code) { return is(diagnosis, code); });
 }
 
-/// Lower matters more. What needs extreme inputs comes last, and what gives no values at all first.
-std::pair<bool, double> rank_of(const Finding& finding, const std::optional<Agreement>& effect) {
+/// Lower matters more. What gives no values at all comes first. Last come what needs extreme inputs, and then what the
+/// whole model does not show.
+std::tuple<bool, bool, double> rank_of(const Finding& finding, const std::optional<Agreement>& effect) {
   const bool has_values = finding.kind == FindingKind::Values || finding.kind == FindingKind::Precision;
-  return {!finding.trigger.empty(), effect ? decibels_of(*effect) : has_values ? kUnmeasured : -INFINITY};
+  return {is_hidden(finding), !finding.trigger.empty(),
+          effect       ? decibels_of(*effect)
+          : has_values ? kUnmeasured
+                       : -INFINITY};
 }
 
 void add_up_effects(Cause& cause) {
@@ -56,24 +61,24 @@ void add_up_effects(Cause& cause) {
   if (noise > 0) cause.effect->sqnr = std::max(-10 * std::log10(noise), kNoAgreement + 1);
 }
 
-/// `about` qualifies a figure, but not a bound.
-std::string size_text(double decibels, std::string_view about = "") {
-  const double share = std::pow(10, -decibels / 20);
-  if (share < 1e-5) return "under 0.001%";
-  return text("{}{}", about, share >= 10 ? number_text(share) + " times its size" : number_text(100 * share) + "%");
-}
-
 std::string top1_text(double share) {
   return share == 1 ? "the same top-1" : text("another top-1 in {}% of rows", number_text(100 * (1 - share)));
 }
 
-std::string effect_text(const Agreement& effect, std::string_view about, std::string_view more) {
-  const std::string name = brief(effect.name, 60);
-  if (!effect.sqnr) return more.empty() ? "none on these inputs" : "none where it was measured";
-  if (*effect.sqnr == kNoAgreement) return text("severe: changes where '{}' is finite, or its shape", name);
-  const auto* grade = std::ranges::find_if(kGrades, [&](const Grade& each) { return *effect.sqnr < each.below; });
-  return text("{}: changes '{}' by {}{} ({:.0f} dB){}", grade->word, name, size_text(*effect.sqnr, about), more,
-              *effect.sqnr, effect.top1.value_or(1) < 1 ? ", with " + top1_text(*effect.top1) : "");
+std::string effect_text(const Finding& finding, const std::optional<Agreement>& effect, std::string_view about,
+                        std::string_view more) {
+  if (!effect) return is_hidden(finding) ? "not seen in the whole model, which runs" : "";
+  const std::string name = brief(effect->name, 60);
+  if (!effect->sqnr)
+    return text("the outputs do not change {}", more.empty() ? "on these inputs" : "where it was measured");
+  const double decibels = *effect->sqnr;
+  const std::string size = decibels == kNoAgreement
+                               ? "outright"
+                               : text("by {}{} ({})", size_text(decibels, about), more, decibels_text(decibels));
+  if (is_hidden(finding)) return text("not seen in the whole model, where it would have changed '{}' {}", name, size);
+  const auto* grade = std::ranges::find_if(kGrades, [&](const Grade& each) { return decibels < each.below; });
+  const bool flips = decibels > kNoAgreement && effect->top1.value_or(1) < 1;
+  return text("{}: changes '{}' {}{}", grade->word, name, size, flips ? ", with " + top1_text(*effect->top1) : "");
 }
 
 }  // namespace
@@ -90,12 +95,15 @@ std::string group_of(const Finding& finding) {
     parts.emplace_back(name_of(finding.scope));
     if (!ops.empty()) parts.push_back(join(Names(ops.begin(), ops.end()), "+"));
     for (const Remark& diagnosis : finding.diagnoses) {
-      if (!is_chance(diagnosis)) parts.push_back(diagnosis.code);
+      if (!is_chance(diagnosis) && !is(diagnosis, Code::NotInWholeModel)) parts.push_back(diagnosis.code);
     }
   }
   if (!finding.trigger.empty()) parts.push_back("trigger=" + finding.trigger);
+  if (is_hidden(finding)) parts.push_back(remark(Code::NotInWholeModel).code);
   return join(parts, " ");
 }
+
+bool is_hidden(const Finding& finding) { return find_remark(finding.diagnoses, Code::NotInWholeModel) != nullptr; }
 
 bool outranks(const Finding& a, const Finding& b) { return rank_of(a, a.effect) < rank_of(b, b.effect); }
 
@@ -158,11 +166,11 @@ std::string places_text(const Cause& cause) {
   return text("{}{{{}}}{}", brief(head, 100), list_text(middles, are_short ? kShown : 3), brief(tail, 100));
 }
 
-std::string effect_text(const Agreement& effect) { return effect_text(effect, "", ""); }
+std::string effect_text(const Finding& finding) { return effect_text(finding, finding.effect, "", ""); }
 
 std::string effect_text(const Cause& cause) {
-  if (!cause.effect) return "";
-  return effect_text(*cause.effect, cause.findings.size() > 1 ? "about " : "", cause.all_measured ? "" : " or more");
+  return effect_text(*cause.worst, cause.effect, cause.findings.size() > 1 ? "about " : "",
+                     cause.all_measured ? "" : " or more");
 }
 
 std::string outputs_text(const CandidateResult& candidate) {
@@ -171,9 +179,12 @@ std::string outputs_text(const CandidateResult& candidate) {
   if (!worst.sqnr) return "equal to the reference's";
   const std::size_t count = candidate.outputs.size();
   const std::string name = text("'{}'{}", brief(worst.name, 60), count > 1 ? text(", the worst of {},", count) : "");
-  if (*worst.sqnr == kNoAgreement)
-    return name + " is not finite where the reference's is, or the reverse, or has another shape";
-  return text("{} is off by {} (SQNR {:.0f} dB{}{})", name, size_text(*worst.sqnr), *worst.sqnr,
+  if (*worst.sqnr == kNoAgreement) {
+    const Remark* how = find_remark(candidate.remarks, Code::OutputMismatch);
+    const bool known = how != nullptr && how->parameters.size() == 2 && how->parameters[0] == worst.name;
+    return text("{} differs outright{}", name, known ? ": " + brief(how->parameters[1], 200) : "");
+  }
+  return text("{} is off by {} (SQNR {}{}{})", name, size_text(*worst.sqnr), decibels_text(*worst.sqnr),
               worst.cosine ? text(", cosine {:.6f}", *worst.cosine) : "",
               worst.top1 ? ", " + top1_text(*worst.top1) : "");
 }
@@ -191,9 +202,7 @@ std::string trigger_text(const Finding& finding) {
 }
 
 std::string pass_text(const Finding& finding) {
-  const auto advice =
-      std::ranges::find_if(finding.diagnoses, [](const Remark& r) { return is(r, Code::OptimiserPass); });
-  if (advice != finding.diagnoses.end()) return printable(words_of(*advice));
+  if (const Remark* advice = find_remark(finding.diagnoses, Code::OptimiserPass)) return printable(words_of(*advice));
   return finding.pass.empty() ? "" : "the optimiser pass to blame is " + brief(finding.pass, 100);
 }
 
@@ -202,24 +211,14 @@ std::string first_text(const std::vector<Finding>& findings) {
   return findings.size() < 2 || first == findings.end() ? "" : chain_text(*first);
 }
 
-std::string next_text(const std::vector<Finding>& findings) {
-  std::set<std::string> allowances;
-  std::int64_t faults = 0;
-  for (const Finding& finding : findings) {
-    if (!finding.allow.empty()) allowances.insert(brief(finding.allow, 40));
-    faults += finding.allow.empty() && finding.reproduce.empty() && !finding.nodes.empty() ? 1 : 0;
-  }
-  Names steps;
-  if (!allowances.empty())
-    steps.push_back("if the lost precision is acceptable, add --allow " +
-                    join(Names(allowances.begin(), allowances.end()), ","));
-  if (faults > 0) steps.emplace_back("--repro DIR writes a small model of each finding, for a bug report");
-  return join(steps, "; ");
+std::string default_text(const CandidateResult& candidate) {
+  const Remark* by_default = find_remark(candidate.remarks, Code::ByDefault);
+  return by_default == nullptr ? "" : words_of(*by_default);
 }
 
 std::string coverage_text(const CandidateResult& candidate) {
-  const auto coverage = std::ranges::find_if(candidate.remarks, [](const Remark& r) { return is(r, Code::Coverage); });
-  return candidate.status != Status::Pass || coverage == candidate.remarks.end() ? "" : words_of(*coverage);
+  const Remark* coverage = find_remark(candidate.remarks, Code::Coverage);
+  return candidate.status != Status::Pass || coverage == nullptr ? "" : words_of(*coverage);
 }
 
 }  // namespace nodediff

@@ -13,6 +13,9 @@ namespace nodediff {
 /// The finding's `group`, or what that would be. It is the same in every model and candidate.
 std::string group_of(const Finding& finding);
 
+/// Whether the whole model ran on the same inputs, and did not show it.
+bool is_hidden(const Finding& finding);
+
 /// Findings that share a group.
 struct Cause {
   /// In the order given.
@@ -38,7 +41,7 @@ std::string title_text(const Cause& cause);
 std::string places_text(const Cause& cause);
 /// "slight: changes 'y' by 0.126% (58 dB)"; empty if it was not measured.
 std::string effect_text(const Cause& cause);
-std::string effect_text(const Agreement& effect);
+std::string effect_text(const Finding& finding);
 /// "'y' is off by 0.126% (SQNR 58 dB, cosine 0.999999, the same top-1)", for the worst output; empty without one.
 std::string outputs_text(const CandidateResult& candidate);
 /// "only with large values"
@@ -47,8 +50,8 @@ std::string trigger_text(const Finding& finding);
 std::string pass_text(const Finding& finding);
 /// The first finding in graph order, where there are several.
 std::string first_text(const std::vector<Finding>& findings);
-/// What to do about the findings; empty if each says so itself.
-std::string next_text(const std::vector<Finding>& findings);
+/// The narrower arithmetic that was accepted as the runtime's default; empty if there is none.
+std::string default_text(const CandidateResult& candidate);
 /// What a pass tried, and how small an error would have shown; empty for any other result.
 std::string coverage_text(const CandidateResult& candidate);
 

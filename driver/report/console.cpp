@@ -4,7 +4,6 @@
 #include <array>
 #include <utility>
 
-#include "driver/candidates/candidates.h"
 #include "driver/report/escape.h"
 #include "driver/report/report.h"
 #include "driver/report/summary.h"
@@ -18,7 +17,7 @@ std::string size_line(const Finding& finding) {
   if (finding.max_abs) parts.push_back(number_text(*finding.max_abs) + " absolute");
   if (finding.max_rel) parts.push_back(number_text(*finding.max_rel) + " relative");
   // A larger score says only that the budget was next to nothing.
-  if (finding.score && *finding.score < 1e12) parts.push_back(number_text(*finding.score) + " times the budget");
+  if (finding.score && *finding.score < 1e12) parts.push_back(number_text(*finding.score) + " times what is allowed");
   return parts.empty() ? "" : "largest error " + join(parts, ", ");
 }
 
@@ -66,7 +65,8 @@ void show_details(Console& console, std::initializer_list<std::string> lines) {
 }
 
 void show_effect(Console& console, const Cause& cause) {
-  if (cause.effect) console.line(text("      {} {}", console.paint("effect:", Style::Bold), effect_text(cause)));
+  if (const std::string effect = effect_text(cause); !effect.empty())
+    console.line(text("      {} {}", console.paint("effect:", Style::Bold), effect));
 }
 
 void show_head_of_one(Console& console, const Cause& cause) {
@@ -137,7 +137,7 @@ std::string step_text(const Finding& finding) {
 }
 
 std::string expected_side(const CheckResult& result, const CandidateResult& candidate) {
-  return candidate.spec.starts_with(text("{}:", kExportName)) ? "PyTorch" : result.reference;
+  return is_export(candidate) ? "PyTorch" : candidate.spec == kTorchSpec ? "its reference" : result.reference;
 }
 
 std::vector<Cause> causes_to_show(const std::vector<Finding>& findings) {
@@ -145,6 +145,12 @@ std::vector<Cause> causes_to_show(const std::vector<Finding>& findings) {
   if (!findings.empty() && !module_text(findings.front()).empty())
     std::ranges::sort(causes, {}, [](const Cause& cause) { return cause.findings.front(); });
   return causes;
+}
+
+void show_answer(Console& console, const Answer& answer) {
+  console.item("outputs", Style::Bold, answer.outputs);
+  console.item("cause", Style::Bold, answer.cause);
+  console.item("next", Style::Bold, answer.next);
 }
 
 void show_cause(Console& console, const Cause& cause, std::size_t elements) {

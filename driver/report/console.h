@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "driver/report/answer.h"
 #include "driver/report/causes.h"
 
 namespace nodediff {
@@ -42,6 +43,8 @@ std::string step_text(const Finding& finding);
 std::string expected_side(const CheckResult& result, const CandidateResult& candidate);
 /// The causes by how much they matter, but those of an export in the order of the graph.
 std::vector<Cause> causes_to_show(const std::vector<Finding>& findings);
+
+void show_answer(Console& console, const Answer& answer);
 
 /// A cause in full, with up to `elements` of the worst elements of its worst finding.
 void show_cause(Console& console, const Cause& cause, std::size_t elements);

@@ -34,6 +34,7 @@ TestCase case_of(const ZooModel& model, const CandidateResult& candidate) {
   Console console(false);
   for (const std::string& line : differences) console.line(line);
   console.line(candidate_title(candidate) + ": " + outcome_text(candidate));
+  show_answer(console, answer_of(model.result, candidate));
   if (!candidate.problem.empty()) console.line(brief(candidate.problem, 2000));
   if (model.result.quick) console.line("fusions were not tested (--quick)");
   const std::vector<Cause> causes = causes_to_show(candidate.findings);

@@ -45,11 +45,11 @@ Row cause_row(const Cause& cause) {
           worst.score ? number_text(*worst.score) : ""};
 }
 
-std::string findings_section(const CandidateResult& candidate) {
+std::string findings_section(const CandidateResult& candidate, const Answer& answer) {
   constexpr std::size_t kMaxCommands = 5;
   std::vector<Finding> findings = candidate.findings;
   const std::string prefix = drop_common_prefix(findings);
-  std::vector<Row> rows{{"Nodes", "Fault", "Effect", "Worst tensor", "Extent", "Error over budget"}};
+  std::vector<Row> rows{{"Nodes", "Fault", "Effect", "Worst tensor", "Extent", "Times the allowed error"}};
   std::vector<std::string> commands;
   for (const Cause& cause : causes_to_show(findings)) {
     rows.push_back(cause_row(cause));
@@ -57,9 +57,9 @@ std::string findings_section(const CandidateResult& candidate) {
     if (!cause.worst->reproduce.empty() && commands.size() < kMaxCommands)
       commands.push_back("    " + printable(cause.worst->reproduce) + "\n");
   }
-  return paragraph(fact("Coverage", coverage_text(candidate)) + fact("Outputs", outputs_text(candidate)) +
-                   fact("First to diverge", first_text(findings)) + fact("Names start with", prefix) +
-                   fact("Next", next_text(findings))) +
+  return paragraph(fact("Outputs", answer.outputs) + fact("Cause", answer.cause) + fact("Next", answer.next) +
+                   fact("Precision", default_text(candidate)) + fact("Coverage", coverage_text(candidate)) +
+                   fact("First to diverge", first_text(findings)) + fact("Names start with", prefix)) +
          markdown_table(rows) + (commands.empty() ? "" : "\nTo reproduce:\n\n" + join(commands, ""));
 }
 
@@ -67,7 +67,7 @@ std::string candidate_section(const CheckResult& result, const CandidateResult& 
   std::string out = text("\n**{}** {}\n", status_word(candidate.status),
                          markdown_text(text("{} against {}: {}", candidate_title(candidate),
                                             expected_side(result, candidate), outcome_text(candidate))));
-  out += findings_section(candidate);
+  out += findings_section(candidate, answer_of(result, candidate));
 
   std::vector<std::pair<std::string, std::string>> pairs;
   for (const NodeResult& node : candidate.nodes) {

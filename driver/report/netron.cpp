@@ -64,7 +64,7 @@ void add_candidate(Entries& metadata, Entries& metrics, const CandidateResult& c
       for (const std::string& part : {module_text(finding), fault_text(finding), extent_text(finding),
                                       step_text(finding), trigger_text(finding), pass_text(finding)})
         metadata.add(kind, target, label + " finding", part);
-      if (finding.effect) metadata.add(kind, target, label + " effect", effect_text(*finding.effect));
+      metadata.add(kind, target, label + " effect", effect_text(finding));
     };
     for (const std::string& node : finding.nodes) mark("node", node);
     // A node without a name in the file can be reached only by its output.

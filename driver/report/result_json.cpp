@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "driver/report/answer.h"
 #include "driver/report/causes.h"
 #include "driver/report/fields.h"
 #include "driver/report/summary.h"
@@ -144,11 +145,19 @@ void list_fields(Fields& field, StretchLoss& loss) {
   field.unless_empty("candidate_nodes", loss.candidate_nodes);
 }
 
-static void list_fields(Fields& field, CandidateResult& candidate) {
+static void list_fields(Fields& field, Answer& answer) {
+  field("outputs", answer.outputs);
+  field("cause", answer.cause);
+  field("next", answer.next);
+}
+
+/// The answer follows from the rest, so it is only written.
+static void list_fields(Fields& field, CandidateResult& candidate, std::optional<Answer> answer = {}) {
   field.required("label", candidate.label);
   field("spec", candidate.spec);
   field("version", candidate.version);
   field.required("status", candidate.status);
+  if (answer) field("answer", *answer);
   field.unless_empty("problem", candidate.problem);
   field("runs", candidate.runs);
   field.when(candidate.loads > 0, "loads", candidate.loads);
@@ -168,6 +177,19 @@ static void list_fields(Fields& field, CandidateResult& candidate) {
   }
 }
 
+namespace {
+
+struct Answered {
+  const CheckResult* result = nullptr;
+  CandidateResult* candidate = nullptr;
+};
+
+void list_fields(Fields& field, Answered& each) {
+  list_fields(field, *each.candidate, answer_of(*each.result, *each.candidate));
+}
+
+}  // namespace
+
 static void list_fields(Fields& field, CheckResult& result) {
   field.version("schema", kResultSchema, "nodediff result");
   field.required("model", result.model);
@@ -180,7 +202,10 @@ static void list_fields(Fields& field, CheckResult& result) {
   field("inputs", result.inputs);
   field("warnings", result.warnings);
   field("notes", result.notes);
-  field.required("candidates", result.candidates);
+  if (field.reading()) return field.required("candidates", result.candidates);
+  std::vector<Answered> answered;
+  for (CandidateResult& candidate : result.candidates) answered.push_back({&result, &candidate});
+  field("candidates", answered);
 }
 
 static void list_fields(Fields& field, AcceptedFinding& accepted) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cmath>
 #include <map>
 
 #include "driver/candidates/candidates.h"
@@ -57,12 +58,14 @@ std::int64_t count_nodes(const CandidateResult& candidate, Verdict verdict) {
 
 bool is_stored(const CandidateResult& candidate) { return candidate.spec == kStoredLabel; }
 
+bool is_export(const CandidateResult& candidate) { return candidate.spec.starts_with(text("{}:", kExportName)); }
+
 Status deciding_status(const CandidateResult& candidate) {
   return is_stored(candidate) && candidate.findings.empty() ? Status::Pass : candidate.status;
 }
 
 bool was_cut_short(const CandidateResult& candidate) {
-  return std::ranges::any_of(candidate.remarks, [](const Remark& each) { return is(each, Code::CutShort); });
+  return find_remark(candidate.remarks, Code::CutShort) != nullptr;
 }
 
 bool checked_nothing(const CandidateResult& candidate) {
@@ -77,6 +80,8 @@ std::string status_word(Status status) {
 }
 
 std::string candidate_title(const CandidateResult& candidate) {
+  if (candidate.spec == kTorchSpec)
+    return text("{} on PyTorch {}", brief(candidate.label, 40), brief(candidate.version, 60));
   const std::size_t colon = candidate.spec.find(':');
   const std::string name = candidate.spec.substr(0, colon);
   std::vector<std::string> details;
@@ -88,7 +93,8 @@ std::string candidate_title(const CandidateResult& candidate) {
     }
   }
   std::string title = brief(candidate.label, 40);
-  if (!candidate.version.empty()) title += " " + brief(candidate.version, 60);
+  // It may name a GPU and each of its libraries.
+  if (!candidate.version.empty()) title += " " + brief(candidate.version, 300);
   return details.empty() ? title : text("{} ({})", title, brief(join(details, ", "), 80));
 }
 
@@ -104,7 +110,7 @@ std::string outcome_text(const CandidateResult& candidate) {
   outcome += " in " + counted(nodes, "node");
   const auto causes = std::ssize(ranked_causes(candidate.findings));
   if (causes < std::ssize(candidate.findings)) outcome += ", from " + counted(causes, "cause");
-  if (covered > 0) outcome += text(", {} judged only within a stretch", covered);
+  if (covered > 0) outcome += text(", {} checked only in a group", covered);
   if (unchecked > 0) outcome += text(", {} unchecked", unchecked);
   return outcome;
 }
@@ -157,7 +163,7 @@ std::string fault_text(const Finding& finding) {
                                "refuses to load"};
   std::string fault = kFaults.at(static_cast<std::size_t>(finding.kind));
   if (finding.scope == Scope::Node || finding.nodes.empty()) return fault;
-  if (finding.scope == Scope::Stretch) return fault + ", somewhere in this stretch";
+  if (finding.scope == Scope::Stretch) return fault + ", somewhere in these nodes";
   if (finding.kind == FindingKind::State || finding.kind == FindingKind::Refused) return fault;
   return "right alone, wrong together" + (finding.kind == FindingKind::Values ? "" : ": " + fault);
 }
@@ -173,11 +179,34 @@ std::string extent_text(const Finding& finding) {
 }
 
 std::string loss_text(const StretchLoss& loss) {
-  std::string line = loss.overflow ? "overflows at " : loss.sqnr ? text("SQNR {:.1f} dB at ", *loss.sqnr) : "";
-  line += text("{} ({})", brief(loss.tensor, 100), list_text(loss.nodes, 3));
-  if (!loss.overflow && !loss.cause.empty()) line += ", by " + brief(loss.cause, 40);
-  if (!loss.overflow && loss.effect > kNoAgreement) line += text("; alone, {:.1f} dB at the outputs", *loss.effect);
+  static const std::map<std::string, std::string> kCauses{{"weights", "rounding its weights"},
+                                                          {"ranges", "rounding its activations"},
+                                                          {"clipping", "clipping its activations"},
+                                                          {"rounding", "rounding"},
+                                                          {"fault", "a fault"}};
+  const auto size = [](double decibels) { return text("{} ({})", size_text(decibels), decibels_text(decibels)); };
+  std::string line = list_text(loss.nodes, 3);
+  if (loss.overflow) line += " overflows";
+  if (!loss.overflow && loss.sqnr) line += " is off by " + size(*loss.sqnr);
+  line += text(" at '{}'", brief(loss.tensor, 100));
+  if (!loss.overflow && !loss.cause.empty()) {
+    const auto words = kCauses.find(loss.cause);
+    line += words != kCauses.end() ? ", mostly from " + words->second : text(" ({})", brief(loss.cause, 40));
+  }
+  if (!loss.overflow && loss.effect > kNoAgreement) line += "; that alone changes the outputs by " + size(*loss.effect);
   return line + (loss.keep_precise ? "; keep in higher precision" : "");
+}
+
+std::string size_text(double decibels, std::string_view about) {
+  const double share = std::pow(10, -decibels / 20);
+  if (share < 1e-5) return "under 0.001%";
+  return text("{}{}", about, share >= 10 ? number_text(share) + " times its size" : number_text(100 * share) + "%");
+}
+
+std::string decibels_text(double decibels) {
+  // Float32's own rounding leaves about this much. More comes from a few tiny elements, and says nothing of the rest.
+  constexpr int kMostDecibels = 150;
+  return decibels > kMostDecibels ? text("over {} dB", kMostDecibels) : text("{} dB", std::lround(decibels));
 }
 
 std::string number_text(double value) {

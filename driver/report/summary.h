@@ -18,9 +18,14 @@ std::string_view name_among(const std::vector<std::string_view>& names, Enum val
   return static_cast<std::size_t>(value) < names.size() ? names[static_cast<std::size_t>(value)] : "";
 }
 
+/// The `spec` of a PyTorch kernel, compiled program or live model, which no option names.
+inline constexpr std::string_view kTorchSpec = "torch";
+
 std::int64_t count_nodes(const CandidateResult& candidate, Verdict verdict);
 /// The outputs stored in a test-data folder, which are judged unasked. What they leave unchecked decides nothing.
 bool is_stored(const CandidateResult& candidate);
+/// A model that is held to the PyTorch module it was exported from.
+bool is_export(const CandidateResult& candidate);
 /// What this candidate makes of its model's status.
 Status deciding_status(const CandidateResult& candidate);
 /// It did not get as far as a verdict on any node.
@@ -44,8 +49,13 @@ std::string pattern_text(const Finding& finding);
 std::string fault_text(const Finding& finding);
 /// "61 of 256 elements wrong (23.8%), only at the border"
 std::string extent_text(const Finding& finding);
-/// "SQNR 31.0 dB at t1 (conv1), by weights; alone, 35.2 dB at the outputs"
+/// "conv1 is off by 2.82% (31 dB) at t1, mostly from rounding its weights; that alone changes the outputs by 1% (40
+/// dB)"
 std::string loss_text(const StretchLoss& loss);
+/// "0.126%", for an error of this SQNR. `about` qualifies a figure, but not a bound.
+std::string size_text(double decibels, std::string_view about = "");
+/// "58 dB"
+std::string decibels_text(double decibels);
 /// Three significant digits.
 std::string number_text(double value);
 /// "a, b, c and 4 more"

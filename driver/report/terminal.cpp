@@ -5,6 +5,7 @@
 #include "driver/report/escape.h"
 #include "driver/report/report.h"
 #include "driver/report/summary.h"
+#include "engine/attribution/losses.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
 
@@ -21,7 +22,7 @@ struct Quota {
 };
 
 void show_causes(Console& console, const std::vector<Cause>& causes, const Quota& quota) {
-  const std::size_t full = causes.size() > quota.full_causes ? (quota.full_causes + 1) / 2 : quota.full_causes;
+  const std::size_t full = causes.size() > quota.full_causes ? 1 : quota.full_causes;
   std::vector<std::string> rest;
   for (std::size_t i = 0; i < causes.size(); ++i) {
     const Cause& cause = causes[i];
@@ -47,12 +48,9 @@ void show_causes(Console& console, const std::vector<Cause>& causes, const Quota
 void show_findings(Console& console, const CandidateResult& candidate, const Quota& quota) {
   std::vector<Finding> findings = candidate.findings;
   const std::string prefix = drop_common_prefix(findings);
-  console.item("outputs", Style::Faint, outputs_text(candidate));
-  const bool is_export = !module_text(findings.front()).empty();
-  if (!is_export) console.item("first to diverge", Style::Faint, first_text(findings));
+  if (module_text(findings.front()).empty()) console.item("first to diverge", Style::Faint, first_text(findings));
   console.item("names start with", Style::Faint, prefix);
   show_causes(console, causes_to_show(findings), quota);
-  if (!is_export) console.item("next", Style::Faint, next_text(findings));
 }
 
 void show_messages(Console& console, std::string_view topic, Style style, const std::vector<std::string>& messages,
@@ -65,7 +63,8 @@ void show_messages(Console& console, std::string_view topic, Style style, const 
 void show_losses(Console& console, const std::vector<StretchLoss>& losses, std::size_t limit) {
   std::vector<std::string> lines;
   for (const StretchLoss& loss : losses) {
-    if (!loss.overflow && !loss.sqnr) continue;
+    // A fault has been shown as a finding.
+    if ((!loss.overflow && !loss.sqnr) || loss.cause == kFaultCause) continue;
     lines.push_back(loss_text(loss));
   }
   show_messages(console, "loss", Style::Yellow, lines, limit);
@@ -74,9 +73,9 @@ void show_losses(Console& console, const std::vector<StretchLoss>& losses, std::
 void show_closest(Console& console, const CandidateResult& candidate) {
   const auto closest = std::ranges::max_element(candidate.nodes, {}, &NodeResult::score);
   if (!candidate.findings.empty() || closest == candidate.nodes.end() || !(closest->score.value_or(0) > 0)) return;
-  console.item("largest error", Style::Faint,
-               text("{} of the budget, at {} {}", number_text(*closest->score), brief(closest->name, 100),
-                    brief(closest->op, 40)));
+  console.item("nearest to failing", Style::Faint,
+               text("{} {}, at {}% of the error that is allowed", brief(closest->name, 100), brief(closest->op, 40),
+                    number_text(100 * *closest->score)));
 }
 
 void show_kernels(Console& console, const CandidateResult& candidate, std::size_t limit) {
@@ -96,10 +95,14 @@ void show_kernels(Console& console, const CandidateResult& candidate, std::size_
   console.item("nodes run by", Style::Faint, tally_text(libraries, 5));
 }
 
-/// Empty unless a narrower arithmetic was accepted as the runtime's default.
-std::string default_text(const CandidateResult& candidate) {
-  const auto found = std::ranges::find_if(candidate.remarks, [](const Remark& r) { return is(r, Code::ByDefault); });
-  return found == candidate.remarks.end() ? "" : words_of(*found);
+/// Those that the first lines do not give.
+std::vector<std::string> other_notes(const CandidateResult& candidate) {
+  std::vector<std::string> notes = candidate.notes;
+  for (const Code code : {Code::Coverage, Code::ByDefault, Code::GeneratedInputs, Code::FixedTolerance, Code::Accepted,
+                          Code::OutputMismatch, Code::OutputNoise}) {
+    if (const Remark* said = find_remark(candidate.remarks, code)) std::erase(notes, words_of(*said));
+  }
+  return notes;
 }
 
 void show_candidate(Console& console, const CandidateResult& candidate, const Quota& quota) {
@@ -108,15 +111,10 @@ void show_candidate(Console& console, const CandidateResult& candidate, const Qu
   show_unchecked(console, candidate, quota.lines_per_topic);
   show_losses(console, candidate.losses,
               candidate.findings.empty() ? 2 * quota.lines_per_topic : quota.lines_per_topic);
-  if (candidate.findings.empty() && default_text(candidate).empty())
-    console.item("outputs", Style::Faint, outputs_text(candidate));
   show_closest(console, candidate);
   show_kernels(console, candidate, quota.lines_per_topic);
   show_messages(console, "warning", Style::Yellow, candidate.warnings, quota.lines_per_topic);
-  std::vector<std::string> notes = candidate.notes;
-  std::erase(notes, coverage_text(candidate));
-  std::erase(notes, default_text(candidate));
-  show_messages(console, "note", Style::Faint, notes, quota.lines_per_topic);
+  show_messages(console, "note", Style::Faint, other_notes(candidate), quota.lines_per_topic);
 }
 
 void show_setting(Console& console, const CheckResult& result) {
@@ -145,12 +143,11 @@ std::string terminal_report(const CheckResult& result, bool colour) {
     console.headline(padded(status_word(candidate.status), width), candidate.status,
                      text("{} against {}: {}", candidate_title(candidate), brief(expected_side(result, candidate), 60),
                           outcome_text(candidate)));
-    if (const std::string by_default = default_text(candidate); !by_default.empty()) {
-      console.line("  " + brief(by_default, kMessageWidth));
-      if (candidate.findings.empty()) console.item("outputs", Style::Faint, outputs_text(candidate));
+    if (is_stored(candidate) && candidate.findings.empty()) continue;
+    show_answer(console, answer_of(result, candidate));
+    for (const std::string& line : {default_text(candidate), coverage_text(candidate)}) {
+      if (!line.empty()) console.line("  " + brief(line, kMessageWidth));
     }
-    if (const std::string coverage = coverage_text(candidate); !coverage.empty() && !is_stored(candidate))
-      console.line("  " + brief(coverage, kMessageWidth));
   }
   // What keeps nodes from being checked, such as a dead model, may well explain the findings too.
   const bool warn_first = std::ranges::any_of(result.candidates, [](const CandidateResult& candidate) {
@@ -159,7 +156,7 @@ std::string terminal_report(const CheckResult& result, bool colour) {
   if (warn_first) show_messages(console, "warning", Style::Yellow, result.warnings, 3);
   const auto troubled =
       std::ranges::count_if(result.candidates, [](const auto& c) { return c.status != Status::Pass; });
-  const Quota quota = troubled > 1 ? Quota{1, 2, 1} : Quota{3, 3, 3};
+  const Quota quota = troubled > 1 ? Quota{1, 2, 1} : Quota{3, 6, 3};
   const bool several = std::ranges::count_if(result.candidates, std::not_fn(is_stored)) > 1;
   for (const CandidateResult& candidate : result.candidates) {
     if (is_stored(candidate) && candidate.status == Status::Pass && candidate.warnings.empty()) continue;

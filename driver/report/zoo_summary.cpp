@@ -101,8 +101,9 @@ std::vector<Group> finding_groups(const ZooResult& zoo) {
     const auto& [worst, patterns, labels] = causes[group.key];
     group.key = text("{}: {}, on {}", list_text({patterns.begin(), patterns.end()}, 3), fault_text(*worst),
                      list_text({labels.begin(), labels.end()}, 4));
+    const std::string effect = effect_text(*worst);
     std::vector<std::string> details{brief(worst->hint, 160), trigger_text(*worst), pass_text(*worst),
-                                     worst->effect ? "at worst " + effect_text(*worst->effect) : ""};
+                                     effect.empty() ? "" : "worst effect: " + effect};
     std::erase(details, "");
     group.detail = join(details, "; ");
   }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "driver/options/config.h"
+#include "engine/diagnose/agreement.h"
 #include "engine/support/errors.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
@@ -75,7 +76,19 @@ Ledger judge_graph(const Message& trace, const aten::Program& program, const Che
   for (const Edges& outputs : groups) {
     if (ledger.verdict(graph.edges[outputs[0]].producer) == Verdict::Unchecked) enter(outputs);
   }
-  return ledger.close();
+  Ledger closed = ledger.close();
+  const std::vector<JsonValue> names = trace.json["outputs"].items();
+  for (std::size_t i = 0; i < program.outputs.size() && !trace.json["alone"].boolean(); ++i) {
+    const ValueId output = program.outputs[i];
+    if (output == kAbsent) continue;
+    try {
+      closed.outputs().push_back(agreement_between(reference.get(output), trace.outputs[i]));
+      closed.outputs().back().name = names[i]["name"].string();
+    } catch (const Unsupported&) {
+      // Its call is unchecked, and says why.
+    }
+  }
+  return closed;
 }
 
 /// Says of the calls what was found of their nodes.
@@ -84,6 +97,7 @@ void translate(const Ledger& found, const aten::Program& program, const JsonValu
   std::map<std::size_t, std::size_t> owners;
   for (const NodeId node : window_of_outputs(graph, graph.outputs).nodes) owners[node] = program.calls[node];
   ledger.add_parts(found, owners, trace["alone"].boolean());
+  ledger.outputs() = found.result().outputs;
   const std::vector<JsonValue> outputs = trace["outputs"].items();
   for (Finding finding : found.findings()) {
     std::set<std::int32_t> calls;

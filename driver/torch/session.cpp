@@ -6,6 +6,7 @@
 #include "driver/check/coverage.h"
 #include "driver/options/config.h"
 #include "driver/report/causes.h"
+#include "driver/report/summary.h"
 #include "driver/torch/judge_trace.h"
 #include "engine/support/remarks.h"
 #include "engine/support/text.h"
@@ -96,12 +97,13 @@ class Session {
   CheckResult conclude(const JsonValue& end) {
     const std::string label = end["label"].string();
     const int sets = static_cast<int>(end["sets"].integer());
-    ledger_.set_names({.label = label, .spec = label});
+    ledger_.set_names({.label = label, .spec = std::string(kTorchSpec)});
     ledger_.version() = end["version"].string();
     std::ranges::copy(end["notes"].strings(), std::back_inserter(ledger_.notes()));
     if (ledger_.result().nodes.empty()) ledger_.problem() = "the reference made no call that computes anything";
     for (const Annotation& each : ledger_.annotations()) each.group = group_of(each.finding);
-    if (ledger_.status(request_.allow_unchecked) == Status::Pass) ledger_.note(coverage_of(ledger_.result(), {sets}));
+    if (ledger_.status(request_.allow_unchecked) == Status::Pass)
+      note_coverage({sets}, settings_of(request_, Graph()).tolerances, ledger_);
     CheckResult result{.model = end["model"].string(), .seed = request_.inputs.seed};
     result.candidates.push_back(std::move(ledger_).conclude(request_.allow_unchecked));
     result.status = status_of(result.candidates);

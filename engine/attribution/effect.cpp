@@ -6,6 +6,8 @@
 #include <map>
 
 #include "engine/diagnose/agreement.h"
+#include "engine/evaluate/chunks.h"
+#include "engine/support/remarks.h"
 #include "engine/support/text.h"
 
 namespace nodediff {
@@ -17,6 +19,8 @@ constexpr int kAlwaysMeasured = 6;
 constexpr std::size_t kAffordableBytes = std::size_t{1} << 30U;
 /// Evaluating the smallest node takes about as long as handling this much.
 constexpr std::size_t kBytesPerNode = 1 << 14;
+/// An output that is so many decibels better than a fault would leave it, a quarter of the error, lacks that fault.
+constexpr double kNotShown = 12;
 
 /// Counts the work that an oracle does, in a unit that is the same on every run.
 class Meter final : public Oracle {
@@ -134,6 +138,25 @@ std::vector<Fault> faults_by_interest(const Context& context, const Source& sour
   return faults;
 }
 
+/// For two values that have no SQNR.
+std::string mismatch_of(const Value& expected, const Value& actual) {
+  if (const Comparison form = compare_form(expected, actual); form.fault) return form.mismatch;
+  return is_numeric(expected.dtype()) ? "it is NaN or infinite where the reference's is not, or the reverse"
+                                      : "its text is not the reference's";
+}
+
+/// Whether the outputs of the whole model, on the same inputs, rule out that the fault occurred in it.
+bool is_ruled_out(const Finding& finding, const std::vector<Agreement>& outputs) {
+  if (finding.kind == FindingKind::Crash)
+    return !outputs.empty() && finding.evidence && !finding.evidence->window.untouched;
+  // A fault that comes and goes may well show in the next run.
+  if (!finding.effect || finding.kind == FindingKind::Nondeterministic || finding.kind == FindingKind::State)
+    return false;
+  const auto output = std::ranges::find(outputs, finding.effect->name, &Agreement::name);
+  return output != outputs.end() && decibels_of(*output) > decibels_of(*finding.effect) + kNotShown &&
+         (decibels_of(*finding.effect) > kNoAgreement || decibels_of(*output) > kNotShown);
+}
+
 }  // namespace
 
 void measure_effects(const Context& context, const Source& source, const WholeRun& whole, Ledger& ledger) {
@@ -142,12 +165,20 @@ void measure_effects(const Context& context, const Source& source, const WholeRu
     const ValueId edge = whole.edges[i];
     const auto agreement =
         if_computable([&] { return metrics.measure(edge, context.reference.get(edge), whole.actual[i]); });
-    if (agreement) ledger.outputs().push_back(*agreement);
+    if (!agreement) continue;
+    ledger.outputs().push_back(*agreement);
+    if (agreement->sqnr == kNoAgreement)
+      ledger.note(
+          remark(Code::OutputMismatch, {agreement->name, mismatch_of(context.reference.get(edge), whole.actual[i])}));
   }
   const Meter meter(context.reference.oracle);
   for (int measured = 0; const Fault& fault : faults_by_interest(context, source, ledger)) {
     if (measured++ >= kAlwaysMeasured && meter.bytes() > kAffordableBytes) break;
     *fault.effect = if_computable([&] { return effect_of(context, metrics, meter, fault); });
+  }
+  for (const Annotation& each : ledger.annotations()) {
+    // It says nothing of what is wrong, so the hint stays as it is.
+    if (is_ruled_out(each.finding, ledger.outputs())) each.diagnoses.push_back(remark(Code::NotInWholeModel));
   }
 }
 

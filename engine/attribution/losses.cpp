@@ -44,6 +44,15 @@ bool has_per_tensor_weights(const Window& window) {
   });
 }
 
+/// Whether the error of this stretch is that of a finding which no narrow type explains.
+bool is_fault(const StretchLoss& loss, std::span<const Finding> findings) {
+  return loss.keep_precise && !loss.overflow && std::ranges::any_of(findings, [&](const Finding& finding) {
+           const auto says = [&](Code code) { return find_remark(finding.diagnoses, code) != nullptr; };
+           return finding.tensor == loss.tensor && finding.kind == FindingKind::Values && !says(Code::ZeroedConstant) &&
+                  !says(Code::ClampedConstant) && !says(Code::SaturatedBias);
+         });
+}
+
 class Ranking {
  public:
   Ranking(const Context& context, const Copy& copy, std::vector<StretchLoss>& losses, std::optional<int> passes)
@@ -126,10 +135,11 @@ class Ranking {
       loss.effect = kNoAgreement;
       return;
     }
-    loss.cause = "rounding";
+    const bool faulty = loss.cause == kFaultCause;
+    if (!faulty) loss.cause = "rounding";
     if (!loss.sqnr) return;
     std::optional<LossShares> shares;
-    if (loss_of(subgraph) == Loss::Quantised) {
+    if (!faulty && loss_of(subgraph) == Loss::Quantised) {
       const auto question = copy_.ask(context_, subgraph);
       const CopyContext own(copy_, question->evidence, context_);
       shares = shares_of_loss({context_, own.context, question->evidence, Loss::Quantised});
@@ -202,13 +212,14 @@ class Ranking {
   std::vector<Lossy> stretches_;
 };
 
-/// Marks the fewest that make half of all the noise, as far as they stand out.
-void mark_outstanding(std::vector<StretchLoss>& losses) {
+/// Marks the fewest that make half of all the noise, as far as they stand out. Gives whether the noise is spread, so
+/// that none makes half of it.
+bool mark_outstanding(std::vector<StretchLoss>& losses) {
   std::vector<StretchLoss*> noisy;
   double total = 0;
   for (StretchLoss& loss : losses) {
     loss.keep_precise = loss.keep_precise || loss.overflow;
-    if (!loss.sqnr || !loss.effect) continue;
+    if (!loss.sqnr || !loss.effect || loss.cause == kFaultCause) continue;
     noisy.push_back(&loss);
     total += noise_of(loss.effect);
   }
@@ -218,6 +229,7 @@ void mark_outstanding(std::vector<StretchLoss>& losses) {
     loss->keep_precise = true;
     kept += noise_of(loss->effect);
   }
+  return !noisy.empty() && noise_of(noisy.front()->effect) < total / 2;
 }
 
 }  // namespace
@@ -233,9 +245,12 @@ void sort_by_effect(std::vector<StretchLoss>& losses) {
   }
 }
 
-std::vector<Remark> rank_losses(const Context& context, const Copy& copy, std::vector<StretchLoss>& losses,
-                                std::optional<int> passes) {
+std::vector<Remark> rank_losses(const Context& context, const Copy& copy, Ledger& ledger, std::optional<int> passes) {
+  std::vector<StretchLoss>& losses = ledger.losses();
   if (losses.empty()) return {};
+  for (StretchLoss& loss : losses) {
+    if (is_fault(loss, ledger.findings())) loss.cause = kFaultCause;
+  }
   std::optional<Remark> source;
   try {
     source = Ranking(context, copy, losses, passes).measure();
@@ -244,17 +259,19 @@ std::vector<Remark> rank_losses(const Context& context, const Copy& copy, std::v
     for (StretchLoss& loss : losses) loss.effect.reset();
   }
   sort_by_effect(losses);
-  mark_outstanding(losses);
+  const bool spread = mark_outstanding(losses);
+  // Beside a fault, advice on rounding would point the wrong way.
+  if (losses.front().cause == kFaultCause) return {};
 
   std::vector<std::string> nodes;
   for (const StretchLoss& loss : losses) {
     for (const std::string& node : loss.nodes) {
-      if (loss.keep_precise && std::ranges::count(nodes, node) == 0) nodes.push_back(node);
+      if (loss.keep_precise && loss.cause != kFaultCause && std::ranges::count(nodes, node) == 0) nodes.push_back(node);
     }
   }
   std::vector<Remark> advice;
   if (!nodes.empty()) advice.push_back(remark(Code::KeepPrecise, {first_few(nodes)}));
-  if (nodes.empty() && losses.front().effect) advice.push_back(remark(Code::EvenLoss));
+  if (nodes.empty() && spread) advice.push_back(remark(Code::EvenLoss));
   if (source) advice.push_back(*source);
   return advice;
 }

@@ -7,6 +7,8 @@
 #include <unordered_map>
 
 #include "engine/arithmetic/masks.h"
+#include "engine/attribution/size_changes.h"
+#include "engine/evaluate/chunks.h"
 #include "engine/evaluate/replay.h"
 #include "engine/ir/statistics.h"
 #include "engine/support/names.h"
@@ -114,7 +116,7 @@ class Placement {
     if (partner) end_with(finding_, remark(Code::FoldedWith, {first_few({name_of(calls_[*partner].module)})}));
     if (const auto* decision = decision_in(module, suspects.empty() ? last_ + 1 : last_))
       end_with(finding_, remark(Code::AfterDecision, {decision->source}));
-    if (attribution_.right_run != nullptr) end_with(finding_, remark(Code::RightOnFirstInputs));
+    if (attribution_.right_run != nullptr) end_with(finding_, since_first_inputs(suspects));
   }
 
  private:
@@ -194,9 +196,8 @@ class Placement {
     return std::nullopt;
   }
 
-  /// If the stretch comes out right with one of these tensors in place of something that it reads, the difference lies
-  /// before that tensor.
-  Calls narrowed(const Calls& suspects) const {
+  /// What the stretch is fed, and what it makes of constants alone.
+  std::map<ValueId, Value> operands() const {
     std::map<ValueId, Value> places(fed_.begin(), fed_.end());
     for (const NodeId id : stretch_.nodes) {
       const ValueId made = graph_.nodes[id].outputs.front();
@@ -204,6 +205,46 @@ class Placement {
       places[made] =
           outcome_of(window_to(graph_, {made}, [&](ValueId edge) { return fed_.contains(edge); }), oracle(), fed_);
     }
+    return places;
+  }
+
+  /// An operator may simply be wrong on other values, so tracing is blamed only for what changed between the runs.
+  Remark since_first_inputs(const Calls& suspects) const {
+    const ProgramTrace::Run& first = *attribution_.right_run;
+    const auto is_made_as_often = [&](int call) {
+      const auto is_same = [&](const ProgramTrace::Call& other) {
+        return other.function == calls_[call].function && other.source == calls_[call].source;
+      };
+      return std::ranges::count_if(first.calls, is_same) == std::ranges::count_if(calls_, is_same);
+    };
+    if (suspects.empty() || !std::ranges::all_of(suspects, is_made_as_often))
+      return remark(Code::Frozen, {"a branch or a loop"});
+    const SizeChanges changes = size_changes(first, attribution_.run);
+    const bool misfits = finding_.kind == FindingKind::Shape || finding_.kind == FindingKind::Crash;
+    if (!changes.empty() && (misfits || is_mended_by(changes))) return remark(Code::Frozen, {"a size"});
+    return remark(Code::RightOnFirstInputs);
+  }
+
+  /// Whether the stretch comes out right once a number that was made from an old size is made from the new one.
+  bool is_mended_by(const SizeChanges& changes) const {
+    const Value wanted = attribution_.observed.load({last_});
+    for (const auto& [edge, value] : operands()) {
+      if (!attribution_.structure.is_fixed(edge) || !value.is_tensor() || !is_numeric(value.dtype()) ||
+          value.tensor().size() != 1)
+        continue;
+      for (const double number : resized(value.tensor().to_reals()[0], changes, attribution_.priors.tolerance)) {
+        auto given = fed_;
+        given[edge] = Tensor::of_reals(value.dtype(), value.tensor().shape(), std::vector{number});
+        if (separation(outcome_of(stretch_, oracle(), given), wanted) <= attribution_.priors.tolerance) return true;
+      }
+    }
+    return false;
+  }
+
+  /// If the stretch comes out right with one of these tensors in place of something that it reads, the difference lies
+  /// before that tensor.
+  Calls narrowed(const Calls& suspects) const {
+    const std::map<ValueId, Value> places = operands();
     const Value wanted = attribution_.observed.load({last_});
     const double before = separation(outcome_of(stretch_, oracle(), fed_), wanted);
     int tried = 0;

@@ -267,7 +267,7 @@ class ExportCheck {
       finding.scope = Scope::Stretch;
       finding.tensor = edge.name;
       finding.source = trace_.modules[0].source;
-      if (right_run_ != nullptr) end_with(finding, remark(Code::RightOnFirstInputs));
+      if (right_run_ != nullptr) end_with(finding, remark(Code::Frozen, {"this output"}));
       result.add(std::move(finding));
     }
   }

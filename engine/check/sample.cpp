@@ -93,8 +93,8 @@ SampleResult examine(const Context& context, std::span<Source* const> sources, c
   const bool fuses = std::ranges::any_of(sources, [](const Source* source) { return source->traits.fuses; });
   std::vector<Candidate> candidates;
   for (Source* source : sources)
-    candidates.emplace_back(source,
-                            std::make_unique<SampleLedger>(structure, settings, "no paired tensor depends on it"));
+    candidates.emplace_back(
+        source, std::make_unique<SampleLedger>(structure, settings, "it feeds no tensor that both models have"));
 
   std::vector<Values> earlier = options.earlier;
   if (earlier.empty() && options.deployed && options.repeated && !settings.quick)
@@ -162,7 +162,7 @@ SampleResult check_sample(const Graph& graph, const Values& inputs, const Oracle
   for (std::size_t i = 0; i < copies.size(); ++i) {
     Ledger& ledger = result.candidates[i];
     if (!wants_effects(sample.context, options, ledger)) continue;
-    for (Remark& advice : rank_losses(sample.context, copies[i], ledger.losses())) ledger.note(std::move(advice));
+    for (Remark& advice : rank_losses(sample.context, copies[i], ledger)) ledger.note(std::move(advice));
   }
   return result;
 }
@@ -197,7 +197,7 @@ CopyStudy study_copy(const Graph& graph, const Graph& converted, const Values& i
   run_node_pass(sample.context, {&candidate, 1}, std::vector<bool>(graph.edges.size(), true), Trials::None, blindness);
   run_stretch_pass(sample.context, candidate);
   CopyStudy study{.ledger = candidate.ledger->close()};
-  study.advice = rank_losses(sample.context, copy, study.ledger.losses(), passes);
+  study.advice = rank_losses(sample.context, copy, study.ledger, passes);
   for (ValueId edge = 0; edge < std::ssize(converted.edges); ++edge) {
     if (copy.pairing.contains(edge)) study.pairs[edge] = copy.pairing.original_of(edge);
   }

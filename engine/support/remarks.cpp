@@ -44,9 +44,11 @@ constexpr Phrase kPhrases[]{
     {Code::NarrowArithmetic, "narrow-arithmetic", "matches {}; accept it with --allow {}"},
     {Code::NarrowArithmetic, "narrow-arithmetic", "matches {}"},
     {Code::OverflowsType, "overflows-type", "overflows {}"},
-    {Code::PoorRanges, "poor-ranges", "the error is {} times the signal, so the ranges may not suit these inputs"},
-    {Code::Clipped, "clipped", "the calibrated range clips these inputs, by {} times the signal"},
-    {Code::BeyondLoss, "beyond-loss", "the SQNR is {} dB, where its types and scales explain {} dB"},
+    {Code::PoorRanges, "poor-ranges",
+     "the error is {} times the values, so the calibrated ranges may not suit these inputs"},
+    {Code::Clipped, "clipped", "the calibrated range clips these inputs, with an error of {} times the values"},
+    {Code::BeyondLoss, "beyond-loss",
+     "the error is larger than rounding explains: the SQNR is {} dB, and should be about {} dB"},
     {Code::CopyIsRight, "copy-is-right", "the reference runs this part of the copy well, so the executor is at fault",
      "", "; "},
     {Code::WrongScale, "wrong-scale", "wrong scale: '{}' is {} times the original's"},
@@ -55,8 +57,10 @@ constexpr Phrase kPhrases[]{
     {Code::ZeroedConstant, "zeroed-constant", "the constant '{}' became zero"},
     {Code::ClampedConstant, "clamped-constant", "the constant '{}' is clamped to {}, where the original reaches {}"},
     {Code::SaturatedBias, "saturated-bias", "the bias '{}' saturates int32 in {} elements"},
-    {Code::ChangedConstant, "changed-constant", "'{}' differs from the original's by more than a step in {} elements"},
-    {Code::LowAgreement, "low-agreement", "the output's SQNR is {} dB, under the {} dB of --min-sqnr"},
+    {Code::ChangedConstant, "changed-constant",
+     "'{}' differs from the original's by more than rounding in {} elements"},
+    {Code::TransposedConstant, "transposed-constant", "'{}' is the original's, transposed"},
+    {Code::LowAgreement, "low-agreement", "the output's SQNR is {} dB, and {} dB is the least accepted (--min-sqnr)"},
     {Code::OptimiserPass, "optimiser-pass", "the optimiser's pass {} does this; avoid it with {}", "", "; "},
     {Code::InvalidCopy, "invalid-copy", "the converted model is invalid: {}"},
     {Code::RefusedCopy, "refused-copy", "the executor refuses this part of the converted model: {}"},
@@ -82,8 +86,9 @@ constexpr Phrase kPhrases[]{
     {Code::InCalls, "in-calls", "PyTorch calls {}", "", "; "},
     {Code::FoldedWith, "folded-with", "the export folds it together with {}, which may differ instead", "", "; "},
     {Code::AfterDecision, "after-decision", "Python reads a tensor's value at {}, which tracing freezes", "", "; "},
-    {Code::RightOnFirstInputs, "right-on-first-inputs",
-     "it is right on the first inputs, so tracing may have frozen a branch or a size", "", "; "},
+    {Code::RightOnFirstInputs, "right-on-first-inputs", "it is right on the first inputs", "", "; "},
+    {Code::Frozen, "right-on-first-inputs", "it is right on the first inputs, so tracing may have frozen {}", "", "; "},
+    {Code::NotInWholeModel, "not-in-whole-model", "the whole model does not show this", "", "; "},
 
     {Code::SingleElement, "single-element", "a single element"},
     {Code::InBatchItem, "in-batch-item", "only in batch item {}"},
@@ -95,32 +100,30 @@ constexpr Phrase kPhrases[]{
 
     {Code::OpenOrder, "open-order", "the order of its results is left open"},
     {Code::Random, "random", "random, so only shape and type were checked"},
-    {Code::Tie, "tie", "a value on a rounding tie fell the other way"},
+    {Code::Tie, "tie", "a value midway between two results was rounded the other way, which is allowed"},
     {Code::OtherResult, "other-result",
-     "the operator allows several results, as on a rounding tie, and this is another than the reference's"},
+     "the operator allows several results, as on a rounding tie, and the reference chose another"},
     {Code::OpenNan, "open-nan",
-     "the specification does not say what it makes of NaN, and this is another result than the reference's"},
-    {Code::LongSum, "long-sum", "a long sum drifts no more than its order of summation explains"},
+     "the specification does not say what it makes of NaN, and the reference chose another result"},
+    {Code::LongSum, "long-sum", "a long sum is off by no more than adding in another order explains"},
     {Code::UnsettledShape, "unsettled-shape", "the shape of its result depends on rounding"},
     {Code::Printed, "printed", "the saved values are rounded to {}, and right to that place"},
-    {Code::FixedPoint, "fixed-point", "the errors are those of requantising in fixed point, which is allowed"},
-    {Code::LateBias, "late-bias",
-     "the errors are those of adding the bias after rounding to half precision, which is allowed"},
-    {Code::SplitSum, "split-sum",
-     "the errors are those of rounding the parts of a split sum to half precision, which is allowed"},
-    {Code::Winograd, "winograd", "the errors are those of a Winograd or FFT convolution, which is allowed"},
-    {Code::Strassen, "strassen", "the errors are those of Strassen's product, which is allowed"},
+    {Code::FixedPoint, "fixed-point",
+     "its errors fit rescaling quantised values in integer arithmetic, which is allowed"},
+    {Code::LateBias, "late-bias", "its errors fit adding the bias after rounding to half precision, which is allowed"},
+    {Code::SplitSum, "split-sum", "its errors fit rounding partial sums to half precision, which is allowed"},
+    {Code::Winograd, "winograd", "its errors fit a fast convolution algorithm (Winograd or FFT), which is allowed"},
+    {Code::Strassen, "strassen", "its errors fit a fast matrix product (Strassen's), which is allowed"},
     {Code::DistributedScale, "distributed-scale",
-     "the errors are those of dequantising as x * scale - zero * scale, which is allowed"},
+     "its errors fit dequantising as x * scale - zero * scale, which is allowed"},
     {Code::RangeEnds, "range-ends",
-     "the errors are those of quantising by the two ends of the range, which is allowed"},
+     "its errors fit quantising from a minimum and maximum instead of a scale, which is allowed"},
     {Code::UnroundedAddend, "unrounded-addend",
-     "a convolution's result joins a sum without its quantiser's rounding, which is more precise, and allowed"},
+     "a convolution's result is added without being quantised first, which is more precise, and allowed"},
     {Code::UnshiftedExponent, "unshifted-exponent",
-     "the errors are those of rounding a logit before its maximum is taken off, which is allowed"},
+     "its errors fit a softmax that rounds before it subtracts the maximum, which is allowed"},
     {Code::ClampedExponent, "clamped-exponent", "the exponential is clamped near 1e-38, which is allowed"},
-    {Code::PolynomialErf, "polynomial-erf",
-     "the errors are those of erf as a polynomial's 16th power, which is allowed"},
+    {Code::PolynomialErf, "polynomial-erf", "its tiny errors fit a common approximation of erf, which is allowed"},
     {Code::NarrowIntegers, "narrow-integers", "int64 results come as int32, with the right values"},
 
     {Code::CarriedWider, "carried-wider",
@@ -130,10 +133,11 @@ constexpr Phrase kPhrases[]{
     {Code::ShapesTogether, "shapes-together",
      "the shape of a result depends on rounding, so its elements were compared node by node only"},
     {Code::BranchNotRun, "branch-not-run",
-     "these inputs never reach some branches, so the nodes in those were not run"},
+     "these inputs never enter some branches or loops, so the nodes inside were not run"},
     {Code::CutShort, "cut-short", "what the check did not reach may hold other faults"},
     {Code::SliceRefused, "slice-refused",
-     "some slices were refused, so their nodes ran together only in the whole model"},
+     "the executor would not load some parts cut from the model, so those nodes ran together only in the whole"
+     " model"},
     {.code = Code::ShapesFolded,
      .name = "shapes-folded",
      .words = "the executor loads the model only once a simplifier has folded its arithmetic on shapes, so it was "
@@ -141,6 +145,10 @@ constexpr Phrase kPhrases[]{
      .warning = true},
     {Code::Coverage, "coverage", "tried {}; {}"},
     {Code::ByDefault, "by-default", "it uses {} by default, which is accepted; {} turns that off"},
+    {Code::GeneratedInputs, "generated-inputs", "the inputs were generated, so confirm with real ones (--inputs)"},
+    {Code::FixedTolerance, "fixed-tolerance", "errors within your tolerance passed, whatever their cause"},
+    {Code::Accepted, "accepted", "findings that you accepted do not count"},
+    {Code::OutputMismatch, "output-mismatch", "'{}' differs outright: {}"},
     {Code::Drift, "drift", "every node is right, yet the outputs drift apart as rounding errors grow"},
     {Code::DriftFlipsChoice, "drift",
      "every node is right, yet the outputs drift apart as rounding errors grow; {} ({}) is the first where they can "
@@ -148,10 +156,11 @@ constexpr Phrase kPhrases[]{
     {Code::DriftAmplified, "drift",
      "every node is right, yet the outputs drift apart as rounding errors grow; {} ({}) amplifies them most, {} times"},
     {Code::CoarseOutputs, "coarse-outputs",
-     "rounding could explain up to {}% at the outputs, so a fusion of more than one layer that errs by less would "
-     "pass"},
-    {Code::Renamed, "renamed", "not paired, since the name now means something else: {}"},
-    {Code::PairedByValue, "paired-by-value", "paired by value, since their names did not tell: {}"},
+     "rounding could explain up to {}% at the outputs, so a smaller fault that needs several layers together would "
+     "go unseen"},
+    {Code::Renamed, "renamed", "not compared, since the name means something else in the converted model: {}"},
+    {Code::PairedByValue, "paired-by-value",
+     "matched by their values, since their names did not tell which is which: {}"},
     {.code = Code::FixedDimension,
      .name = "fixed-dimension",
      .words = "the converted model fixes {} at {}, where the original leaves it open",
@@ -169,7 +178,7 @@ constexpr Phrase kPhrases[]{
     {Code::LossInWeights, "loss-in-weights",
      "rounding the weights causes {} of the loss, so more bits or smaller blocks for them would help most"},
     {Code::LossInWholeWeights, "loss-in-per-tensor-weights",
-     "rounding the weights causes {} of the loss, and they have one scale a tensor: per-channel scales would help "
+     "rounding the weights causes {} of the loss, and each tensor has a single scale: per-channel scales would help "
      "most"},
     {Code::LossInRanges, "loss-in-ranges",
      "rounding the activations causes {} of the loss, so tighter calibration or 16 bits for them would help most"},
@@ -199,6 +208,11 @@ Remark remark(Code code, std::vector<std::string> parameters) {
 }
 
 bool is(const Remark& remark, Code code) { return remark.code == phrase_of(code).name; }
+
+const Remark* find_remark(std::span<const Remark> remarks, Code code) {
+  const auto found = std::ranges::find(remarks, phrase_of(code).name, &Remark::code);
+  return found != remarks.end() ? &*found : nullptr;
+}
 
 bool is_warning(const Remark& remark) { return phrase_of(remark).warning; }
 

@@ -48,6 +48,7 @@ enum class Code {
   ClampedConstant,
   SaturatedBias,
   ChangedConstant,
+  TransposedConstant,
   LowAgreement,
   OptimiserPass,
   InvalidCopy,
@@ -70,6 +71,8 @@ enum class Code {
   FoldedWith,
   AfterDecision,
   RightOnFirstInputs,
+  Frozen,
+  NotInWholeModel,
   // Where.
   SingleElement,
   InBatchItem,
@@ -109,6 +112,10 @@ enum class Code {
   ShapesFolded,
   Coverage,
   ByDefault,
+  GeneratedInputs,
+  FixedTolerance,
+  Accepted,
+  OutputMismatch,
   Drift,
   DriftFlipsChoice,
   DriftAmplified,
@@ -130,6 +137,8 @@ enum class Code {
 
 Remark remark(Code code, std::vector<std::string> parameters = {});
 bool is(const Remark& remark, Code code);
+/// The first with this code, or null.
+const Remark* find_remark(std::span<const Remark> remarks, Code code);
 /// As a note on a candidate, it belongs among the warnings.
 bool is_warning(const Remark& remark);
 

@@ -190,6 +190,7 @@ std::vector<Finding> Ledger::accept(const std::function<bool(const Finding&)>& i
   const auto taken = std::ranges::stable_partition(result_.findings, std::not_fn(is_accepted));
   std::vector<Finding> accepted(taken.begin(), taken.end());
   result_.findings.erase(taken.begin(), taken.end());
+  if (!accepted.empty()) note(remark(Code::Accepted));
   return accepted;
 }
 

@@ -54,7 +54,7 @@ void SampleLedger::enter(const Stretch& stretch) {
   if (trial.outcome() == Outcome::Refused) refused_alone_ = true;
 
   if (stretch.finding && std::ranges::any_of(stretch.responsible, is_blamed)) {
-    leave_all("its stretch holds an earlier finding");
+    leave_all("it could be checked only together with a node that is wrong");
   } else if (stretch.finding) {
     cover(nodes);
     if (trial.outcome() == Outcome::Wrong) raise_figures(nodes_[nodes.back()], trial.judgement().comparison);
@@ -68,7 +68,9 @@ void SampleLedger::enter(const Stretch& stretch) {
   } else if (!trial.passed()) {
     leave_all(trial.reason());
   } else if (!trial.judgement().alone && trial.judgement().resolution >= kBlind) {
-    leave_all("rounding in its stretch could explain an error as large as the values; save tensors nearer to it");
+    leave_all(
+        "rounding since the last tensor that was compared could explain an error as large as the values; save tensors "
+        "nearer to it");
   } else {
     enter_pass(trial);
   }

@@ -2,10 +2,11 @@
 
 from nodediff.client import assert_matches, check, mix
 from nodediff.program import NodediffError, find_program
-from nodediff.results import Agreement, Candidate, Finding, Input, Loss, Mix, Node, Remark, Result, WrongElement
+from nodediff.results import Agreement, Answer, Candidate, Finding, Input, Loss, Mix, Node, Remark, Result, WrongElement
 
 __all__ = [
     "Agreement",
+    "Answer",
     "Candidate",
     "Finding",
     "Input",

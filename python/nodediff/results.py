@@ -114,6 +114,15 @@ class Loss:
 
 
 @dataclass(frozen=True)
+class Answer:
+    """In words: how far off the outputs are, whether that is rounding or a fault, and what to do."""
+
+    outputs: str = ""
+    cause: str = ""
+    next: str = ""
+
+
+@dataclass(frozen=True)
 class Candidate:
     label: str
     spec: str
@@ -131,6 +140,8 @@ class Candidate:
     outputs: tuple[Agreement, ...] = ()
     loads: int = 0
     arithmetic: tuple[str, ...] = ()
+    #: None in a result that an earlier release stored.
+    answer: Answer | None = None
 
     def node(self, name: str) -> Node:
         """Raises KeyError if there is no such node."""

@@ -124,12 +124,12 @@ LEGAL = {
     "winograd half-tiles": (lambda: convolution(F16), "Winograd"),
     "late-bias": (lambda: convolution(F16), "adding the bias after rounding"),
     "clamped-exp": (lambda: masked(-1e4).then("Softmax"), "clamped near 1e-38"),
-    "log-sum-exp": (lambda: dense().then("Add", 90.0).then("Softmax"), "before its maximum is taken off"),
-    "powered-erf": (gelu, "16th power"),
+    "log-sum-exp": (lambda: dense().then("Add", 90.0).then("Softmax"), "before it subtracts the maximum"),
+    "powered-erf": (gelu, "approximation of erf"),
     "distributed": (quantised, "x * scale - zero * scale"),
-    "fixed-point": (from_codes, "fixed point"),
-    "range-ends": (near_ties, "the two ends of the range"),
-    "unrounded": (residual, "without its quantiser's rounding"),
+    "fixed-point": (from_codes, "in integer arithmetic"),
+    "range-ends": (near_ties, "from a minimum and maximum"),
+    "unrounded": (residual, "without being quantised first"),
 }
 
 

@@ -130,11 +130,22 @@ def traced_habits():
         yield name, check_export(net, sets, exported(net, (sets[0].clone(),)))
 
 
+def wrong_on_later_inputs():
+    """The second inputs have other values and another size, of which only one matters."""
+    codes = {"atan2": lambda self, x: torch.atan2(x, x * 2), "mean": lambda self, x: x.sum(0) / int(x.shape[0])}
+    codes["deviation"] = lambda self, x: x.sum(0) * (int(x.shape[0]) - 1) ** -0.5
+    sets = [torch.rand(4, 6) + 1, torch.arange(-15.0, 15).reshape(5, 6)]
+    for name, code in codes.items():
+        net = Traced(code).eval()
+        yield f"later-{name}", check_export(net, sets, exported(net, (sets[0],)))
+
+
 def main():
     results = {}
     for prefix, cases in [("torchscript-", changes_to_a_net(False)), ("dynamo-", changes_to_a_net(True))]:
         results |= {prefix + name: result.json | {"text": str(result)} for name, result in cases}
     results |= {name: result.json for name, result in traced_habits()}
+    results |= {name: result.json for name, result in wrong_on_later_inputs()}
     net = nn.Linear(6, 2).eval()
     try:
         check_export(net, torch.rand(6), exported(net, (torch.rand(2, 6),)))

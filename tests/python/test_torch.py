@@ -21,6 +21,15 @@ CHANGES = {
     "two": ["blocks.0.conv", "head.1"],
     "training": ["blocks.1.norm", "drop"],
 }
+#: By case: what tracing is said to have frozen.
+BLAMED_ON_TRACING = {
+    "branch-on-value": ["a branch or a loop"],
+    "branch-on-shape": ["a branch or a loop"],
+    "frozen-view": ["a size"],
+    "later-mean": ["a size"],
+    "later-deviation": ["a size"],
+    "later-atan2": [],
+}
 
 
 def run_with_torch(*words, **options):
@@ -56,6 +65,7 @@ def holds_for_a_net(of):
     assert diagnoses(findings(of("norm"))[0])["folded-with"] == ["'blocks.0.conv'"]
     assert all("in-training" in diagnoses(finding) for finding in findings(of("training")))
     assert "training mode" in of("training")["candidates"][0]["warnings"][0]
+    assert of("fixed-input")["candidates"][0]["answer"]["outputs"].endswith("where the model ran")
     assert [(f["sample"], *diagnoses(f)) for f in findings(of("fixed-input"))] == [(1, "fixed-input")]
 
 
@@ -73,6 +83,9 @@ def test_check_export(tmp_path):
     assert diagnoses(frozen["branch-on-value"][0])["after-decision"] == [line_of("decision")]
     assert "only-in-export" in diagnoses(frozen["branch-on-shape"][0])
     assert (frozen["frozen-view"][0]["kind"], frozen["frozen-view"][0]["source"]) == ("shape", line_of("view"))
+    blamed = {name: diagnoses(findings(results[name])[0])["right-on-first-inputs"] for name in BLAMED_ON_TRACING}
+    assert blamed == BLAMED_ON_TRACING
+    assert "frozen" not in findings(results["later-atan2"])[0]["hint"]
     assert results["written-through-a-view"]["status"] == "pass"
     assert "cannot be fed from the module's arguments" in results["other-rank"]
 

@@ -84,6 +84,15 @@ def test_a_custom_kernels_faults_are_found(results):
     assert {name: fields(results[name], wanted) for name, wanted in expected.items()} == expected
 
 
+def test_a_kernels_report_says_how_far_off_it_is_and_what_to_do(results):
+    wrong = results["one_percent_off"]
+    assert wrong["outputs"][0]["sqnr"] == pytest.approx(40, abs=1)
+    assert wrong["answer"]["outputs"].startswith("'output' is off by 1")
+    assert wrong["answer"]["cause"].startswith("a fault, not rounding")
+    assert wrong["answer"]["next"] == "do not ship before it is fixed"
+    assert 'allow="bf16"' in results["narrow_product"]["answer"]["next"]
+
+
 def test_each_call_is_judged_on_its_line(results):
     for name in (
         "under_autocast",

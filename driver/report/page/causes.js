@@ -3,6 +3,7 @@
 const NO_AGREEMENT = -999;
 const GRADES = [[20, "severe", "diverged"], [40, "noticeable", "diverged"], [80, "slight", "inconclusive"], [Infinity, "negligible", "same"]];
 const UNMEASURED = 40;
+const MOST_DECIBELS = 150;
 const TRIGGERS = {
   shape: "other shapes (--thorough)", large: "large values", small: "small values", integers: "extreme integers (--thorough)",
   branch: "a branch that the inputs do not take", nonfinite: "NaN or infinity (--thorough)",
@@ -12,10 +13,14 @@ function decibels(agreement) {
   return agreement.sqnr ?? Infinity;
 }
 
+function isHidden({ diagnoses = [] }) {
+  return diagnoses.some(({ code }) => code === "not-in-whole-model");
+}
+
 /** Orders anything that has a `worst` finding and perhaps an `effect`. */
 function byWeight(a, b) {
   const rank = ({ worst, effect }) => (effect ? decibels(effect) : ["values", "precision"].includes(worst.kind) ? UNMEASURED : -Infinity);
-  return Boolean(a.worst.trigger) - Boolean(b.worst.trigger) || (rank(a) > rank(b)) - (rank(a) < rank(b));
+  return isHidden(a.worst) - isHidden(b.worst) || Boolean(a.worst.trigger) - Boolean(b.worst.trigger) || (rank(a) > rank(b)) - (rank(a) < rank(b));
 }
 
 function causeOf(findings) {
@@ -81,66 +86,63 @@ function sizeText(sqnr) {
   return share < 1e-5 ? "under 0.001%" : share >= 10 ? `${number(share)} times its size` : `${number(100 * share)}%`;
 }
 
-function top1Text({ top1 }) {
-  return top1 === 1 ? "the same top-1" : `another top-1 in ${number(100 * (1 - top1))}% of rows`;
+function decibelsText(sqnr) {
+  return sqnr > MOST_DECIBELS ? `over ${MOST_DECIBELS} dB` : `${Math.round(sqnr)} dB`;
 }
 
 /** The grade, and the words for it. */
-function effectParts({ effect, partly = false, findings = [] }) {
-  if (!effect) return [null, "not measured"];
-  if (effect.sqnr === null) return [pill("same", "none"), partly ? "where it was measured" : "on these inputs"];
-  if (effect.sqnr === NO_AGREEMENT) return [pill("diverged", "severe"), `changes where '${effect.name}' is finite, or its shape`];
+function effectParts({ worst, effect, partly = false, findings = [] }) {
+  const unseen = isHidden(worst) && pill("same", "not seen");
+  if (!effect) return unseen ? [unseen, "in the whole model, which runs"] : [null, "not measured"];
+  if (effect.sqnr === null) return [pill("same", "none"), `the outputs do not change ${partly ? "where it was measured" : "on these inputs"}`];
+  const outright = effect.sqnr === NO_AGREEMENT;
+  const figure = (findings.length > 1 && effect.sqnr < 100 ? "about " : "") + sizeText(effect.sqnr) + (partly ? " or more" : "");
+  const change = `'${effect.name}' ` + (outright ? "outright" : `by ${figure} (${decibelsText(effect.sqnr)})`);
+  if (unseen) return [unseen, `in the whole model, where it would have changed ${change}`];
   const [, word, tone] = GRADES.find(([below]) => effect.sqnr < below);
-  const size = (findings.length > 1 && effect.sqnr < 100 ? "about " : "") + sizeText(effect.sqnr) + (partly ? " or more" : "");
-  return [pill(tone, word), `changes '${effect.name}' by ${size} (${effect.sqnr.toFixed(0)} dB)` + ((effect.top1 ?? 1) < 1 ? `, with ${top1Text(effect)}` : "")];
-}
-
-function outputsText({ outputs = [] }) {
-  if (!outputs.length) return null;
-  const worst = outputs.reduce((a, b) => (decibels(b) < decibels(a) ? b : a));
-  if (worst.sqnr === null) return "equal to the reference's";
-  const name = `'${worst.name}'` + (outputs.length > 1 ? `, the worst of ${outputs.length},` : "");
-  if (worst.sqnr === NO_AGREEMENT) return `${name} is not finite where the reference's is, or the reverse, or has another shape`;
-  const figures = [`SQNR ${worst.sqnr.toFixed(0)} dB`, worst.cosine !== null && `cosine ${worst.cosine.toFixed(6)}`, worst.top1 !== null && top1Text(worst)];
-  return `${name} is off by ${sizeText(worst.sqnr)} (${figures.filter(Boolean).join(", ")})`;
+  return [pill(tone, word), `changes ${change}` + (!outright && (effect.top1 ?? 1) < 1 ? `, with another top-1 in ${number(100 * (1 - effect.top1))}% of rows` : "")];
 }
 
 function triggerText({ trigger }) {
   return trigger && `only with ${TRIGGERS[trigger] ?? trigger}`;
 }
 
-function adviceOf(finding) {
-  if (finding.allow) return ["If that is acceptable, add ", html("code", `--allow ${finding.allow}`)];
-  const avoid = finding.diagnoses?.find(({ code }) => code === "optimiser-pass")?.parameters?.[1];
-  if (finding.pass) return ["Switch off the optimiser's pass ", html("code", finding.pass), avoid && [": ", html("code", avoid)]];
-  if (finding.save_next.length) return "Save more tensors to narrow it";
-  if (finding.reproduce) return ["Report it with ", html("code", finding.reproduce)];
-  return finding.nodes.length > 0 && ["Report it: ", html("code", "--repro DIR"), " writes a small model that shows it"];
+/** The note that says what a remark of this code does. */
+function noteOf({ remarks = [], notes }, code) {
+  const remark = remarks.find((each) => each.code === code);
+  return remark && notes.find((note) => (remark.parameters ?? []).every((part) => note.includes(part)));
 }
 
-/** The note that says what a pass tried. */
-function coverageNote({ status, remarks = [], notes }) {
-  const coverage = status === "pass" && remarks.find(({ code }) => code === "coverage");
-  return coverage && notes.find((note) => (coverage.parameters ?? []).every((part) => note.includes(part)));
+/** Lets a line break after a slash in a long name, and not inside an option. */
+function wrapped(words) {
+  return words.split(/(\(?--[a-z-]+)/).map((part, i) => (i % 2 ? html("span.option", part)
+    : part.split(/(?<=.\/)/).map((piece) => [piece, html("wbr")])));
 }
 
-/** What is wrong, whether it matters and what to do. */
+/** The words are those of answer.cpp. */
+function answerCard(candidate) {
+  const { outputs, cause, next } = candidate.answer;
+  const parts = [["How far off are the outputs?", outputs], ["Rounding or a fault?", cause], ["What to do", next]];
+  const notes = [noteOf(candidate, "by-default"), candidate.status === "pass" && noteOf(candidate, "coverage")];
+  return html(`section.card.answer.${candidate.status}`,
+    parts.map(([question, words]) => html("div", html("h2", question), html("p", wrapped(words)))),
+    notes.map((note) => note && html("small", note)));
+}
+
+/** What is wrong and whether it matters, where there are several findings. */
 function causesCard(candidate, causes, prefix) {
-  const first = candidate.findings.length > 1 && candidate.findings.find((finding) => finding.nodes.length);
-  const facts = [["Outputs", outputsText(candidate)], ["First to diverge", first && chainOf(first, prefix)], ["Names start with", prefix && html("code", prefix)]];
+  const first = candidate.findings.find((finding) => finding.nodes.length);
+  const facts = [["First to diverge", first && chainOf(first, prefix)], ["Names start with", prefix && html("code", prefix)]];
   const row = (cause) => {
     const { worst, findings } = cause;
     const [grade, effect] = effectParts(cause);
-    // The advice repeats the end of an approximation's hint.
-    const hint = worst.allow ? worst.hint.split("; ")[0] : worst.hint;
     return html("div.cause",
       html("div", html("b", findings.length > 1 ? tallyText(findings) : chainOf(worst, prefix)),
-        html("p", [faultText(worst), hint].filter(Boolean).join(": "), worst.trigger && `; ${triggerText(worst)}`)),
-      html("div", grade, html("p", effect)),
-      html("div", adviceOf(worst)));
+        html("p", [faultText(worst), worst.hint].filter(Boolean).join(": "), worst.trigger && `; ${triggerText(worst)}`)),
+      html("div", grade, html("p", effect)));
   };
-  return causes.length > 0 && card(null,
-    html("div.cause.heading", ["What is wrong", "Effect on the outputs", "What to do"].map((title) => html("div", title))),
+  return candidate.findings.length > 1 && card(null,
+    html("div.cause.heading", ["What is wrong", "Effect on the outputs"].map((title) => html("div", title))),
     gradually(causes, 5, "cause", row),
     factList(facts));
 }

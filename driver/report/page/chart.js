@@ -42,11 +42,11 @@ function scorePanel(columns, x, slot) {
   });
   const limit = axis.y(1);
   return [
-    svg("text", { class: "title", x: CHART.left, y: 12 }, "Error over budget, node by node" + (highest > 1e6 ? " (cut off at 1e6)" : "")),
+    svg("text", { class: "title", x: CHART.left, y: 12 }, "Each node's error, as a multiple of what is allowed" + (highest > 1e6 ? " (cut off at 1e6)" : "")),
     axis.grid,
     bars,
     svg("line", { class: "limit", x1: CHART.left, x2: CHART.width - CHART.right, y1: limit, y2: limit }),
-    svg("text", { class: "limit", x: CHART.left + 4, y: limit - 5 }, "budget"),
+    svg("text", { class: "limit", x: CHART.left + 4, y: limit - 5 }, "allowed"),
   ];
 }
 
@@ -60,7 +60,7 @@ function driftPanel(columns, x) {
   const line = points.map(({ drift, i }) => `${x(i)},${axis.y(drift)}`).join(" ");
   const corner = (point) => `${x(point.i)},${axis.bottom}`;
   return [
-    svg("text", { class: "title", x: CHART.left, y: 184 }, "Cumulative drift: relative error when the candidate runs node by node on its own results"),
+    svg("text", { class: "title", x: CHART.left, y: 184 }, "How the relative error builds up when each node is fed the candidate's own results"),
     axis.grid,
     svg("polygon", { class: "drift", points: `${corner(points[0])} ${line} ${corner(points.at(-1))}` }),
     svg("polyline", { class: "drift", points: line }),
@@ -90,7 +90,7 @@ function errorChart(nodes, choose) {
     cursor.setAttribute("x", x(i) - slot / 2);
     tip.style.cssText = share < 0.5 ? `left:calc(${share * 100}% + 16px)` : `right:calc(${100 - share * 100}% + 16px)`;
     tip.replaceChildren(html("code", clipped(node.name, 60)), html("div", node.op, " ", pill(node.verdict)),
-      html("div", node.score === null ? node.reason : `${number(node.score)} of the budget`,
+      html("div", node.score === null ? node.reason : `${number(node.score)} times the allowed error`,
         node.drift > 0 && `, drift ${number(node.drift)}`));
   }
 

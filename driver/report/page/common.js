@@ -110,7 +110,7 @@ const FAULTS = {
 function faultText(finding) {
   const fault = FAULTS[finding.kind];
   if (finding.scope === "node" || !finding.nodes.length) return fault;
-  if (finding.scope === "stretch") return `${fault}, somewhere in this stretch`;
+  if (finding.scope === "stretch") return `${fault}, somewhere in these nodes`;
   if (finding.kind === "state" || finding.kind === "refused") return fault;
   return "right alone, wrong together" + (finding.kind === "values" ? "" : `: ${fault}`);
 }

@@ -47,7 +47,7 @@ function findingFigures(finding) {
   const share = finding.wrong > 0 && finding.total > 0 && `${number((100 * finding.wrong) / finding.total)}%`;
   const figures = [
     [share, `wrong: ${finding.wrong.toLocaleString("en")} of ${finding.total.toLocaleString("en")}`],
-    [finding.score > 0 && finding.score < 1e12 && `${number(finding.score)}×`, "the budget"],
+    [finding.score > 0 && finding.score < 1e12 && `${number(finding.score)}×`, "the allowed error"],
     [number(finding.max_abs), "largest absolute error"],
     [number(finding.max_rel), "largest relative error"],
   ];
@@ -66,6 +66,7 @@ function findingFacts(finding) {
     ["Shows", triggerText(finding)],
     ...(finding.inputs ?? []).map((input) => ["Input", `${input.name}  ${input.type}  ${input.source}`]),
     ["Optimiser pass", finding.pass],
+    ["Avoid it with", finding.diagnoses?.find(({ code }) => code === "optimiser-pass")?.parameters?.[1]],
     ["Converted nodes", finding.candidate_nodes?.join(", ")],
     ["Save next", finding.save_next.join(", ")],
     ["Reproduce", finding.reproduce],
@@ -74,13 +75,13 @@ function findingFacts(finding) {
 }
 
 function findingParts(graph, finding) {
-  const [grade, effect] = effectParts(finding);
+  const [grade, effect] = effectParts({ worst: finding, effect: finding.effect });
   return [
     graphPicture(graph, finding),
     html("div.facts",
       messages("accepted", [finding.reason]),
       finding.hint && html("p.hint", finding.hint),
-      finding.effect && html("p.effect", grade, " Alone, it ", finding.effect.sqnr === null && "has no effect ", effect),
+      grade && html("p.effect", grade, " ", effect),
       findingFigures(finding),
       html("div.pictures", heatMap(finding.map), histogram(finding.map)),
       worstElements(finding.worst),

@@ -17,11 +17,11 @@ function nodeTable(nodes) {
     { ...text("Node", "name"), cell: (node) => html("code", node.name) },
     text("Operator", "op"),
     { title: "Verdict", value: (node) => -SEVERITY[node.verdict], cell: (node) => pill(node.verdict) },
-    numeric("Error / budget", "score"),
+    numeric("Error / allowed", "score"),
     numeric("Absolute", "max_abs"),
     numeric("Relative", "max_rel"),
-    ...ifAny("drift", numeric("Drift", "drift")),
-    ...ifAny("resolution", numeric("Resolution", "resolution")),
+    ...ifAny("drift", numeric("Built-up error", "drift")),
+    ...ifAny("resolution", numeric("Detectable error", "resolution")),
     ...ifAny("kernel", text("Kernel", "kernel")),
     ...ifAny("reason", text("Reason", "reason")),
   ];
@@ -30,13 +30,14 @@ function nodeTable(nodes) {
 }
 
 function lossCard(losses, title = "What the conversion loses") {
-  const remark = (loss) => [loss.overflow && "overflows", loss.keep_precise && "keep in higher precision"];
+  const remark = (loss) => [loss.overflow && "overflows", loss.keep_precise && loss.cause !== "fault" && "keep in higher precision"];
   const finite = (sqnr) => (sqnr > NO_AGREEMENT ? sqnr : null);
+  const shown = (sqnr) => (sqnr > MOST_DECIBELS ? `over ${MOST_DECIBELS}` : number(sqnr));
   const columns = [
     { title: "Tensor", value: (loss) => loss.tensor, cell: (loss) => html("code", loss.tensor) },
     { title: "Nodes", value: (loss) => shortened(loss.nodes).join(" → ") },
-    { title: "SQNR here, dB", numeric: true, value: (loss) => loss.sqnr },
-    { title: "At the outputs, dB", numeric: true, value: (loss) => finite(loss.effect) },
+    { title: "SQNR here, dB", numeric: true, value: (loss) => loss.sqnr, cell: (loss) => shown(loss.sqnr) },
+    { title: "At the outputs from this alone, dB", numeric: true, value: (loss) => finite(loss.effect), cell: (loss) => shown(finite(loss.effect)) },
     { title: "Work, %", numeric: true, value: (loss) => 100 * (loss.work ?? 0) },
     { title: "Cause", value: (loss) => loss.cause ?? "" },
     { title: "Remark", value: (loss) => remark(loss).filter(Boolean).join("; ") },
@@ -61,7 +62,7 @@ function tradeCard({ losses, outputs = [] }) {
   });
   if (outputs.length) points.unshift({ kept: 0, work: 0, sqnr: Math.min(...outputs.map(decibels)) });
   const chart = losses.some((loss) => loss.restored !== undefined) && tradeChart(points);
-  const list = blockList([...new Set(losses.filter((loss) => loss.keep_precise).flatMap((loss) => loss.nodes))]);
+  const list = blockList([...new Set(losses.filter((loss) => loss.keep_precise && loss.cause !== "fault").flatMap((loss) => loss.nodes))]);
   return (chart || list) && card("Keeping the worst losses precise", chart, list);
 }
 
@@ -110,15 +111,15 @@ function candidateSections(model, candidate) {
   const graph = indexGraph(nodes);
   const table = nodeTable(nodes);
   const accepted = (model.accepted ?? []).filter((finding) => finding.label === candidate.label);
-  const verdicts = Object.keys(SEVERITY).map((verdict) => [verdict, verdict, counts[verdict]]);
-  const prefix = commonPrefix(candidate.findings.flatMap((finding) => finding.nodes));
+  const verdicts = Object.keys(SEVERITY).map((verdict) => [verdict, verdict === "covered" ? "checked only in a group" : verdict, counts[verdict]]);
+  const prefix = candidate.findings.length > 1 ? commonPrefix(candidate.findings.flatMap((finding) => finding.nodes)) : "";
   const causes = rankedCauses(candidate.findings);
   const cards = [...causes.map((cause) => [cause, prefix]), ...accepted.map((finding) => [causeOf([finding]), ""])];
   return [
     messages("problem", [candidate.problem]),
     messages("warning", candidate.warnings),
     causesCard(candidate, causes, prefix),
-    nodes.length > 0 && card(null, shares(verdicts), errorChart(nodes, (node) => table.search(node.name))),
+    nodes.length > 1 && card(null, shares(verdicts), errorChart(nodes, (node) => table.search(node.name))),
     gradually(cards, 10, "cause", (shown) => causeCard(graph, ...shown)),
     tradeCard(candidate),
     lossCard(candidate.losses),
@@ -131,18 +132,17 @@ function modelPage(model, chosen, link) {
   if (model.attempts) return mixPage(model);
   const { candidates } = model;
   const candidate = candidates[chosen] ?? candidates.find((c) => c.status === model.status) ?? candidates[0];
-  const lines = candidates.map((c) => [
-    html("p", html("b", `${c.label} ${c.version}`), ` against ${c.spec.startsWith("export:") ? "PyTorch" : model.reference}: ${outcomeText(c)}`),
-    c === candidate && [coverageNote(c), !c.findings.length && c.outputs && `outputs: ${outputsText(c)}`].map((line) => line && html("p", line)),
-  ]);
+  const expected = ({ spec }) => (spec.startsWith("export:") ? "PyTorch" : spec === "torch" ? "its reference" : model.reference);
+  const lines = candidates.map((c) => html("p", html("b", `${c.label} ${c.spec === "torch" ? "on PyTorch " : ""}${c.version}`), ` against ${expected(c)}: ${outcomeText(c)}`));
   const tabs = candidates.map((c, i) =>
     html("a", { href: link(i), "aria-current": c === candidate ? "page" : null }, c.label, " ", pill(c.status)));
   return [
     banner(model.status, model.status, model.model, lines, model.error && html("p", model.error)),
     (model.differences ?? []).map((difference) =>
       html("p.message", pill(difference.status, difference.change), " ", difference.label && html("b", difference.label), difference.what)),
-    messages("warning", [...model.warnings, model.quick && "fusions were not tested (--quick)"]),
     tabs.length > 1 && html("nav.tabs", tabs),
+    candidate && answerCard(candidate),
+    messages("warning", [...model.warnings, model.quick && "fusions were not tested (--quick)"]),
     candidate && candidateSections(model, candidate),
     candidate && settingCard(model, candidate),
   ];

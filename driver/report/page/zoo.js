@@ -36,8 +36,8 @@ function patternCard(models) {
   });
   causes.sort((a, b) => byWeight(a, b) || b.models.length - a.models.length);
   return groupsCard("Findings by cause", causes.map(({ worst, effect, patterns, labels, models: members }) => {
-    const [grade, size] = effectParts({ effect });
-    const details = [worst.hint, triggerText(worst), worst.pass && `the optimiser's pass ${worst.pass}`, effect && `at worst ${size}`];
+    const [grade, size] = effectParts({ worst, effect });
+    const details = [worst.hint, triggerText(worst), worst.pass && `the optimiser's pass ${worst.pass}`, grade && `worst effect: ${size}`];
     const title = `${shortened(patterns).join(", ")}: ${faultText(worst)}, on ${labels.join(", ")} `;
     return [[title, grade, html("p.detail", details.filter(Boolean).join("; "))], members];
   }));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "engine/arithmetic/masks.h"
 #include "engine/evaluate/chunks.h"
@@ -109,6 +110,18 @@ Tally tally_of(const Weight& weight, const Tensor& original) {
   return tally;
 }
 
+/// A constant of two or more axes, with the last two exchanged.
+Tensor transposed(const Tensor& constant) {
+  Shape shape = constant.shape();
+  const std::int64_t columns = shape.back();
+  const std::int64_t rows = std::exchange(shape[shape.size() - 2], columns);
+  shape.back() = rows;
+  std::vector<double> moved(constant.size());
+  for (std::int64_t i = 0; i < constant.size(); ++i)
+    moved[i - i % (rows * columns) + i % columns * rows + i / columns % rows] = real_at(constant, i);
+  return Tensor::of_reals(constant.dtype(), shape, moved);
+}
+
 void collect_weights(const Context& context, const Node& node, std::vector<Weight>& weights) {
   const Graph& graph = context.graph;
   const Values operands = context.reference.get(node.inputs);
@@ -189,6 +202,8 @@ std::optional<WeightMatch> compare_weight(const Weight& weight, const Evidence& 
   if (tally.rms_after(factor) <= kRoundedRms + blur && tally.rms_after(1) > kScaledRms + blur)
     return as(Damaged, Code::WrongScale, {text("{:.4g}", factor)});
   if (tally.clipped == tally.off) return as(Clipped, Code::ChangedConstant, {off});
+  if (match.original.rank() > 1 && tally_of(weight, transposed(match.original)).off == 0)
+    return as(Changed, Code::TransposedConstant);
   return as(Changed, Code::ChangedConstant, {off});
 }
 

@@ -113,9 +113,9 @@ def test_a_zoo_ranks_causes_by_effect():
     assert text.index("1 model  Sin") < text.index("severe") < text.index("2 models  Tanh") < text.index("(60 dB)")
 
 
-def test_a_pass_says_on_its_second_line_what_it_covered():
+def test_a_pass_says_after_its_answer_what_it_covered():
     text = run("check", write_chain(Path("m.onnx"), only="Tanh")).stdout
-    assert text.splitlines()[1].startswith("  tried ")
+    assert text.splitlines()[4].startswith("  tried ")
     assert text.count("tried ") == 1
 
 

@@ -69,7 +69,7 @@ def test_causes_lead_the_page_by_effect_and_each_finding_can_be_shown(browser, t
     assert browser.texts(".cause b") == ["c Sin", "2 Tanh"]
     effects = zip(browser.texts(".cause .pill"), browser.texts(".cause .pill + p"), strict=True)
     assert [f"{grade}: {size}" for grade, size in effects] == re.findall("effect: (.*)", text)
-    assert browser.texts(".cause ~ dl dd")[1] == "a Tanh"
+    assert browser.texts(".cause ~ dl dd")[0] == "a Tanh"
     assert browser.texts(".graph .blamed .name") == ["c", "b"]
     browser.evaluate("""{
         const list = document.querySelector("select");
@@ -77,6 +77,27 @@ def test_causes_lead_the_page_by_effect_and_each_finding_can_be_shown(browser, t
         list.dispatchEvent(new Event("change"));
     }""")
     assert browser.texts(".graph .blamed .name") == ["c", "a"]
+
+
+@pytest.mark.parametrize("faults", [[], ["--inject=a:scale=2"], ["--inject=a:nan"], ["--quick"]])
+def test_the_page_leads_with_the_answer_of_the_terminal(browser, tmp_path, faults):
+    model = write_chain(tmp_path / "m.onnx", a="Tanh", b="Sin")
+    lines = run("check", model, *faults, "--html", tmp_path / "page.html").stdout.splitlines()
+    browser.open(tmp_path / "page.html")
+    assert browser.texts(".banner + .answer p") == [line.partition(": ")[2] for line in lines[1:4]]
+
+
+def test_a_finding_that_the_whole_model_does_not_show_comes_last(browser, tmp_path):
+    result = json.loads(SAMPLE.read_text())
+    [finding] = result["candidates"][0]["findings"]
+    unseen = {"diagnoses": [{"code": "not-in-whole-model"}], "effect": {"name": "y", "sqnr": 3}}
+    seen = {"scope": "node", "nodes": ["n6"], "ops": ["Conv"], "effect": {"name": "y", "sqnr": 60}}
+    result["candidates"][0]["findings"] = [finding | unseen, finding | seen]
+    (tmp_path / "result.json").write_text(json.dumps(result))
+    text = run("report", tmp_path / "result.json", "--html", tmp_path / "page.html").stdout
+    browser.open(tmp_path / "page.html")
+    assert browser.texts(".cause .pill") == ["slight", "not seen"]
+    assert "effect: not seen " + browser.texts(".cause .pill + p")[1] in text
 
 
 def test_findings_that_were_stored_without_groups_keep_their_causes_apart(browser, tmp_path):
@@ -103,7 +124,7 @@ def test_ten_thousand_nodes_sort_and_search_on_a_small_page(browser, tmp_path):
     browser.open(tmp_path / "page.html")
     assert browser.evaluate("document.querySelectorAll('*').length") < 5000
     assert len(browser.texts(".chart rect.diverged")) == 1
-    click(browser, "th button", "Error / budget")
+    click(browser, "th button", "Error / allowed")
     assert browser.texts(NODE_NAMES)[:2] == ["n5001", "n2857"]
     search(browser, "N9999 add")
     assert browser.texts(NODE_NAMES) == ["n9999"]

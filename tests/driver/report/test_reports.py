@@ -2,6 +2,7 @@ import importlib
 import json
 import os
 import pty
+import re
 import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
@@ -31,10 +32,11 @@ def saved(result, name="result.json"):
     return name
 
 
-def test_a_result_of_schema_1_reads_back_whole_and_gains_its_group():
+def test_a_result_of_schema_1_reads_back_whole_and_gains_its_group_and_answer():
     rendered = run("report", SAMPLE, "--json", "-")
     grouped = SAMPLE.read_text().replace('"wrong": 61', '"group": "values fused MaxPool+Pad",\n     "wrong": 61')
-    assert (rendered.returncode, rendered.stdout) == (1, grouped)
+    answer = re.search(r' *"answer": {\n(.*\n){3} *},\n', rendered.stdout)[0]
+    assert (rendered.returncode, rendered.stdout.replace(answer, "")) == (1, grouped)
 
 
 def test_the_terminal_report_leads_with_the_answer_and_gives_every_fact():
@@ -49,7 +51,7 @@ def test_the_terminal_report_leads_with_the_answer_and_gives_every_fact():
         "also save: t7",
         "reproduce: nodediff check repro/n7-n8 -c ort",
         "n9 Mystery: unknown operator",
-        "21.5 dB at t6",
+        "off by 8.41% (22 dB) at 't6'",
         "1 cudnn",
         "a warning of the candidate",
         "a note of the model",
@@ -198,7 +200,9 @@ def test_effects_causes_and_remarks_read_back_and_reach_python(result, monkeypat
     cause = {"group": "g", "allow": "tf32", "trigger": "large", "pass": "PadFusion", "inputs": result["inputs"]}
     finding = candidate["findings"][0] | cause | {"effect": agreement, "diagnoses": [remark]}
     candidate["findings"] = [finding | {"kind": "state"}, finding | {"kind": "refused"}]
-    assert reported("report", saved(result)).report == result
+    again = reported("report", saved(result)).report
+    del again["candidates"][0]["answer"]
+    assert again == result
 
     monkeypatch.syspath_prepend(ROOT / "python")
     [read] = importlib.import_module("nodediff").Result.from_json(result).candidates
@@ -213,7 +217,7 @@ def test_a_finding_shows_its_trigger_and_inputs_and_comes_after_the_warning_that
     result["candidates"][0]["findings"][0] |= {"kind": "state", "trigger": "large", "inputs": inputs}
     text = run("report", saved(result)).stdout
     facts = ["a warning of the model", "one run affects the next", "only with large values", "x float32[3] (huge)"]
-    assert sorted(facts, key=text.index) == facts
+    assert sorted(facts, key=text.rindex) == facts
 
 
 def test_netron_gets_each_verdict_by_the_name_of_its_node():

@@ -63,7 +63,7 @@ def outcome(*words):
 )
 def test_a_default_passes_and_the_first_lines_say_so(spec, arithmetic, key, stand_in, products):
     done = run("check", products, "-c", spec)
-    _, default, outputs = done.stdout.splitlines()[:3]
+    _, outputs, _, _, default = done.stdout.splitlines()[:5]
     assert done.returncode == 0
     assert default == f"  it uses {arithmetic} arithmetic by default, which is accepted; the key {key} turns that off"
     assert "'y' is off by" in outputs

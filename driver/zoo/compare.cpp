@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "driver/report/causes.h"
 #include "driver/report/summary.h"
 #include "driver/zoo/baseline.h"
 #include "engine/support/text.h"
@@ -11,7 +12,16 @@ constexpr double kDriftFactor = 10;
 /// An error of this many budgets leaves no digit right. It may be unwritten memory, which differs from run to run.
 constexpr double kGarbage = 1e5;
 
-std::string describe(const Finding& finding) { return chain_text(finding) + ": " + fault_text(finding); }
+/// "n7 Pad", or "13 LayerNormalization, at layer.{0, 1, ...}/norm"
+std::string nodes_text(const Cause& cause) {
+  return title_text(cause) + (cause.findings.size() > 1 ? ", at " + places_text(cause) : "");
+}
+
+std::string describe(const Cause& cause) {
+  std::vector<std::string> parts{fault_text(*cause.worst), trigger_text(*cause.worst), effect_text(cause)};
+  std::erase(parts, "");
+  return text("{}: {}", nodes_text(cause), join(parts, "; "));
+}
 
 /// Whether accepting the old kind of fault accepts the new. Only what is not steady may look like any wrong value.
 bool is_no_worse(FindingKind now, const Finding& old) {
@@ -28,7 +38,7 @@ std::string growth(const Finding& now, const KnownFinding& old) {
   if (is_unsteady(old.kind) || is_unsteady(now.kind) || old.nodes != now.nodes) return "";
   if (old.kind != FindingKind::NonFinite && old.score && *old.score < kGarbage &&
       now.score >= kDriftFactor * *old.score)
-    return text("its error grew from {} to {} times the budget", number_text(*old.score), number_text(*now.score));
+    return text("its error grew from {} to {} times what is allowed", number_text(*old.score), number_text(*now.score));
   if (is_all_zeros(now) && !old.all_zeros) return "it is now all zeros";
   if (old.max_abs > 0 && now.max_abs >= kDriftFactor * *old.max_abs)
     return text("its largest error grew from {} to {}", number_text(*old.max_abs), number_text(*now.max_abs));
@@ -56,9 +66,7 @@ class Comparison {
   Comparison(ZooModel& model, const CandidateResult& candidate) : model_(model), candidate_(candidate) {}
 
   void as_new(bool model_is_new) {
-    for (const Finding& finding : candidate_.findings) {
-      add(model_is_new ? Change::New : Change::Regressed, Status::Diverged, "new finding: " + describe(finding));
-    }
+    add_new(model_is_new ? Change::New : Change::Regressed, candidate_.findings);
     if (candidate_.findings.empty()) add(Change::New, deciding_status(candidate_), "not in the baseline; " + outcome());
   }
 
@@ -78,6 +86,11 @@ class Comparison {
     model_.differences.push_back({change, status, candidate_.label, std::move(what)});
   }
 
+  void add_new(Change change, const std::vector<Finding>& findings) {
+    for (const Cause& cause : ranked_causes(findings))
+      add(change, Status::Diverged, text("new finding{}: {}", cause.findings.size() > 1 ? "s" : "", describe(cause)));
+  }
+
   std::string outcome() const {
     if (!candidate_.problem.empty()) return candidate_.problem;
     const auto unchecked = std::ranges::find(candidate_.nodes, Verdict::Unchecked, &NodeResult::verdict);
@@ -85,6 +98,9 @@ class Comparison {
   }
 
   void compare_findings(const CandidateRecord& before, const CandidateRecord& now) {
+    std::vector<Finding> fresh;
+    std::vector<Finding> worse;
+    std::vector<std::string> growths;
     for (const Finding& finding : candidate_.findings) {
       const auto covers = [&](const Finding& old) {
         return old.scope == finding.scope && (old.trigger.empty() || old.trigger == finding.trigger) &&
@@ -99,11 +115,23 @@ class Comparison {
         });
       }
       if (known == before.findings.end()) {
-        add(Change::Regressed, Status::Diverged, "new finding: " + describe(finding));
-      } else if (const std::string grown = growth(finding, *known); !grown.empty()) {
-        add(Change::Drifted, Status::Diverged, text("{}: {}", chain_text(finding), grown));
+        fresh.push_back(finding);
+      } else if (std::string grown = growth(finding, *known); !grown.empty()) {
+        worse.push_back(finding);
+        growths.push_back(std::move(grown));
       }
     }
+    add_new(Change::Regressed, fresh);
+    for (const Cause& cause : ranked_causes(worse)) {
+      add(Change::Drifted, Status::Diverged,
+          text("{}: {}{}", nodes_text(cause), cause.findings.size() > 1 ? "in the worst, " : "",
+               growths[cause.worst - worse.data()]));
+    }
+    add_fixed(before, now);
+  }
+
+  void add_fixed(const CandidateRecord& before, const CandidateRecord& now) {
+    std::vector<Finding> gone;
     for (const Finding& old : before.findings) {
       const auto remains = [&](const Finding& finding) { return overlap(old, finding); };
       const auto is_accepted = [&](const AcceptedFinding& a) {
@@ -113,9 +141,10 @@ class Comparison {
       const bool untested = !candidate_.problem.empty() || (model_.result.quick && old.scope != Scope::Node);
       if (!untested && std::ranges::none_of(candidate_.findings, remains) &&
           std::ranges::none_of(model_.accepted, is_accepted) && std::ranges::none_of(old.nodes, out_of_sight)) {
-        add(Change::Fixed, Status::Pass, "was " + describe(old));
+        gone.push_back(old);
       }
     }
+    for (const Cause& cause : ranked_causes(gone)) add(Change::Fixed, Status::Pass, "was " + describe(cause));
   }
 
   void compare_coverage(const CandidateRecord& before, const CandidateRecord& now) {
@@ -156,7 +185,8 @@ class Comparison {
       drifted.push_back(text("{} {} from {} to {}", node.name, node.op, number_text(score), number_text(*node.score)));
     }
     if (!drifted.empty()) {
-      add(Change::Drifted, Status::Diverged, "error grew tenfold, as a share of the budget: " + list_text(drifted, 3));
+      add(Change::Drifted, Status::Diverged,
+          "error grew tenfold, as a share of what is allowed: " + list_text(drifted, 3));
     }
   }
 

@@ -69,6 +69,26 @@ def test_an_exact_node_may_round_the_other_way_but_no_more():
     assert gate("--atol", 0.1, "--inject", "other:scale=1.0001") == (1, changes(b="drifted"))
 
 
+def test_findings_of_one_cause_take_one_line_as_they_come_grow_and_go():
+    norms = [f"layer.{i}/norm" for i in range(13)]
+    write_chain(Path("zoo/a.onnx"), **dict.fromkeys(norms, "Neg"), last="Sin")
+
+    def lines(*args):
+        return run("gate", "zoo", "--baseline", "base.json", *args).stdout.splitlines()[2:]
+
+    def scaled(factor):
+        return [f"--inject={name}:scale={factor}" for name in norms]
+
+    record()
+    grave, many = lines(*scaled(1.0001), "--inject=last:offset=1")
+    assert "new finding: last Sin: wrong values; severe" in grave
+    assert "new findings: 13 Neg, at " in many
+    record(*scaled(1.0001))
+    [grown] = lines(*scaled(1.01))
+    [gone] = lines()
+    assert (grown.split()[0], gone.split()[0], "13 Neg" in grown, "13 Neg" in gone) == ("drifted", "fixed", True, True)
+
+
 @pytest.mark.parametrize("words", [["--quick"], ["-c", "ort:label=renamed"], ["-c", ABSENT], ["--samples", 1]], ids=str)
 def test_checking_less_is_lost_coverage(words):
     record("--samples", 2)

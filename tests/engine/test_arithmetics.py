@@ -111,13 +111,18 @@ def test_a_sum_that_stalls_makes_a_softmax_larger_and_never_smaller(tmp_path):
         assert kinds(stored(*case, gain * terms / terms.sum(-1, keepdims=True))) == [("values", None)]
 
 
-@pytest.mark.parametrize("padding", [16, 56])
-def test_padding_that_counts_in_a_variance_is_no_narrow_sum(padding, tmp_path):
-    x = np.random.default_rng(0).normal(1, 1, (16, 200)).astype(ml_dtypes.bfloat16)
+@pytest.mark.parametrize(
+    ("padding", "count", "epsilon"), [(8, 96, 1e-5), (32, 96, 1e-5), (0, 95, 1e-5), (0, 96, 0.05)], ids=str
+)
+def test_a_wrong_variance_is_no_narrow_factor(padding, count, epsilon, tmp_path):
+    random = np.random.default_rng(0)
+    x, w, b = (
+        random.normal(mean, 1, shape).astype(ml_dtypes.bfloat16) for mean, shape in [(1, (64, 96)), (0, 96), (0, 96)]
+    )
     centred = np.pad(x.astype(float), ((0, 0), (0, padding))) - x.astype(float).mean(-1, keepdims=True)
-    y = centred[:, :200] / np.sqrt(np.square(centred).sum(-1, keepdims=True) / 200 + 1e-5)
-    case = tmp_path, [helper.make_node("LayerNormalization", ["x", "w"], ["y"])], {"x": x}
-    assert kinds(stored(*case, y.astype(x.dtype), constants={"w": np.ones(200, x.dtype)})) == [("values", None)]
+    y = centred[:, :96] / np.sqrt(np.square(centred).sum(-1, keepdims=True) / count + epsilon) * w + b
+    case = tmp_path, [helper.make_node("LayerNormalization", ["x", "w", "b"], ["y"])], {"x": x}
+    assert kinds(stored(*case, y.astype(x.dtype), "--allow", "bf16", constants={"w": w, "b": b})) == [("values", None)]
 
 
 @pytest.mark.parametrize(("epsilon", "found"), [(2e-5, []), (0, [("precision", "flush")]), (6e-6, [("values", None)])])

@@ -26,6 +26,8 @@ constexpr double kBiasOfRoundingTwice = 0.25;
 constexpr double kOnGrid = 1.0 / 64;
 /// Stored steps are emulated exactly, so they must leave no more than this share of the squared error.
 constexpr double kLeftBySteps = 1.0 / 16;
+/// The spread that rounding should give the rows' gains weighs as much as that seen in so many rows.
+constexpr double kRowsOfExpected = 4;
 /// So many rows tell which kind of kernel it is.
 constexpr double kTellingRows = 32;
 
@@ -77,11 +79,13 @@ double on_grid(const FactoredRow& row, double factor, Store store, Format format
 /// its sum with epsilon rounded, and with the root rounded too. A rounded value that is rounded again is biased.
 using ByWay = std::array<double, 3>;
 
-ByWay before_store(const FactoredRow& row, Format format) {
+ByWay before_store(const FactoredRow& row, Format format, bool accumulates) {
   Reals terms = row.terms;
   round_all(terms, format);
-  if (!row.epsilon) return {row.factor, 1 / total_of(terms), 1 / nearest(format, total_of(terms))};
-  const double mean = nearest(format, total_of(terms) / static_cast<double>(terms.size()));
+  double total = 0;
+  for (const double term : terms) total = accumulates ? nearest(format, total + term) : total + term;
+  if (!row.epsilon) return {row.factor, 1 / total, 1 / nearest(format, total)};
+  const double mean = nearest(format, total / static_cast<double>(terms.size()));
   const double root = std::sqrt(nearest(format, mean + *row.epsilon));
   return {row.factor, 1 / root, 1 / nearest(format, root)};
 }
@@ -160,15 +164,14 @@ struct Fit {
     return best;
   }
 
-  void add(const FactoredRow& row, const Residual& left, bool is_new, Format format) {
+  void add(const FactoredRow& row, const Residual& left, const std::optional<ByWay>& unstored, Format format) {
     factors.push_back(left.factor);
-    if (!is_new) return;
-    const ByWay unstored = before_store(row, format);
+    if (!unstored) return;
     ++count;
     squares += left.squares;
     slopes += std::min(left.slope, 2 * kSignificant * kSignificant);
     for (std::size_t way = 0; way < gains.size(); ++way) {
-      const double gain = left.factor / (way == 0 ? row.factor : on_grid(row, unstored[way], store, format)) - 1;
+      const double gain = left.factor / (way == 0 ? row.factor : on_grid(row, (*unstored)[way], store, format)) - 1;
       if (std::isfinite(gain)) gains[way] = {gains[way].total + gain, gains[way].squares + gain * gain};
     }
   }
@@ -178,14 +181,16 @@ struct Fit {
   /// A faulty gain leaves the factors between the values of the grid.
   bool lies_on_grid() const { return slopes <= kOnVariance * (count + kSignificant * std::sqrt(2 * count)); }
 
-  /// Only a sum that stalls makes all rows err one way. Its noise averages out, and `reaches` has that of each row.
-  bool is_biased(Format format, const Reals& reaches) const {
-    if (!reaches.empty() && gains[0].total > 0) return false;
-    const double noise = reaches.empty() ? INFINITY : squares_of(reaches) / (kSigmas * kSigmas);
+  /// Only a sum that stalls makes all rows err one way. A few rows say little of their spread, so `expected` counts
+  /// too.
+  bool is_biased(Format format, bool accumulates, double expected) const {
+    if (count == 0 || (accumulates && gains[0].total > 0)) return false;
     for (std::size_t way = 0; way < gains.size(); ++way) {
+      const auto [total, sum_of_squares] = gains[way];
+      const double variance = (sum_of_squares - total * total / count + kRowsOfExpected * expected * expected) /
+                              (count - 1 + kRowsOfExpected);
       const double floor = way == 0 ? 0 : kBiasOfRoundingTwice * roundoff_of(format) * count;
-      if (std::fabs(gains[way].total) <= floor + kSignificant * std::sqrt(std::min(gains[way].squares, noise)))
-        return false;
+      if (std::fabs(total) <= floor + kSignificant * std::sqrt(variance * count)) return false;
     }
     return true;
   }
@@ -204,27 +209,28 @@ NarrowFactors fitted_factors(Call& call, const Rows& rows, const Strided& given,
   const auto keep_best = [&] { fits = {*std::ranges::min_element(fits, {}, &Fit::cost)}; };
   NarrowFactors exact;
   std::set<double> seen;
-  Reals reaches;
+  double noise = roundoff_of(format);
   for (std::int64_t i = 0; i < rows.count(); ++i) {
     const FactoredRow plain = parts_of(i, Format::None);
     exact.factors.push_back(plain.factor);
     const FactorReach reach = reach_of(plain, format, accumulates);
     call.budget().fitted = std::max(call.budget().fitted, std::expm1(std::max(reach.up, reach.down)));
     const bool is_new = std::isfinite(plain.factor) && seen.insert(plain.factor).second;
-    if (is_new && accumulates) reaches.push_back(reach.down);
+    noise = std::max(noise, reach.down / kSigmas);
     Reals values(rows.length());
     given.read(i * rows.length(), values);
     for (const Format early : std::set{fits.front().early, fits.back().early}) {
       const FactoredRow row = early == Format::None ? plain : parts_of(i, early);
       const GivenRow answer(row, values, format, of_results);
+      const auto unstored = is_new ? std::optional(before_store(row, format, accumulates)) : std::nullopt;
       for (Fit& fit : fits) {
-        if (fit.early == early) fit.add(row, fit.best_for(row, answer, reach, format), is_new, format);
+        if (fit.early == early) fit.add(row, fit.best_for(row, answer, reach, format), unstored, format);
       }
     }
     if (fits.size() > 1 && fits[0].count >= kTellingRows) keep_best();
   }
   keep_best();
-  if (!fits[0].lies_on_grid() || fits[0].is_biased(format, reaches)) return exact;
+  if (!fits[0].lies_on_grid() || fits[0].is_biased(format, accumulates, noise)) return exact;
   return {std::move(fits[0].factors), fits[0].steps, fits[0].early};
 }
 

@@ -20,6 +20,8 @@ using Kind = ShadowOptions::Kind;
 
 /// The largest of 16 draws is rarely over twice the largest of 3, so the rest will not pass an output this far out.
 constexpr double kHopeless = 4;
+/// Where no choice can flip, the second and third draws are only more like the first.
+constexpr double kHopelessAtOnce = 64;
 /// The errors of flipped codes gather in a few rows, which it takes several draws to show. One draw allows about twice
 /// what four do, so it passes only errors that score less than half.
 constexpr double kClearPass = 0.5;
@@ -291,7 +293,9 @@ Judgement ShadowJudge::judge(const Values& actual, Effort effort, double toleran
       if (comparisons[i].fault == FindingKind::Type) return true;
       if (comparisons[i].fault == FindingKind::Shape) return index > 0 && !outputs_[i].after_choice;
       if (index >= kAllShadows && !comparisons[i].departure) return true;
-      return effort != Effort::Full && index >= kFewShadows && comparisons[i].score > kHopeless;
+      const bool chooses = outputs_[i].after_choice || outputs_[i].discretiser != kAbsent;
+      return effort != Effort::Full && (index >= kFewShadows  ? comparisons[i].score > kHopeless
+                                        : index > 0 && !chooses && comparisons[i].score > kHopelessAtOnce);
     };
     if (std::ranges::any_of(open, is_lost)) {
       std::ranges::stable_partition(open, is_lost);

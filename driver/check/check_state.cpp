@@ -82,6 +82,7 @@ CheckSettings CheckState::settings_for(const std::string& stage) {
 SampleResult CheckState::check_executors(const Sample& sample, const CheckSettings& for_sample, SampleOptions options,
                                          const Oracle& right) try {
   options.converted = copy.graph.get();
+  for (const NamedCandidate* candidate : live()) options.so_far.push_back(&candidate->ledger);
   SampleResult checked = check_sample(*graph, sample.inputs, right, executors(), for_sample, options);
   ++tried.sets;
   tried.shapes += shapes_.insert(forms_of(sample)).second ? 1 : 0;

@@ -1,6 +1,7 @@
 #include "engine/analysis/repeats.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -32,6 +33,72 @@ std::uint64_t pattern_ending_at(const Structure& structure, NodeId last, const s
   return hash;
 }
 
+/// Lays a pattern on another part of the graph, spreading from one pair of nodes along the edges that vary.
+class Overlay {
+ public:
+  Overlay(const Structure& structure, const Members& pattern)
+      : structure_(structure), graph_(structure.graph), pattern_(pattern) {}
+
+  /// The nodes that it covers with its last one on `anchor`; none if it does not fit there.
+  Members at(NodeId anchor) && {
+    if (!pair(pattern_.back(), anchor)) return {};
+    while (!pending_.empty()) {
+      const auto [own, other] = pending_.back();
+      pending_.pop_back();
+      if (!spread(graph_.edges[own], graph_.edges[other])) return {};
+    }
+    return site_.size() == pattern_.size() ? Members(site_.begin(), site_.end()) : Members();
+  }
+
+ private:
+  bool is_inside(NodeId node) const { return std::ranges::binary_search(pattern_, node); }
+
+  bool spread(const Edge& own, const Edge& other) {
+    if (is_inside(own.producer) && (other.producer == kAbsent || !pair(own.producer, other.producer))) return false;
+    return std::ranges::all_of(own.readers, [&](NodeId reader) {
+      return !is_inside(reader) || std::ranges::any_of(other.readers, [&](NodeId like) { return pair(reader, like); });
+    });
+  }
+
+  /// Changes nothing unless they fit.
+  bool pair(NodeId own, NodeId other) {
+    if (const auto known = nodes_.find(own); known != nodes_.end()) return known->second == other;
+    const Node& first = graph_.nodes[own];
+    const Node& second = graph_.nodes[other];
+    const auto fits = [&](ValueId a, ValueId b) {
+      if (a == kAbsent || b == kAbsent) return a == b;
+      const auto known = edges_.find(a);
+      return known != edges_.end() ? known->second == b : structure_.is_fixed(a) == structure_.is_fixed(b);
+    };
+    if (site_.contains(other) || first.op_type != second.op_type || first.fingerprint != second.fingerprint ||
+        !std::ranges::equal(first.inputs, second.inputs, fits) ||
+        !std::ranges::equal(first.outputs, second.outputs, fits))
+      return false;
+    nodes_[own] = other;
+    site_.insert(other);
+    follow(first.inputs, second.inputs);
+    follow(first.outputs, second.outputs);
+    return true;
+  }
+
+  void follow(std::span<const ValueId> own, std::span<const ValueId> other) {
+    for (std::size_t i = 0; i < own.size(); ++i) {
+      // Whether two nodes share a constant is the exporter's whim.
+      if (own[i] == kAbsent || (structure_.is_fixed(own[i]) && !is_inside(graph_.edges[own[i]].producer))) continue;
+      if (edges_.emplace(own[i], other[i]).second) pending_.emplace_back(own[i], other[i]);
+    }
+  }
+
+  const Structure& structure_;
+  const Graph& graph_;
+  const Members& pattern_;
+  /// From the pattern's to the site's.
+  std::unordered_map<NodeId, NodeId> nodes_;
+  std::unordered_map<ValueId, ValueId> edges_;
+  std::set<NodeId> site_;
+  std::vector<std::pair<ValueId, ValueId>> pending_;
+};
+
 }  // namespace
 
 std::vector<bool> repeating_bands(const Structure& structure, const std::vector<Members>& bands,
@@ -60,6 +127,15 @@ std::vector<bool> repeating_bands(const Structure& structure, const std::vector<
     repeating.push_back(seen.size() == before);
   }
   return repeating;
+}
+
+std::vector<Members> sites_like(const Structure& structure, const Members& pattern) {
+  std::vector<Members> sites;
+  for (NodeId anchor = 0; anchor < std::ssize(structure.graph.nodes) && !pattern.empty(); ++anchor) {
+    Members site = Overlay(structure, pattern).at(anchor);
+    if (!site.empty() && site != pattern) sites.push_back(std::move(site));
+  }
+  return sites;
 }
 
 }  // namespace nodediff

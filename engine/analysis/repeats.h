@@ -11,4 +11,8 @@ using Fingerprint = std::function<std::uint64_t(ValueId edge)>;
 std::vector<bool> repeating_bands(const Structure& structure, const std::vector<Members>& bands,
                                   const Fingerprint& fingerprint);
 
+/// The other places where nodes with the same operators and attributes are wired as these are, in graph order. None if
+/// these do not hang together.
+std::vector<Members> sites_like(const Structure& structure, const Members& pattern);
+
 }  // namespace nodediff

@@ -95,6 +95,7 @@ SampleResult examine(const Context& context, std::span<Source* const> sources, c
   for (Source* source : sources)
     candidates.emplace_back(source,
                             std::make_unique<SampleLedger>(structure, settings, "no paired tensor depends on it"));
+  for (std::size_t i = 0; i < options.so_far.size(); ++i) candidates[i].earlier = options.so_far[i];
 
   std::vector<Values> earlier = options.earlier;
   if (earlier.empty() && options.deployed && options.repeated && !settings.quick)

@@ -35,6 +35,8 @@ struct SampleOptions {
   bool repeated = true;
   /// Every node has been checked on other inputs. If the file passes at a fine resolution, only bodies are checked.
   bool brief = false;
+  /// None, or one per executor: the ledger that the result will be added to.
+  std::vector<const Ledger*> so_far;
 };
 
 /// The executor as it runs the graph, or the converted copy if there is one.

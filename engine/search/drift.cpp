@@ -13,6 +13,9 @@ namespace {
 constexpr double kNoticeable = 1e-18;
 /// A node's own rounding can double the error that it was given.
 constexpr double kAmplifies = 2;
+/// Nodes in one load, all of whose results are then held.
+constexpr std::size_t kMostAtOnce = 128;
+constexpr std::size_t kGrowth = 2;
 
 bool is_numeric(const Value& value) {
   return value.is_tensor() && (is_real(value.dtype()) || is_integer(value.dtype()));
@@ -33,28 +36,40 @@ Values run_on_own_values(const Context& context, const Candidate& candidate, con
   return run ? run->values : Values{};
 }
 
-/// For a candidate that compiles: the results of all these nodes from one load, with what is fixed folded in. Nothing
-/// if that does not run.
-std::optional<std::unordered_map<ValueId, Value>> run_at_once(const Context& context, const Candidate& candidate,
-                                                              std::span<const NodeId> nodes,
-                                                              const std::unordered_map<ValueId, OwnResult>& own) {
+using Results = std::unordered_map<ValueId, Value>;
+
+/// The results of all these nodes from one load. A compiler gets what is fixed folded in. Nothing if that does not run.
+std::optional<Results> run_at_once(const Context& context, const Candidate& candidate, std::span<const NodeId> nodes,
+                                   const std::unordered_map<ValueId, OwnResult>& own) {
+  const bool folds = candidate.source->traits.compiles;
   Members members;
   std::vector<ValueId> outputs;
   for (const NodeId id : nodes) {
-    if (context.structure.role(id) != Structure::Role::Varying || !has_own_values(context, candidate, id)) continue;
+    const bool is_folded = folds && context.structure.role(id) != Structure::Role::Varying;
+    if (is_folded || !has_own_values(context, candidate, id)) continue;
     members.push_back(id);
     std::ranges::copy(window_of(context.graph, {id}).outputs, std::back_inserter(outputs));
   }
-  std::unordered_map<ValueId, Value> results;
+  Results results;
   if (members.empty()) return results;
   Window window = window_of(context.graph, members);
   window.outputs = outputs;
   window.shared_outputs.clear();
-  fix_inputs(window, [&](ValueId edge) { return context.structure.is_fixed(edge); });
+  if (folds) fix_inputs(window, [&](ValueId edge) { return context.structure.is_fixed(edge); });
   const Values values = run_on_own_values(context, candidate, window, own);
   if (values.empty()) return std::nullopt;
   for (std::size_t i = 0; i < values.size(); ++i) results[outputs[i]] = values[i];
   return results;
+}
+
+/// The results of as many of the first nodes as run at once, and their number.
+std::pair<Results, std::size_t> run_next(const Context& context, const Candidate& candidate,
+                                         std::span<const NodeId> nodes,
+                                         const std::unordered_map<ValueId, OwnResult>& own) {
+  for (std::size_t count = nodes.size();; count /= 2) {
+    std::optional<Results> results = run_at_once(context, candidate, nodes.first(count), own);
+    if (results || count == 1) return {std::move(results).value_or(Results()), count};
+  }
 }
 
 /// The same as `run_on_own_values` by the oracle, and nothing where the node reads only the reference's values.
@@ -87,18 +102,25 @@ void run_on_own_results(const Context& context, const Candidate& candidate, cons
                         const std::function<void(const OwnResult&)>& visit) {
   const Graph& graph = context.graph;
   std::unordered_map<ValueId, OwnResult> own;
-  const std::size_t packing = candidate.source->traits.packing;
-  std::optional<std::unordered_map<ValueId, Value>> packed;
+  const ExecutorTraits& traits = candidate.source->traits;
+  const bool packs = which == OwnNodes::AllNodes && (traits.compiles || traits.packing > 1);
+  Results packed;
+  std::size_t packed_until = 0;
+  std::size_t width = kMostAtOnce;
   for (std::size_t place = 0; place < nodes.size(); ++place) {
-    if (which == OwnNodes::AllNodes && candidate.source->traits.compiles && place % packing == 0)
-      packed = run_at_once(context, candidate, std::span(nodes).subspan(place, std::min(packing, nodes.size() - place)),
-                           own);
+    if (packs && place == packed_until) {
+      width = std::min({width, static_cast<std::size_t>(traits.packing), nodes.size() - place});
+      std::tie(packed, width) = run_next(context, candidate, std::span(nodes).subspan(place, width), own);
+      packed_until += width;
+      // Behind what spoiled a load, the loads grow again.
+      width = std::min(kGrowth * width, kMostAtOnce);
+    }
     const NodeId id = nodes[place];
     const Window window = window_of(graph, {id});
     Values outputs;
-    if (packed) {
+    if (packs) {
       for (const ValueId output : window.outputs) {
-        if (packed->contains(output)) outputs.push_back(packed->at(output));
+        if (packed.contains(output)) outputs.push_back(packed.at(output));
       }
     } else if (which == OwnNodes::AllNodes || candidate.ledger->bypassed()[id] != 0) {
       outputs = run_on_own_values(context, candidate, window, own);

@@ -6,7 +6,9 @@
 
 #include "engine/evaluate/schedule.h"
 #include "engine/platform/memory.h"
+#include "engine/support/random.h"
 #include "engine/support/text.h"
+#include "engine/support/words.h"
 
 namespace nodediff {
 namespace {
@@ -210,7 +212,7 @@ class Runner {
     return full ? std::exchange(waiting, {}) : Jobs();
   }
 
-  void check(const Jobs& jobs, std::size_t position) const {
+  void check(const Jobs& jobs, std::size_t position) {
     Source& source = *candidates_[position].source;
     if (!jobs.empty() && source.is_stopped()) {
       for (const auto& job : jobs) candidates_[position].ledger->leave_unchecked(job->node, kStoppedReason);
@@ -219,21 +221,67 @@ class Runner {
     std::vector<std::shared_ptr<Question>> questions;
     for (const auto& job : jobs) questions.push_back(job->questions[position]);
     std::vector<std::optional<Trial>> packed(jobs.size());
-    if (jobs.size() > 1) packed = run_packed(source, questions, Effort::Full);
+    if (jobs.size() > 1) packed = Pack(source, std::move(questions)).take_all(Effort::Full);
     for (std::size_t i = 0; i < jobs.size(); ++i) {
-      Trial trial = packed[i] ? std::move(*packed[i]) : run_trial(source, questions[i], Effort::Full);
-      const auto is_fixed = [&](ValueId edge) { return context_.structure.is_fixed(edge); };
-      if (trial.outcome() == Trial::Outcome::Refused && std::ranges::any_of(trial.window().inputs, is_fixed))
-        trial = run_trial(source, ask(*jobs[i], source, true), Effort::Full);
-      const auto is_computed = [&](ValueId edge) { return !graph_.edges[edge].constant; };
-      if (trial.outcome() == Trial::Outcome::Refused && source.traits.compiles &&
-          std::ranges::any_of(trial.window().constants, is_computed)) {
-        // Only a pass counts, since a runtime that has no tensors for shapes may misread them.
-        Trial fed = run_trial(source, ask(*jobs[i], source, false), Effort::Full);
-        if (fed.passed()) trial = std::move(fed);
-      }
+      Trial trial = packed[i] ? std::move(*packed[i]) : run_alone(*jobs[i], position);
       candidates_[position].ledger->enter(settled(source, std::move(trial)));
     }
+  }
+
+  /// Where loads are dear, one refusal stands for all the nodes that differ only in their names and real values.
+  Trial run_alone(Job& job, std::size_t position) {
+    Source& source = *candidates_[position].source;
+    const std::optional<std::uint64_t> form = source.traits.packing > 1 ? form_of(job) : std::nullopt;
+    if (form) {
+      const std::scoped_lock lock(mutex_);
+      if (const auto known = refusals_.find({position, *form}); known != refusals_.end())
+        return refused_like(known->second, job.questions[position]);
+    }
+    Trial trial = run_in_any_form(job, source, job.questions[position]);
+    if (form && trial.outcome() == Trial::Outcome::Refused && !names_node(trial.reason(), graph_.nodes[job.node])) {
+      Trial refusal = settled(source, trial);
+      const std::scoped_lock lock(mutex_);
+      refusals_.emplace(std::pair(position, *form), std::move(refusal));
+    }
+    return trial;
+  }
+
+  Trial run_in_any_form(Job& job, Source& source, std::shared_ptr<Question> question) const {
+    Trial trial = run_trial(source, std::move(question), Effort::Full);
+    const auto is_fixed = [&](ValueId edge) { return context_.structure.is_fixed(edge); };
+    if (trial.outcome() == Trial::Outcome::Refused && std::ranges::any_of(trial.window().inputs, is_fixed))
+      trial = run_trial(source, ask(job, source, true), Effort::Full);
+    const auto is_computed = [&](ValueId edge) { return !graph_.edges[edge].constant; };
+    if (trial.outcome() == Trial::Outcome::Refused && source.traits.compiles &&
+        std::ranges::any_of(trial.window().constants, is_computed)) {
+      // Only a pass counts, since a runtime that has no tensors for shapes may misread them.
+      Trial fed = run_trial(source, ask(job, source, false), Effort::Full);
+      if (fed.passed()) return fed;
+    }
+    return trial;
+  }
+
+  /// Of the operator, attributes and operands. Nothing where integers vary, which a runtime may refuse for their size.
+  std::optional<std::uint64_t> form_of(Job& job) const {
+    const Node& node = graph_.nodes[job.node];
+    if (node.fingerprint == 0 || !node.bodies.empty()) return std::nullopt;
+    std::uint64_t form = node.fingerprint;
+    for (const ValueId input : node.inputs) {
+      const bool is_fixed = context_.structure.is_fixed(input);
+      if (!is_fixed && is_integer(job.values.dtype(input))) return std::nullopt;
+      form = mix(form, input != kAbsent ? job.values.fingerprint(input, is_fixed) : 0);
+    }
+    for (const ValueId output : node.outputs) form = mix(form, output != kAbsent ? 1 : 0);
+    return form;
+  }
+
+  /// Such a reason would be untrue of another node.
+  bool names_node(const std::string& reason, const Node& node) const {
+    const auto names_edge = [&](ValueId edge) {
+      return edge != kAbsent && holds_word(reason, graph_.edges[edge].name);
+    };
+    return holds_word(reason, node.name) || std::ranges::any_of(node.inputs, names_edge) ||
+           std::ranges::any_of(node.outputs, names_edge);
   }
 
   const Context& context_;
@@ -251,6 +299,8 @@ class Runner {
   std::vector<Jobs> waiting_;
   /// For an edge without a value, the node that nothing could run.
   std::vector<NodeId> missing_;
+  /// By candidate and form.
+  std::map<std::pair<std::size_t, std::uint64_t>, Trial> refusals_;
   std::map<NodeId, std::string> errors_;
   std::map<NodeId, std::vector<BodyRun>> bodies_;
   std::int64_t done_ = 0;

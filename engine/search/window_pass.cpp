@@ -37,8 +37,15 @@ struct Planned {
     Layers,
   };
   Round round = Round::First;
+  /// What is still to be run. Only the file's stay.
   std::vector<std::optional<Subgraph>> subgraphs;
   std::vector<std::optional<Trial>> failures;
+  /// It is cut and run once the failures so far are resolved, since their faults would likely fail it too.
+  std::vector<bool> postponed;
+
+  void postpone(std::size_t candidate) {
+    if (std::exchange(subgraphs[candidate], std::nullopt)) postponed[candidate] = true;
+  }
 };
 
 using Round = Planned::Round;
@@ -96,6 +103,7 @@ std::vector<Planned> plan_windows(const Context& context, std::span<const Candid
       if (subgraph && !subgraph->window.untouched && !seen.insert(subgraph->window.nodes).second) subgraph.reset();
       planned.subgraphs.push_back(std::move(subgraph));
       planned.failures.emplace_back();
+      planned.postponed.push_back(false);
     }
   }
   return plan;
@@ -119,63 +127,132 @@ std::shared_ptr<Question> asked_before(const Planned& planned, std::span<const C
   return nullptr;
 }
 
-/// Takes the windows that pass side by side out of the plan. A window has about this many times a node's weight.
-void pass_packed(const Context& context, std::span<Planned* const> plan, const Candidate& candidate,
-                 std::size_t position) {
-  constexpr int kNodesPerWindow = 4;
-  Source& source = *candidate.source;
-  std::vector<std::optional<Subgraph>*> subgraphs;
+/// Takes the windows that run side by side out of the plan.
+void try_packed(const Context& context, std::span<Planned* const> plan, const Candidate& candidate,
+                std::size_t position) {
+  const WindowSearch search{context, candidate};
+  if (search.pack_width() == 1) return;
+  std::vector<Planned*> parts;
+  std::vector<Subgraph> subgraphs;
   for (Planned* planned : plan) {
-    const bool plain = planned->kind == Planned::Kind::Part && planned->known_faults == KnownFaults::LeftOut;
-    if (plain && planned->subgraphs[position] && !planned->subgraphs[position]->copy)
-      subgraphs.push_back(&planned->subgraphs[position]);
+    if (planned->kind != Planned::Kind::Part || !planned->subgraphs[position]) continue;
+    parts.push_back(planned);
+    subgraphs.push_back(*planned->subgraphs[position]);
   }
-  const std::size_t width = source.traits.packing / kNodesPerWindow;
-  for (std::size_t begin = 0; width > 1 && begin < subgraphs.size() && !source.is_stopped(); begin += width) {
-    std::vector<std::shared_ptr<Question>> questions;
-    for (std::size_t i = begin; i < std::min(begin + width, subgraphs.size()); ++i)
-      questions.push_back(source.ask(context, **subgraphs[i]));
-    std::size_t i = begin;
-    for (std::optional<Trial>& passed : run_packed(source, questions, Effort::Hurried)) {
-      if (passed) candidate.ledger->enter_together(*passed);
-      if (passed) subgraphs[i]->reset();
-      ++i;
-    }
-  }
+  search.run_packed(subgraphs, Effort::Hurried, [&](std::size_t i, Trial trial) {
+    parts[i]->subgraphs[position].reset();
+    if (trial.passed()) return candidate.ledger->enter_together(trial);
+    parts[i]->failures[position] = std::move(trial);
+  });
 }
 
 /// A compiler may have no tensors for shapes. Its users run a simplifier first, so that is a limit and not a fault.
-bool loads_with_shapes_folded(const Context& context, const Candidate& candidate) {
+/// Gives the trial of the model in that form, if it loads.
+std::optional<Trial> try_with_shapes_folded(const Context& context, const Candidate& candidate) {
   Members members = all_members(context.structure);
   const auto is_derived = [&](NodeId node) { return context.structure.role(node) == Structure::Role::ShapeDerived; };
-  if (!candidate.source->traits.compiles || std::erase_if(members, is_derived) == 0) return false;
+  if (!candidate.source->traits.compiles || std::erase_if(members, is_derived) == 0) return std::nullopt;
   const WindowSearch search{context, candidate, KnownFaults::Kept};
   Subgraph subgraph = search.cut(members, Quantisers::Together);
-  if (subgraph.copy || subgraph.window.outputs.empty()) return false;
-  const Trial folded = search.run(std::move(subgraph), Effort::Hurried);
-  return folded.passed() || folded.is_faulty();
+  if (subgraph.copy || subgraph.window.outputs.empty()) return std::nullopt;
+  Trial folded = search.run(std::move(subgraph), Effort::Hurried);
+  return folded.passed() || folded.is_faulty() ? std::optional(std::move(folded)) : std::nullopt;
 }
 
-void resolve_all(const Context& context, std::vector<Planned>& plan, const Candidate& candidate, std::size_t position,
-                 const Deployment* deployment) {
-  std::optional<Trial>& file = plan.back().failures[position];
-  if (deployment != nullptr && plan.back().subgraphs[position]) {
-    const bool loads = !file || file->outcome() != Outcome::Refused;
-    candidate.ledger->set_refusals(loads                                  ? Refusals::Ignored
-                                   : candidate.ledger->has_refused_node() ? Refusals::Unchecked
-                                                                          : Refusals::Findings);
-    if (!loads && loads_with_shapes_folded(context, candidate)) candidate.ledger->fold_shapes(file->reason());
-  }
-  for (std::size_t i = 0; i < plan.size(); ++i) {
-    std::optional<Trial> failure = std::exchange(plan[i].failures[position], std::nullopt);
-    if (failure) context.settings.report("bisecting", static_cast<std::int64_t>(i), std::ssize(plan));
-    if (plan[i].kind == Planned::Kind::File && deployment != nullptr) {
-      resolve_file(context, candidate, *deployment, std::move(failure));
-    } else if (failure) {
-      resolve({context, candidate, plan[i].known_faults}, plan[i].members, std::move(failure));
+/// Runs the subgraphs that these have.
+using TryWindows = std::function<void(std::span<Planned* const>)>;
+
+/// Takes one candidate's failures in order, so that findings do not depend on timing.
+class Resolver {
+ public:
+  Resolver(const Context& context, std::vector<Planned>& plan, const Candidate& candidate, std::size_t position,
+           const Deployment* deployment, const TryWindows& try_windows)
+      : context_(context),
+        plan_(plan),
+        candidate_(candidate),
+        position_(position),
+        deployment_(deployment),
+        try_windows_(try_windows) {}
+
+  void run() {
+    std::optional<Trial>& file = plan_.back().failures[position_];
+    if (deployment_ != nullptr && plan_.back().subgraphs[position_]) weigh_refusals(file);
+    for (auto first = plan_.begin(); first->kind != Planned::Kind::File;) {
+      const auto end =
+          std::find_if(first, plan_.end(), [&](const Planned& other) { return other.kind != first->kind; });
+      const std::span alike(std::exchange(first, end), end);
+      while (resolve_current(alike) || try_outdated(alike)) continue;
+    }
+    if (file) context_.settings.report("bisecting", std::ssize(plan_) - 1, std::ssize(plan_));
+    if (deployment_ != nullptr) {
+      resolve_file(context_, candidate_, *deployment_, std::exchange(file, std::nullopt));
+    } else if (file) {
+      resolve(search_of(plan_.back()), plan_.back().members, std::exchange(file, std::nullopt));
     }
   }
-}
+
+ private:
+  WindowSearch search_of(const Planned& planned) const { return {context_, candidate_, planned.known_faults}; }
+
+  void weigh_refusals(const std::optional<Trial>& file) {
+    SampleLedger& ledger = *candidate_.ledger;
+    const bool loads = !file || file->outcome() != Outcome::Refused;
+    ledger.set_refusals(loads                       ? Refusals::Ignored
+                        : ledger.has_refused_node() ? Refusals::Unchecked
+                                                    : Refusals::Findings);
+    const std::optional<Trial> folded = loads ? std::nullopt : try_with_shapes_folded(context_, candidate_);
+    if (!folded) return;
+    ledger.fold_shapes(file->reason());
+    if (folded->passed()) passed_folded_ = folded->window().nodes;
+  }
+
+  /// Resolves the failures that no finding has touched since they were run, and postpones the others. Gives whether
+  /// there were any of either kind.
+  bool resolve_current(std::span<Planned> windows) {
+    bool any = false;
+    for (Planned& planned : windows) {
+      std::optional<Trial> failure = std::exchange(planned.failures[position_], std::nullopt);
+      if (!failure) continue;
+      any = true;
+      const WindowSearch search = search_of(planned);
+      // A copy's window may hold excluded nodes however it is cut.
+      if (search.holds_excluded(failure->window()) &&
+          search.cut(planned.members, Quantisers::Together).window.nodes != failure->window().nodes) {
+        planned.postponed[position_] = true;
+        continue;
+      }
+      context_.settings.report("bisecting", &planned - plan_.data(), std::ssize(plan_));
+      resolve(search, planned.members, std::move(failure));
+    }
+    return any;
+  }
+
+  /// Runs the postponed windows, without what has been blamed. Gives whether there were any.
+  bool try_outdated(std::span<Planned> windows) {
+    std::vector<Planned*> due;
+    std::set<std::vector<NodeId>> seen{passed_folded_};
+    for (Planned& planned : windows) {
+      if (!planned.postponed[position_]) continue;
+      planned.postponed[position_] = false;
+      Subgraph subgraph = search_of(planned).cut(planned.members, Quantisers::Together);
+      const Window& window = subgraph.window;
+      if (window.nodes.size() < 2 || window.outputs.empty() || !seen.insert(window.nodes).second) continue;
+      planned.subgraphs[position_] = std::move(subgraph);
+      due.push_back(&planned);
+    }
+    try_windows_(due);
+    return !due.empty();
+  }
+
+  const Context& context_;
+  std::vector<Planned>& plan_;
+  const Candidate& candidate_;
+  std::size_t position_;
+  const Deployment* deployment_;
+  const TryWindows& try_windows_;
+  /// The nodes of the model with its shapes folded, if that has passed.
+  std::vector<NodeId> passed_folded_;
+};
 
 }  // namespace
 
@@ -196,6 +273,7 @@ std::vector<WholeRun> run_window_pass(const Context& context, std::span<const Ca
       Trial trial = shared ? run_trial(*candidates[i].source, shared, Effort::Hurried)
                            : search.run(*planned.subgraphs[i], Effort::Hurried);
       asked[i] = trial.question();
+      if (!is_file) planned.subgraphs[i].reset();
       if (is_file) wholes[i] = WholeRun(context, *candidates[i].source, trial);
       if (is_file && trial.passed()) candidates[i].ledger->cover_refused_shapes(trial.window());
       if (trial.is_clean()) {
@@ -205,7 +283,22 @@ std::vector<WholeRun> run_window_pass(const Context& context, std::span<const Ca
       }
     }
     const std::scoped_lock lock(mutex);
-    context.settings.report("windows", ++done, std::ssize(plan));
+    context.settings.report("windows", std::min<std::int64_t>(++done, std::ssize(plan)), std::ssize(plan));
+  };
+  const auto has_failed = [&](std::size_t i) {
+    return std::ranges::any_of(plan, [&](const Planned& planned) { return planned.failures[i].has_value(); });
+  };
+  const TryWindows try_windows = [&](std::span<Planned* const> due) {
+    for (std::size_t i = 0; i < candidates.size(); ++i) {
+      try_packed(context, due, candidates[i], i);
+      for (Planned* planned : due) {
+        if (planned->kind == Planned::Kind::All && due.size() > 1 && has_failed(i)) planned->postpone(i);
+      }
+    }
+    std::atomic<std::size_t> next = 0;
+    parallel_for(thread_count(), 1, [&](std::int64_t, std::int64_t) {
+      for (std::size_t i = next++; i < due.size(); i = next++) try_window(*due[i]);
+    });
   };
 
   // All windows are tried at once, as if none would fail. The whole graph takes longest, so it starts first.
@@ -215,14 +308,7 @@ std::vector<WholeRun> run_window_pass(const Context& context, std::span<const Ca
       Planned& planned = plan[(i + plan.size() - 1) % plan.size()];
       if (planned.round == round) due.push_back(&planned);
     }
-    for (std::size_t i = 0; i < candidates.size(); ++i) pass_packed(context, due, candidates[i], i);
-    std::atomic<std::size_t> next = 0;
-    parallel_for(thread_count(), 1, [&](std::int64_t, std::int64_t) {
-      for (std::size_t i = next++; i < due.size(); i = next++) try_window(*due[i]);
-    });
-  };
-  const auto has_failed = [&](std::size_t i) {
-    return std::ranges::any_of(plan, [&](const Planned& planned) { return planned.failures[i].has_value(); });
+    try_windows(due);
   };
   const auto try_in_doubt = [&](Round round, const auto& is_in_doubt) {
     for (std::size_t i = 0; i < candidates.size(); ++i) {
@@ -233,16 +319,30 @@ std::vector<WholeRun> run_window_pass(const Context& context, std::span<const Ca
     }
     try_all(round);
   };
+  std::vector<bool> recurs;
+  for (std::size_t i = 0; i < candidates.size(); ++i) {
+    recurs.push_back(try_earlier_fusions({context, candidates[i]}));
+    for (Planned& planned : plan) {
+      if (recurs[i] && planned.kind != Planned::Kind::File && planned.round != Round::Layers) planned.postpone(i);
+    }
+  }
   try_all(Round::First);
+  for (std::size_t i = 0; i < candidates.size(); ++i) {
+    if (recurs[i] || !has_failed(i)) continue;
+    for (Planned& planned : plan) {
+      if (planned.round == Round::Repeats) planned.postpone(i);
+    }
+  }
   try_in_doubt(Round::Repeats, [&](std::size_t i) {
     return wholes[i].resolution.value_or(1) > kVouchingResolution ||
-           std::ranges::count(candidates[i].ledger->bypassed(), 1) > 0 || has_failed(i);
+           std::ranges::count(candidates[i].ledger->bypassed(), 1) > 0;
   });
-  try_in_doubt(Round::Layers, [&](std::size_t i) { return !has_failed(i) && wholes[i].has_drifted(context); });
+  try_in_doubt(Round::Layers,
+               [&](std::size_t i) { return !recurs[i] && !has_failed(i) && wholes[i].has_drifted(context); });
 
-  // The failures are then taken in order, so that findings do not depend on timing.
   context.reference.widen();
-  for (std::size_t i = 0; i < candidates.size(); ++i) resolve_all(context, plan, candidates[i], i, deployment);
+  for (std::size_t i = 0; i < candidates.size(); ++i)
+    Resolver(context, plan, candidates[i], i, deployment, try_windows).run();
   return wholes;
 }
 

@@ -6,12 +6,15 @@
 #include "engine/ir/elements.h"
 #include "engine/ir/statistics.h"
 #include "engine/search/drift.h"
+#include "engine/support/errors.h"
 
 namespace nodediff {
 namespace {
 
 /// Together, the faulty nodes may err otherwise than alone, or not at all, but hardly twice as much.
 constexpr double kOwnErrorMargin = 2;
+/// In a pack, a window counts as so many lone nodes.
+constexpr int kNodesPerWindow = 8;
 
 /// Sets aside what the nodes that are known to err can explain, and has the rest judged as usual.
 class BesideKnownErrors final : public Question {
@@ -89,6 +92,25 @@ std::vector<double> explained_errors(const WindowSearch& search, const Evidence&
   return explained;
 }
 
+std::shared_ptr<Question> ask(const WindowSearch& search, const Subgraph& subgraph) {
+  std::shared_ptr<Question> usual = search.candidate.source->ask(search.context, subgraph);
+  const auto is_bypassed = [&](NodeId node) { return search.candidate.ledger->bypassed()[node] != 0; };
+  if (std::ranges::none_of(subgraph.window.nodes, is_bypassed)) return usual;
+  std::vector<double> explained = explained_errors(search, usual->evidence);
+  if (!subgraph.copy) return std::make_shared<BesideKnownErrors>(std::move(usual), std::move(explained));
+  // A copy's answer is in its own terms, so it can only be judged whole or not at all.
+  return std::ranges::count(explained, 0) == std::ssize(explained) ? usual : ask_to_run(usual->evidence);
+}
+
+/// Null where the reference fails, which a trial of the window alone will then say.
+std::shared_ptr<Question> ask_if_possible(const WindowSearch& search, const Subgraph& subgraph) try {
+  return ask(search, subgraph);
+} catch (const MachineTrouble&) {
+  throw;
+} catch (const std::runtime_error&) {
+  return nullptr;
+}
+
 }  // namespace
 
 const std::vector<char>& WindowSearch::excluded() const {
@@ -99,19 +121,47 @@ Subgraph WindowSearch::cut(const Members& members, Quantisers quantisers) const 
   return candidate.source->cut(context.structure, members, excluded(), quantisers);
 }
 
+Members WindowSearch::members_of(const Window& window) const {
+  Members members;
+  for (const NodeId node : window.nodes) {
+    const auto is_output = [&](ValueId edge) { return std::ranges::count(window.outputs, edge) > 0; };
+    if (context.structure.role(node) != Structure::Role::Constant ||
+        std::ranges::any_of(context.graph.nodes[node].outputs, is_output))
+      members.push_back(node);
+  }
+  return members;
+}
+
+bool WindowSearch::holds_excluded(const Window& window) const {
+  return std::ranges::any_of(window.nodes, [&](NodeId node) { return excluded()[node] != 0; });
+}
+
 Trial WindowSearch::run(Subgraph subgraph, Effort effort) const {
-  const auto is_bypassed = [&](NodeId node) { return candidate.ledger->bypassed()[node] != 0; };
-  if (std::ranges::none_of(subgraph.window.nodes, is_bypassed))
-    return run_trial(*candidate.source, context, std::move(subgraph), effort);
-  const auto ask = [&] {
-    std::shared_ptr<Question> usual = candidate.source->ask(context, subgraph);
-    std::vector<double> explained = explained_errors(*this, usual->evidence);
-    if (!subgraph.copy)
-      return std::shared_ptr<Question>(std::make_shared<BesideKnownErrors>(std::move(usual), std::move(explained)));
-    // A copy's answer is in its own terms, so it can only be judged whole or not at all.
-    return std::ranges::count(explained, 0) == std::ssize(explained) ? usual : ask_to_run(usual->evidence);
-  };
-  return run_trial(*candidate.source, subgraph.window, ask, effort);
+  return run_trial(*candidate.source, subgraph.window, [&] { return ask(*this, subgraph); }, effort);
+}
+
+std::size_t WindowSearch::pack_width() const {
+  return context.deployment != nullptr ? 1 : std::max(1, candidate.source->traits.packing / kNodesPerWindow);
+}
+
+Pack WindowSearch::pack(std::span<const Subgraph> subgraphs) const {
+  std::vector<std::shared_ptr<Question>> questions(subgraphs.size());
+  for (std::size_t i = 0; i < subgraphs.size() && subgraphs.size() > 1 && !candidate.source->is_stopped(); ++i) {
+    if (!subgraphs[i].copy) questions[i] = ask_if_possible(*this, subgraphs[i]);
+  }
+  return {*candidate.source, std::move(questions)};
+}
+
+void WindowSearch::run_packed(std::span<const Subgraph> subgraphs, Effort effort,
+                              const std::function<void(std::size_t, Trial)>& visit) const {
+  const std::size_t width = pack_width();
+  for (std::size_t begin = 0; width > 1 && begin < subgraphs.size(); begin += width) {
+    const auto some = subgraphs.subspan(begin, std::min(width, subgraphs.size() - begin));
+    std::vector<std::optional<Trial>> trials = pack(some).take_all(effort);
+    for (std::size_t i = 0; i < trials.size(); ++i) {
+      if (trials[i]) visit(begin + i, std::move(*trials[i]));
+    }
+  }
 }
 
 }  // namespace nodediff

@@ -21,7 +21,17 @@ struct WindowSearch {
   /// By node.
   const std::vector<char>& excluded() const;
   Subgraph cut(const Members& members, Quantisers quantisers) const;
+  /// What a window is cut from: its nodes, without the constant-only ones that come along with them.
+  Members members_of(const Window& window) const;
+  bool holds_excluded(const Window& window) const;
   Trial run(Subgraph subgraph, Effort effort) const;
+
+  /// How many windows may run side by side; 1 if none do.
+  std::size_t pack_width() const;
+  Pack pack(std::span<const Subgraph> subgraphs) const;
+  /// Runs any number in packs, and visits the trials that those give, in order. The others are left to be run alone.
+  void run_packed(std::span<const Subgraph> subgraphs, Effort effort,
+                  const std::function<void(std::size_t position, Trial)>& visit) const;
 };
 
 }  // namespace nodediff

@@ -12,8 +12,6 @@ namespace {
 
 using Outcome = Trial::Outcome;
 
-/// A fusion is a few nodes. A finding with more could not be narrowed.
-constexpr std::size_t kLargestFusion = 64;
 /// A result that would pass at half or twice its values proves nothing.
 constexpr double kBlind = 0.5;
 /// Evidence that only serves to explain findings gets one part in so many of the memory.
@@ -134,15 +132,23 @@ void SampleLedger::enter_together(const Trial& trial) {
   }
 }
 
-/// Bypassing one node breaks a fusion, and leaves the others to any second fusion that they are part of.
-void SampleLedger::enter_fusion(const std::vector<NodeId>& nodes, Finding finding) {
+Members SampleLedger::core_of(const std::vector<NodeId>& nodes) const {
   const auto is_core = [&](NodeId node) {
     const OpTraits& traits = graph_.nodes[node].op.traits();
     return structure_.role(node) == Structure::Role::Varying && !traits.quantize && !traits.dequantize && !traits.cast;
   };
   Members core;
   std::ranges::copy_if(nodes, std::back_inserter(core), is_core);
-  if (core.empty()) core = nodes;
+  return core.empty() ? nodes : core;
+}
+
+void SampleLedger::break_fusion(const std::vector<NodeId>& nodes) {
+  bypass(fusions_.emplace_back(core_of(nodes)).front(), false);
+}
+
+/// Bypassing one node breaks a fusion, and leaves the others to any second fusion that they are part of.
+void SampleLedger::enter_fusion(const std::vector<NodeId>& nodes, Finding finding) {
+  Members core = core_of(nodes);
   const bool known = std::ranges::any_of(fusions_, [&](const Members& other) {
     const auto shared =
         std::ranges::count_if(core, [&](NodeId node) { return std::ranges::binary_search(other, node); });

@@ -9,6 +9,9 @@
 
 namespace nodediff {
 
+/// A fusion is a few nodes. A finding with more could not be narrowed.
+inline constexpr std::size_t kLargestFusion = 64;
+
 /// What it means that nodes which each load alone are refused together.
 enum class Refusals {
   /// The model's file loads, so only the cut is to blame.
@@ -34,6 +37,8 @@ class SampleLedger {
   void cover(const std::vector<NodeId>& nodes);
   /// Enters a concluded trial of nodes that have each passed already.
   void enter_together(const Trial& trial);
+  /// Keeps windows from a fusion that has its finding on other inputs.
+  void break_fusion(const std::vector<NodeId>& nodes);
   /// Enters what was found in one run of a body, which stands for the node that owns it.
   void enter_body(NodeId owner, Ledger found, std::int64_t iteration);
   void leave_unchecked(NodeId node, const std::string& reason);
@@ -69,6 +74,8 @@ class SampleLedger {
   void enter_pass(const Trial& trial);
   /// Records a finding, names these nodes in it and bypasses them.
   void blame(const std::vector<NodeId>& blamed, Finding finding);
+  /// Those of a fusion's nodes that do its work.
+  Members core_of(const std::vector<NodeId>& nodes) const;
   void enter_fusion(const std::vector<NodeId>& nodes, Finding finding);
   void bypass(NodeId node, bool usable);
   void call_blind(NodeId node, const std::string& reason);
@@ -101,6 +108,8 @@ class SampleLedger {
 struct Candidate {
   Source* source = nullptr;
   std::unique_ptr<SampleLedger> ledger;
+  /// What other inputs have shown, if any have been checked.
+  const Ledger* earlier = nullptr;
 };
 
 }  // namespace nodediff

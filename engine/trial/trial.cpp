@@ -116,9 +116,15 @@ void Trial::run(Source& source, const Evidence& fed, Effort effort) {
   }
 }
 
-bool Trial::confirm(Source& source, Effort effort) {
+bool Trial::confirm(Source& source, Effort effort, int times) {
+  if (is_faulty() && packed_) {
+    Trial alone = run_trial(source, question_, effort);
+    // Another answer may be the other windows' doing, so it shows no unsteadiness.
+    alone.confirmations_ = agree(*this, alone) ? 1 : 0;
+    *this = std::move(alone);
+  }
   // A second wait for a hang would tell little.
-  if (is_faulty() && !timed_out_ && source.can_rerun() && !flaky_) {
+  for (; confirmations_ < times && is_faulty() && !timed_out_ && source.can_rerun() && !flaky_; ++confirmations_) {
     Trial again(question_);
     again.run(source, fenced(question_->evidence), effort);
     flaky_ = !agree(*this, again) && !source.is_stopped();
@@ -179,20 +185,44 @@ Trial run_trial(Source& source, const Context& context, Subgraph subgraph, Effor
   return run_trial(source, subgraph.window, [&] { return source.ask(context, std::move(subgraph)); }, effort);
 }
 
-std::vector<std::optional<Trial>> run_packed(Source& source, std::span<const std::shared_ptr<Question>> questions,
-                                             Effort effort) {
+Pack::Pack(Source& source, std::vector<std::shared_ptr<Question>> questions)
+    : source_(source), questions_(std::move(questions)), answers_(questions_.size()) {
   std::vector<const Evidence*> windows;
-  for (const auto& question : questions) windows.push_back(&question->evidence);
-  std::vector<std::optional<Outputs>> answers = source.run_together(windows);
-  std::vector<std::optional<Trial>> passed(questions.size());
-  parallel_for(std::ssize(answers), 1, [&](std::int64_t i, std::int64_t /*end*/) {
-    if (!answers[i]) return;
-    ++source.runs;
-    Trial trial(questions[i]);
-    trial.take(std::move(*answers[i]), effort);
-    if (trial.passed()) passed[i] = std::move(trial);
+  std::vector<std::size_t> positions;
+  for (std::size_t i = 0; i < questions_.size(); ++i) {
+    if (!questions_[i]) continue;
+    windows.push_back(&questions_[i]->evidence);
+    positions.push_back(i);
+  }
+  if (windows.size() < 2) return;
+  for (std::size_t i = 0; std::optional<Outputs>& answer : source.run_together(windows))
+    answers_[positions[i++]] = std::move(answer);
+}
+
+std::optional<Trial> Pack::take(std::size_t position, Effort effort) {
+  std::shared_ptr<Question> question = std::move(questions_[position]);
+  std::optional<Outputs> answer = std::exchange(answers_[position], std::nullopt);
+  if (!answer) return std::nullopt;
+  ++source_.runs;
+  Trial trial(std::move(question));
+  trial.packed_ = true;
+  trial.take(std::move(*answer), effort);
+  return trial.has_values() ? std::optional(std::move(trial)) : std::nullopt;
+}
+
+std::vector<std::optional<Trial>> Pack::take_all(Effort effort) {
+  std::vector<std::optional<Trial>> trials(questions_.size());
+  parallel_for(std::ssize(trials), 1, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) trials[i] = take(i, effort);
   });
-  return passed;
+  return trials;
+}
+
+Trial refused_like(const Trial& refused, std::shared_ptr<Question> question) {
+  Trial trial(std::move(question));
+  trial.outcome_ = Trial::Outcome::Refused;
+  trial.reason_ = refused.reason_;
+  return trial;
 }
 
 Trial settled(Source& source, Trial trial) {

@@ -38,13 +38,16 @@ class Trial {
   /// The library or kernel that ran, where the executor says.
   const std::string& kernel() const { return kernel_; }
   bool timed_out() const { return timed_out_; }
+  /// Its answer came from a model that held other windows too.
+  bool was_packed() const { return packed_; }
   /// Without its nodes. Set for one that failed, and for a wrong or refused one once it is concluded.
   const std::optional<Finding>& finding() const { return finding_; }
 
   /// Judges the same answer, perhaps again.
   void judge(Effort effort);
-  /// Runs it again on a fresh load, and gives whether the answer holds.
-  bool confirm(Source& source, Effort effort);
+  /// Runs a faulty one again on fresh loads, until its answer has held so many times in all. Gives whether it does.
+  /// One that was packed becomes a trial of its window alone, whose outcome may be any.
+  bool confirm(Source& source, Effort effort, int times = 1);
   /// For a part of a window whose answer did not hold.
   void mark_flaky() { flaky_ = true; }
   /// Completes the finding, if there is one, and lets go of the values.
@@ -56,9 +59,8 @@ class Trial {
   friend Trial run_trial(Source& source, std::shared_ptr<Question> question, Effort effort);
   friend Trial run_trial(Source& source, const Window& window, const std::function<std::shared_ptr<Question>()>& ask,
                          Effort effort);
-  friend std::vector<std::optional<Trial>> run_packed(Source& source,
-                                                      std::span<const std::shared_ptr<Question>> questions,
-                                                      Effort effort);
+  friend class Pack;
+  friend Trial refused_like(const Trial& refused, std::shared_ptr<Question> question);
   friend Trial settled(Source& source, Trial trial);
 
   explicit Trial(Window window) : window_(std::move(window)) {}
@@ -78,6 +80,8 @@ class Trial {
   std::string reason_;
   std::string kernel_;
   bool timed_out_ = false;
+  bool packed_ = false;
+  int confirmations_ = 0;
   /// An identical run gave another answer.
   bool flaky_ = false;
   std::optional<Finding> finding_;
@@ -100,9 +104,24 @@ Trial run_trial(Source& source, const Context& context, Subgraph subgraph, Effor
 Trial run_trial(Source& source, const Window& window, const std::function<std::shared_ptr<Question>()>& ask,
                 Effort effort);
 
-/// Runs questions side by side, if the source can. Gives the trials that passed; the others are still to be run alone.
-std::vector<std::optional<Trial>> run_packed(Source& source, std::span<const std::shared_ptr<Question>> questions,
-                                             Effort effort);
+/// Questions that have run side by side, if their source can do that. An answer is judged only when it is asked for.
+class Pack {
+ public:
+  /// A question may be null.
+  Pack(Source& source, std::vector<std::shared_ptr<Question>> questions);
+
+  /// Gives each trial once. It passed or is wrong; where there is none, the question is still to be run alone.
+  std::optional<Trial> take(std::size_t position, Effort effort);
+  std::vector<std::optional<Trial>> take_all(Effort effort);
+
+ private:
+  Source& source_;
+  std::vector<std::shared_ptr<Question>> questions_;
+  std::vector<std::optional<Outputs>> answers_;
+};
+
+/// For a question that the source cannot tell from one that it has refused.
+Trial refused_like(const Trial& refused, std::shared_ptr<Question> question);
 
 /// The last word on a trial that no search will narrow: a fault is confirmed, then the trial is concluded.
 Trial settled(Source& source, Trial trial);

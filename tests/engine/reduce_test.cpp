@@ -29,6 +29,24 @@ TEST(Reducer, FindsBothEndsInLogarithmicallyFewQuestions) {
   EXPECT_LE(asked, 10 + 3);
 }
 
+TEST(Reducer, AnnouncesTheQuestionsOfThreeHalvingsAtOnce) {
+  int asked = 0;
+  int rounds = 0;
+  std::vector<Items> announced;
+  const LookAhead look_ahead = [&](const std::vector<Items>& lists) {
+    if (std::ranges::count(announced, lists.front()) > 0) return;
+    announced = lists;
+    ++rounds;
+  };
+  const StillFails fails = [&](const Items& items) {
+    EXPECT_EQ(std::ranges::count(announced, items), 1);
+    return needs({300}, asked)(items);
+  };
+  EXPECT_EQ(shortest_prefix(counting(512), fails, look_ahead), counting(301));
+  EXPECT_EQ(asked, 9);
+  EXPECT_EQ(rounds, 3);
+}
+
 TEST(Reducer, KeepsAListOfWhichEveryItemIsNeeded) {
   int asked = 0;
   const StillFails fails = needs(counting(5), asked);

@@ -1,6 +1,7 @@
 """An adapter that holds every model to onnx.checker, and notes what it loads.
 
-It refuses Floor and a Size that nothing reads, gets Abs wrong, and gets Cosh wrong behind Sinh.
+It refuses Floor and a Size that nothing reads, gets Abs wrong, gets Cosh wrong behind Sinh, and gets Atan wrong in a
+pack.
 """
 
 import sys
@@ -24,6 +25,8 @@ def load(model):
         if node.op_type == "Floor" or (node.op_type == "Size" and node.output[0] in model.outputs):
             raise NotImplementedError("no such kernel")
         if node.op_type == "Abs" or (node.op_type == "Cosh" and makers.get(node.input[0]) == "Sinh"):
+            node.op_type = "Relu"
+        if node.op_type == "Atan" and node.output[0].startswith("w"):
             node.op_type = "Relu"
     session = onnxruntime.InferenceSession(proto.SerializeToString())
     return lambda inputs: session.run(None, inputs)

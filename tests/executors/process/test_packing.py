@@ -5,6 +5,8 @@ import shlex
 import sys
 from pathlib import Path
 
+import pytest
+
 from support import EXAMPLES, ROOT, check, save_model
 
 
@@ -50,3 +52,35 @@ def test_a_size_that_cannot_be_given_out_is_judged_by_its_readers_beside_a_fused
     candidate, _ = check_picky(save_model(tmp_path, text), tmp_path / "log", 64)
     assert [finding["nodes"] for finding in candidate["findings"]] == [["sinh", "cosh"]]
     assert [node["verdict"] for node in candidate["nodes"] if node["name"] == "size"] == ["covered"]
+
+
+def test_what_is_wrong_only_in_a_pack_is_no_finding(tmp_path):
+    chain = " ".join(f"x{i + 1} = {'Atan' if i % 5 == 2 else 'Sin'}(x{i})" for i in range(40))
+    model = save_model(tmp_path, f"g (float[8] x0) => (float[8] x40) {{ {chain} }}")
+    candidate, _ = check_picky(model, tmp_path / "log", 256)
+    assert (candidate["status"], candidate["counts"]["match"]) == ("pass", 40)
+
+
+def with_sites(count):
+    """Twelve layers, of which the first so many have a fused fault. Its size is open, so that a variant follows."""
+    layer = """a{0} = Sin(x{0})  [first{0}] b{0} = {2}(a{0})  [second{0}] c{0} = Cosh(b{0})  d{0} = Log(c{0})
+        e{0} = Tanh(d{0})  x{1} = Sub(x{0}, e{0})"""
+    body = " ".join(layer.format(i, i + 1, "Sinh" if i < count else "Tan") for i in range(12))
+    return f"g (float[n] x0) => (float[n] x12) {{ {body} }}"
+
+
+@pytest.mark.parametrize("packing", [1, 256])
+def test_a_further_site_of_a_fused_fault_costs_three_loads(packing, tmp_path):
+    (one, _), (twelve, _) = (
+        check_picky(save_model(tmp_path, with_sites(n)), tmp_path / "log", packing) for n in (1, 12)
+    )
+    assert [finding["nodes"] for finding in twelve["findings"]] == [[f"first{i}", f"second{i}"] for i in range(12)]
+    assert [finding["nodes"] for finding in one["findings"]] == [["first0", "second0"]]
+    assert twelve["loads"] - one["loads"] <= 3 * 11
+
+
+def test_a_like_site_is_blamed_only_if_it_is_wrong(tmp_path):
+    wrong = (1, 4, 5, 10)
+    faults = [f"--inject=second{i}:fused" for i in wrong]
+    [candidate] = check(save_model(tmp_path, with_sites(12)), *faults).report["candidates"]
+    assert [finding["nodes"] for finding in candidate["findings"]] == [[f"first{i}", f"second{i}"] for i in wrong]

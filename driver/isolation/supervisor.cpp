@@ -91,6 +91,11 @@ class SupervisedExecutor final : public ExecutorWrapper {
     return std::unique_ptr<Plan>(std::make_unique<SupervisedPlan>(std::move(*plan), watchdog_.get()));
   }
 
+  std::vector<std::optional<Outputs>> run_together(std::span<const Evidence* const> windows, int& loads) override {
+    const Watchdog::Call call(watchdog_.get());
+    return inner_->run_together(windows, loads);
+  }
+
  private:
   std::unique_ptr<Watchdog> watchdog_;
 };
@@ -132,8 +137,10 @@ void leave_faulted_process(const std::string& cause) {
 void serve(const Spec& spec, std::span<const std::string> faults, double timeout) {
   serving = true;
   forbid_core_files();
+  // Faults are planted by the names of nodes.
   process::answer_requests(
-      [&] { return std::make_unique<SupervisedExecutor>(spec, faults, timeout > 0 ? timeout : kDefaultTimeout); });
+      [&] { return std::make_unique<SupervisedExecutor>(spec, faults, timeout > 0 ? timeout : kDefaultTimeout); },
+      faults.empty() ? process::Names::Any : process::Names::Kept);
 }
 
 }  // namespace nodediff

@@ -137,7 +137,7 @@ void Options::require_provider(const Library& library) const {
               library.version, provider, join(names, ", "));
 }
 
-Handle<OrtSessionOptions> Options::for_session(const Library& library, const Window& window) const {
+Handle<OrtSessionOptions> Options::for_session(const Library& library, Use use) const {
   const OrtApi& api = *library.api;
   auto session = library.make(api.ReleaseSessionOptions, api.CreateSessionOptions);
   library.check(api.SetSessionGraphOptimizationLevel(session.get(), level == "none"       ? ORT_DISABLE_ALL
@@ -145,7 +145,7 @@ Handle<OrtSessionOptions> Options::for_session(const Library& library, const Win
                                                                     : level == "extended" ? ORT_ENABLE_EXTENDED
                                                                                           : ORT_ENABLE_ALL));
   std::map<std::string, std::string> entries = session_keys;
-  if (window.as_deployed) {
+  if (use.deployed) {
     library.check(api.SetIntraOpNumThreads(session.get(), threads));
     entries.emplace("session.intra_op.allow_spinning", "0");
   } else {
@@ -155,7 +155,7 @@ Handle<OrtSessionOptions> Options::for_session(const Library& library, const Win
     library.check(api.DisableMemPattern(session.get()));
     entries.emplace("session.use_env_allocators", "1");
   }
-  if (provider != "cpu" && window.nodes.size() == 1) {
+  if (provider != "cpu" && use.alone) {
     // A node's own verdict is about the provider. Among others it runs wherever it would in use.
     entries["session.disable_cpu_ep_fallback"] = "1";
     entries.emplace("optimization.disable_specified_optimizers", "ConstantFolding");

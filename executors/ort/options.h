@@ -5,9 +5,15 @@
 
 #include "executors/ort/library.h"
 #include "executors/spec.h"
-#include "nodediff/graph.h"
 
 namespace nodediff::ort {
+
+/// What a session is for.
+struct Use {
+  bool deployed = false;
+  /// Each of its nodes is checked alone.
+  bool alone = false;
+};
 
 /// What a spec asks of ONNX Runtime's sessions.
 struct Options {
@@ -19,7 +25,7 @@ struct Options {
   /// Throws Unsupported if this build lacks the provider.
   void require_provider(const Library& library) const;
   /// Throws CallError, or Error if the provider rejects its options.
-  Handle<OrtSessionOptions> for_session(const Library& library, const Window& window) const;
+  Handle<OrtSessionOptions> for_session(const Library& library, Use use) const;
 
   /// What python/nodediff/runtimes/ort.py takes.
   std::map<std::string, std::string> for_adapter() const;

@@ -4,6 +4,7 @@
 
 #include "engine/support/text.h"
 #include "executors/ort/options.h"
+#include "executors/process/packing.h"
 #include "executors/process/trouble.h"
 #include "executors/python/python.h"
 #include "importers/onnx/import.h"
@@ -54,15 +55,21 @@ class Failures {
 
 class OrtPlan final : public Plan {
  public:
-  OrtPlan(const Library& library, const Window& window, std::span<const Type> inputs, std::span<const Value> constants,
-          const std::string& file, OrtSessionOptions* options, const Failures& failures)
-      : library_(library), window_(window), failures_(failures), session_(nullptr, library.api->ReleaseSession) {
+  /// Its inputs and outputs are those of each part in turn.
+  OrtPlan(const Library& library, std::span<const SlicePart> parts, const std::string& file, OrtSessionOptions* options,
+          const Failures& failures)
+      : library_(library), failures_(failures), session_(nullptr, library.api->ReleaseSession) {
+    for (const SlicePart& part : parts) {
+      const std::vector<Edge>& edges = part.window->graph->edges;
+      for (const ValueId input : part.window->inputs) inputs_.push_back(part.prefix + edges[input].name);
+      for (const ValueId output : part.window->outputs) outputs_.push_back(part.prefix + edges[output].name);
+    }
     const OrtApi& api = *library.api;
     if (!file.empty()) {
       session_ = library.make(api.ReleaseSession, api.CreateSession, library.environment, file.c_str(), options);
       return;
     }
-    slice_ = slice_model(window, inputs, constants,
+    slice_ = slice_model(parts,
                          {.detach_above = kLendAbove, .declare_shapes = false, .keep_opset_to = library.newest_opset});
     for (const Slice::Detached& constant : slice_.detached) {
       const char* name = constant.name.c_str();
@@ -74,18 +81,17 @@ class OrtPlan final : public Plan {
   }
 
   Result<Outputs> run(std::span<const Value> inputs) override try {
-    const Graph& graph = *window_.graph;
     Values dense;
     std::vector<Handle<OrtValue>> owners;
     std::vector<const char*> input_names;
     std::vector<const OrtValue*> input_values;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].kind() == Value::Kind::None) continue;
-      input_names.push_back(graph.edges[window_.inputs[i]].name.c_str());
+      input_names.push_back(inputs_[i].c_str());
       input_values.push_back(owners.emplace_back(to_ort(library_, dense.emplace_back(inputs[i].dense()))).get());
     }
     std::vector<const char*> output_names;
-    for (const ValueId output : window_.outputs) output_names.push_back(graph.edges[output].name.c_str());
+    for (const std::string& output : outputs_) output_names.push_back(output.c_str());
     std::vector<OrtValue*> results(output_names.size());
     library_.check(library_.api->Run(session_.get(), nullptr, input_names.data(), input_values.data(),
                                      input_values.size(), output_names.data(), output_names.size(), results.data()));
@@ -114,8 +120,9 @@ class OrtPlan final : public Plan {
   }
 
   const Library& library_;
-  const Window& window_;
   const Failures& failures_;
+  std::vector<std::string> inputs_;
+  std::vector<std::string> outputs_;
   Slice slice_;
   std::vector<Handle<OrtValue>> lent_;
   Handle<OrtSession> session_;
@@ -127,7 +134,8 @@ class OrtExecutor final : public Executor {
       : options_(std::move(options)),
         failures_(options_.provider, on_fault),
         is_bundled_(path.empty()),
-        library_(*Library::load(path)) {
+        library_(*Library::load(path)),
+        packing_(traits().packing, [this](const process::PackedWindows& pack) { return run_pack(pack); }) {
     options_.require_provider(library_);
     options_.require_known_to(library_.file);
     try {
@@ -141,7 +149,9 @@ class OrtExecutor final : public Executor {
   ExecutorTraits traits() const override {
     return {.version = library_.version,
             .arithmetic = {.tf32 = options_.uses_tf32(), .truncating = options_.uses_tf32()},
-            .concurrency = options_.provider == "cpu" ? 0 : 1};
+            .concurrency = options_.provider == "cpu" ? 0 : 1,
+            // Only on the CPU does a session start in microseconds.
+            .packing = options_.provider == "cpu" ? 1 : process::kPackWidth};
   }
 
   Result<std::unique_ptr<Plan>> prepare(const Window& window, std::span<const Type> inputs,
@@ -149,20 +159,48 @@ class OrtExecutor final : public Executor {
     // Nobody chose the bundled version, so a file that is too new for it is not its fault: it gets a lowered copy.
     const bool as_it_is =
         window.untouched && !(is_bundled_ && is_newer_than(*window.graph, kBundledIr, library_.newest_opset));
-    const std::string file = as_it_is ? file_of(*window.graph) : "";
-    try {
-      return std::unique_ptr<Plan>(std::make_unique<OrtPlan>(library_, window, inputs, constants, file,
-                                                             options_.for_session(library_, window).get(), failures_));
-    } catch (const CallError& error) {
-      return failures_.of(error, Failure::Kind::Unsupported);
-    }
+    const SlicePart part{&window, inputs, constants};
+    return load({&part, 1}, as_it_is ? file_of(*window.graph) : "");
+  }
+
+  std::vector<std::optional<Outputs>> run_together(std::span<const Evidence* const> windows, int& loads) override {
+    return packing_.run(windows, loads);
   }
 
  private:
+  Result<std::unique_ptr<Plan>> load(std::span<const SlicePart> parts, const std::string& file) const try {
+    const auto is_alone = [](const SlicePart& part) { return process::holds_lone_nodes(*part.window); };
+    const Use use{.deployed = parts[0].window->as_deployed, .alone = std::ranges::all_of(parts, is_alone)};
+    return std::unique_ptr<Plan>(
+        std::make_unique<OrtPlan>(library_, parts, file, options_.for_session(library_, use).get(), failures_));
+  } catch (const CallError& error) {
+    return failures_.of(error, Failure::Kind::Unsupported);
+  }
+
+  Result<std::vector<std::optional<Outputs>>> run_pack(const process::PackedWindows& pack) const try {
+    const Result<std::unique_ptr<Plan>> plan = load(pack.parts(), "");
+    const Result<Outputs> outputs = plan ? (*plan)->run(pack.inputs()) : plan.failure();
+    if (!outputs) return outputs.failure();
+    std::vector<std::optional<Outputs>> answers;
+    for (auto next = outputs->values.begin(); const SlicePart& part : pack.parts()) {
+      const auto first = std::exchange(next, next + std::ssize(part.window->outputs));
+      answers.emplace_back(Outputs{{first, next}});
+    }
+    return answers;
+  } catch (const ExecutorTrouble& trouble) {
+    // Fewer windows may yet fit.
+    return Failure{Failure::Kind::Timeout, trouble.what()};
+  } catch (const MachineTrouble&) {
+    throw;
+  } catch (const std::runtime_error& error) {
+    return Failure{Failure::Kind::Unsupported, error.what()};
+  }
+
   Options options_;
   Failures failures_;
   bool is_bundled_;
   const Library& library_;
+  process::Packing packing_;
 };
 
 }  // namespace

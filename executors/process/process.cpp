@@ -70,12 +70,6 @@ std::string write_model(std::span<const SlicePart> parts, const std::string& fol
   return path;
 }
 
-std::vector<Type> types_of(std::span<const Value> values) {
-  std::vector<Type> types;
-  std::ranges::transform(values, std::back_inserter(types), type_of);
-  return types;
-}
-
 /// One window's share of a reply.
 Outputs outputs_of(const RunReply& reply, const Window& window, const std::string& prefix = "") {
   const Graph& graph = *window.graph;
@@ -101,6 +95,7 @@ class Model {
     const std::string file = first.untouched ? file_of(*first.graph) : "";
     load_.model = file.empty() ? write_model(parts, folder_.path()) : fs::absolute(file).string();
     load_.deployed = first.as_deployed;
+    load_.alone = std::ranges::all_of(parts, [](const SlicePart& part) { return holds_lone_nodes(*part.window); });
     for (const SlicePart& part : parts) {
       const Window& window = *part.window;
       const std::vector<Edge>& edges = window.graph->edges;
@@ -167,7 +162,7 @@ class ProcessExecutor final : public Executor {
  public:
   explicit ProcessExecutor(Launch launch)
       : connection_(std::move(launch)),
-        packing_(traits().packing, [this](std::span<const Evidence* const> windows) { return run_pack(windows); }) {}
+        packing_(traits().packing, [this](const PackedWindows& pack) { return run_pack(pack); }) {}
 
   ExecutorTraits traits() const override { return connection_.greeting().traits; }
 
@@ -187,19 +182,11 @@ class ProcessExecutor final : public Executor {
   }
 
  private:
-  Result<std::vector<std::optional<Outputs>>> run_pack(std::span<const Evidence* const> windows) try {
-    std::vector<std::vector<Type>> types(windows.size());
-    std::vector<SlicePart> parts;
-    Values inputs;
-    for (std::size_t i = 0; i < windows.size(); ++i) {
-      types[i] = types_of(windows[i]->inputs);
-      parts.push_back({&windows[i]->window, types[i], windows[i]->constants, text("w{}_", i)});
-      inputs.insert(inputs.end(), windows[i]->inputs.begin(), windows[i]->inputs.end());
-    }
-    const Result<RunReply> reply = Model(connection_, parts).run(inputs);
+  Result<std::vector<std::optional<Outputs>>> run_pack(const PackedWindows& pack) try {
+    const Result<RunReply> reply = Model(connection_, pack.parts()).run(pack.inputs());
     if (!reply) return reply.failure();
     std::vector<std::optional<Outputs>> answers;
-    for (const SlicePart& part : parts) {
+    for (const SlicePart& part : pack.parts()) {
       // Only a run alone tells whose doing an event is that names no node.
       const auto is_in_doubt = [&](const NamedEvent& event) {
         return event.node.empty() && event.kind != Event::Kind::Kernel &&
@@ -215,7 +202,7 @@ class ProcessExecutor final : public Executor {
   } catch (const Unsupported& error) {
     return Failure{Failure::Kind::Unsupported, error.what()};
   } catch (const ExecutorTrouble& trouble) {
-    // Each window may yet fit alone. As after a hang, the pack is not divided.
+    // Fewer windows may yet fit.
     return Failure{Failure::Kind::Timeout, trouble.what()};
   }
 

@@ -182,6 +182,7 @@ std::string encode(const Greeting& greeting) {
 
 std::string encode(const LoadRequest& request) {
   JsonWriter json = new_message();
+  json.key("alone").boolean(request.alone);
   json.key("deployed").boolean(request.deployed);
   write_types(json.key("inputs"), request.inputs);
   json.key("model").string(request.model);

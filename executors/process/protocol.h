@@ -49,6 +49,8 @@ struct LoadRequest {
   std::vector<NamedType> outputs;
   std::int64_t nodes = 0;
   bool deployed = false;
+  /// Each node is checked alone.
+  bool alone = false;
 };
 
 struct RunRequest {

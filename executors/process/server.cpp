@@ -98,7 +98,7 @@ std::string pipe_named_by(const char* variable) {
 
 }  // namespace
 
-void answer_requests(const std::function<std::unique_ptr<Executor>()>& make) {
+void answer_requests(const std::function<std::unique_ptr<Executor>()>& make, Names names) {
   std::ifstream requests(pipe_named_by(kRequestsVariable));
   std::ofstream replies(pipe_named_by(kRepliesVariable));
   require(requests && replies, "cannot open the pipes that {} and {} name", kRequestsVariable, kRepliesVariable);
@@ -106,8 +106,7 @@ void answer_requests(const std::function<std::unique_ptr<Executor>()>& make) {
   std::unique_ptr<Executor> executor;
   replies << reply_from([&] {
     ExecutorTraits traits = (executor = make())->traits();
-    // Packing renames the nodes, by whose names faults are planted.
-    traits.packing = 1;
+    if (names == Names::Kept) traits.packing = 1;
     return encode(Greeting{traits, true});
   }) << std::endl;
   std::optional<Session> session;

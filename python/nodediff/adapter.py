@@ -51,6 +51,8 @@ class Model:
     sequences: frozenset[str] = frozenset()
     # An adapter may add the names of the kernels or devices that run the model, for the report.
     kernels: list[str] = field(default_factory=list)
+    # Each node is checked alone, so none should fall back to another device.
+    alone: bool = False
 
 
 class MachineTrouble(Exception):
@@ -69,6 +71,7 @@ def serve(
     fuses: bool = True,
     strict: bool = False,
     packing: int = 1,
+    compiles: bool | None = None,
     opaque_types: bool = False,
 ) -> None:
     """Answer nodediff until it has finished.
@@ -76,12 +79,14 @@ def serve(
     An exception from `load`, or NotImplementedError from a run, leaves the nodes unchecked. Any other exception from a
     run is a finding. `arithmetic` declares what is narrower than the model says, as `--allow` does. With `fuses` false,
     nodes are taken to behave together as they do alone, which saves runs. `strict` rules out algorithms such as
-    Winograd's. Where a load is slow, `packing` asks for up to that many independent windows in one model. With
+    Winograd's. Where a load is slow, `packing` asks for up to that many independent windows in one model. One that
+    `compiles`, as by default one that packs does, gets what a node reads from shapes as constants. With
     `opaque_types`, a type that numpy lacks comes and goes as `tensor_files.opaque_type`, which needs no ml_dtypes.
     """
     session = _Session(load, opaque_types=opaque_types)
     with open_pipes() as (requests, replies):
         traits = {"arithmetic": list(arithmetic), "fuses": fuses, "strict": strict, "packing": packing}
+        traits["compiles"] = packing > 1 if compiles is None else compiles
         say(replies, {"protocol": PROTOCOL, "version": str(version), "reshapes": True, **traits})
         for line in requests:
             say(replies, session.answer(json.loads(line)))
@@ -168,7 +173,8 @@ class _Session:
         }
         nodes, deployed = request.get("nodes", 0), request.get("deployed", False)
         sequences = frozenset(value["name"] for value in request.get("outputs", ()) if value.get("kind") == "sequence")
-        model = Model(request["model"], self._shapes, dtypes, self._outputs, nodes, deployed, sequences)
+        alone = request.get("alone", nodes == 1)
+        model = Model(request["model"], self._shapes, dtypes, self._outputs, nodes, deployed, sequences, alone=alone)
         self._deployed, self._kernels = deployed, model.kernels
         self._run = self._load(model)
         self._unused = request

@@ -26,7 +26,8 @@ class Runtime:
     load: Callable[[Model], Run]
     version: str
     arithmetic: tuple[str, ...] = ()
-    packing: int = 128
+    packing: int = 256
+    compiles: bool | None = None
     opaque_types: bool = True
 
     def serve(self) -> None:
@@ -35,6 +36,7 @@ class Runtime:
             version=self.version,
             arithmetic=self.arithmetic,
             packing=self.packing,
+            compiles=self.compiles,
             opaque_types=self.opaque_types,
         )
 

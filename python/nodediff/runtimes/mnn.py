@@ -10,7 +10,7 @@ import MNN
 import numpy as np
 from numpy.typing import NDArray
 
-from nodediff.adapter import Model, Run, as_int32
+from nodediff.adapter import Model, Output, Run, as_int32
 from nodediff.pipes import scratch_folder
 from nodediff.runtimes.common import Runtime, compiled_by_first_run, require_types, threads_for
 
@@ -41,7 +41,7 @@ def start(precision: str = "normal") -> Runtime:
             return results
 
         # A result that cannot be read is no refusal: inside a larger model, its readers get whatever the memory holds.
-        return lambda inputs: list(map(_from_mnn, forward(inputs), (o.dtype for o in model.outputs.values())))
+        return lambda inputs: list(map(_from_mnn, forward(inputs), model.outputs.items()))
 
     return Runtime(load, MNN.version())
 
@@ -54,10 +54,14 @@ def _to_mnn(array: NDArray[Any]) -> Any:
     return MNN.expr.const(array, list(array.shape), MNN.expr.NCHW, dtype)
 
 
-def _from_mnn(result: Any, declared: str) -> NDArray[Any]:
+def _from_mnn(result: Any, output: tuple[str, Output]) -> NDArray[Any]:
+    name, (declared, _) = output
     if result.data_format == MNN.expr.NC4HW4:
         result = MNN.expr.convert(result, MNN.expr.NCHW)
     if 0 in result.shape:
         return np.empty(result.shape, declared or np.float32)
-    array = np.array(result.read()).reshape(result.shape)
+    try:
+        array = np.array(result.read()).reshape(result.shape)
+    except SystemError:
+        raise RuntimeError(f"the result '{name}' cannot be read") from None
     return array.astype(declared) if (array.dtype, declared) in ((np.int32, "bool"), (np.float32, "float16")) else array

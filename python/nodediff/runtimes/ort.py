@@ -70,7 +70,7 @@ def start(opt: str, provider: str, threads: str, **dotted: str) -> Runtime:
         options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, f"ORT_{LEVELS[opt]}")
         options.intra_op_num_threads = int(threads) if model.deployed else 1
         entries = {"session.intra_op.allow_spinning": "0"}
-        if provider != "cpu" and model.nodes == 1:
+        if provider != "cpu" and model.alone:
             # A node's own verdict is about the provider. Among others it runs wherever it would in use.
             entries["session.disable_cpu_ep_fallback"] = "1"
             entries["optimization.disable_specified_optimizers"] = "ConstantFolding"
@@ -89,7 +89,7 @@ def start(opt: str, provider: str, threads: str, **dotted: str) -> Runtime:
             _require_named(provider, own)
         _require_start(provider, lambda: open_session(PROBE))
     uses_tf32 = is_nvidias and own.get("use_tf32", "1") not in ("0", "false", "False")
-    return Runtime(load, onnxruntime.__version__, tensor_core_arithmetic(uses_tf32=uses_tf32), packing=1)
+    return Runtime(load, onnxruntime.__version__, tensor_core_arithmetic(uses_tf32=uses_tf32), compiles=False)
 
 
 def _require_start(provider: str, attempt: Callable[[], object]) -> None:

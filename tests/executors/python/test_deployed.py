@@ -171,6 +171,52 @@ def test_after_a_fault_of_the_device_the_adapter_starts_again(spec, fails, stand
     assert log.read_text().count("start") > 1
 
 
+def layers(count):
+    """Each has a Neg, an Erf, a Cos and an Add."""
+    layer = "a{0} = Neg(x{0})  b{0} = Erf(a{0})  c{0} = Cos(b{0})  x{1} = Add(c{0}, x{0})"
+    return f"g (float[8] x0) => (float[8] x{count}) {{ {' '.join(layer.format(i, i + 1) for i in range(count))} }}"
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [CUDA, f"{CUDA},via=env", CUDA.replace("=cuda", "=tensorrt"), TENSORRT],
+    ids=["cuda", "via", "tensorrt provider", "tensorrt"],
+)
+def test_a_runtime_for_a_gpu_gets_its_nodes_in_one_load(spec, stand_in, tmp_path):
+    status, _, candidate = outcome(save_model(tmp_path, layers(20)), "-c", spec, "--quick")
+    assert (status, candidate["counts"]["match"], candidate["loads"]) == (0, 80, 1)
+
+
+@pytest.mark.parametrize("spec", [CUDA, CUDA.replace("=cuda", "=tensorrt")], ids=["cuda", "tensorrt provider"])
+def test_no_node_of_a_pack_falls_back_to_the_cpu(spec, stand_in, tmp_path):
+    stand_in(lacks=["Erf"])
+    _, found, candidate = outcome(save_model(tmp_path, layers(20)), "-c", spec, "--quick")
+    verdicts = {
+        (node["op"], node["verdict"], "fallback to CPU" in node.get("reason", "")) for node in candidate["nodes"]
+    }
+    assert verdicts == {("Erf", "unchecked", True), *((op, "match", False) for op in ("Neg", "Cos", "Add"))}
+    assert found == []
+    assert candidate["loads"] <= 6
+
+
+def test_a_pack_that_is_too_large_for_the_gpu_is_shared_out(stand_in, tmp_path):
+    stand_in(when="load", nodes=11, fails=FULL_ARENA)
+    status, _, candidate = outcome(save_model(tmp_path, layers(20)), "-c", CUDA, "--quick")
+    assert (status, candidate["counts"]["match"], candidate["loads"]) == (0, 80, 1 + 8)
+
+
+@pytest.mark.parametrize(
+    ("message", "loads"),
+    [("Erf is out of order", 3), ("Neg is innocent", 7), ("no hint", 6)],
+    ids=["true", "misleading", "none"],
+)
+def test_a_refusals_message_shortens_the_search_but_decides_nothing(message, loads, stand_in, tmp_path):
+    stand_in(when="load", op="Erf", fails=message)
+    _, _, candidate = outcome(save_model(tmp_path, layers(20)), "-c", CUDA, "--quick")
+    assert all((node["verdict"] == "match") == (node["op"] != "Erf") for node in candidate["nodes"])
+    assert candidate["loads"] <= loads
+
+
 def test_tensorrt_has_one_timing_cache_and_gives_back_an_input(stand_in, tmp_path):
     log = stand_in()
     status, _, candidate = outcome(save_model(tmp_path, CHAIN.replace("[8] y", "[8] y, float[8] x")), "-c", TENSORRT)

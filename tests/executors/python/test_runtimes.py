@@ -21,7 +21,7 @@ NEGATE = "g (float[8] x) => (float[8] y) { [negate] y = Neg(x) }"
 #: The one finding on an example, and the loads that placing it may take. Any other example is clean in 20.
 EXPECTED = {
     ("mnn", "cnn"): (("values", ["BatchNormalization"], None), 20),
-    ("mnn", "transformer"): (("precision", ["Div", "Erf", "Add", "Mul", "Mul"], "gelu-tanh"), 60),
+    ("mnn", "transformer"): (("precision", ["Div", "Erf", "Add", "Mul", "Mul"], "gelu-tanh"), 30),
 }
 
 

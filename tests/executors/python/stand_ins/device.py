@@ -2,7 +2,8 @@
 
 STAND_IN is JSON. At `when` (start, load or run), for a model that holds the operator `op` and has at least `nodes`
 nodes, a stand-in prints `prints`, sleeps for `sleeps` seconds, and fails with `fails`. A `sticky` failure lasts until
-the process ends. Each start and each timing cache adds a line to the file STAND_IN_LOG.
+the process ends. A provider has no kernel for the operators in `lacks`. Each start and each timing cache adds a line to
+the file STAND_IN_LOG.
 """
 
 import json
@@ -39,6 +40,10 @@ def failure(when, model=None):
     if PLAN.get("sticky"):
         _stuck.append(PLAN["fails"])
     return PLAN.get("fails")
+
+
+def lacks(node):
+    return node.op_type in PLAN.get("lacks", ())
 
 
 def evaluator(model, bits=None):

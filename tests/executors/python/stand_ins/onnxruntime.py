@@ -8,6 +8,10 @@ import onnx
 __version__ = "1.32.0"
 GraphOptimizationLevel = SimpleNamespace(ORT_ENABLE_ALL=99)
 OrtValue = object
+NO_FALLBACK = (
+    "[ONNXRuntimeError] : 1 : FAIL : This session contains graph nodes that are assigned to the default CPU EP, "
+    "but fallback to CPU EP has been explicitly disabled by the user."
+)
 
 
 class Fail(Exception):
@@ -15,8 +19,11 @@ class Fail(Exception):
 
 
 class SessionOptions:
+    may_fall_back = True
+
     def add_session_config_entry(self, key, value):
-        pass
+        if (key, value) == ("session.disable_cpu_ep_fallback", "1"):
+            self.may_fall_back = False
 
 
 def get_available_providers():
@@ -32,6 +39,8 @@ class InferenceSession:
             raise RuntimeError(f'provider_options_utils.h:151 Parse Unknown provider option: "{key}".')
         if message := device.failure("start") or device.failure("load", self.model):
             raise Fail(message)
+        if options and not options.may_fall_back and any(map(device.lacks, self.model.graph.node)):
+            raise Fail(NO_FALLBACK)
         self.providers = ["CPUExecutionProvider"] if device.PLAN.get("when") == "start" else [name]
         self.evaluator = device.evaluator(self.model, None if keys.get("use_tf32") == "0" else device.TF32)
 

@@ -114,25 +114,44 @@ class Hunter {
     return loses;
   }
 
+  /// This task's graph, which is saved if that is asked for.
+  std::optional<Sketch> draw(const Examiner& examiner, const std::string& label,
+                             const synthesis::Generator::Filter& filter) {
+    std::optional<Sketch> sketch = generator_.draw(mix(check_.inputs.seed, number_), filter);
+    if (!sketch) return std::nullopt;
+    const auto is_float64 = [](const auto& named) { return named.second.dtype() == DType::Float64; };
+    if (request_.ops.empty() && std::ranges::any_of(sketch->values, is_float64) && loses_float64(examiner, label))
+      sketch = negated_tenth(DType::Float64);
+    if (!request_.save.empty()) save(*sketch, label);
+    return sketch;
+  }
+
   void hunt_in(NamedCandidate& candidate, Candidate& tallies) {
     tallies.version = candidate.ledger.version() = candidate.executor->traits().version;
     const Examiner examiner(*candidate.executor, settings_);
     const auto tally = [&](const std::string& op_type, DType dtype) -> Tally& {
       return tallies.operators[op_type][std::string(name_of(dtype))];
     };
+    bool is_filtered = false;
     const auto filter = [&](const std::string& op_type, int opset, DType dtype) {
       if (supports(examiner, tallies.label, op_type, opset, dtype)) return true;
       ++tally(op_type, dtype).unsupported;
+      is_filtered = true;
       return false;
     };
-    std::optional<Sketch> sketch = generator_.draw(mix(check_.inputs.seed, number_), filter);
-    if (!sketch) return;
-    const auto is_float64 = [](const auto& named) { return named.second.dtype() == DType::Float64; };
-    if (request_.ops.empty() && std::ranges::any_of(sketch->values, is_float64) &&
-        loses_float64(examiner, tallies.label))
-      sketch = negated_tenth(DType::Float64);
-    if (!request_.save.empty()) save(*sketch, tallies.label);
-    const Probe seen = examiner.probe(*sketch);
+    // Asking a compiler about each operator takes more loads than the graph, so it is asked only after a refusal.
+    std::optional<Sketch> sketch;
+    std::optional<Probe> probe;
+    if (examiner.compiles()) {
+      sketch = draw(examiner, tallies.label, [](const std::string&, int, DType) { return true; });
+      if (sketch) probe = examiner.probe(*sketch);
+    }
+    if (!probe || probe->outcome == Outcome::Refused) {
+      sketch = draw(examiner, tallies.label, filter);
+      if (!sketch) return;
+      if (!probe || is_filtered) probe = examiner.probe(*sketch);
+    }
+    const Probe& seen = *probe;
     const bool is_refused_node = seen.outcome == Outcome::Refused && sketch->steps.size() == 1;
     Examination examination =
         seen.outcome == Outcome::Passed || is_refused_node ? Examination() : examiner.examine(*sketch, seen);

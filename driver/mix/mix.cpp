@@ -97,7 +97,7 @@ class Mix {
   Mix(const Request& request, const Progress& progress)
       : request_(request), check_(request.check), output_(request.output), progress_(progress) {}
 
-  Result run() try {
+  Result run() {
     load();
     read_samples();
     result_.searched = static_cast<int>(known_.size() - (known_.size() > 1 ? (known_.size() + 2) / 3 : 0));
@@ -113,10 +113,6 @@ class Mix {
     result_.bytes = bytes_of(result_.files);
     result_.status = Status::Pass;
     return std::move(result_);
-  } catch (const OutOfMemory& error) {
-    if (known_.size() <= kGeneratedSamples) throw;
-    throw OutOfMemory(text("{}. The inputs and outputs of {} are among what is in use; --samples takes fewer",
-                           error.what(), counted(std::ssize(known_), "sample")));
   }
 
  private:
@@ -178,7 +174,7 @@ class Mix {
       const Sample sample = source.sample(number);
       count_pass();
       try {
-        known_.push_back({sample.inputs, run_reference(*graph_, sample.inputs), OutputMetrics(*graph_, sample.inputs)});
+        known_.push_back(store_.add(*graph_, sample.inputs, run_reference(*graph_, sample.inputs)));
       } catch (const InvalidInputs& error) {
         source.recover(number, error.what());
       }
@@ -197,17 +193,15 @@ class Mix {
 
   void make_mixture() {
     // The headroom holds for every sample, so those that are held out of the search give their ranges too.
-    std::vector<Values> samples;
-    for (const Known& known : known_) samples.push_back(known.inputs);
     const auto noise = [this](const Graph& model) {
       count_pass();
       return noise_of(unless_exact(worst_of(measure(*graph_, *mixture_, known_.front(), model))));
     };
     const NarrowingRules rules{result_.to == "f16" ? DType::Float16 : DType::BFloat16,
                                request_.headroom.value_or(kDefaultHeadroom), pins_};
-    mixture_ = copy_.graph
-                   ? repair(*graph_, *copy_.graph, samples, {.quick = true, .progress = progress_}, pins_, passes())
-                   : narrowing(*graph_, samples, rules, noise);
+    mixture_ = copy_.graph ? repair(*graph_, *copy_.graph, known_.front().inputs,
+                                    {.quick = true, .progress = progress_}, pins_, passes())
+                           : narrowing(*graph_, known_, rules, noise);
     ranked_ = false;
     search_.emplace(*graph_, *mixture_, std::span(known_).first(result_.searched), [this] { count_pass(); });
     result_.before = search_->attempt({});
@@ -333,6 +327,7 @@ class Mix {
   Converted copy_;
   Pins pins_;
   std::vector<NamedCandidate> candidates_;
+  SampleStore store_;
   /// Those of the search come first.
   std::vector<Known> known_;
   std::unique_ptr<Mixture> mixture_;

@@ -6,6 +6,7 @@
 
 #include "driver/mix/mix.h"
 #include "driver/mix/pins.h"
+#include "driver/mix/sample_store.h"
 #include "engine/evaluate/settings.h"
 #include "engine/search/reduce.h"
 
@@ -52,11 +53,11 @@ struct NarrowingRules {
 };
 
 /// Each node may go from float32 to the half type. The graph must outlive the mixture.
-std::unique_ptr<Mixture> narrowing(const Graph& graph, std::span<const Values> samples, NarrowingRules rules,
+std::unique_ptr<Mixture> narrowing(const Graph& graph, std::span<const Known> samples, NarrowingRules rules,
                                    NoiseOfModel noise);
 
 /// Each lossy stretch of the copy may be restored from the original. All these must outlive the mixture.
-std::unique_ptr<Mixture> repair(const Graph& original, const Graph& copy, std::span<const Values> samples,
+std::unique_ptr<Mixture> repair(const Graph& original, const Graph& copy, const Values& sample,
                                 const CheckSettings& settings, const Pins& pins, int passes);
 
 /// The original's inputs, as a model of the mixture takes them.

@@ -71,13 +71,16 @@ std::vector<bool> position_arithmetic(const Graph& graph, const std::vector<DTyp
 
 class Narrowing final : public Mixture {
  public:
-  Narrowing(const Graph& graph, std::span<const Values> samples, NarrowingRules rules, NoiseOfModel noise)
+  Narrowing(const Graph& graph, std::span<const Known> samples, NarrowingRules rules, NoiseOfModel noise)
       : half_(rules.half),
         headroom_(rules.headroom),
         pins_(std::move(rules.pins)),
         survey_(half_),
         noise_(std::move(noise)) {
-    for (const Values& sample : samples) survey_.run(graph, sample);
+    for (const Known& sample : samples) {
+      survey_.run(graph, sample.inputs);
+      sample.release();
+    }
     narrower_.emplace(graph, survey_.types, half_);
     overhead = kOverhead;
     inputs.resize(graph.inputs.size());
@@ -287,7 +290,7 @@ class Narrowing final : public Mixture {
 
 }  // namespace
 
-std::unique_ptr<Mixture> narrowing(const Graph& graph, std::span<const Values> samples, NarrowingRules rules,
+std::unique_ptr<Mixture> narrowing(const Graph& graph, std::span<const Known> samples, NarrowingRules rules,
                                    NoiseOfModel noise) {
   return std::make_unique<Narrowing>(graph, samples, std::move(rules), std::move(noise));
 }

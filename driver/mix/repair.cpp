@@ -13,18 +13,17 @@ namespace {
 
 class Repair final : public Mixture {
  public:
-  Repair(const Graph& original, const Graph& copy, std::span<const Values> samples, const CheckSettings& settings,
+  Repair(const Graph& original, const Graph& copy, const Values& sample, const CheckSettings& settings,
          const Pins& pins, int passes)
       : original_(original), copy_(copy) {
-    CopyStudy study =
-        study_copy(original, copy, samples.front(), cpu::oracle(), *cpu::make_executor(), settings, passes);
+    CopyStudy study = study_copy(original, copy, sample, cpu::oracle(), *cpu::make_executor(), settings, passes);
     pairs_ = std::move(study.pairs);
     // The fewest stretches count as much as the least work.
     overhead = 1;
     inputs = positions_of(copy.inputs, original.inputs);
     outputs = positions_of(copy.outputs, original.outputs);
-    survey_.run(original, samples.front());
-    survey_.run(copy, inputs_for(*this, copy, samples.front()));
+    survey_.run(original, sample);
+    survey_.run(copy, inputs_for(*this, copy, sample));
     parts = std::move(study.ledger.losses());
     std::set<std::string_view> pinned;
     for (const Node* node : pins) pinned.insert(node->name);
@@ -76,9 +75,9 @@ class Repair final : public Mixture {
 
 }  // namespace
 
-std::unique_ptr<Mixture> repair(const Graph& original, const Graph& copy, std::span<const Values> samples,
+std::unique_ptr<Mixture> repair(const Graph& original, const Graph& copy, const Values& sample,
                                 const CheckSettings& settings, const Pins& pins, int passes) {
-  return std::make_unique<Repair>(original, copy, samples, settings, pins, passes);
+  return std::make_unique<Repair>(original, copy, sample, settings, pins, passes);
 }
 
 Values inputs_for(const Mixture& mixture, const Graph& model, const Values& inputs) {

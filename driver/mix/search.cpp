@@ -26,6 +26,7 @@ std::vector<Agreement> agreements_of(const Graph& original, const Mixture& mixtu
     agreements.push_back(actual.empty() ? Agreement{original.edges[output].name, kNoAgreement}
                                         : known.metrics.measure(output, known.outputs[match], actual[i].dense()));
   }
+  known.release();
   return agreements;
 }
 

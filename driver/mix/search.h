@@ -3,16 +3,9 @@
 #include <deque>
 
 #include "driver/mix/mixture.h"
-#include "engine/diagnose/agreement.h"
+#include "driver/mix/sample_store.h"
 
 namespace nodediff::mix_precision {
-
-/// One sample, with the original's outputs.
-struct Known {
-  Values inputs;
-  Values outputs;
-  OutputMetrics metrics;
-};
 
 /// A model's outputs on the reference, which rounds each result to its declared type. Throws InvalidInputs.
 Values run_reference(const Graph& model, const Values& inputs);

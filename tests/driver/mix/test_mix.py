@@ -397,10 +397,10 @@ def test_the_weights_of_a_model_that_was_renamed_are_kept():
     assert (run(*MIX).returncode, Path("mixed.onnx.data").read_bytes()) == (2, weights)
 
 
-def test_a_refusal_for_memory_names_the_samples():
+def test_more_samples_than_memory_holds_give_the_same_result():
     save([("y", "Tanh", "x")], inputs={"x": normal(0, 256, 256)})
-    done = run(*MIX, "--samples", 100, "--memory", "8M")
-    assert (done.returncode, "--samples takes fewer" in done.stderr) == (2, True)
+    tight, roomy = (run(*MIX, "--samples", 24, "--memory", size, "--json", "-") for size in ("8M", "1G"))
+    assert (tight.returncode, tight.stdout) == (0, roomy.stdout)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
-from measure import Command, Cost, best_dgemm, output_of, side_by_side
+from measure import Command, Cost, best_dgemm, output_of, run_once, side_by_side
 from synthetic import chain, decoder
 
 POLYGRAPHY = Path(sys.executable).with_name("polygraphy")
@@ -184,6 +184,23 @@ class Bench:
         models = [chain(Path(f"deep-{nodes}.onnx"), nodes, 4096, 256) for nodes in (100, 1000)]
         short, long = side_by_side([self.check(model) for model in models], 1)
         yield larger("Peak memory, 1,000 nodes deep over 100", long, short, 1.3)
+
+    def loads_of(self, model: Path, *options: object) -> int:
+        run_once(self.check(model, *options, "--json", "loads.json"), None)
+        [candidate] = json.loads(Path("loads.json").read_text())["candidates"]
+        return int(candidate["loads"])
+
+    def loads(self) -> Iterator[Row]:
+        model, root = self.models / "minilm.onnx", Path(__file__).resolve().parents[1]
+        python = output_of([root / "scripts/setup", "runtimes"]).strip() + "/bin/python"
+        for spec in ("ort:via=env,", "openvino:", "opencv:", "tract:", "tvm:", "mnn:", "tinygrad:"):
+            count = self.loads_of(model, "-c", f"{spec}python={python}")
+            yield Row(f"Loads for MiniLM on `{spec[:-1]}`", f"{count} loads", count, 40, True)
+        nodes = onnx.load(model).graph.node
+        sites = [node.name for node in nodes if node.op_type == "LayerNormalization"][1:]
+        one, many = (self.loads_of(model, *(f"--inject={site}:fused" for site in some)) for some in (sites[:1], sites))
+        figures = f"{many} loads for {len(sites)} sites, {one} for one"
+        yield Row("Loads for each further site of a fused fault", figures, (many - one) / (len(sites) - 1), 3, True)
 
     def start(self) -> Iterator[Row]:
         commands = [[self.programs / "nodediff-load-ort"], self.check(chain(Path("small.onnx"), 10, 4, 16))]

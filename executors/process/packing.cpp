@@ -1,7 +1,6 @@
 #include "executors/process/packing.h"
 
 #include <algorithm>
-#include <set>
 
 #include "engine/support/text.h"
 #include "engine/support/words.h"
@@ -163,7 +162,7 @@ Packing::State Packing::run_or_divide(std::span<Member> members, State state, in
     if (!failure) return State::Runs;
     // Dividing would wait out a hang at every step.
     if (failure->kind == Failure::Kind::Timeout) return State::TooHeavy;
-    if (divide_by_message(members, failure->message, loads)) return State::Fails;
+    if (divide_by_history(members, loads) || divide_by_message(members, failure->message, loads)) return State::Fails;
   }
   divide_by_likeness(members, loads);
   return State::Fails;
@@ -184,6 +183,19 @@ bool Packing::divide_by_message(std::span<Member> members, const std::string& me
   const std::span<Member> suspected = std::ranges::stable_partition(members, is_clear);
   const State others = run_or_divide(members.first(members.size() - suspected.size()), State::Untried, loads);
   run_or_divide(suspected, is_named || others == State::Runs ? State::Fails : State::Untried, loads);
+  return true;
+}
+
+bool Packing::divide_by_history(std::span<Member> members, int& loads) {
+  const auto is_clear = [&](const Member& member) {
+    const Window& window = member.evidence->window;
+    const auto has_failed = [&](NodeId node) { return failed_nodes_.contains(window.graph->nodes[node].name); };
+    return window.nodes.size() == 1 || std::ranges::none_of(window.nodes, has_failed);
+  };
+  const std::size_t clear = std::ranges::count_if(members, is_clear);
+  if (clear == members.size()) return false;
+  std::ranges::stable_partition(members, is_clear);
+  if (clear > 1) run_or_divide(members.first(clear), State::Untried, loads);
   return true;
 }
 
@@ -211,6 +223,10 @@ void Packing::divide_by_likeness(std::span<Member> members, int& loads) {
   if (borders.empty()) {
     ran_.emplace(first.signature, false);
     ran_[first.form] = false;
+    for (const Member& member : members) {
+      const Window& window = member.evidence->window;
+      if (window.nodes.size() == 1) failed_nodes_.insert(window.graph->nodes[window.nodes[0]].name);
+    }
   } else if (!is_new(first)) {
     divide_at(borders[borders.size() / 2]);
   } else if (run_or_divide(members.first(borders[0]), State::Untried, loads) == State::Runs) {

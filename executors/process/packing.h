@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -59,6 +60,8 @@ class Packing {
   std::optional<Failure> attempt(std::span<Member> members, int& loads);
   /// For members that fail together. False if the message points to none of them, or to all.
   bool divide_by_message(std::span<Member> members, const std::string& message, int& loads);
+  /// The same for windows of several nodes, some of which hold one that has failed alone. Those are left to run alone.
+  bool divide_by_history(std::span<Member> members, int& loads);
   void divide_by_likeness(std::span<Member> members, int& loads);
   bool is_refused(const Member& member) const;
 
@@ -67,6 +70,8 @@ class Packing {
   std::mutex mutex_;
   /// Whether windows of this signature or form ran.
   std::map<std::string, bool> ran_;
+  /// The names of the nodes that have failed alone.
+  std::set<std::string> failed_nodes_;
 };
 
 }  // namespace nodediff::process

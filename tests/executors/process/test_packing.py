@@ -1,5 +1,6 @@
 """What a program is given: valid slices, and packs of them if it asks."""
 
+import json
 import os
 import shlex
 import sys
@@ -7,13 +8,17 @@ from pathlib import Path
 
 import pytest
 
-from support import EXAMPLES, ROOT, check, save_model
+from support import EXAMPLES, ROOT, check, run, save_model
+
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT / "python")}
+
+
+def picky(log, packing):
+    return "process:cmd=" + shlex.join(map(str, [sys.executable, Path(__file__).with_name("picky.py"), log, packing]))
 
 
 def check_picky(model, log, packing):
-    command = shlex.join(map(str, [sys.executable, Path(__file__).with_name("picky.py"), log, packing]))
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "python")}
-    [candidate] = check(model, "-c", f"process:cmd={command}", env=environment).report["candidates"]
+    [candidate] = check(model, "-c", picky(log, packing), env=ENVIRONMENT).report["candidates"]
     return candidate, [line.split() for line in log.read_text().splitlines()]
 
 
@@ -84,3 +89,17 @@ def test_a_like_site_is_blamed_only_if_it_is_wrong(tmp_path):
     faults = [f"--inject=second{i}:fused" for i in wrong]
     [candidate] = check(save_model(tmp_path, with_sites(12)), *faults).report["candidates"]
     assert [finding["nodes"] for finding in candidate["findings"]] == [[f"first{i}", f"second{i}"] for i in wrong]
+
+
+def test_a_hunt_asks_a_compiler_about_operators_only_after_a_refusal(tmp_path):
+    def hunt(operators, packing):
+        log = tmp_path / f"{operators}{packing}"
+        words = ("--ops", operators, "--graphs", 8, "--nodes", 4, "--jobs", 1, "--json", "-")
+        [candidate] = json.loads(run("hunt", "-c", picky(log, packing), *words, env=ENVIRONMENT).stdout)["candidates"]
+        return candidate["operators"], len(log.read_text().splitlines())
+
+    (asked, many), (unasked, few) = (hunt("Sin,Tanh,Sigmoid", packing) for packing in (1, 256))
+    assert (unasked, few < many) == (asked, True)
+    (asked, _), (unasked, _) = (hunt("Sin,Floor", packing) for packing in (1, 256))
+    assert unasked == asked
+    assert all(tally["unsupported"] > 0 for tally in unasked["Floor"].values())

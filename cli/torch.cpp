@@ -11,7 +11,7 @@ int torch_command(const Parse& parse) {
   CheckRequest request;
   ReportPaths reports;
   const Options options = only(options_of(request), {"--seed", "--atol", "--rtol", "--allow", "--allow-unchecked",
-                                                     "--threads", "--memory"}) +
+                                                     "--reference-device", "--threads", "--memory"}) +
                           options_of(reports);
   parse(options);
   require_harmless(reports, options);

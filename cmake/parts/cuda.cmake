@@ -31,7 +31,8 @@ function(nodediff_machine_code target)
                          "$<$<COMPILE_LANGUAGE:CUDA>:--gpu-architecture=compute_75;--gpu-code=compute_75$<COMMA>${codes}>")
 endfunction()
 
-nodediff_module(cuda-host SOURCES executors/cuda/*.cpp executors/cuda/ops/*.cpp executors/cuda/host/*.cpp)
+nodediff_module(cuda-host SOURCES executors/cuda/*.cpp executors/cuda/ops/*.cpp executors/cuda/host/*.cpp
+                executors/cuda/reference/*.cpp)
 if(NOT NODEDIFF_SANITIZE)
   set_property(SOURCE executors/cuda/host/backend.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
   set_property(SOURCE executors/cuda/host/tuned_blas.cpp executors/cuda/host/tuned_tensor_cores.cpp
@@ -101,7 +102,7 @@ endif()
 # These load `cuda` as the program does, so they start on any machine. scripts/gpu-bundle packs them.
 enable_testing()
 find_package(GTest CONFIG REQUIRED)
-add_executable(nodediff-gpu-tests tests/executors/cuda/device_test.cpp)
+add_executable(nodediff-gpu-tests tests/executors/cuda/device_test.cpp tests/executors/cuda/multiplier_test.cpp)
 add_executable(nodediff-gpu-tool tests/executors/cuda/tool.cpp)
 target_link_libraries(nodediff-gpu-tests PRIVATE GTest::gtest_main)
 target_compile_options(nodediff-gpu-tests PRIVATE -O0)
@@ -118,7 +119,8 @@ if(TARGET nodediff-cuda)
 
   # The same under ThreadSanitizer, on request. What threads share is instrumented; the kernels are not.
   nodediff_module(cuda-tsan IN_PLACE_OF cuda
-                  SOURCES tests/executors/cuda/stand_in.cpp executors/cuda/gpu/*.cpp executors/cuda/*.cpp)
+                  SOURCES tests/executors/cuda/stand_in.cpp executors/cuda/gpu/*.cpp executors/cuda/*.cpp
+                  executors/cuda/reference/*.cpp)
   target_sources(nodediff-cuda-tsan PRIVATE "$<FILTER:$<TARGET_OBJECTS:nodediff-cuda-host>,INCLUDE,/cuda/(ops|host)/>")
   target_include_directories(nodediff-cuda-tsan SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   target_compile_options(nodediff-cuda-tsan PRIVATE -fsanitize=thread -g1)

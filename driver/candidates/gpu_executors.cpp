@@ -114,4 +114,17 @@ std::vector<std::string> gpu_operators(std::string_view executor) {
   return names;
 }
 
+std::unique_ptr<Multiplier> make_multiplier(const std::string& device) {
+  const char* entry = device == "cuda" ? "nodediff_make_cuda_multiplier" : "nodediff_make_cuda_host_multiplier";
+  std::unique_ptr<Multiplier> multiplier;
+  entry_point<cuda::MakeMultiplier>(device, entry)({.on_fault = leave_faulted_process}, multiplier);
+  return multiplier;
+}
+
+std::unique_ptr<Multiplier> find_gpu_multiplier() try {
+  return load_library("libcuda.so.1", Binding::Lazy) ? make_multiplier("cuda") : nullptr;
+} catch (const Unsupported&) {
+  return nullptr;
+}
+
 }  // namespace nodediff

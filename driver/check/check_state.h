@@ -6,6 +6,7 @@
 #include <mutex>
 #include <set>
 
+#include "driver/candidates/own_reference.h"
 #include "driver/check/check.h"
 #include "driver/check/converted.h"
 #include "driver/check/coverage.h"
@@ -48,6 +49,8 @@ class CheckState {
   std::vector<NamedCandidate> candidates;
   NamedCandidate stored;
   std::map<NamedCandidate*, Recorded> dumps;
+  /// nodediff's own reference, on its device.
+  std::unique_ptr<OwnReference> own_reference;
   /// For a --reference other than nodediff's own.
   std::unique_ptr<Executor> reference;
   std::unique_ptr<Oracle> outside_oracle;

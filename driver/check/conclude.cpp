@@ -58,6 +58,7 @@ bool has_crashed(const NamedCandidate& candidate) {
 }  // namespace
 
 CheckResult conclude(CheckState& check) {
+  if (check.own_reference) check.note(check.own_reference->notes());
   const CheckRequest& request = check.request;
   if (check.was_cut_short()) {
     for (NamedCandidate& candidate : check.candidates) note_stop(cause_of_stop(check), candidate.ledger);

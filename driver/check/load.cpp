@@ -9,7 +9,6 @@
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
 #include "engine/trial/outside_reference.h"
-#include "executors/cpu/cpu.h"
 #include "executors/faulty/faulty.h"
 #include "importers/onnx/import.h"
 
@@ -18,8 +17,9 @@ namespace {
 
 void start_reference(CheckState& check, const Stop& stop) try {
   const CheckRequest& request = check.request;
+  check.own_reference = std::make_unique<OwnReference>(request.reference_device);
   if (request.reference == "cpu") {
-    check.oracle = &cpu::oracle();
+    check.oracle = check.own_reference.get();
   } else {
     check.reference = make_candidate(Spec::parse(request.reference), {}, request.timeout, stop);
   }
@@ -54,8 +54,9 @@ void read_and_start(CheckState& check) {
   for (NamedCandidate& candidate : check.candidates) {
     if (check.copy.is_broken()) candidate.executor.reset();
   }
+  if (check.own_reference) check.own_reference->expect(*check.graph);
   if (!check.reference) return;
-  check.outside_oracle = outside_reference(*check.reference, cpu::oracle(), *check.graph);
+  check.outside_oracle = outside_reference(*check.reference, *check.own_reference, *check.graph);
   check.oracle = check.outside_oracle.get();
 }
 

@@ -93,16 +93,19 @@ CheckResult checked(const Graph& graph, const CheckOptions& options, const std::
                    {{.ledger = Ledger({.label = "candidate", .spec = "candidate"})}});
   // The caller owns the graph and the executor.
   check.graph = {std::shared_ptr<void>(), &graph};
-  check.oracle = &cpu::oracle();
+  check.own_reference = std::make_unique<OwnReference>(options.reference_device);
+  check.own_reference->expect(graph);
+  check.oracle = check.own_reference.get();
   check.settings = settings_of(options);
   fill(check);
   return conclude(check);
 }
 
-CheckResult checked_once(const Graph& graph, const CheckOptions& options, Ledger ledger) {
+CheckResult checked_once(const Graph& graph, const CheckOptions& options,
+                         const std::function<Ledger(const Oracle&)>& judge) {
   return checked(graph, options, [&](CheckState& check) {
     check.tried = {.sets = 1};
-    check.candidates[0].add_sample(std::move(ledger), 0);
+    check.candidates[0].add_sample(judge(*check.oracle), 0);
   });
 }
 
@@ -126,7 +129,7 @@ CheckResult check(const Graph& graph, const Values& inputs, Executor& candidate,
   const Values fed = dense_inputs(graph, inputs);
   if (!options.reference) return checked_live(graph, &fed, candidate, options);
   LiveSource source(candidate, {});
-  return checked_once(graph, options, judge_by_function(graph, fed, source, options));
+  return checked_once(graph, options, [&](const Oracle&) { return judge_by_function(graph, fed, source, options); });
 }
 
 CheckResult check(const Graph& graph, Executor& candidate, const CheckOptions& options) {
@@ -140,9 +143,10 @@ CheckResult check(const Graph& graph, const Values& inputs, const Values& output
   const GivenOutputs given(graph, outputs);
   const CheckSettings settings = settings_of(options);
   RecordedSource source(given, Transport::Saved, settings);
-  return checked_once(graph, options,
-                      options.reference ? judge_by_function(graph, fed, source, options)
-                                        : check_recording(graph, fed, cpu::oracle(), source, settings));
+  return checked_once(graph, options, [&](const Oracle& oracle) {
+    return options.reference ? judge_by_function(graph, fed, source, options)
+                             : check_recording(graph, fed, oracle, source, settings);
+  });
 }
 
 std::string to_string(const CheckResult& result) { return terminal_report(result); }
@@ -169,8 +173,8 @@ NodeCheck check_node(const Operator& op, const Values& inputs, const Values& act
   const GivenOutputs given(*graph, actual);
   const CheckSettings settings = settings_of(options);
   RecordedSource source(given, Transport::Live, settings);
-  const CandidateResult result =
-      check_recording(*graph, fed, cpu::oracle(), source, settings).conclude(options.allow_unchecked);
+  const CandidateResult result = check_recording(*graph, fed, OwnReference(options.reference_device), source, settings)
+                                     .conclude(options.allow_unchecked);
   const NodeResult& node = result.nodes.back();
   if (node.verdict == Verdict::Unchecked) return {.reason = node.reason};
   if (result.findings.empty()) return {.verdict = Verdict::Match, .expected = right->values};

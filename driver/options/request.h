@@ -18,6 +18,7 @@ struct CheckRequest {
   /// Specs. None means `ort`.
   std::vector<std::string> candidates;
   std::string reference = "cpu";
+  std::string reference_device = "auto";
   std::string candidate_model;
   InputRequest inputs;
 

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <cmath>
 
+#include "driver/candidates/own_reference.h"
 #include "driver/options/config.h"
 
 namespace nodediff {
@@ -86,6 +87,8 @@ Options options_of(CheckRequest& request) {
      "candidates", NamesExecutor},
     {"--reference", "EXECUTOR", request.reference, "Where the expected values come from (default cpu)",
      "reference", NamesExecutor | Reproduced},
+    {"--reference-device", "DEVICE", {request.reference_device, parse_reference_device},
+     "Where the reference multiplies: auto (default), cpu, cuda or cuda-host", "reference_device"},
     {"--inject", "NODE:KIND[=ARG]", request.inject, "Plant a fault in a node; repeatable", "inject", Reproduced},
     {"--candidate-model", "FILE", request.candidate_model, "The candidates run this converted copy of MODEL",
      "candidate_model", NamesModel},

@@ -9,7 +9,6 @@
 #include "engine/support/text.h"
 #include "engine/trial/recorded.h"
 #include "engine/trial/sample_ledger.h"
-#include "executors/cpu/cpu.h"
 #include "importers/aten/import.h"
 
 namespace nodediff::torch {
@@ -53,10 +52,11 @@ std::vector<Edges> by_producer(const Graph& graph) {
 }
 
 /// A program's outputs share their shadows. Those of one call are judged apart, each by its own node's budget.
-Ledger judge_graph(const Message& trace, const aten::Program& program, const CheckSettings& settings) {
+Ledger judge_graph(const Message& trace, const aten::Program& program, const CheckSettings& settings,
+                   const Oracle& oracle) {
   const Graph& graph = *program.graph;
   const Structure structure(graph);
-  Reference reference(graph, cpu::oracle());
+  Reference reference(graph, oracle);
   reference.set_checkpoints(edges_between_bands(structure));
   reference.widen();
   reference.pin(graph.inputs, program.inputs);
@@ -112,7 +112,7 @@ void lay_on(const Items& calls, const JsonValue& trace, Finding finding, Ledger&
   ledger.blame(calls, std::move(finding));
 }
 
-Ledger judge_trace(const Message& trace, const CheckRequest& request) {
+Ledger judge_trace(const Message& trace, const CheckRequest& request, const Oracle& oracle) {
   const std::vector<JsonValue> calls = trace.json["calls"].items();
   CandidateResult listed;
   // A call that no output needs cannot be wrong.
@@ -135,7 +135,7 @@ Ledger judge_trace(const Message& trace, const CheckRequest& request) {
   }
   const bool is_partial = std::ranges::count(program.outputs, kAbsent) > 0;
   if (is_partial) leave_all("every output that depends on it also depends on an unchecked call");
-  if (program.graph) translate(judge_graph(trace, program, settings), program, trace.json, result);
+  if (program.graph) translate(judge_graph(trace, program, settings, oracle), program, trace.json, result);
   for (const auto& [call, reason] : program.unknown) {
     result.leave_unchecked(call, reason);
     if (!trace.json["alone"].boolean() && result.problem().empty())

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "driver/candidates/own_reference.h"
 #include "driver/check/coverage.h"
 #include "driver/options/config.h"
 #include "driver/report/causes.h"
@@ -17,7 +18,8 @@ namespace {
 
 class Session {
  public:
-  Session(const CheckRequest& request, std::FILE* from, std::FILE* to) : request_(request), from_(from), to_(to) {}
+  Session(const CheckRequest& request, std::FILE* from, std::FILE* to)
+      : request_(request), reference_(request.reference_device), from_(from), to_(to) {}
 
   CheckResult run() {
     settings_of(request_, Graph());
@@ -28,7 +30,7 @@ class Session {
     for (;;) {
       const Message message = receive(from_);
       if (message.json["end"]) return conclude(message.json["end"]);
-      Ledger found = judge_trace(message, request_);
+      Ledger found = judge_trace(message, request_, reference_);
       if (message.json["alone"].boolean()) {
         ledger_.append(std::move(found));
       } else {
@@ -71,7 +73,7 @@ class Session {
       if (is_new) {
         say("run", calls);
         const Message answer = receive(from_);
-        const Ledger part = answer.json["calls"] ? judge_trace(answer, request_) : Ledger();
+        const Ledger part = answer.json["calls"] ? judge_trace(answer, request_, reference_) : Ledger();
         if (!part.findings().empty()) entry->second = part.findings()[0];
       }
       return entry->second.has_value();
@@ -103,12 +105,14 @@ class Session {
     for (const Annotation& each : ledger_.annotations()) each.group = group_of(each.finding);
     if (ledger_.status(request_.allow_unchecked) == Status::Pass) ledger_.note(coverage_of(ledger_.result(), {sets}));
     CheckResult result{.model = end["model"].string(), .seed = request_.inputs.seed};
+    result.notes = reference_.notes();
     result.candidates.push_back(std::move(ledger_).conclude(request_.allow_unchecked));
     result.status = status_of(result.candidates);
     return result;
   }
 
   const CheckRequest& request_;
+  OwnReference reference_;
   std::FILE* from_;
   std::FILE* to_;
   Ledger ledger_;

@@ -12,6 +12,8 @@
 
 namespace nodediff {
 
+class Multiplier;
+
 /// How the oracle rounds. The default gives the reference: float64 arithmetic, rounded once to the declared type.
 struct Rounding {
   /// Real types from float16 up are stored at least this wide, and keep their declared type as a label.
@@ -49,6 +51,8 @@ struct Rounding {
   bool values_only = false;
   /// Told of each run of one of the node's bodies, with the body's inputs.
   std::function<void(const Graph& body, const Values& inputs, std::int64_t iteration)> on_body;
+  /// The device that is offered the products. An oracle that has one sets it.
+  const Multiplier* multiplier = nullptr;
 };
 
 /// The source of right values and budgets: a pure, thread-safe function of a node and its inputs.

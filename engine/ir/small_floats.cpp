@@ -50,8 +50,7 @@ Format format_of(DType dtype) {
 
 double power_of_two(std::uint64_t biased_exponent) { return std::bit_cast<double>(biased_exponent << 52U); }
 
-template <class Code>
-[[gnu::always_inline]] inline void decode(const Format format, const Code* from, std::span<double> to) {
+void decode(const Format format, const std::uint8_t* from, std::span<double> to) {
   const unsigned shift = 52 - format.mantissa;
   const std::uint64_t rebias = (1023 - format.bias) << 52U;
   const double least_normal = power_of_two(1024 - format.bias);
@@ -90,8 +89,10 @@ template <class Code>
   }
 }
 
-NODEDIFF_VECTORISED void decode_halves(Format format, const std::uint16_t* from, std::span<double> to) {
-  decode(format, from, to);
+template <class Code>
+NODEDIFF_VECTORISED void decode_halves(const std::byte* from, std::span<double> to) {
+  const auto* codes = reinterpret_cast<const Code*>(from);
+  for (std::size_t i = 0; i < to.size(); ++i) to[i] = widened(codes[i]);
 }
 
 NODEDIFF_VECTORISED void encode_halves(Format format, std::span<const double> from, std::uint16_t* to) {
@@ -109,7 +110,8 @@ std::uint8_t encode_exponent(double value) {
 }  // namespace
 
 void decode_small_floats(DType dtype, const std::byte* from, std::span<double> to) {
-  if (is_half(dtype)) return decode_halves(format_of(dtype), reinterpret_cast<const std::uint16_t*>(from), to);
+  if (dtype == DType::Float16) return decode_halves<Float16Code>(from, to);
+  if (dtype == DType::BFloat16) return decode_halves<BFloat16Code>(from, to);
   const auto* codes = reinterpret_cast<const std::uint8_t*>(from);
   if (dtype != DType::Float8E8M0) return decode(format_of(dtype), codes, to);
   for (std::size_t i = 0; i < to.size(); ++i) to[i] = codes[i] == 0xff ? kNan : std::ldexp(1.0, codes[i] - 127);

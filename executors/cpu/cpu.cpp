@@ -1,6 +1,6 @@
 #include "executors/cpu/cpu.h"
 
-#include "engine/platform/memory.h"
+#include "engine/support/errors.h"
 #include "executors/cpu/evaluate.h"
 
 namespace nodediff::cpu {
@@ -10,7 +10,7 @@ template <class Work>
 auto guarded(const Work& work) -> Result<decltype(work())> {
   try {
     return work();
-  } catch (const OutOfMemory&) {
+  } catch (const MachineTrouble&) {
     throw;
   } catch (const Unsupported& error) {
     return Failure{Failure::Kind::Unsupported, error.what()};

@@ -108,6 +108,8 @@ Expected evaluate(const Op& op, std::span<const Value> inputs, std::size_t outpu
   return expected;
 } catch (const OutOfMemory& error) {
   throw OutOfMemory(place_of(node) + error.what());
+} catch (const MachineTrouble& error) {
+  throw MachineTrouble(place_of(node) + error.what());
 } catch (const std::bad_alloc&) {
   throw OutOfMemory(place_of(node) + "the machine is out of memory");
 }
@@ -126,7 +128,7 @@ Values evaluate(const Window& window, std::span<const Value> inputs, std::span<c
     try {
       return evaluate(node.op, operands, node.outputs.size(), local, as_parts && node.bodies.empty() ? nullptr : &node)
           .values;
-    } catch (const OutOfMemory&) {
+    } catch (const MachineTrouble&) {
       throw;
     } catch (const Error& error) {
       throw Error(place_of(&node) + error.what());

@@ -27,7 +27,7 @@ struct Launch {
 };
 
 /// The arguments of cublasGemmStridedBatchedEx, with alpha 1 and beta 0: C = op(A) op(B), all in column-major order.
-/// Sums are float32.
+/// Sums are float32, or float64 if all three are.
 struct BlasGemm {
   struct Matrix {
     void* data = nullptr;
@@ -59,6 +59,8 @@ class Backend {
   virtual std::string version() const = 0;
   virtual std::string blas_name() const = 0;
   virtual Device device() const = 0;
+  /// All that the device has, in bytes.
+  virtual std::size_t memory() const = 0;
 
   /// Aligned to 64 bytes or more. Null if the device is out of memory.
   virtual std::shared_ptr<std::byte> allocate(std::size_t bytes) = 0;

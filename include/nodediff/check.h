@@ -36,6 +36,8 @@ struct CheckOptions {
   bool thorough = false;
   int steps = 0;
   std::optional<double> min_sqnr = {};
+  /// As --reference-device: "auto", "cpu", "cuda" or "cuda-host". Throws Unsupported if that cannot run here.
+  std::string reference_device = "auto";
 };
 
 /// What `nodediff check` does, on one value per input of the graph. The result has one candidate.

@@ -19,6 +19,7 @@ _PROTOCOL = 1
 _OPTIONS = (
     "allow",
     "allow_unchecked",
+    "reference_device",
     "atol",
     "rtol",
     "seed",

@@ -191,6 +191,8 @@ std::unique_ptr<Source> Copy::inside(NodeId owner, const Graph& body, const Chec
       try {
         if (node.bodies[i].get() == &body)
           return std::make_unique<Copy>(executor_, body, *counterpart.bodies[i], settings);
+      } catch (const MachineTrouble&) {
+        throw;
       } catch (const Error&) {
         // The body reads other tensors than the original's, so the verdict on its owner must do.
         return nullptr;

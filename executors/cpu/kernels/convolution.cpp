@@ -150,8 +150,7 @@ void conv_transpose(const op::ConvTranspose& op, Call& call) {
     product.left.lines = nest(nest(steps(filters, taps), {first}), steps(few, 1));
     const Tensor shares(DType::Float64, {maps, few, area});
     const Tensor share_squares(DType::Float32, shares.shape());
-    multiply_values(product, shares, false);
-    squares_factor = multiply_squares(product, share_squares);
+    squares_factor = multiply_into(product, Pass::Kind::Double, shares, share_squares, call);
     for (std::int64_t tap = 0; tap < few; ++tap) {
       const TapRuns runs = runs_of(axes, first + tap, taps);
       parallel_for(maps, 32768 / area, [&, stride = axes.back().stride](std::int64_t begin, std::int64_t end) {

@@ -21,10 +21,12 @@ namespace {
 using Kind = op::Binary::Kind;
 
 constexpr double kUnit = 0x1p-24;
+/// Packed weights are widened in panels of this many.
+constexpr std::int64_t kWeightsAtOnce = 1 << 22;
 
 /// In float64, which holds every sum of products of 8- and 16-bit integers exactly, so it needs no budget.
-Tensor exactly(const Op& op, const Values& inputs) {
-  return evaluate(op, inputs, 1, Rounding{.values_only = true}, nullptr).values[0].tensor();
+Tensor exactly(const Op& op, const Values& inputs, const Multiplier* multiplier = nullptr) {
+  return evaluate(op, inputs, 1, Rounding{.values_only = true, .multiplier = multiplier}, nullptr).values[0].tensor();
 }
 
 Tensor wide(const Tensor& tensor) { return convert(tensor, DType::Float64).declared_as(DType::Float64); }
@@ -93,7 +95,8 @@ void integer_product(const op::IntegerProduct& op, Call& call) {
   const std::int64_t spatial = op.conv ? std::max<std::int64_t>(b.rank() - 2, 0) : 0;
   Tensor sums = exactly(op.conv ? Op(*op.conv) : Op(op::MatMul{}),
                         {less_zero_point(call, a, op.a.zero, op.conv ? spatial : 1),
-                         less_zero_point(call, b, op.b.zero, op.conv ? spatial + 1 : 0)});
+                         less_zero_point(call, b, op.b.zero, op.conv ? spatial + 1 : 0)},
+                        call.rounding().multiplier);
   const bool real_bias = call.has(op.bias) && is_real(call.dtype(op.bias));
   if (call.has(op.bias) && !real_bias) sums = combined(Kind::Add, sums, parameter(call.codes(op.bias), spatial));
   if (!call.has(op.a.scale)) return call.set(0, convert(convert(sums, DType::Int64), DType::Int32));
@@ -164,6 +167,24 @@ Tensor coarsened(const op::BlockMatMul& op, Call& call) {
   return result;
 }
 
+/// The weights of these columns of the result, as [count, K].
+Tensor dequantised_panel(const op::BlockMatMul& op, Call& call, std::int64_t first, std::int64_t count) {
+  const auto rows_of = [&](std::size_t input) {
+    const Tensor& all = call.tensor(input);
+    return sliced(all.reshaped({op.columns, all.size() / op.columns}), 0, first, count);
+  };
+  const Tensor scales = rows_of(2);
+  Tensor codes = unpacked(rows_of(1), count, op.depth, op.bits);
+  Tensor zeros = expanded(Tensor::of_integers(DType::UInt8, {}, {1 << (op.bits - 1)}), scales.shape());
+  if (call.has(3) && is_real(call.dtype(3))) {
+    zeros = rows_of(3);
+    codes = convert(codes, zeros.declared());
+  } else if (call.has(3)) {
+    zeros = unpacked(rows_of(3), count, scales.shape()[1], op.bits);
+  }
+  return call.apply(op::Dequantize{{1, op.block_size}}, {codes, scales, zeros});
+}
+
 void block_matmul(const op::BlockMatMul& op, Call& call) {
   require_rank(call, 0, 1);
   Shape shape = call.shape(0);
@@ -182,20 +203,16 @@ void block_matmul(const op::BlockMatMul& op, Call& call) {
     require(call.tensor(3).size() == element_count(wanted), "the zero points must have shape {}, but are {}",
             to_string(wanted), describe(call.tensor(3)));
   }
-  Tensor codes = unpacked(call.tensor(1), op.columns, op.depth, op.bits);
-  Tensor zeros = expanded(Tensor::of_integers(DType::UInt8, {}, {1 << (op.bits - 1)}), blocks);
-  if (call.has(3) && is_real(call.dtype(3))) {
-    zeros = call.tensor(3).reshaped(blocks);
-    codes = convert(codes, zeros.declared());
-  } else if (call.has(3)) {
-    zeros = unpacked(call.tensor(3), blocks[0], blocks[1], op.bits);
-  }
-  const Tensor weights =
-      call.apply(op::Dequantize{{1, op.block_size}}, {codes, call.tensor(2).reshaped(blocks), zeros});
   const Tensor a = call.rounding().shadow && op.narrowest != DType::Undefined ? coarsened(op, call) : call.tensor(0);
-  const Tensor y = call.apply(op::Gemm{.transpose_b = true}, {a.reshaped({a.size() / op.depth, op.depth}), weights,
-                                                              call.has(5) ? call.value(5) : Value()});
-  call.set(0, y.reshaped(shape));
+  const std::int64_t at_once = std::max<std::int64_t>(1, kWeightsAtOnce / op.depth);
+  std::vector<Tensor> panels;
+  for (std::int64_t first = 0; first < op.columns; first += at_once) {
+    const std::int64_t count = std::min(at_once, op.columns - first);
+    panels.push_back(call.apply(op::Gemm{.transpose_b = true},
+                                {a.reshaped({a.size() / op.depth, op.depth}), dequantised_panel(op, call, first, count),
+                                 call.has(5) ? Value(sliced(call.tensor(5), 0, first, count)) : Value()}));
+  }
+  call.set(0, concatenated(panels, 1).reshaped(shape));
 }
 
 const Kernels kKernels{kernel(integer_product, true), kernel(dynamic_matmul), kernel(requantized, true),

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "engine/ir/elements.h"
+#include "engine/ir/small_floats.h"
 #include "engine/support/parallel.h"
-#include "engine/support/random.h"
-#include "executors/cpu/product/product.h"
+#include "executors/cpu/product/gemm.h"
 
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
 #undef HWY_TARGET_INCLUDE
@@ -22,14 +22,10 @@
 #define NODEDIFF_GEMM_SHARED
 namespace nodediff::cpu {
 
-enum class Pass { Double, Single, Squares };
-
 /// The part of a product that one task computes.
 struct Tile {
   const Product* product;
-  const Offsets* left_depth;
-  const Offsets* right_depth;
-  const Tensor* result;
+  const Pass* pass;
   std::int64_t batch;
   std::int64_t row;
   std::int64_t rows;
@@ -60,10 +56,25 @@ constexpr int kRows = HWY_MAX_BYTES >= 64 ? 12 : 6;
 
 template <class T, bool Square, class From>
 HWY_INLINE T prepare(From element) {
-  const auto value = static_cast<T>(element);
+  T value;
+  if constexpr (std::is_enum_v<From>) {
+    value = widened(element);
+  } else {
+    value = static_cast<T>(element);
+  }
   if constexpr (!Square) return value;
-  // Subnormal products are slow on some processors, and a lower bound can do without them.
-  return value * value > T(1e-18) ? value * value : 0;
+  return value * value > kLeastSquare ? value * value : 0;
+}
+
+/// Calls `use` with the first element of one of a factor's matrices, in the type that it is stored in.
+template <class Use>
+HWY_INLINE void with_matrix(const Factor& factor, std::int64_t batch, const Use& use) {
+  const Tensor& data = factor.data;
+  const std::int64_t first = factor.batch[batch];
+  if (data.dtype() == DType::Float32) use(data.span<const float>().data() + first);
+  if (data.dtype() == DType::Float64) use(data.span<const double>().data() + first);
+  if (data.dtype() == DType::Float16) use(data.span<const Float16Code>().data() + first);
+  if (data.dtype() == DType::BFloat16) use(data.span<const BFloat16Code>().data() + first);
 }
 
 bool is_consecutive(const std::int64_t* offsets, std::int64_t count) {
@@ -179,8 +190,8 @@ void store(const Tile& tile, const T* sums) {
   const Product& product = *tile.product;
   const double alpha = Square ? product.alpha * product.alpha : product.alpha;
   const bool biased = !Square && !product.bias.empty();
-  const bool direct = tile.result->dtype() == DType::Float32 && (!biased || product.bias_column == 0);
-  float* const floats = tile.result->span<float>().data();
+  const bool direct = tile.pass->result.dtype() == DType::Float32 && (!biased || product.bias_column == 0);
+  float* const floats = tile.pass->result.span<float>().data();
   const auto all_rows = std::ssize(product.left.lines);
   double values[kTileColumns];
   for (std::int64_t j = 0; j < tile.columns;) {
@@ -201,7 +212,7 @@ void store(const Tile& tile, const T* sums) {
       }
       for (std::int64_t n = 0; n < length; ++n)
         values[n] = alpha * from[n] + (biased ? bias[n * product.bias_column] : 0);
-      write_reals(*tile.result, first + i * product.run, {values, static_cast<std::size_t>(length)});
+      write_reals(tile.pass->result, first + i * product.run, {values, static_cast<std::size_t>(length)});
     }
     j += length;
   }
@@ -214,29 +225,21 @@ void compute(const Tile& tile, void* scratch) {
   T* const right = left + kTileRows * kLeftStride;
   const Factor& a = tile.product->left;
   const Factor& b = tile.product->right;
-  const auto depth = std::ssize(*tile.left_depth);
+  const auto depth = std::ssize(tile.pass->left_depth);
   const std::int64_t blocks = (depth + kDepth - 1) / kDepth;
   if (depth == 0) std::fill_n(sums, tile.rows * kTileColumns, T{0});
   for (std::int64_t block = 0; block < blocks; ++block) {
     const std::int64_t k = depth * block / blocks;
     const std::int64_t count = depth * (block + 1) / blocks - k;
-    if (a.data.dtype() == DType::Float32) {
-      pack_left<T, Square>(a.data.span<const float>().data() + a.batch[tile.batch], &a.lines[tile.row], tile.rows,
-                           &(*tile.left_depth)[k], count, left);
-    } else {
-      pack_left<T, Square>(a.data.span<const double>().data() + a.batch[tile.batch], &a.lines[tile.row], tile.rows,
-                           &(*tile.left_depth)[k], count, left);
-    }
+    with_matrix(a, tile.batch, [&](const auto* data) HWY_ATTR {
+      pack_left<T, Square>(data, &a.lines[tile.row], tile.rows, &tile.pass->left_depth[k], count, left);
+    });
     for (std::int64_t strip = 0; strip < tile.columns; strip += kStrip) {
       const std::int64_t columns = std::min(kStrip, tile.columns - strip);
       const std::int64_t* lines = &b.lines[tile.column + strip];
-      if (b.data.dtype() == DType::Float32) {
-        pack_right<T, Square>(b.data.span<const float>().data() + b.batch[tile.batch], lines, columns,
-                              &(*tile.right_depth)[k], count, right);
-      } else {
-        pack_right<T, Square>(b.data.span<const double>().data() + b.batch[tile.batch], lines, columns,
-                              &(*tile.right_depth)[k], count, right);
-      }
+      with_matrix(b, tile.batch, [&](const auto* data) HWY_ATTR {
+        pack_right<T, Square>(data, lines, columns, &tile.pass->right_depth[k], count, right);
+      });
       for (std::int64_t j = 0; j < columns; j += kPanel<T>)
         multiply_rows(left, tile.rows, right + j * count, count, sums + strip + j, block == 0);
     }
@@ -246,10 +249,11 @@ void compute(const Tile& tile, void* scratch) {
 
 }  // namespace
 
-void compute_tile(const Tile& tile, Pass pass, void* scratch) {
-  if (pass == Pass::Double) compute<double, false>(tile, scratch);
-  if (pass == Pass::Single) compute<float, false>(tile, scratch);
-  if (pass == Pass::Squares) compute<float, true>(tile, scratch);
+void compute_tile(const Tile& tile, void* scratch) {
+  const Pass::Kind kind = tile.pass->kind;
+  if (kind == Pass::Kind::Double) compute<double, false>(tile, scratch);
+  if (kind == Pass::Kind::Single) compute<float, false>(tile, scratch);
+  if (kind == Pass::Kind::Squares) compute<float, true>(tile, scratch);
 }
 
 }  // namespace nodediff::cpu::HWY_NAMESPACE
@@ -272,16 +276,16 @@ std::int64_t part_size(std::int64_t total, std::int64_t most, std::int64_t unit)
   return std::min(most, ((total + parts - 1) / parts + unit - 1) / unit * unit);
 }
 
-void compute_all(const Product& product, const Offsets& left_depth, const Offsets& right_depth, const Tensor& result,
-                 Pass pass) {
-  if (result.size() == 0) return;
+}  // namespace
+
+void gemm(const Product& product, const Pass& pass) {
   const auto rows = std::ssize(product.left.lines);
   const auto columns = std::ssize(product.right.lines);
   const std::int64_t tile_rows = part_size(rows, kTileRows, 6);
   const std::int64_t tile_columns = part_size(columns, kTileColumns, 16);
   const std::int64_t down = (rows + tile_rows - 1) / tile_rows;
   const std::int64_t across = (columns + tile_columns - 1) / tile_columns;
-  const std::int64_t work = tile_rows * tile_columns * (std::ssize(left_depth) + 16);
+  const std::int64_t work = tile_rows * tile_columns * (std::ssize(pass.left_depth) + 16);
   parallel_for(std::ssize(product.left.batch) * down * across, (1 << 20) / work,
                [&](std::int64_t begin, std::int64_t end) {
                  thread_local const auto scratch = std::make_unique_for_overwrite<Scratch>();
@@ -289,39 +293,15 @@ void compute_all(const Product& product, const Offsets& left_depth, const Offset
                    const std::int64_t row = task % down * tile_rows;
                    const std::int64_t column = task / down % across * tile_columns;
                    const Tile tile{&product,
-                                   &left_depth,
-                                   &right_depth,
-                                   &result,
+                                   &pass,
                                    task / down / across,
                                    row,
                                    std::min(tile_rows, rows - row),
                                    column,
                                    std::min(tile_columns, columns - column)};
-                   HWY_DYNAMIC_DISPATCH(compute_tile)(tile, pass, scratch->elements);
+                   HWY_DYNAMIC_DISPATCH(compute_tile)(tile, scratch->elements);
                  }
                });
-}
-
-}  // namespace
-
-void multiply_values(const Product& product, const Tensor& result, bool single) {
-  compute_all(product, product.left.depth, product.right.depth, result, single ? Pass::Single : Pass::Double);
-}
-
-double multiply_squares(const Product& product, const Tensor& result) {
-  // An eighth of the terms bounds the scale from below by about a third, which passes nearly every healthy element.
-  const auto depth = std::ssize(product.left.depth);
-  const std::int64_t count = std::min(depth, std::max<std::int64_t>(32, depth / 8));
-  Offsets left(count);
-  Offsets right(count);
-  for (std::int64_t i = 0; i < count; ++i) {
-    const std::int64_t begin = depth * i / count;
-    const std::int64_t k = begin + static_cast<std::int64_t>(mix(0, i) % (depth * (i + 1) / count - begin));
-    left[i] = product.left.depth[k];
-    right[i] = product.right.depth[k];
-  }
-  compute_all(product, left, right, result, Pass::Squares);
-  return count == 0 ? 1 : static_cast<double>(depth) / static_cast<double>(count);
 }
 
 }  // namespace nodediff::cpu

@@ -6,6 +6,7 @@
 #include "engine/support/text.h"
 #include "executors/cuda/executor.h"
 #include "executors/cuda/gpu/launch.h"
+#include "executors/cuda/reference/multiplier.h"
 
 namespace nodediff::cuda {
 namespace {
@@ -55,6 +56,7 @@ std::string cublas_version() {
 std::string library_versions() { return text("{}, CUDA {}", cublas_version(), cuda_version(CUDART_VERSION)); }
 
 cudaDataType blas_type(DType dtype) {
+  if (dtype == DType::Float64) return CUDA_R_64F;
   return dtype == DType::Float32 ? CUDA_R_32F : dtype == DType::Float16 ? CUDA_R_16F : CUDA_R_16BF;
 }
 
@@ -78,6 +80,7 @@ class GpuBackend final : public Backend {
     check(cudaSetDevice(device), "cudaSetDevice");
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties");
+    memory_ = properties.totalGlobalMem;
     int driver = 0;
     check(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
     version_ = text("{} (sm_{}{}), {}, driver {}", &properties.name[0], properties.major, properties.minor,
@@ -106,6 +109,7 @@ class GpuBackend final : public Backend {
   std::string version() const override { return version_; }
   std::string blas_name() const override { return "cuBLAS gemm"; }
   Device device() const override { return {Device::Kind::Cuda, device_}; }
+  std::size_t memory() const override { return memory_; }
 
   void* bind() override { return stream(); }
 
@@ -162,16 +166,21 @@ class GpuBackend final : public Backend {
 
   void gemm(const BlasGemm& g) override {
     bind();
-    const float one = 1;
-    const float zero = 0;
+    // Alpha and beta have the type of the sums.
+    static constexpr std::array<float, 2> kSingles{1, 0};
+    static constexpr std::array<double, 2> kDoubles{1, 0};
+    const bool wide = g.c.dtype == DType::Float64;
+    const void* one = wide ? static_cast<const void*>(&kDoubles[0]) : &kSingles[0];
+    const void* zero = wide ? static_cast<const void*>(&kDoubles[1]) : &kSingles[1];
     const auto operation = [](const BlasGemm::Matrix& matrix) { return matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
-    const cublasComputeType_t compute = !g.tensor_cores               ? CUBLAS_COMPUTE_32F_PEDANTIC
+    const cublasComputeType_t compute = wide                          ? CUBLAS_COMPUTE_64F
+                                        : !g.tensor_cores             ? CUBLAS_COMPUTE_32F_PEDANTIC
                                         : g.a.dtype == DType::Float32 ? CUBLAS_COMPUTE_32F_FAST_TF32
                                                                       : CUBLAS_COMPUTE_32F;
-    check(cublasGemmStridedBatchedEx(blas_.get(), operation(g.a), operation(g.b), g.m, g.n, g.k, &one,  //
-                                     g.a.data, blas_type(g.a.dtype), g.a.leading, g.a.stride,           //
-                                     g.b.data, blas_type(g.b.dtype), g.b.leading, g.b.stride, &zero,    //
-                                     g.c.data, blas_type(g.c.dtype), g.c.leading, g.c.stride,           //
+    check(cublasGemmStridedBatchedEx(blas_.get(), operation(g.a), operation(g.b), g.m, g.n, g.k, one,  //
+                                     g.a.data, blas_type(g.a.dtype), g.a.leading, g.a.stride,          //
+                                     g.b.data, blas_type(g.b.dtype), g.b.leading, g.b.stride, zero,    //
+                                     g.c.data, blas_type(g.c.dtype), g.c.leading, g.c.stride,          //
                                      g.batch, compute, CUBLAS_GEMM_DEFAULT),
           "cublasGemmStridedBatchedEx");
   }
@@ -192,6 +201,7 @@ class GpuBackend final : public Backend {
   }
 
   int device_;
+  std::size_t memory_ = 0;
   std::string version_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   Owned<cublasHandle_t, cublasDestroy> blas_;
@@ -239,6 +249,11 @@ std::unique_ptr<Backend> make_gpu_backend(int device) {
 void nodediff_make_cuda(const Options& options, std::unique_ptr<Executor>& executor) {
   executor = std::make_unique<DeviceExecutor>(
       std::make_shared<Runtime>(make_gpu_backend(options.device), options.on_fault), options.tensor_cores);
+}
+
+void nodediff_make_cuda_multiplier(const Options& options, std::unique_ptr<Multiplier>& multiplier) {
+  multiplier =
+      std::make_unique<DeviceMultiplier>(std::make_shared<Runtime>(make_gpu_backend(options.device), options.on_fault));
 }
 
 }  // namespace nodediff::cuda

@@ -38,6 +38,7 @@ class HostBackend final : public Backend {
   std::string version() const override { return "CPU build, no GPU"; }
   std::string blas_name() const override { return "cuda-host gemm"; }
   Device device() const override { return {}; }
+  std::size_t memory() const override { return memory_limit(); }
 
   std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
     const std::shared_ptr<const Storage> storage = nodediff::allocate(bytes);

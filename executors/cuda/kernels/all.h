@@ -15,6 +15,7 @@
 #include "executors/cuda/kernels/resample.h"
 #include "executors/cuda/kernels/selection.h"
 #include "executors/cuda/kernels/sliding.h"
+#include "executors/cuda/reference/kernels.h"
 
 namespace nodediff::cuda {
 
@@ -30,11 +31,11 @@ struct KernelList {
 };
 
 /// A backend compiles each of these, and launches it by its place in the list. So nvcc sees no other code.
-using AllKernels =
-    KernelList<FindPoison, CheckGuards, Compare<DType::Float32>, Compare<DType::Float16>, Compare<DType::BFloat16>,
-               Unary, Binary, Accumulate, Clip, Select, Cast, Range, Copy, Pad, Triangle, Gather, GatherElements,
-               GatherSlices, ScatterElements, ScatterSlices, Reduce, ArgExtreme, Scan, Softmax, Normalize, UnitNorm,
-               BatchNorm, LocalResponse, Pool, Unfold, Fold, AddBias, IntegerProduct, Contract, Quantize, Unpack,
-               Resample, SampleGrid, KeyMask, Weigh, Rotate, Cell, Merge, Suppress>;
+using AllKernels = KernelList<FindPoison, CheckGuards, Compare<DType::Float32>, Compare<DType::Float16>,
+                              Compare<DType::BFloat16>, Unary, Binary, Accumulate, Clip, Select, Cast, Range, Copy, Pad,
+                              Triangle, Gather, GatherElements, GatherSlices, ScatterElements, ScatterSlices, Reduce,
+                              ArgExtreme, Scan, Softmax, Normalize, UnitNorm, BatchNorm, LocalResponse, Pool, Unfold,
+                              Fold, AddBias, IntegerProduct, Contract, Quantize, Unpack, Resample, SampleGrid, KeyMask,
+                              Weigh, Rotate, Cell, Merge, Suppress, reference::WidenPanel, reference::PlaceSums>;
 
 }  // namespace nodediff::cuda

@@ -4,6 +4,8 @@
 //
 //   CUDA_STAND_IN_FAULT=unary:N   a unary kernel over N elements meets an illegal address
 //   CUDA_STAND_IN_FAULT=gemm:N    so does a product with N columns that avoids tensor cores
+//   CUDA_STAND_IN_FAULT=dgemm:N   so does a float64 product with N columns
+//   CUDA_STAND_IN_WRONG=TYPE      products in float64 or float32 leave out their last term, and report success
 //   CUDA_STAND_IN_MEMORY=BYTES    the size of the device's memory
 
 #include <cublas_v2.h>
@@ -52,6 +54,7 @@ std::string setting(const char* name) {
 
 struct Machine {
   const std::string fault = setting("CUDA_STAND_IN_FAULT");
+  const std::string wrong = setting("CUDA_STAND_IN_WRONG");
   const std::size_t capacity = std::strtoull(setting("CUDA_STAND_IN_MEMORY").c_str(), nullptr, 10);
   const std::unique_ptr<Backend> kernels = make_host_backend();
   char* const memory =
@@ -121,7 +124,10 @@ std::size_t size_of_arguments(KernelList<Kernels...> /*list*/, int kernel) {
 
 BlasGemm::Matrix matrix(const void* data, cudaDataType type, cublasOperation_t operation, int leading,
                         long long stride) {
-  const DType dtype = type == CUDA_R_32F ? DType::Float32 : type == CUDA_R_16F ? DType::Float16 : DType::BFloat16;
+  const DType dtype = type == CUDA_R_64F   ? DType::Float64
+                      : type == CUDA_R_32F ? DType::Float32
+                      : type == CUDA_R_16F ? DType::Float16
+                                           : DType::BFloat16;
   return {const_cast<void*>(data), dtype, operation == CUBLAS_OP_T, leading, stride};
 }
 
@@ -165,7 +171,9 @@ cudaError_t cudaSetDevice(int device) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
-  *properties = {.name = "stand-in, no GPU", .major = 8};
+  *properties = {.name = "stand-in, no GPU",
+                 .totalGlobalMem = machine().capacity > 0 ? machine().capacity : kAddressSpace / 8,
+                 .major = 8};
   return cudaSuccess;
 }
 
@@ -292,18 +300,22 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
                                           const void* beta, void* c, cudaDataType c_type, int c_leading,
                                           long long c_stride, int batch, cublasComputeType_t compute,
                                           cublasGemmAlgo_t /*algorithm*/) {
-  if (*static_cast<const float*>(alpha) != 1 || *static_cast<const float*>(beta) != 0)
-    return CUBLAS_STATUS_NOT_SUPPORTED;
+  const bool wide = compute == CUBLAS_COMPUTE_64F;
+  const auto number = [&](const void* at) {
+    return wide ? *static_cast<const double*>(at) : *static_cast<const float*>(at);
+  };
+  if (wide != (c_type == CUDA_R_64F) || number(alpha) != 1 || number(beta) != 0) return CUBLAS_STATUS_NOT_SUPPORTED;
   const BlasGemm gemm{m,
                       n,
-                      k,
+                      machine().wrong == (wide ? "float64" : "float32") ? k - 1 : k,
                       matrix(a, a_type, a_operation, a_leading, a_stride),
                       matrix(b, b_type, b_operation, b_leading, b_stride),
                       matrix(c, c_type, CUBLAS_OP_N, c_leading, c_stride),
                       batch,
-                      compute != CUBLAS_COMPUTE_32F_PEDANTIC};
-  const cudaError_t status =
-      enqueue(handle->stream, [gemm] { gemm_on_host(gemm); }, gemm.tensor_cores ? "" : "gemm:" + std::to_string(m));
+                      !wide && compute != CUBLAS_COMPUTE_32F_PEDANTIC};
+  const cudaError_t status = enqueue(
+      handle->stream, [gemm] { gemm_on_host(gemm); },
+      gemm.tensor_cores ? "" : (wide ? "dgemm:" : "gemm:") + std::to_string(m));
   // cuBLAS does not say that the cause is a fault.
   return status == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
 }

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "engine/evaluate/chunks.h"
 #include "engine/ir/elements.h"
 #include "engine/ir/statistics.h"
 #include "engine/support/random.h"
@@ -19,12 +20,25 @@ constexpr int kEmptyBinades = 4;
 /// Masks too rare to show among this many elements hardly move a median.
 constexpr std::int64_t kSampled = 256;
 
-Tensor part_of(const std::vector<double>& values, const std::vector<double>& right, double level, bool masked) {
-  std::vector<double> part;
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    if ((std::fabs(right[i]) >= level) == masked) part.push_back(values[i]);
+/// The values whose right ones are masked, or those whose are not.
+Tensor part_of(const Tensor& values, const Tensor& right, double level, bool masked) {
+  const Tensor part(values.dtype(), {values.size()});
+  std::int64_t count = 0;
+  std::array<double, kChunk> sizes;
+  const std::size_t width = width_of(values.dtype());
+  for (std::int64_t begin = 0; begin < right.size(); begin += kChunk) {
+    const std::span chunk(sizes.data(), std::min(kChunk, right.size() - begin));
+    read_reals(right, begin, chunk);
+    const auto belongs = [&](double size) { return (std::fabs(size) >= level) == masked; };
+    for (auto end = chunk.begin(); end != chunk.end();) {
+      const auto first = std::find_if(end, chunk.end(), belongs);
+      end = std::find_if_not(first, chunk.end(), belongs);
+      std::copy_n(values.bytes() + (begin + (first - chunk.begin())) * width, (end - first) * width,
+                  part.bytes() + count * width);
+      count += end - first;
+    }
   }
-  return Tensor::of_reals(DType::Float64, {std::ssize(part)}, part);
+  return {part.dtype(), {count}, {1}, 0, part.storage()};
 }
 
 }  // namespace
@@ -39,11 +53,7 @@ double mask_level(const Tensor& tensor) {
   }
   if (!seen) return kNone;
 
-  // Binade 0 also holds all smaller values but zero.
-  std::array<bool, std::numeric_limits<double>::max_exponent> held{};
-  for (const double value : tensor.to_reals()) {
-    if (value != 0 && std::isfinite(value)) held[std::max(std::ilogb(value), 0)] = true;
-  }
+  const Binades held = binades_of(tensor);
   for (int binade = 0, below = -1; binade < std::ssize(held); ++binade) {
     if (!held[binade]) continue;
     if (below >= 0 && binade >= kLeastBinade && binade - below > kEmptyBinades) return std::ldexp(1.0, binade);
@@ -54,23 +64,22 @@ double mask_level(const Tensor& tensor) {
 
 double typical_unmasked(const Tensor& tensor) {
   const double level = mask_level(tensor);
-  if (level == kNone) return typical(tensor);
-  const std::vector<double> values = tensor.to_reals();
-  return typical(part_of(values, values, level, false));
+  return typical(level == kNone ? tensor : part_of(tensor, tensor, level, false));
 }
 
 double typical_movement(const Tensor& deviations, const Tensor& right, bool after_choice) {
   const auto summary = [&](const Tensor& part) { return after_choice ? rms(part) : typical(part); };
   const double level = mask_level(right);
   if (level == kNone) return summary(deviations);
-  const std::vector<double> sizes = right.to_reals();
-  std::vector<double> moved = deviations.to_reals();
-  const double of_masks = summary(part_of(moved, sizes, level, true));
-  for (std::size_t i = 0; i < moved.size(); ++i) {
-    if (std::fabs(sizes[i]) >= level) moved[i] = std::max(moved[i], of_masks);
-  }
-  write_reals(deviations, 0, moved);
-  return summary(part_of(moved, sizes, level, false));
+  const double of_masks = summary(part_of(deviations, right, level, true));
+  map_chunks(deviations, deviations, [&](std::int64_t begin, std::span<double> moved) {
+    std::array<double, kChunk> sizes;
+    read_reals(right, begin, {sizes.data(), moved.size()});
+    for (std::size_t i = 0; i < moved.size(); ++i) {
+      if (std::fabs(sizes[i]) >= level) moved[i] = std::max(moved[i], of_masks);
+    }
+  });
+  return summary(part_of(deviations, right, level, false));
 }
 
 }  // namespace nodediff

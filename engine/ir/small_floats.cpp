@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 
 #include "engine/support/parallel.h"
@@ -99,6 +100,46 @@ NODEDIFF_VECTORISED void encode_halves(Format format, std::span<const double> fr
   encode(format, from, to);
 }
 
+// The processor's own conversions of float16, which compilers do not vectorise. They take whole vectors, and give the
+// count of elements that they did.
+#ifdef __x86_64__
+constexpr std::size_t kLanes = 4;
+using Codes [[gnu::vector_size(16)]] = std::int16_t;
+using Floats [[gnu::vector_size(16)]] = float;
+using Doubles [[gnu::vector_size(32)]] = double;
+using Bits [[gnu::vector_size(32)]] = std::uint64_t;
+using Pair [[gnu::vector_size(16)]] = std::uint64_t;
+
+[[gnu::target("avx2,f16c")]] std::size_t decode_with_f16c(const std::byte* from, std::span<double> to) {
+  std::size_t done = 0;
+  for (; done + kLanes <= to.size(); done += kLanes) {
+    std::uint64_t codes = 0;
+    std::memcpy(&codes, from + 2 * done, sizeof codes);
+    const auto values = __builtin_convertvector(__builtin_ia32_vcvtph2ps(std::bit_cast<Codes>(Pair{codes})), Doubles);
+    std::memcpy(&to[done], &values, sizeof values);
+  }
+  return done;
+}
+
+[[gnu::target("avx2,f16c")]] std::size_t encode_with_f16c(std::span<const double> from, std::byte* to) {
+  // What float32 has no room for sets its last bit, so that the second rounding is the only one.
+  constexpr std::uint64_t kLost = (1U << 29U) - 1;
+  std::size_t done = 0;
+  for (; done + kLanes <= from.size(); done += kLanes) {
+    Doubles values;
+    std::memcpy(&values, &from[done], sizeof values);
+    const auto bits = reinterpret_cast<Bits>(values);
+    const Bits nans = (bits & 1ULL << 63U) | std::bit_cast<std::uint64_t>(kNan);
+    const Bits sticky = values == values ? (bits | ((bits & kLost) + kLost)) & ~kLost : nans;
+    const Codes codes = __builtin_ia32_vcvtps2ph(__builtin_convertvector(reinterpret_cast<Doubles>(sticky), Floats), 0);
+    std::memcpy(to + 2 * done, &codes, 2 * kLanes);
+  }
+  return done;
+}
+
+bool has_f16c() { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("f16c"); }
+#endif
+
 /// Float8E8M0 is a bare exponent: no sign, no zero and no infinity.
 std::uint8_t encode_exponent(double value) {
   if (!std::isfinite(value)) return 0xff;
@@ -110,6 +151,12 @@ std::uint8_t encode_exponent(double value) {
 }  // namespace
 
 void decode_small_floats(DType dtype, const std::byte* from, std::span<double> to) {
+#ifdef __x86_64__
+  if (dtype == DType::Float16 && to.size() >= kLanes && has_f16c()) {
+    const std::size_t done = decode_with_f16c(from, to);
+    return decode_halves<Float16Code>(from + 2 * done, to.subspan(done));
+  }
+#endif
   if (dtype == DType::Float16) return decode_halves<Float16Code>(from, to);
   if (dtype == DType::BFloat16) return decode_halves<BFloat16Code>(from, to);
   const auto* codes = reinterpret_cast<const std::uint8_t*>(from);
@@ -118,6 +165,12 @@ void decode_small_floats(DType dtype, const std::byte* from, std::span<double> t
 }
 
 void encode_small_floats(DType dtype, std::span<const double> from, std::byte* to) {
+#ifdef __x86_64__
+  if (dtype == DType::Float16 && from.size() >= kLanes && has_f16c()) {
+    const std::size_t done = encode_with_f16c(from, to);
+    return encode_small_floats(dtype, from.subspan(done), to + 2 * done);
+  }
+#endif
   if (is_half(dtype)) return encode_halves(format_of(dtype), from, reinterpret_cast<std::uint16_t*>(to));
   auto* codes = reinterpret_cast<std::uint8_t*>(to);
   if (dtype != DType::Float8E8M0) return encode(format_of(dtype), from, codes);

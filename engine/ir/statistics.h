@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <span>
 
 #include "nodediff/value.h"
@@ -14,6 +15,10 @@ double squares_of(std::span<const double> values);
 double rms(const Tensor& tensor);
 /// The smaller of the RMS and 4 times the median of the non-zero magnitudes, so that a few outliers do not count.
 double typical(const Tensor& tensor);
+
+/// Bit e stands for the magnitudes from 2^e up to 2^(e+1), and bit 0 also for all smaller ones but zero.
+using Binades = std::bitset<1024>;
+Binades binades_of(const Tensor& tensor);
 
 /// |a - b| per element: 0 where both are NaN or the same infinity, and infinite where only one is. It is Float64 if
 /// `b` is, and Float32 otherwise.

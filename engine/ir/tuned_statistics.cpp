@@ -53,6 +53,22 @@ NODEDIFF_VECTORISED void subtract(std::span<double> a, const double* b) {
   }
 }
 
+/// A bit for each of the 64 binades from `first` on, and whether any value lies `beyond` them.
+NODEDIFF_VECTORISED std::uint64_t binade_bits(std::span<const double> values, std::int64_t first, bool& beyond) {
+  std::uint64_t bits = 0;
+  std::uint64_t later = 0;
+  for (const double value : values) {
+    const std::int64_t magnitude = std::bit_cast<std::int64_t>(value) & std::numeric_limits<std::int64_t>::max();
+    const auto biased = static_cast<std::int64_t>(static_cast<std::uint64_t>(magnitude) >> 52U);
+    const auto place = static_cast<std::uint64_t>((biased > 1023 ? biased - 1023 : 0) - first);
+    const auto counts = static_cast<std::uint64_t>((magnitude != 0) & (biased != 2047));
+    bits |= (counts & static_cast<std::uint64_t>(place >> 6U == 0)) << (place & 63U);
+    later |= counts & static_cast<std::uint64_t>(static_cast<std::int64_t>(place) > 63);
+  }
+  beyond = later != 0;
+  return bits;
+}
+
 NODEDIFF_VECTORISED void raise(std::span<float> values, const float* other) {
   for (std::size_t i = 0; i < values.size(); ++i) values[i] = std::max(values[i], other[i]);
 }
@@ -119,6 +135,16 @@ double typical(const Tensor& tensor) {
   const auto middle = magnitudes.begin() + std::ssize(magnitudes) / 2;
   std::ranges::nth_element(magnitudes, middle);
   return std::min(rms(tensor), 4 * *middle);
+}
+
+Binades binades_of(const Tensor& tensor) {
+  Binades held;
+  all_chunks(tensor, [&](std::span<double> chunk) {
+    bool beyond = true;
+    for (std::int64_t first = 0; beyond; first += 64) held |= Binades(binade_bits(chunk, first, beyond)) << first;
+    return true;
+  });
+  return held;
 }
 
 Tensor deviation(const Tensor& a, const Tensor& b) {

@@ -176,11 +176,19 @@ struct Ensemble::Profile {
   }
 
   static void add_terms(std::span<const double> terms, std::int64_t index, const Line& family, Moment* lines) {
+    for (std::int64_t line = index % family.count; family.inner == 1 && !terms.empty(); line = 0) {
+      const std::size_t count = std::min<std::size_t>(family.count - line, terms.size());
+      for (Moment* next = lines + line; const double term : terms.first(count)) {
+        *next = {next->total + term, next->squares + term * term};
+        ++next;
+      }
+      terms = terms.subspan(count);
+    }
     for (std::int64_t line = index / family.inner % family.count, done = index % family.inner; !terms.empty();
          done = 0) {
       const auto run = terms.first(std::min<std::size_t>(family.inner - done, terms.size()));
-      lines[line].total += run.size() == 1 ? run[0] : total_of(run);
-      lines[line].squares += run.size() == 1 ? run[0] * run[0] : squares_of(run);
+      lines[line].total += total_of(run);
+      lines[line].squares += squares_of(run);
       terms = terms.subspan(run.size());
       line = line + 1 == family.count ? 0 : line + 1;
     }

@@ -3,7 +3,9 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <numeric>
 
+#include "engine/ir/statistics.h"
 #include "nodediff/error.h"
 
 namespace nodediff {
@@ -32,6 +34,35 @@ TEST(Elements, EveryFiniteCodeSurvivesARoundTrip) {
       ASSERT_EQ(again, code) << name_of(dtype);
     }
   }
+}
+
+TEST(Elements, ManyHalvesConvertAsEachDoesAlone) {
+  const Tensor codes(DType::Float16, {(1 << 16) - 1});
+  std::iota(codes.span<std::uint16_t>().begin(), codes.span<std::uint16_t>().end(), 0);
+  std::vector<double> values{1e300, -1e300, 1e-300, -NAN};
+  for (std::int64_t i = 0; const double value : codes.to_reals()) {
+    const double alone = real_at(codes, i++);
+    ASSERT_TRUE((value == alone || (std::isnan(value) && std::isnan(alone))) &&
+                std::signbit(value) == std::signbit(alone));
+    // A tie, and its neighbours, which float32 cannot tell from it.
+    const double tie =
+        std::isfinite(value) ? value + std::copysign(spacing_of(DType::Float16, value) / 2, value) : value;
+    values.insert(values.end(), {value, tie, std::nextafter(tie, 0), std::nextafter(tie, 2 * tie)});
+  }
+  const Tensor together = Tensor::of_reals(DType::Float16, {std::ssize(values)}, values);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    std::uint16_t alone = 0;
+    write_reals(Tensor::borrow(DType::Float16, {}, &alone), 0, {&values[i], 1});
+    ASSERT_EQ(together.span<std::uint16_t>()[i], alone) << values[i];
+  }
+}
+
+TEST(Statistics, BinadesLeaveOutZerosAndWhatIsNotFinite) {
+  const auto binades = [](const std::vector<double>& values) {
+    return binades_of(Tensor::of_reals(DType::Float64, {std::ssize(values)}, values));
+  };
+  EXPECT_EQ(binades({0, -0.0, INFINITY, NAN}), Binades());
+  EXPECT_EQ(binades({1e-320, -7.9, 0x1p63, -0x1p64, 1.7e308}), Binades().set(0).set(2).set(63).set(64).set(1023));
 }
 
 TEST(Elements, NarrowIntegersKeepTheirLowBits) {

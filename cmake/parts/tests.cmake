@@ -9,6 +9,7 @@ list(FILTER test_sources EXCLUDE REGEX "/tests/executors/(cuda|cudnn)/")
 add_executable(nodediff-tests ${test_sources})
 target_link_libraries(nodediff-tests PRIVATE nodediff-library nodediff-internal GTest::gtest_main)
 target_compile_options(nodediff-tests PRIVATE -O0)
+add_dependencies(nodediff-tests nodediff-cuda-host)
 add_test(NAME unit COMMAND nodediff-tests --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 # For tests/test_ways_in.py.

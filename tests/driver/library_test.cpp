@@ -56,6 +56,19 @@ TEST(Check, JudgesGivenOutputs) {
   EXPECT_THROW(check(*graph, {random_tensor(DType::Int64, {2})}, {floats({2}, {1, 2})}), Error);
 }
 
+TEST(Check, MultipliesOnTheDeviceThatItIsGiven) {
+  GraphBuilder builder;
+  builder.node({"MatMul"}, {builder.input("x", DType::Float32, {1, 2}), builder.constant("w", floats({2, 1}, {3, 4}))});
+  const auto graph = builder.build();
+  const auto checked = [&](double result, const std::string& device) {
+    return check(*graph, {floats({1, 2}, {1, 2})}, {floats({1, 1}, {result})}, {.reference_device = device});
+  };
+  EXPECT_TRUE(passes(checked(11, "cuda-host")));
+  EXPECT_EQ(checked(12, "cuda-host").status, Status::Diverged);
+  EXPECT_NE(to_string(checked(11, "cuda-host")).find("multiplied on cuda-host"), std::string::npos);
+  EXPECT_THROW(checked(11, "gpu"), Error);
+}
+
 /// The reference's own executor, but for a Relu that is wrong in a batch of two or more.
 class WrongInBatches final : public Executor {
   struct Doubling final : Plan {

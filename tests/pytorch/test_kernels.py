@@ -49,6 +49,12 @@ def test_the_manuals_first_example_passes():
     run_with_torch("-c", f"{kernel}{block}\ntest_softmax()")
 
 
+def test_the_reference_multiplies_on_the_device_that_it_is_given():
+    call = "nodediff.torch.check(torch.mm, (torch.randn(9, 40), torch.randn(40, 7)), reference_device='cuda-host')"
+    printed = run_with_torch("-c", f"import torch, nodediff.torch; print({call})")
+    assert (printed.startswith("PASS"), "the reference multiplied on cuda-host" in printed) == (True, True), printed
+
+
 def test_the_program_refuses_other_messages():
     done = subprocess.run([os.environ["NODEDIFF"], "torch"], input="", capture_output=True, text=True, check=False)
     assert (done.returncode, "ended early" in done.stderr) == (2, True)

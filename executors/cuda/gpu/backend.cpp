@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "engine/support/parallel.h"
 #include "engine/support/text.h"
 #include "executors/cuda/executor.h"
 #include "executors/cuda/gpu/launch.h"
@@ -67,6 +68,13 @@ struct Release {
 };
 template <class Handle, auto kRelease>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Release<kRelease>>;
+
+/// One core copies at a fraction of the bus's speed, and at less from a file whose pages it must map first.
+void copy_on_host(void* to, const void* from, std::size_t count) {
+  parallel_for(static_cast<std::int64_t>(count), 1 << 20, [&](std::int64_t begin, std::int64_t end) {
+    std::memcpy(static_cast<std::byte*>(to) + begin, static_cast<const std::byte*>(from) + begin, end - begin);
+  });
+}
 
 /// Pinned memory that a copy passes through. With two, the host fills one while the device drains the other.
 struct Stage {
@@ -141,7 +149,7 @@ class GpuBackend final : public Backend {
     for (std::size_t done = 0; done < from.size(); done += kStageBytes) {
       const std::size_t count = std::min(kStageBytes, from.size() - done);
       const Stage& stage = next_stage();
-      std::memcpy(stage.memory.get(), from.data() + done, count);
+      copy_on_host(stage.memory.get(), from.data() + done, count);
       check(cudaMemcpyAsync(static_cast<std::byte*>(to) + done, stage.memory.get(), count, cudaMemcpyHostToDevice,
                             stream()),
             "cudaMemcpyAsync");
@@ -158,7 +166,7 @@ class GpuBackend final : public Backend {
                             cudaMemcpyDeviceToHost, stream()),
             "cudaMemcpyAsync");
       synchronize();
-      std::memcpy(to.data() + done, stage.memory.get(), count);
+      copy_on_host(to.data() + done, stage.memory.get(), count);
     }
   }
 

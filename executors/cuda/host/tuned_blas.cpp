@@ -26,6 +26,8 @@ NODEDIFF_VECTORISED Tile<T> multiply(const T* rows, const T* columns, Index dept
   Tile<T> tile{};
   for (Index p = 0; p < depth; ++p) {
     for (Index j = 0; j < kColumns; ++j) {
+      // Unrolled whole before it is vectorised, the loop over doubles would stay scalar.
+#pragma GCC unroll 4
       for (Index i = 0; i < kRows<T>; ++i) tile.sums[j][i] += rows[p * kRows<T> + i] * columns[j * depth + p];
     }
   }

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "engine/ir/elements.h"
+#include "engine/ir/packed.h"
 #include "engine/platform/memory.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
@@ -24,8 +25,12 @@ class BorrowedStorage final : public Storage {
   std::shared_ptr<const void> owner_;
 };
 
+const PackedStorage* as_packed(const Storage& storage) {
+  return storage.data() == nullptr ? dynamic_cast<const PackedStorage*>(&storage) : nullptr;
+}
+
 bool is_readable(const Storage& storage) {
-  return storage.device().kind == Device::Kind::Host && storage.judge() == nullptr;
+  return storage.device().kind == Device::Kind::Host && storage.judge() == nullptr && as_packed(storage) == nullptr;
 }
 
 bool is_row_major(const Tensor& tensor) {
@@ -204,7 +209,11 @@ Tensor Tensor::reshaped(Shape shape) const {
   return tensor;
 }
 
-std::byte* Tensor::bytes() const { return storage_ ? storage_->data() + offset_ * width_of(dtype_) : nullptr; }
+std::byte* Tensor::bytes() const {
+  if (!storage_) return nullptr;
+  const PackedStorage* packed = as_packed(*storage_);
+  return (packed != nullptr ? packed->unpacked() : storage_->data()) + offset_ * width_of(dtype_);
+}
 
 std::vector<double> Tensor::to_reals() const {
   require_memory(size_ * sizeof(double));

@@ -112,7 +112,8 @@ std::shared_ptr<ModelFile> parse_binary(std::string_view bytes, const std::share
     } catch (const std::runtime_error& error) {
       fail("tensor '{}': {}", proto->name(), error.what());
     }
-    if (mapping && tensors[i].bytes() != reinterpret_cast<const std::byte*>(data.data())) mapping->release(data);
+    if (mapping && tensors[i].storage()->data() != reinterpret_cast<const std::byte*>(data.data()))
+      mapping->release(data);
   });
   for (std::size_t i = 0; i < weights.size(); ++i) file->detached[weights[i].first] = tensors[i];
 

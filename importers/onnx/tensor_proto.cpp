@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "engine/ir/elements.h"
+#include "engine/ir/packed.h"
 #include "engine/platform/files.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
@@ -15,6 +16,9 @@ namespace nodediff::onnx_io {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// A smaller tensor is not worth unpacking again for each use.
+constexpr std::int64_t kLeastLeftPacked = 1 << 20;
 
 constexpr std::int64_t kFloat6E2M3 = 27;
 constexpr std::int64_t kFloat6E3M2 = 28;
@@ -115,22 +119,19 @@ Tensor tensor_from_packed(DType dtype, Shape shape, std::string_view bytes, std:
   if (bytes.size() != packed_size(dtype, shape)) {
     fail("{}{} needs {} bytes, but has {}", name_of(dtype), to_string(shape), packed_size(dtype, shape), bytes.size());
   }
-  const unsigned bits = bits_of(dtype);
+  if (bits_of(dtype) < 8) {
+    const auto storage = std::make_shared<PackedStorage>(dtype, element_count(shape), bytes, owner);
+    const Tensor packed(dtype, shape, dense_strides(shape), 0, storage);
+    return owner && packed.size() >= kLeastLeftPacked ? packed : packed.dense();
+  }
   const bool aligned = reinterpret_cast<std::uintptr_t>(bytes.data()) % width_of(dtype) == 0;
-  if (owner && aligned && bits >= 8 && dtype != DType::Bool)
+  if (owner && aligned && dtype != DType::Bool)
     return Tensor::borrow(dtype, std::move(shape), bytes.data(), std::move(owner));
   const Tensor tensor(dtype, std::move(shape));
   auto* to = reinterpret_cast<std::uint8_t*>(tensor.bytes());
-  const unsigned sign = is_integer(dtype) && is_signed(dtype) && bits < 8 ? 1U << (bits - 1) : 0;
   parallel_for(static_cast<std::int64_t>(tensor.byte_size()), 1 << 20, [&](std::int64_t begin, std::int64_t end) {
-    if (bits >= 8 && dtype != DType::Bool) {
-      std::memcpy(to + begin, bytes.data() + begin, end - begin);
-      return;
-    }
-    for (std::size_t i = begin; i < end; ++i) {
-      const unsigned code = (static_cast<std::uint8_t>(bytes[i * bits / 8]) >> (i * bits % 8)) & ((1U << bits) - 1);
-      to[i] = dtype == DType::Bool ? code != 0 : (code ^ sign) - sign;
-    }
+    std::memcpy(to + begin, bytes.data() + begin, end - begin);
+    for (std::int64_t i = begin; i < end && dtype == DType::Bool; ++i) to[i] = to[i] != 0 ? 1 : 0;
   });
   return tensor;
 }

@@ -19,7 +19,7 @@ Tensor tensor_from_proto(const onnx::SparseTensorProto& proto, const std::string
 void tensor_to_proto(const Tensor& tensor, onnx::TensorProto& proto);
 
 /// From little-endian bytes, with 2- and 4-bit elements packed. It borrows them if they have an `owner` and are
-/// aligned.
+/// aligned, or are many and packed: such a tensor is not dense.
 Tensor tensor_from_packed(DType dtype, Shape shape, std::string_view bytes, std::shared_ptr<const void> owner = {});
 std::string packed_bytes(const Tensor& tensor);
 

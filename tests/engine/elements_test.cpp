@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "engine/ir/packed.h"
 #include "engine/ir/statistics.h"
 #include "nodediff/error.h"
 
@@ -74,6 +75,17 @@ TEST(Tensor, AStridedViewIsReadInRowMajorOrder) {
   const Tensor base = Tensor::of_integers(DType::Int32, {2, 3}, {0, 1, 2, 3, 4, 5});
   EXPECT_EQ(Tensor(DType::Int32, {3, 2}, {-1, 3}, 2, base.storage()).to_integers(), (Shape{2, 5, 1, 4, 0, 3}));
   EXPECT_THROW(Tensor(DType::Int32, {3, 2}, {1, 3}, 1, base.storage()), Error);
+}
+
+TEST(Tensor, PackedElementsReadAlikeInACopyAViewAndInPlace) {
+  const auto storage = std::make_shared<PackedStorage>(DType::Int4, 5, "\x21\x8f\x07", nullptr);
+  const Tensor all(DType::Int4, {5}, {1}, 0, storage);
+  EXPECT_EQ(all.to_integers(), (Shape{1, 2, -1, -8, 7}));
+  EXPECT_EQ(Tensor(DType::Int4, {3}, {1}, 1, storage).to_integers(), (Shape{2, -1, -8}));
+  EXPECT_EQ(Tensor(DType::Int4, {2}, {-2}, 4, storage).to_integers(), (Shape{7, -1}));
+  EXPECT_EQ(real_at(all, 3), -8);
+  const auto pairs = std::make_shared<PackedStorage>(DType::UInt2, 5, "\xe4\x02", nullptr);
+  EXPECT_EQ(Tensor(DType::UInt2, {5}, {1}, 0, pairs).to_integers(), (Shape{0, 1, 2, 3, 2}));
 }
 
 TEST(Tensor, AnImpossibleSizeIsRefusedBeforeAllocation) {

@@ -6,7 +6,7 @@ import pytest
 from onnx.helper import make_node
 
 from executors.operator_suite import BFLOAT16
-from support import check, make_model
+from support import check, make_model, run
 
 SIZE = 4096
 rng = np.random.default_rng(0)
@@ -44,3 +44,25 @@ def test_four_bit_weights_are_never_whole_in_float64(tmp_path):
     model = save(tmp_path, node, np.ones((3, SIZE), np.float32), constants)
     assert status(model, "cpu", "--memory", 4 * SIZE * columns) == 0
     assert status(model, "ort") == 0
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_int4_weights_are_unpacked_only_while_they_are_used(external, tmp_path):
+    layers, width = 24, 1024
+    int4 = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.INT4)
+    nodes, constants = [], {"step": np.float32(1 / 150)}
+    for i in range(layers):
+        constants[f"codes{i}"] = rng.integers(-8, 8, (width, width), np.int8).astype(int4)
+        nodes.append(make_node("DequantizeLinear", [f"codes{i}", "step"], [f"w{i}"]))
+        nodes.append(make_node("MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"]))
+    x = rng.standard_normal((1, width), np.float32)
+    model = make_model(nodes, {"x0": x}, constants=constants, opset=21)
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=external)
+    np.savez(tmp_path / "x.npz", x0=x)
+    options = "--inputs", tmp_path / "x.npz", "--save", tmp_path / "saved", "--memory", layers * width * width
+    result = run("run", tmp_path / "model.onnx", *options)
+    assert result.returncode == 0, result.stderr
+    for i in range(layers):
+        x = x @ (constants[f"codes{i}"].astype(np.float64) / 150)
+    given = onnx.numpy_helper.to_array(onnx.load_tensor(tmp_path / "saved/output_0.pb"))
+    np.testing.assert_allclose(given, x, atol=1e-4 * abs(x).max())

@@ -5,7 +5,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 Command = Sequence[object]
@@ -55,6 +57,22 @@ def side_by_side(commands: Sequence[Command], repeats: int, status: int | None =
         Cost(statistics.median(cost.seconds for cost in costs), statistics.median(cost.mebibytes for cost in costs))
         for costs in zip(*rounds, strict=True)
     ]
+
+
+def peak_beside(command: Command, mapped: Path) -> float:
+    """The peak memory in MiB that is not the pages of a mapped file: the most that looking every 10 ms finds, or if
+    that is more, the kernel's own peak less the whole file."""
+    words = [str(word) for word in command]
+    most = 0.0
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+            sizes = {line.split(":")[0]: int(line.split()[1]) / 1024 for line in lines if line.endswith(" kB")}
+            most = max(most, sizes.get("RssAnon", 0), sizes.get("VmHWM", 0) - mapped.stat().st_size / 2**20)
+            time.sleep(0.01)
+    if process.returncode != 0:
+        sys.exit(f"{' '.join(words)} ended with {process.returncode}")
+    return most
 
 
 def output_of(command: Command) -> str:

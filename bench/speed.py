@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
-from measure import Command, Cost, best_dgemm, output_of, side_by_side
+from measure import Command, Cost, best_dgemm, output_of, peak_beside, side_by_side
 from synthetic import chain, decoder
 
 POLYGRAPHY = Path(sys.executable).with_name("polygraphy")
@@ -148,6 +148,29 @@ class Bench:
         (cost,) = side_by_side([self.check(decoder(Path("billion.onnx"), 20, 2048))], 1)
         figures = f"{cost.mebibytes:.0f} MiB, in {cost.seconds:.0f} s"
         yield Row("A billion weights at 128 tokens, in GiB", figures, cost.mebibytes / 1024, 12, True)
+
+    @cached_property
+    def float16_decoder(self) -> Path:
+        return decoder(Path("float16.onnx"), 20, 2048, 512, np.float16)
+
+    def mapped(self) -> Iterator[Row]:
+        """`cuda-host` holds a weight only while its node runs, where ONNX Runtime would copy and widen them all."""
+        command = self.check(self.float16_decoder, "-c", "cuda-host", "--reference-device", "cpu")
+        peak = peak_beside(command, self.float16_decoder.with_suffix(".data"))
+        work = "A billion float16 weights at 512 tokens, in GiB beside their file"
+        yield Row(work, f"{peak:.0f} MiB", peak / 1024, 2, True)
+
+    def device(self) -> Iterator[Row]:
+        """The candidate's kernels are a device's work too, so they count on neither side."""
+        for mode in ("quick", "full"):
+            without, beside = (
+                json.loads(output_of([self.programs / "nodediff-host-share", self.float16_decoder, device, mode]))[
+                    "host"
+                ]
+                for device in ("cpu", "cuda-host")
+            )
+            work = f"The host's CPU time on a billion weights, without over with the reference on a device: {mode}"
+            yield Row(work, f"{without:.0f} s against {beside:.0f} s", without / beside, 6)
 
     def kernels(self) -> Iterator[Row]:
         options = ["--benchmark_format=json", "--benchmark_min_time=0.3s"]

@@ -1,5 +1,9 @@
-"""Models of any length, for measuring how the cost grows."""
+"""Models of any length, for measuring how the cost grows.
 
+synthetic.py FILE LAYERS WIDTH   writes a float16 decoder at 512 tokens, with a list in place of its weights
+"""
+
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -32,16 +36,26 @@ def chain(path: Path, nodes: int, rows: int, width: int) -> Path:
     return path
 
 
-def decoder(path: Path, layers: int, width: int) -> Path:
-    """Attention and feed-forward layers on 128 positions, with 12 width² weights each, in a file apart."""
+def decoder(
+    path: Path,
+    layers: int,
+    width: int,
+    tokens: int = 128,
+    dtype: type[np.floating] = np.float32,
+    *,
+    listed: bool = False,
+) -> Path:
+    """Attention and feed-forward layers, with 12 width² weights each, in a file apart. If they are only `listed`,
+    `nodediff-gpu-tool weights` makes that file from the list."""
     random = np.random.default_rng(0)
+    element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     nodes: list[onnx.NodeProto] = []
     constants = {
-        "gain": np.ones(width, np.float32),
-        "heads": np.array([1, 128, -1, 64]),
-        "joined": np.array([1, 128, width]),
-        "causal": np.triu(np.full((128, 128), -1e9, np.float32), 1),
-        "scale": np.array(0.125, np.float32),
+        "gain": np.ones(width, dtype),
+        "heads": np.array([1, tokens, -1, 64]),
+        "joined": np.array([1, tokens, width]),
+        "causal": np.triu(np.full((tokens, tokens), max(-1e9, float(np.finfo(dtype).min) / 2), dtype), 1),
+        "scale": np.array(0.125, dtype),
     }
     initializers = [numpy_helper.from_array(array, name) for name, array in constants.items()]
 
@@ -49,14 +63,20 @@ def decoder(path: Path, layers: int, width: int) -> Path:
         nodes.append(helper.make_node(operator, inputs, [f"t{len(nodes)}"], **attributes))
         return f"t{len(nodes) - 1}"
 
-    with path.with_suffix(".data").open("wb") as data:
+    sizes: list[int] = []
+    with path.with_suffix(".list" if listed else ".data").open("wb") as data:
 
         def linear(x: str, rows: int, columns: int) -> str:
-            weights = onnx.TensorProto(name=f"w{len(nodes)}", data_type=onnx.TensorProto.FLOAT, dims=[rows, columns])
+            weights = onnx.TensorProto(name=f"w{len(nodes)}", data_type=element, dims=[rows, columns])
             weights.data_location = onnx.TensorProto.EXTERNAL
-            place = {"location": path.with_suffix(".data").name, "offset": data.tell(), "length": 4 * rows * columns}
+            size = rows * columns * np.dtype(dtype).itemsize
+            place = {"location": path.with_suffix(".data").name, "offset": sum(sizes), "length": size}
             weights.external_data.extend(onnx.StringStringEntryProto(key=k, value=str(v)) for k, v in place.items())
-            ((random.random((rows, columns), np.float32) - 0.5) * (12 / rows) ** 0.5).tofile(data)
+            sizes.append(size)
+            if listed:
+                data.write(f"{rows * columns} 0 {rows**-0.5} {element}\n".encode())
+            else:
+                ((random.random((rows, columns), np.float32) - 0.5) * (12 / rows) ** 0.5).astype(dtype).tofile(data)
             initializers.append(weights)
             return add("MatMul", x, weights.name)
 
@@ -72,7 +92,11 @@ def decoder(path: Path, layers: int, width: int) -> Path:
             x = add("Add", x, linear(context, width, width))
             hidden = add("Relu", linear(add("LayerNormalization", x, "gain"), width, 4 * width))
             x = add("Add", x, linear(hidden, 4 * width, width))
-    ends = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 128, width]) for name in ("x", x)]
+    ends = [helper.make_tensor_value_info(name, element, [1, tokens, width]) for name in ("x", x)]
     graph = helper.make_graph(nodes, "decoder", ends[:1], ends[1:], initializers)
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path)
     return path
+
+
+if __name__ == "__main__":
+    decoder(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), 512, np.float16, listed=True)

@@ -104,7 +104,7 @@ class OnnxNet:
         for key, value in (("location", f"{self.name}.weights"), ("offset", self.offset), ("length", 4 * count)):
             tensor.external_data.add(key=key, value=str(value))
         self.offset += 4 * count
-        self.lines.append(f"{count} {mean} {deviation}\n")
+        self.lines.append(f"{count} {mean} {deviation} {proto.FLOAT}\n")
         return tensor.name
 
     def image(self, shape):

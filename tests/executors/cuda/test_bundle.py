@@ -1,9 +1,12 @@
 """The bundle's script skips what a machine lacks, in so many words, and its sanitizer step keeps to its time."""
 
 import os
+import re
 import shutil
 import subprocess
+import sys
 import venv
+from pathlib import Path
 
 import pytest
 
@@ -47,6 +50,22 @@ def test_pytorchs_layers_pass(bundle):
     assert results(bundle)["pytorch"][0] == "pass", (
         done.stdout + (bundle / "nodediff-gpu-results/pytorch.log").read_text()
     )
+
+
+def test_the_decoder_is_timed_with_the_reference_on_the_device_unless_that_would_take_hours(bundle):
+    (bundle / "bin/nodediff-gpu-tool").symlink_to(Path(os.environ["NODEDIFF"]).with_name("nodediff-gpu-tool"))
+
+    def step(layers, width):
+        command = [sys.executable, ROOT / "bench/synthetic.py", bundle / "models/decoder-8b.onnx", layers, width]
+        subprocess.run(list(map(str, command)), check=True)
+        start(bundle, "-e", "cuda-host", "--only", "decoder-8b")
+        return results(bundle)["decoder-8b"]
+
+    assert step(40, 4096) == ("skip", "it needs a GPU")
+    result, detail = step(1, 64)
+    assert result == "pass"
+    assert re.fullmatch(r"on cuda-host: --quick [\d.]+ s \(\d+ CPU s\), full [\d.]+ s \(\d+ CPU s\)", detail)
+    assert (bundle / "nodediff-gpu-results/decoder-8b.log").read_text().count("multiplied on cuda-host") == 2
 
 
 def test_the_sanitizer_stops_in_time_and_goes_on_where_it_was(bundle):

@@ -87,7 +87,13 @@ def test_a_device_that_is_silently_wrong_is_no_finding(wrong, what, dtype, stand
     command = "check", save_product(tmp_path, 30, 200, 20, dtype), "--reference-device", "cuda"
     result = run(*command)
     assert (result.returncode, result.stdout) == (2, "")
-    for words in "node 'product'", "the reference's device, cuda (stand-in", "is faulty", what, "--reference-device cpu":
+    for words in (
+        "node 'product'",
+        "the reference's device, cuda (stand-in",
+        "is faulty",
+        what,
+        "--reference-device cpu",
+    ):
         assert words in result.stderr
     assert run(*command).stderr == result.stderr
 

@@ -2,7 +2,8 @@
 //
 //   bandwidth EXECUTOR ELEMENTS   the comparison kernel's memory traffic, as a share of a device-to-device copy's
 //   time EXECUTOR MODEL           one run of a model, on generated inputs
-//   weights LIST FILE             writes float32 weights, for each line "COUNT MEAN DEVIATION" of the list
+//   weights LIST FILE             writes weights, for each line "COUNT MEAN DEVIATION TYPE" of the list, with ONNX's
+//   type numbers
 
 #include <chrono>
 #include <cstdio>
@@ -10,6 +11,7 @@
 
 #include "driver/candidates/registry.h"
 #include "driver/inputs/inputs.h"
+#include "engine/ir/elements.h"
 #include "engine/support/parallel.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"
@@ -86,9 +88,10 @@ void write_weights(const std::string& list, const std::string& path) {
   Index count = 0;
   double mean = 0;
   double deviation = 0;
-  for (std::uint64_t seed = 0; lines >> count >> mean >> deviation; ++seed) {
-    const Tensor weights =
-        generate(count, [&](Index i) { return mean + deviation * std::sqrt(12) * (uniform(seed, i) - 0.5); });
+  int type = 0;
+  for (std::uint64_t seed = 0; lines >> count >> mean >> deviation >> type; ++seed) {
+    const auto draw = [&](Index i) { return mean + deviation * std::sqrt(12) * (uniform(seed, i) - 0.5); };
+    const Tensor weights = convert(generate(count, draw), dtype_from_onnx(type));
     file.write(reinterpret_cast<const char*>(weights.bytes()), static_cast<std::streamsize>(weights.byte_size()));
   }
   require(lines.eof() && file.flush(), "cannot make {} from {}", path, list);

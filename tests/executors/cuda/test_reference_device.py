@@ -1,4 +1,4 @@
-"""With its products on a device, the reference gives the verdicts of `cpu`, and the device's faults are the machine's."""
+"""On a device, the reference gives the verdicts of `cpu`, and the faults of that device are the machine's."""
 
 import json
 import os

@@ -155,7 +155,7 @@ class Bench:
 
     def mapped(self) -> Iterator[Row]:
         """`cuda-host` holds a weight only while its node runs, where ONNX Runtime would copy and widen them all."""
-        command = self.check(self.float16_decoder, "-c", "cuda-host", "--reference-device", "cpu")
+        command = self.check(self.float16_decoder, "-c", "cuda-host", "--reference-device", "cpu", "--timeout", 3600)
         peak = peak_beside(command, self.float16_decoder.with_suffix(".data"))
         work = "A billion float16 weights at 512 tokens, in GiB beside their file"
         yield Row(work, f"{peak:.0f} MiB", peak / 1024, 2, True)

@@ -102,7 +102,8 @@ NODEDIFF_VECTORISED void encode_halves(Format format, std::span<const double> fr
 
 // The processor's own conversions of float16, which compilers do not vectorise. They take whole vectors, and give the
 // count of elements that they did.
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(__clang__)
+#define NODEDIFF_F16C
 constexpr std::size_t kLanes = 4;
 using Codes [[gnu::vector_size(16)]] = std::int16_t;
 using Floats [[gnu::vector_size(16)]] = float;
@@ -151,7 +152,7 @@ std::uint8_t encode_exponent(double value) {
 }  // namespace
 
 void decode_small_floats(DType dtype, const std::byte* from, std::span<double> to) {
-#ifdef __x86_64__
+#ifdef NODEDIFF_F16C
   if (dtype == DType::Float16 && to.size() >= kLanes && has_f16c()) {
     const std::size_t done = decode_with_f16c(from, to);
     return decode_halves<Float16Code>(from + 2 * done, to.subspan(done));
@@ -165,7 +166,7 @@ void decode_small_floats(DType dtype, const std::byte* from, std::span<double> t
 }
 
 void encode_small_floats(DType dtype, std::span<const double> from, std::byte* to) {
-#ifdef __x86_64__
+#ifdef NODEDIFF_F16C
   if (dtype == DType::Float16 && from.size() >= kLanes && has_f16c()) {
     const std::size_t done = encode_with_f16c(from, to);
     return encode_small_floats(dtype, from.subspan(done), to + 2 * done);

@@ -22,6 +22,7 @@ _PIPE_BYTES = 1 << 20
 _OPTIONS = (
     "allow",
     "allow_unchecked",
+    "reference_device",
     "atol",
     "rtol",
     "seed",

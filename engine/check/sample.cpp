@@ -78,7 +78,9 @@ bool file_suffices(const Context& context, std::span<const Candidate> candidates
         std::ranges::count(random, 1) > 0
             ? source.cut(context.structure, all_members(context.structure), random, Quantisers::Together)
             : source.whole(context.graph);
+    if (candidate.earlier != nullptr) candidate.source->assume(candidate.earlier->fitted());
     const Trial trial = run_trial(*candidate.source, context, all, Effort::Brief);
+    candidate.source->assume({});
     const auto is_real_value = [](const Value& value) { return is_real(value.dtype()); };
     return trial.passed() && std::ranges::all_of(trial.question()->evidence.expected, is_real_value) &&
            trial.judgement().resolution.value_or(0) <= kFineResolution;
@@ -135,6 +137,7 @@ SampleResult examine(const Context& context, std::span<Source* const> sources, c
     for (const NodeId node : blind) ledger.call_blind(node);
     Ledger& closed = result.candidates.emplace_back(ledger.close(sources[i]));
     if (wants_effects(context, options, closed)) measure_effects(context, *sources[i], wholes[i], closed);
+    closed.fitted() = sources[i]->conditions(whole_window(context.graph).nodes).fitted;
   }
   return result;
 }

@@ -13,6 +13,10 @@ namespace nodediff {
 namespace {
 
 constexpr std::size_t kLeastBudget = std::size_t{32} << 20U;
+/// A model's values may take as much room as its weights do anyway, up to this.
+constexpr std::size_t kMostForWeights = std::size_t{256} << 20U;
+/// A value is small beside the widest one, and values beside the budget, under one part in so many.
+constexpr std::size_t kSmallShare = 4;
 /// Optimisers match on shapes, axes, exponents and factors.
 constexpr std::int64_t kFewElements = 8;
 
@@ -27,7 +31,13 @@ std::uint64_t form_of(const Value& value) {
 std::size_t Reference::budget() const {
   // It follows the widest tensor and the windows in progress, and not the depth of the graph.
   const std::size_t tensors = 8 + 4 * static_cast<std::size_t>(thread_count());
-  return std::min(breadth_ * std::max(kLeastBudget, tensors * largest_), memory_limit() / 4);
+  const std::size_t least = std::clamp(weights_, kLeastBudget, kMostForWeights);
+  return std::min(breadth_ * std::max(least, tensors * largest_), memory_limit() / 4);
+}
+
+void Reference::set_checkpoints(std::vector<bool> edges) {
+  checkpoints_ = std::move(edges);
+  for (const Edge& edge : graph_.edges) weights_ += edge.constant.byte_size();
 }
 
 void Reference::let_go(ValueId edge) {
@@ -89,7 +99,22 @@ void Reference::hold(ValueId edge, const Value& value) {
   entry = {value, value.dtype(), false, list.uses.insert(list.uses.end(), edge)};
   list.bytes += value.byte_size();
   for (const std::size_t most = budget(); held() > most;)
-    let_go((checkpoints_held_.bytes > most / 2 ? checkpoints_held_ : others_held_).uses.front());
+    evict((checkpoints_held_.bytes > most / 2 ? checkpoints_held_ : others_held_).uses, most / kSmallShare);
+}
+
+/// A small value frees little, and may take as long to compute again as any. So those stay, as far as they fit `room`.
+void Reference::evict(std::list<ValueId>& uses, std::size_t room) {
+  std::size_t spared = 0;
+  auto next = uses.begin();
+  for (; next != uses.end() && spared <= room; ++next) {
+    const std::size_t bytes = entries_[*next].value.byte_size();
+    if (bytes * kSmallShare > largest_) {
+      uses.splice(uses.end(), uses, uses.begin(), next);
+      return let_go(*next);
+    }
+    spared += bytes + kTensorOverhead;
+  }
+  while (uses.begin() != next) let_go(uses.front());
 }
 
 Value Reference::find(ValueId edge) {
@@ -116,7 +141,7 @@ Values Reference::compute(std::span<const ValueId> edges, const Values& known) {
   std::ranges::remove_copy_if(edges, std::back_inserter(missing), is_given);
   const std::vector<NodeId> nodes = nodes_to(graph_, missing, is_given);
   return walk(graph_, nodes, std::move(given), edges, [&](NodeId id, const Values& operands) {
-    Values outputs = right_outputs(oracle, graph_.nodes[id], operands);
+    Values outputs = right_outputs(oracle, graph_.nodes[id], operands, {.values_only = true});
     const std::scoped_lock lock(mutex_);
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       if (const ValueId output = graph_.nodes[id].outputs[i]; output != kAbsent) hold(output, outputs[i]);

@@ -23,7 +23,7 @@ class Reference {
   void offer(ValueId edge, const Value& value, bool wanted);
   /// Half of the room is kept for these edges, so that computing a value again need not start from the inputs. Call
   /// it first.
-  void set_checkpoints(std::vector<bool> edges) { checkpoints_ = std::move(edges); }
+  void set_checkpoints(std::vector<bool> edges);
   /// Makes room for several times as much, for bisection.
   void widen();
 
@@ -59,6 +59,7 @@ class Reference {
   }
   std::size_t held() const { return checkpoints_held_.bytes + others_held_.bytes; }
   void let_go(ValueId edge);
+  void evict(std::list<ValueId>& uses, std::size_t room);
   std::size_t budget() const;
   Value find(ValueId edge);
   void hold(ValueId edge, const Value& value);
@@ -73,6 +74,7 @@ class Reference {
   EvictionList checkpoints_held_;
   EvictionList others_held_;
   std::size_t largest_ = 0;
+  std::size_t weights_ = 0;
   std::size_t breadth_ = 1;
 };
 

@@ -294,8 +294,9 @@ Judgement ShadowJudge::judge(const Values& actual, Effort effort, double toleran
       if (comparisons[i].fault == FindingKind::Shape) return index > 0 && !outputs_[i].after_choice;
       if (index >= kAllShadows && !comparisons[i].departure) return true;
       const bool chooses = outputs_[i].after_choice || outputs_[i].discretiser != kAbsent;
-      return effort != Effort::Full && (index >= kFewShadows  ? comparisons[i].score > kHopeless
-                                        : index > 0 && !chooses && comparisons[i].score > kHopelessAtOnce);
+      return effort != Effort::Full &&
+             (index >= kFewShadows ? comparisons[i].score > kHopeless
+                                   : index > 0 && !chooses && comparisons[i].score > kHopelessAtOnce);
     };
     if (std::ranges::any_of(open, is_lost)) {
       std::ranges::stable_partition(open, is_lost);

@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 
+#include "engine/evaluate/node_arithmetic.h"
 #include "nodediff/graph.h"
 #include "nodediff/result.h"
 
@@ -82,6 +83,9 @@ class Ledger {
   std::string& version() { return result_.version; }
   std::vector<Agreement>& outputs() { return result_.outputs; }
   std::vector<StretchLoss>& losses() { return result_.losses; }
+  /// How the nodes passed alone, on the first sample.
+  Arithmetics& fitted() { return fitted_; }
+  const Arithmetics& fitted() const { return fitted_; }
   void set_names(const CandidateResult& like);
   void count(int runs, int loads);
 
@@ -93,6 +97,7 @@ class Ledger {
   friend class SampleLedger;
 
   CandidateResult result_;
+  Arithmetics fitted_;
 };
 
 /// Which of a finding's nodes stands for it: the first that is no quantiser, if there is one. A weight's dequantiser

@@ -59,6 +59,11 @@ void Source::learn(NodeId node, const Judgement& judgement) {
   if (judgement.fitted != NodeArithmetic()) fitted_[node] = judgement.fitted;
 }
 
+void Source::assume(Arithmetics fitted) {
+  const std::scoped_lock lock(mutex_);
+  fitted_ = std::move(fitted);
+}
+
 LiveSource::LiveSource(Executor& executor, const CheckSettings& settings)
     : Source(executor.traits(), settings),
       executor_(executor),

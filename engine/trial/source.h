@@ -49,6 +49,8 @@ class Source {
   Conditions conditions(std::span<const NodeId> within) const;
   /// Takes note of how a node passed alone, so that its windows are evaluated with that arithmetic.
   void learn(NodeId node, const Judgement& judgement);
+  /// Puts these in the place of all that it has learnt.
+  void assume(Arithmetics fitted);
   bool is_stopped() const { return stopped_ && stopped_(); }
 
   const ExecutorTraits traits;

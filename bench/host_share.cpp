@@ -1,4 +1,4 @@
-// Usage: nodediff-host-share MODEL cpu|cuda-host quick|full
+// Usage: nodediff-host-share MODEL cpu|cuda-host quick|full strict|tf32
 //
 // Checks a model on `cuda-host`, with the reference on the given device, and prints as JSON how the CPU time divides.
 // The stand-in's kernels, BLAS and fills count as the device's. All else is the host's, uploads and downloads included.
@@ -56,9 +56,10 @@ class TimedBackend final : public Backend {
   std::atomic<double>& seconds_;
 };
 
-void measure(const std::string& model, const std::string& device, const std::string& mode) {
-  require((device == "cpu" || device == "cuda-host") && (mode == "quick" || mode == "full"),
-          "usage: nodediff-host-share MODEL cpu|cuda-host quick|full");
+void measure(const std::string& model, const std::string& device, const std::string& mode, const std::string& math) {
+  require((device == "cpu" || device == "cuda-host") && (mode == "quick" || mode == "full") &&
+              (math == "strict" || math == "tf32"),
+          "usage: nodediff-host-share MODEL cpu|cuda-host quick|full strict|tf32");
   tune_allocator();
   const ThreadLimit one_thread(1);
   std::atomic<double> candidate = 0;
@@ -70,7 +71,7 @@ void measure(const std::string& model, const std::string& device, const std::str
       .model = model, .candidates = {"cuda-host"}, .reference_device = device, .quick = mode == "quick"};
   CheckState check(request, name_candidates(request));
   require(load(check), "{} cannot be checked", model);
-  check.candidates[0].executor = std::make_shared<DeviceExecutor>(timed_runtime(candidate), /*tensor_cores=*/false);
+  check.candidates[0].executor = std::make_shared<DeviceExecutor>(timed_runtime(candidate), math == "tf32");
   if (device != "cpu") {
     check.own_reference = std::make_unique<OwnReference>(std::make_unique<DeviceMultiplier>(timed_runtime(reference)));
     check.oracle = check.own_reference.get();
@@ -86,8 +87,8 @@ void measure(const std::string& model, const std::string& device, const std::str
 }  // namespace nodediff::cuda
 
 int main(int count, char** arguments) try {
-  const auto word = [&](int place) { return count == 4 ? arguments[place] : ""; };
-  nodediff::cuda::measure(word(1), word(2), word(3));
+  const auto word = [&](int place) { return count == 5 ? arguments[place] : ""; };
+  nodediff::cuda::measure(word(1), word(2), word(3), word(4));
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

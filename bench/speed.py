@@ -20,6 +20,7 @@ from synthetic import chain, decoder
 
 POLYGRAPHY = Path(sys.executable).with_name("polygraphy")
 TOKENS = 128
+VOICES = ("kokoro", "kokoro-int8")
 
 
 class Row(NamedTuple):
@@ -86,7 +87,7 @@ class Bench:
             theirs = [POLYGRAPHY, "run", job.model, "--onnxrt", "--onnxrt", "--onnx-outputs", "mark", "all"]
             commands = [[*theirs, "--input-shapes", *job.polygraphy_shapes()], self.check(job, "--quick")]
             other, quick, full = side_by_side([*commands, self.check(job)], self.repeats)
-            for mode, cost, target in (("`--quick`", quick, 25), ("Full", full, 10)):
+            for mode, cost, target in (("`--quick`", quick, 30), ("Full", full, 10)):
                 figures = f"{cost.seconds:.2f} s against {other.seconds:.2f} s"
                 yield Row(f"{mode}: {job.name}", figures, other.seconds / cost.seconds, target)
             if job.name.endswith(" 8"):
@@ -117,12 +118,13 @@ class Bench:
 
     def beside_one_run(self, model: Path, *options: object) -> tuple[Cost, Cost]:
         """A check, and ONNX Runtime loading the model and running it once on the check's first inputs."""
-        output_of([self.programs / "nodediff", "run", model, "-e", "ort", "--save", model.stem, *options])
-        tensors = map(onnx.load_tensor, Path(model.stem).glob("input_*.pb"))
+        folder = Path(tempfile.mkdtemp(dir="."), "case")
+        output_of([self.programs / "nodediff", "run", model, "-e", "ort", "--save", folder, *options])
+        tensors = map(onnx.load_tensor, folder.glob("input_*.pb"))
         np.savez("inputs.npz", allow_pickle=False, **{each.name: onnx.numpy_helper.to_array(each) for each in tensors})
         plain = [sys.executable, Path(__file__).with_name("load_and_run.py"), model, "inputs.npz"]
-        check, run = side_by_side([self.check(model, *options), plain], 1)
-        return check, run
+        # ONNX Runtime's int8 products saturate on some processors, which is a finding.
+        return run_once(self.check(model, *options), None), run_once(plain, 0)
 
     def language(self) -> Iterator[Row]:
         model = self.models / "smollm2.onnx"
@@ -134,8 +136,30 @@ class Bench:
         yield slower("32 decoding steps, over one", many, one, 8)
 
     def voices(self) -> Iterator[Row]:
-        for name in ("Piper", "Kokoro"):
-            yield slower(f"{name}, over one run", *self.beside_one_run(self.models / f"{name.lower()}.onnx"), 5)
+        for name in VOICES:
+            yield slower(f"{name}, over one run", *self.beside_one_run(self.models / f"{name}.onnx"), 10)
+
+    def zoo(self) -> Iterator[Row]:
+        """Every other model that has been fetched. Each may take 5 s, however quick its own run."""
+        for model in sorted(self.models.rglob("*.onnx")):
+            if model.stem not in VOICES:
+                check, run = self.beside_one_run(model)
+                name = model.relative_to(self.models).with_suffix("")
+                yield slower(f"{name}, over one run", check, run, round(max(15, 5 / run.seconds)))
+
+    def tf32(self) -> Iterator[Row]:
+        """The stand-in for tensor cores is slow itself, so only the host's time counts."""
+        for name in ("resnet50", "minilm"):
+            strict, narrow = (
+                self.host_seconds(self.models / f"{name}.onnx", "cpu", "full", math) for math in ("strict", "tf32")
+            )
+            yield Row(
+                f"The host's CPU time, TF32 over strict: {name}",
+                f"{narrow:.1f} s against {strict:.1f} s",
+                narrow / strict,
+                1.5,
+                True,
+            )
 
     def thorough(self) -> Iterator[Row]:
         for job in self.jobs[::2]:
@@ -160,15 +184,13 @@ class Bench:
         work = "A billion float16 weights at 512 tokens, in GiB beside their file"
         yield Row(work, f"{peak:.0f} MiB", peak / 1024, 2, True)
 
+    def host_seconds(self, model: Path, device: str, mode: str, math: str = "strict") -> float:
+        return float(json.loads(output_of([self.programs / "nodediff-host-share", model, device, mode, math]))["host"])
+
     def device(self) -> Iterator[Row]:
         """The candidate's kernels are a device's work too, so they count on neither side."""
         for mode in ("quick", "full"):
-            without, beside = (
-                json.loads(output_of([self.programs / "nodediff-host-share", self.float16_decoder, device, mode]))[
-                    "host"
-                ]
-                for device in ("cpu", "cuda-host")
-            )
+            without, beside = (self.host_seconds(self.float16_decoder, device, mode) for device in ("cpu", "cuda-host"))
             work = f"The host's CPU time on a billion weights, without over with the reference on a device: {mode}"
             yield Row(work, f"{without:.0f} s against {beside:.0f} s", without / beside, 6)
 

@@ -6,6 +6,11 @@
 
 #include "engine/support/text.h"
 
+// Graphs are built with cuDNN's backend API, not with the C++ Graph of NVIDIA's cudnn-frontend. In 1.35 that can filter
+// engines by their numerical notes but cannot give a plan's, which reports name. It also fixes a convolution's beta at
+// 0, which strict math needs as 1. And one file that builds one convolution with it took 18 s to compile (GCC, -O1, no
+// JSON) and had 535 kB of code, where this whole module had 132 kB and no file over 3 s.
+
 namespace nodediff::cudnn {
 namespace {
 

@@ -4,6 +4,7 @@ import argparse
 import inspect
 import json
 import os
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -142,10 +143,14 @@ class Bench:
     def zoo(self) -> Iterator[Row]:
         """Every other model that has been fetched. Each may take 5 s, however quick its own run."""
         for model in sorted(self.models.rglob("*.onnx")):
-            if model.stem not in VOICES:
-                check, run = self.beside_one_run(model)
-                name = model.relative_to(self.models).with_suffix("")
-                yield slower(f"{name}, over one run", check, run, round(max(15, 5 / run.seconds)))
+            name = model.relative_to(self.models).with_suffix("")
+            try:
+                if model.stem not in VOICES:
+                    check, run = self.beside_one_run(model)
+                    yield slower(f"{name}, over one run", check, run, round(max(15, 5 / run.seconds)))
+            except subprocess.CalledProcessError:
+                seconds = run_once(self.check(model), None).seconds
+                yield Row(f"{name}, which ONNX Runtime cannot run, in seconds", "", seconds, 5, True)
 
     def tf32(self) -> Iterator[Row]:
         """The stand-in for tensor cores is slow itself, so only the host's time counts."""

@@ -10,6 +10,7 @@
 #include "engine/attribution/losses.h"
 #include "engine/search/drift.h"
 #include "engine/search/node_pass.h"
+#include "engine/search/resolve.h"
 #include "engine/search/stretch_pass.h"
 #include "engine/search/window_pass.h"
 #include "engine/support/remarks.h"
@@ -66,17 +67,63 @@ void check_bodies(const Context& context, const std::vector<BodyRun>& runs, std:
   }
 }
 
-/// Whether every candidate's run of the file shows that no node has a large error.
+/// The nodes of a live candidate's earlier faults, if they are few. A brief check runs them apart from the rest, which
+/// they would fail.
+Members blamed_before(const Context& context, const Candidate& candidate) {
+  constexpr std::size_t kFewBlamed = 64;
+  if (candidate.earlier == nullptr || !candidate.source->shows_each_node()) return {};
+  std::set<std::string_view> names;
+  for (const Finding& finding : candidate.earlier->findings()) {
+    if (finding.kind == FindingKind::Precision || finding.scope == Scope::Stretch || !finding.trigger.empty())
+      return {};
+    names.insert(finding.nodes.begin(), finding.nodes.end());
+  }
+  Members blamed;
+  for (NodeId node = 0; node < std::ssize(context.graph.nodes) && names.size() <= kFewBlamed; ++node) {
+    if (context.structure.role(node) == Structure::Role::Varying && names.contains(context.graph.nodes[node].name))
+      blamed.push_back(node);
+  }
+  return blamed;
+}
+
+std::vector<bool> edges_around_blamed(const Context& context, std::span<const Candidate> candidates) {
+  std::vector<bool> around(context.graph.edges.size());
+  for (const Candidate& candidate : candidates) {
+    const Window window = window_of(context.graph, blamed_before(context, candidate));
+    for (const ValueId edge : window.inputs) around[edge] = true;
+    for (const ValueId edge : window.outputs) around[edge] = true;
+  }
+  return around;
+}
+
+/// On other inputs they may fail in another way.
+void try_blamed_again(const Context& context, const Candidate& candidate) {
+  const Members blamed = blamed_before(context, candidate);
+  if (blamed.empty()) return;
+  try_earlier_fusions({context, candidate});
+  for (const NodeId node : blamed) {
+    const auto is_its_own = [&](const Finding& finding) {
+      return finding.scope == Scope::Node && finding.nodes == std::vector{context.graph.nodes[node].name};
+    };
+    if (std::ranges::none_of(candidate.earlier->findings(), is_its_own)) continue;
+    Subgraph alone{window_of(context.graph, {node})};
+    fix_inputs(alone.window, [&](ValueId edge) { return context.structure.is_fixed(edge); });
+    candidate.ledger->enter(settled(*candidate.source, run_trial(*candidate.source, context, alone, Effort::Full)));
+  }
+}
+
+/// Whether every candidate's run of the file shows that no further node has a large error.
 bool file_suffices(const Context& context, std::span<const Candidate> candidates) {
-  // Nothing behind a random node can be judged, unless it gets the reference's values.
-  std::vector<char> random;
-  for (NodeId node = 0; node < std::ssize(context.graph.nodes); ++node)
-    random.push_back(context.structure.is_random(node) ? 1 : 0);
   return std::ranges::all_of(candidates, [&](const Candidate& candidate) {
     const Source& source = *candidate.source;
+    // Nothing behind a random node can be judged, unless it gets the reference's values.
+    std::vector<char> left_out;
+    for (NodeId node = 0; node < std::ssize(context.graph.nodes); ++node)
+      left_out.push_back(context.structure.is_random(node) ? 1 : 0);
+    for (const NodeId node : blamed_before(context, candidate)) left_out[node] = 1;
     const Subgraph all =
-        std::ranges::count(random, 1) > 0
-            ? source.cut(context.structure, all_members(context.structure), random, Quantisers::Together)
+        std::ranges::count(left_out, 1) > 0
+            ? source.cut(context.structure, all_members(context.structure), left_out, Quantisers::Together)
             : source.whole(context.graph);
     if (candidate.earlier != nullptr) candidate.source->assume(candidate.earlier->fitted());
     const Trial trial = run_trial(*candidate.source, context, all, Effort::Brief);
@@ -106,16 +153,17 @@ SampleResult examine(const Context& context, std::span<Source* const> sources, c
   Blindness blindness(structure);
   const auto first_pass = [&](Trials trials) {
     const bool windows = !settings.quick && trials == Trials::EachNode;
-    return run_node_pass(
-        context, candidates,
-        windows ? edges_wanted(structure, fuses) : std::vector<bool>(context.graph.edges.size(), !by_nodes), trials,
-        blindness);
+    const std::vector<bool> wanted = windows    ? edges_wanted(structure, fuses)
+                                     : by_nodes ? edges_around_blamed(context, candidates)
+                                                : std::vector<bool>(context.graph.edges.size(), true);
+    return run_node_pass(context, candidates, wanted, trials, blindness);
   };
   std::vector<BodyRun> bodies;
   if (options.brief && !settings.quick) bodies = first_pass(Trials::None);
   const bool brief = options.brief && !settings.quick && file_suffices(deployment.cold(), candidates);
   if (!brief) bodies = first_pass(by_nodes ? Trials::EachNode : Trials::None);
   for (const Candidate& candidate : candidates) {
+    if (brief) try_blamed_again(context, candidate);
     if (!by_nodes && !brief) run_stretch_pass(context, candidate);
   }
   check_bodies(context, std::exchange(bodies, {}), candidates);

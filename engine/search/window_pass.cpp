@@ -30,6 +30,8 @@ struct Planned {
   KnownFaults known_faults = KnownFaults::LeftOut;
   /// Each is tried only if those before it leave a doubt.
   enum class Round {
+    /// A piece between discretisers. Its fault would fail each larger window that holds it, at a far higher cost.
+    Pieces,
     First,
     /// A band whose patterns all lie in earlier ones too.
     Repeats,
@@ -76,8 +78,10 @@ std::vector<Planned> plan_windows(const Context& context, std::span<const Candid
   std::vector<Members> parts;
   std::vector<bool> repeating;
   std::vector<Members> deep;
+  std::size_t pieces = 0;
   if (std::ranges::any_of(candidates, [](const Candidate& candidate) { return candidate.source->traits.fuses; })) {
     parts = pieces_between_discretisers(context.structure, [&](NodeId node) { return context.is_discretiser(node); });
+    pieces = parts.size();
     if (deployed) std::ranges::move(neighbouring_pieces(context.structure, parts), std::back_inserter(parts));
     if (deployed) deep = layers(context.structure);
     std::vector<Members> banded = bands(context.structure);
@@ -89,7 +93,10 @@ std::vector<Planned> plan_windows(const Context& context, std::span<const Candid
   }
   std::vector<Planned> plan;
   for (std::size_t i = 0; i < parts.size(); ++i)
-    plan.push_back({.members = parts[i], .round = repeating[i] ? Round::Repeats : Round::First});
+    plan.push_back({.members = parts[i],
+                    .round = i < pieces     ? Round::Pieces
+                             : repeating[i] ? Round::Repeats
+                                            : Round::First});
   for (Members& members : deep) plan.push_back({.members = std::move(members), .round = Round::Layers});
   plan.push_back({all_members(context.structure), Planned::Kind::All});
   for (std::size_t i = 0; i < parts.size() && deployed; ++i)
@@ -107,6 +114,17 @@ std::vector<Planned> plan_windows(const Context& context, std::span<const Candid
     }
   }
   return plan;
+}
+
+void postpone_around_failures(std::vector<Planned>& plan, std::size_t candidate) {
+  for (const Planned& piece : plan) {
+    if (!piece.failures[candidate] || !piece.failures[candidate]->is_faulty()) continue;
+    for (Planned& other : plan) {
+      if (other.kind == Planned::Kind::Part && other.round != Round::Layers && other.subgraphs[candidate] &&
+          std::ranges::includes(other.subgraphs[candidate]->window.nodes, piece.members))
+        other.postpone(candidate);
+    }
+  }
 }
 
 /// The question that an earlier candidate was asked, if this one would be asked the same.
@@ -326,6 +344,8 @@ std::vector<WholeRun> run_window_pass(const Context& context, std::span<const Ca
       if (recurs[i] && planned.kind != Planned::Kind::File && planned.round != Round::Layers) planned.postpone(i);
     }
   }
+  try_all(Round::Pieces);
+  for (std::size_t i = 0; i < candidates.size(); ++i) postpone_around_failures(plan, i);
   try_all(Round::First);
   for (std::size_t i = 0; i < candidates.size(); ++i) {
     if (recurs[i] || !has_failed(i)) continue;

@@ -9,7 +9,7 @@
 #include "engine/evaluate/context.h"
 #include "engine/support/remarks.h"
 
-// The ways to compute a node that err otherwise than its plain formula. docs/budgets.md derives their errors.
+// The ways to compute a node that err otherwise than its plain formula. docs/budgets.md lists them.
 
 namespace nodediff {
 

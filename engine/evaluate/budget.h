@@ -7,7 +7,7 @@
 
 #include "nodediff/value.h"
 
-// What rounding can explain in one output of one node. docs/budgets.md derives the formulas.
+// What rounding can explain in one output of one node. docs/budgets.md gives the method.
 
 namespace nodediff {
 

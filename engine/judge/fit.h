@@ -17,8 +17,8 @@ struct Symptoms {
   bool confined = false;
 };
 
-/// The judge of a node or a window. It looks for the tightest permitted arithmetic whose residual passes every test.
-/// Thread-safe.
+/// The judge of a node or a window. It looks for the tightest permitted arithmetic whose residual passes every test:
+/// first among those that can be emulated exactly, then among those whose errors are only bounded. Thread-safe.
 class Fitter {
  public:
   /// For sorted nodes that get the reference's inputs.

@@ -22,7 +22,7 @@ struct Arithmetic {
   bool f16_accumulate = false;
   /// Sums may round toward zero, as tensor cores do.
   bool truncating = false;
-  /// Subnormal values of a half type may become zero.
+  /// Subnormal values of float16 may become zero.
   bool flush = false;
   /// GELU may use tanh in place of erf.
   bool gelu_tanh = false;
@@ -30,7 +30,7 @@ struct Arithmetic {
   bool fast_math = false;
   /// A matrix product with quantised weights may quantise its other operand to int8 as it runs.
   bool int8_activations = false;
-  /// Products of float8 operands may keep only 13 bits of their sums, as tensor cores do.
+  /// Products of float8 operands may keep only 14 significant bits of their sums, as tensor cores do.
   bool fp8_accumulate = false;
 
   bool operator==(const Arithmetic&) const = default;

@@ -1,7 +1,9 @@
 #include "executors/cpu/kernels/quantized.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "engine/ir/elements.h"
@@ -225,11 +227,18 @@ Tensor unpacked(const Tensor& packed, std::int64_t rows, std::int64_t count, std
   if (packed.dtype() != DType::UInt8 || packed.size() % rows != 0 || pitch * 8 / bits < count)
     fail("{} does not hold {} rows of {} codes", describe(packed), rows, count);
   const Tensor codes(DType::UInt8, {rows, count});
+  const std::int64_t per_byte = 8 / bits;
+  std::array<std::array<std::uint8_t, 8>, 256> table{};
+  for (unsigned byte = 0; byte < table.size(); ++byte) {
+    for (std::int64_t i = 0; i < per_byte; ++i) table[byte][i] = (byte >> (i * bits)) & ((1U << bits) - 1);
+  }
   parallel_for(rows, 64, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t row = begin; row < end; ++row) {
       const std::uint8_t* from = packed.span<const std::uint8_t>().data() + row * pitch;
       std::uint8_t* to = codes.span<std::uint8_t>().data() + row * count;
-      for (std::int64_t i = 0; i < count; ++i) to[i] = (from[i * bits / 8] >> (i * bits % 8)) & ((1U << bits) - 1);
+      std::int64_t i = 0;
+      for (; i + 8 <= count; i += per_byte) std::memcpy(to + i, table[*from++].data(), 8);
+      for (; i < count; i += per_byte) std::memcpy(to + i, table[*from++].data(), std::min(per_byte, count - i));
     }
   });
   return codes;

@@ -20,13 +20,17 @@ using Kind = ShadowOptions::Kind;
 
 /// The largest of 16 draws is rarely over twice the largest of 3, so the rest will not pass an output this far out.
 constexpr double kHopeless = 4;
-/// Where no choice can flip, the second and third draws are only more like the first.
-constexpr double kHopelessAtOnce = 64;
 /// The errors of flipped codes gather in a few rows, which it takes several draws to show. One draw allows about twice
 /// what four do, so it passes only errors that score less than half.
 constexpr double kClearPass = 0.5;
 /// Four of the first so many shadows flip at random.
 constexpr int kTellingShadows = 6;
+
+/// One draw spares a right element so far that it scores s about once in 8 s times. After fewer draws, this score is as
+/// rare as `kHopeless`.
+double hopeless_after(int draws) {
+  return std::pow(kSigmas * kHopeless, static_cast<double>(kFewShadows) / std::min(draws, kFewShadows)) / kSigmas;
+}
 
 /// A sequence's tensors, end to end.
 Tensor flattened(const Value& value) {
@@ -294,9 +298,8 @@ Judgement ShadowJudge::judge(const Values& actual, Effort effort, double toleran
       if (comparisons[i].fault == FindingKind::Shape) return index > 0 && !outputs_[i].after_choice;
       if (index >= kAllShadows && !comparisons[i].departure) return true;
       const bool chooses = outputs_[i].after_choice || outputs_[i].discretiser != kAbsent;
-      return effort != Effort::Full &&
-             (index >= kFewShadows ? comparisons[i].score > kHopeless
-                                   : index > 0 && !chooses && comparisons[i].score > kHopelessAtOnce);
+      return effort != Effort::Full && index >= (chooses ? kFewShadows : 1) &&
+             comparisons[i].score > hopeless_after(index);
     };
     if (std::ranges::any_of(open, is_lost)) {
       std::ranges::stable_partition(open, is_lost);

@@ -24,14 +24,19 @@ double work_of(const Node& node, std::span<const Value> inputs, std::span<const 
   };
   const OpTraits& traits = node.op.traits();
   if (traits.moves || traits.reads_shape || traits.cast || !node.bodies.empty()) return 0;
-  const double a = size_of(inputs, 0);
-  const double b = size_of(inputs, 1);
-  const double result = size_of(outputs, 0);
-  if (a == 0 || b == 0 || inputs[0].tensor().rank() == 0 || inputs[1].tensor().rank() == 0) return std::max(a, result);
-  const auto depth = static_cast<double>(inputs[0].tensor().shape().back());
-  const double filter = b / static_cast<double>(inputs[1].tensor().shape().front());
   const Op& op = node.op;
+  const auto* integer = op.get_if<op::IntegerProduct>();
+  const std::size_t second = integer != nullptr ? integer->b.data : 1;
+  const double a = size_of(inputs, 0);
+  const double b = size_of(inputs, second);
+  const double result = size_of(outputs, 0);
+  if (a == 0 || b == 0 || inputs[0].tensor().rank() == 0 || inputs[second].tensor().rank() == 0)
+    return std::max(a, result);
+  const auto depth = static_cast<double>(inputs[0].tensor().shape().back());
+  const double filter = b / static_cast<double>(inputs[second].tensor().shape().front());
   if (op.get_if<op::Recurrent>() != nullptr) return a / depth * (b + size_of(inputs, 2));
+  if (integer != nullptr) return integer->conv ? result * filter : result * depth;
+  if (op.get_if<op::DynamicMatMul>() != nullptr) return result * depth;
   if (!traits.product) return std::max(a, result);
   if (op.get_if<op::ConvTranspose>() != nullptr) return a * filter;
   if (op.get_if<op::Conv>() != nullptr) return result * filter;

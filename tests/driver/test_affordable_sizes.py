@@ -26,3 +26,13 @@ def test_a_model_that_makes_much_of_each_position_gets_fewer(tmp_path):
         return report["inputs"][0]["type"]
 
     assert [input_type(1), input_type(200)] == ["float32[3,67,512]", "float32[2,19,512]"]
+
+
+def test_integer_products_count_as_work_too(tmp_path):
+    model = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["" : 18]>
+        g (uint8[batch, length, 512] x) => (int32[batch, frames, 512] y) <int64[3] r = {1, 200, 1}> {
+            t = Tile(x, r)  y = MatMulInteger(t, w) }"""
+    )
+    model.graph.initializer.append(numpy_helper.from_array(np.eye(512, dtype=np.uint8), "w"))
+    assert check(save_model(tmp_path, model), "--quick").report["inputs"][0]["type"] == "uint8[2,19,512]"

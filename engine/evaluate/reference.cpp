@@ -15,6 +15,10 @@ namespace {
 constexpr std::size_t kLeastBudget = std::size_t{32} << 20U;
 /// A model's values may take as much room as its weights do anyway, up to this.
 constexpr std::size_t kMostForWeights = std::size_t{256} << 20U;
+/// Each round of windows computes the graph once more. Beyond that, they lose values that they still need, and each
+/// further run doubles the room.
+constexpr std::size_t kRunsToThrash = 3;
+constexpr std::size_t kMostBreadth = 16;
 /// A value is small beside the widest one, and values beside the budget, under one part in so many.
 constexpr std::size_t kSmallShare = 4;
 /// Optimisers match on shapes, axes, exponents and factors.
@@ -65,6 +69,7 @@ void Reference::offer(ValueId edge, const Value& value, bool wanted) {
   const std::scoped_lock lock(mutex_);
   entries_[edge].dtype = value.dtype();
   forms_[edge] = form_of(value);
+  offered_ += value.byte_size();
   if (wanted) largest_ = std::max(largest_, value.byte_size());
   if (wanted && held() + value.byte_size() <= budget()) hold(edge, value);
 }
@@ -82,7 +87,7 @@ std::uint64_t Reference::fingerprint(ValueId edge, bool is_fixed) {
 
 void Reference::widen() {
   const std::scoped_lock lock(mutex_);
-  breadth_ = 4;
+  breadth_ = std::max<std::size_t>(breadth_, 4);
 }
 
 DType Reference::dtype(ValueId edge) {
@@ -145,6 +150,11 @@ Values Reference::compute(std::span<const ValueId> edges, const Values& known) {
     const std::scoped_lock lock(mutex_);
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       if (const ValueId output = graph_.nodes[id].outputs[i]; output != kAbsent) hold(output, outputs[i]);
+      computed_ += outputs[i].byte_size();
+    }
+    if (offered_ > 0 && computed_ > kRunsToThrash * offered_ && breadth_ < kMostBreadth) {
+      breadth_ *= 2;
+      computed_ -= offered_;
     }
     return outputs;
   });

@@ -75,6 +75,9 @@ class Reference {
   EvictionList others_held_;
   std::size_t largest_ = 0;
   std::size_t weights_ = 0;
+  /// In bytes: all of the graph's values, and those that were computed again.
+  std::size_t offered_ = 0;
+  std::size_t computed_ = 0;
   std::size_t breadth_ = 1;
 };
 

@@ -11,6 +11,7 @@
 #include "engine/ir/ops/quantize.h"
 #include "engine/ir/ops/quantized.h"
 #include "engine/ir/shapes.h"
+#include "engine/ir/statistics.h"
 #include "engine/support/parallel.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"
@@ -27,8 +28,8 @@ constexpr double kUnit = 0x1p-24;
 constexpr std::int64_t kWeightsAtOnce = 1 << 22;
 
 /// In float64, which holds every sum of products of 8- and 16-bit integers exactly, so it needs no budget.
-Tensor exactly(const Op& op, const Values& inputs, const Multiplier* multiplier = nullptr) {
-  return evaluate(op, inputs, 1, Rounding{.values_only = true, .multiplier = multiplier}, nullptr).values[0].tensor();
+Tensor exactly(const Op& op, const Values& inputs) {
+  return evaluate(op, inputs, 1, Rounding{.values_only = true}, nullptr).values[0].tensor();
 }
 
 Tensor wide(const Tensor& tensor) { return convert(tensor, DType::Float64).declared_as(DType::Float64); }
@@ -88,6 +89,17 @@ void requantize(Call& call, const op::QuantizedInputs& output, DType fallback, c
   });
 }
 
+/// Whether float32, which takes half the time, holds every partial sum of a convolution of these whole numbers.
+bool fits_float32(DType codes, const Tensor& filters) {
+  if (!is_integer(codes) || bits_of(codes) > 8 || filters.rank() == 0 || filters.size() == 0) return false;
+  const auto taps = static_cast<std::size_t>(filters.size() / filters.shape()[0]);
+  for (auto rest = filters.span<const double>(); !rest.empty(); rest = rest.subspan(taps)) {
+    // The sum of magnitudes is at most the norm times the root of the count.
+    if (255 * std::sqrt(squares_of(rest.first(taps)) * static_cast<double>(taps)) >= 0x1p24) return false;
+  }
+  return true;
+}
+
 void integer_product(const op::IntegerProduct& op, Call& call) {
   const auto operand = [&](std::size_t input, bool transpose) {
     return transpose ? transposed(call.codes(input), {1, 0}) : call.codes(input);
@@ -95,10 +107,19 @@ void integer_product(const op::IntegerProduct& op, Call& call) {
   const Tensor a = op.channels_last ? with_channels(call.codes(op.a.data), true) : operand(op.a.data, op.transpose_a);
   const Tensor b = operand(op.b.data, op.transpose_b);
   const std::int64_t spatial = op.conv ? std::max<std::int64_t>(b.rank() - 2, 0) : 0;
-  Tensor sums = exactly(op.conv ? Op(*op.conv) : Op(op::MatMul{}),
-                        {less_zero_point(call, a, op.a.zero, op.conv ? spatial : 1),
-                         less_zero_point(call, b, op.b.zero, op.conv ? spatial + 1 : 0)},
-                        call.rounding().multiplier);
+  const Tensor left = less_zero_point(call, a, op.a.zero, op.conv ? spatial : 1);
+  const Tensor right = less_zero_point(call, b, op.b.zero, op.conv ? spatial + 1 : 0).dense();
+  const bool single = op.conv && !call.rounding().clipping && is_integer(b.dtype()) && fits_float32(a.dtype(), right);
+  const auto stored = [&](const Tensor& factor) {
+    return single ? convert(factor, DType::Float32).declared_as(DType::Float32) : factor;
+  };
+  const Rounding exact{.carrier = single ? DType::Float32 : DType::Undefined,
+                       .values_only = true,
+                       .multiplier = call.rounding().multiplier};
+  Tensor sums =
+      wide(evaluate(op.conv ? Op(*op.conv) : Op(op::MatMul{}), Values{stored(left), stored(right)}, 1, exact, nullptr)
+               .values[0]
+               .tensor());
   const bool real_bias = call.has(op.bias) && is_real(call.dtype(op.bias));
   if (call.has(op.bias) && !real_bias) sums = combined(Kind::Add, sums, parameter(call.codes(op.bias), spatial));
   if (!call.has(op.a.scale)) return call.set(0, convert(convert(sums, DType::Int64), DType::Int32));

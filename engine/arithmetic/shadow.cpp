@@ -40,6 +40,10 @@ bool keeps_more_digits(const Value& wide, const Value& right) {
          relative_error(right.tensor(), wide.tensor()) > 0x1p-18;
 }
 
+bool is_other_size(const Value& size, const Value& right) {
+  return size.is_tensor() && is_integer(size.dtype()) && size.tensor().to_integers() != right.tensor().to_integers();
+}
+
 class Shadow {
  public:
   Shadow(const Context& context, const Conditions& conditions, std::span<const NodeId> nodes,
@@ -107,7 +111,11 @@ class Shadow {
       // A shadow that took another turn, so that shapes no longer fit, goes on from the reference.
       Value& value = outputs[i];
       const bool converts = node.op.traits().quantize || (conditions_.converted && node.op.traits().dequantize);
-      const bool parameter = fixed && !converts && !chooses_on_halves && !narrowed &&
+      if (value &&
+          ((node.op.traits().reads_shape && behind_choice && is_other_size(value, context_.reference.get(output))) ||
+           (fixed && std::ranges::any_of(node.inputs, [&](ValueId edge) { return resized_.contains(edge); }))))
+        resized_.insert(output);
+      const bool parameter = fixed && !converts && !chooses_on_halves && !narrowed && !resized_.contains(output) &&
                              (discretises || !is_real_tensor(value) ||
                               (is_parameter(context_, output, value.tensor()) && !is_mere_number(output)));
       if (!value || parameter) {
@@ -260,6 +268,8 @@ class Shadow {
   std::unordered_map<ValueId, Format> unstored_;
   /// Fixed edges behind a product of narrow operands, which are no exact parameters however small they are.
   std::unordered_set<ValueId> narrowed_;
+  /// Fixed edges that follow from a shape which a flipped choice has changed.
+  std::unordered_set<ValueId> resized_;
   /// Edges behind a choice, each with the most roundings on a path to it since the last discretiser.
   std::unordered_map<ValueId, std::int64_t> chosen_;
 };

@@ -129,7 +129,8 @@ bool file_suffices(const Context& context, std::span<const Candidate> candidates
     const Trial trial = run_trial(*candidate.source, context, all, Effort::Brief);
     candidate.source->assume({});
     const auto is_real_value = [](const Value& value) { return is_real(value.dtype()); };
-    return trial.passed() && std::ranges::all_of(trial.question()->evidence.expected, is_real_value) &&
+    return trial.passed() && !trial.judgement().unsettled_shape &&
+           std::ranges::all_of(trial.question()->evidence.expected, is_real_value) &&
            trial.judgement().resolution.value_or(0) <= kFineResolution;
   });
 }

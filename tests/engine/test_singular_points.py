@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import helper
 
 from support import check, save_model
 
@@ -106,3 +107,20 @@ def test_a_mask_at_the_lowest_value_does_not_overflow_and_excuse_its_rows(dtype,
     for gain, found in (1, 0), (1.01, 1):
         np.savez(tmp_path / "dump.npz", **np.load(case[2]), y=(y * gain).astype(kind))
         assert check(case[0], "-c", f"dump:dir={tmp_path / 'dump.npz'}").status == found
+
+
+@pytest.mark.parametrize(("first", "found"), [(2.3, []), (2.2, ["shape"])])
+def test_a_duration_that_flips_changes_what_is_derived_from_its_shape(first, found, tmp_path):
+    """As in a speech model. The durations add up to 2.5 or to 2.4, and the candidate makes 3 frames of them."""
+    nodes = [
+        helper.make_node("ReduceSum", ["x"], ["total"], keepdims=0),
+        helper.make_node("Round", ["total"], ["frames"]),
+        helper.make_node("Range", ["zero", "frames", "one"], ["times"]),
+        helper.make_node("Shape", ["times"], ["length"]),
+        helper.make_node("Expand", ["total", "length"], ["y"]),
+    ]
+    x = np.array([first, 0.2], np.float32)
+    constants = {"zero": np.float32(0), "one": np.float32(1)}
+    model = save_model(tmp_path, nodes, {"x": x}, {"y": np.full(3, x.sum())}, constants=constants)
+    stored = check(model, "-c", "cpu").report["candidates"][1]
+    assert [finding["kind"] for finding in stored["findings"]] == found

@@ -370,12 +370,13 @@ Reach fast_math(const Site& /*site*/, const Evaluation& evaluation) {
 
 // Any operator.
 
+/// A runtime that flushes in a float16 model may do so in its float32 nodes too.
 bool holds_float16(const Site& site) {
-  const auto is_float16 = [&](ValueId edge) {
-    return edge != kAbsent && site.context.reference.dtype(edge) == DType::Float16;
+  const auto is_float16 = [](const Edge& edge) {
+    return edge.type.dtype == DType::Float16 || (edge.constant && edge.constant.dtype() == DType::Float16);
   };
   return is_single(site) &&
-         (site.narrowest_format() == Format::Float16 || std::ranges::any_of(site.node().inputs, is_float16));
+         (site.narrowest_format() == Format::Float16 || std::ranges::any_of(site.context.graph.edges, is_float16));
 }
 
 template <Format kFormat>

@@ -272,6 +272,9 @@ class Fitter::Search {
       if (change.truncates && (similarity.rest > kSettled ||
                                (nearest && similarity_of(right.tensor(), nearest, value.tensor(), given).correlates)))
         continue;
+      // Shadows flush or not at random, which would excuse any error like it. So it is named only if little is left.
+      if (sampled && change.allowance == &Arithmetic::flush && !is_permitted(change) && similarity.rest > kFarShort)
+        continue;
       if (!nearest) nearest = value.tensor();
       if (similarity.size > 0 && similarity.size < kFarShort && &change == &group.front()) hopeless = change.format;
       if (!((similarity.correlates && similarity.rest < std::numbers::sqrt2) || shows_grid) || similarity.rest >= least)

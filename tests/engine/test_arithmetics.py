@@ -133,6 +133,16 @@ def test_an_epsilon_is_flushed_only_if_it_is_zero(epsilon, found, tmp_path):
     assert kinds(stored(tmp_path, nodes, {"x": x}, y, constants={"epsilon": np.float16(2e-5)})) == found
 
 
+def test_a_float32_node_of_a_float16_model_may_flush(tmp_path):
+    x = np.random.default_rng(0).uniform(0, 2e-4, (16, 64)).astype(F32)
+    nodes = [helper.make_node("Sqrt", ["x"], ["y"]), helper.make_node("Neg", ["half"], ["z"])]
+    half = np.ones(4, np.float16)
+    model = save_model(
+        tmp_path, nodes, {"x": x}, {"y": np.sqrt(x * (x >= 2**-14)), "z": -half}, constants={"half": half}
+    )
+    assert kinds(check(model, "-c", "cpu").report["candidates"][1]) == [("precision", "flush")]
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_batch_normalisation_whose_folded_constants_are_halves_is_narrow_and_hides_no_gain(seed, tmp_path):
     random = np.random.default_rng(seed)

@@ -111,7 +111,7 @@ class Shadow {
       // A shadow that took another turn, so that shapes no longer fit, goes on from the reference.
       Value& value = outputs[i];
       const bool converts = node.op.traits().quantize || (conditions_.converted && node.op.traits().dequantize);
-      if (value &&
+      if (options_.resizes && value &&
           ((node.op.traits().reads_shape && behind_choice && is_other_size(value, context_.reference.get(output))) ||
            (fixed && std::ranges::any_of(node.inputs, [&](ValueId edge) { return resized_.contains(edge); }))))
         resized_.insert(output);

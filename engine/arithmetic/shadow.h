@@ -39,6 +39,8 @@ struct ShadowOptions {
   /// Behind a choice, it moves values before a discretiser as far as it finds them uncertain. Otherwise they only
   /// round.
   bool flips = true;
+  /// It keeps the sizes that follow from a flip. Otherwise it takes the reference's, so that its values compare.
+  bool resizes = false;
 };
 
 ShadowOptions shadow_options(int index);

@@ -314,6 +314,12 @@ Judgement ShadowJudge::judge(const Values& actual, Effort effort, double toleran
     add_shadow(behind, index);
     std::erase_if(open, [&](std::size_t i) {
       comparisons[i] = compare(outputs_[i], actual[i], tolerance, judges[i]);
+      if (comparisons[i].fault == FindingKind::Shape && outputs_[i].after_choice && !outputs_[i].reshaped) {
+        ShadowOptions options = shadow_options(index);
+        options.resizes = true;
+        const Value value = run({&outputs_[i]}, options)[outputs_[i].edge];
+        outputs_[i].reshaped = value && compare_form(outputs_[i].expected, value).fault;
+      }
       if (comparisons[i].fault == FindingKind::Shape && outputs_[i].reshaped) {
         comparisons[i] = {};
         verdict.unsettled_shape = true;

@@ -31,7 +31,8 @@ set_target_properties(nodediff-library PROPERTIES OUTPUT_NAME nodediff EXPORT_NA
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(nodediff ${cli_sources})
-target_link_libraries(nodediff PRIVATE nodediff-library nodediff-internal CLI11::CLI11 Threads::Threads)
+target_link_libraries(nodediff PRIVATE nodediff-allocator nodediff-library nodediff-internal CLI11::CLI11
+                                       Threads::Threads)
 add_custom_target(program DEPENDS nodediff)
 
 file(GLOB parts CONFIGURE_DEPENDS cmake/parts/*.cmake)

@@ -18,6 +18,7 @@ dependencies:
   - fmt=12.2
   - tomlplusplus=3.3
   - libhwy=1.4
+  - gperftools=2.18
   - libzip=1.12
   - xxhash=0.8
   - onnxruntime-cpp=1.24.2=*cpu*

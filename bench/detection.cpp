@@ -13,7 +13,6 @@
 #include "engine/analysis/structure.h"
 #include "engine/check/sample.h"
 #include "engine/judge/criterion.h"
-#include "engine/platform/memory.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"
 #include "executors/cpu/cpu.h"
@@ -220,7 +219,6 @@ class Bench {
 int main(int count, char** arguments) {
   try {
     nodediff::require(count >= 3, "usage: nodediff-detection MODEL FAULTS_PER_KIND KIND...");
-    nodediff::tune_allocator();
     nodediff::Bench bench(arguments[1], nodediff::parse_integer(arguments[2], "FAULTS_PER_KIND"));
     bench.run_healthy();
     for (int i = 3; i < count; ++i) bench.run_faults(arguments[i]);

@@ -8,7 +8,6 @@
 #include "driver/candidates/registry.h"
 #include "driver/inputs/inputs.h"
 #include "engine/check/sample.h"
-#include "engine/platform/memory.h"
 #include "engine/support/parallel.h"
 #include "engine/support/text.h"
 #include "executors/cpu/cpu.h"
@@ -92,7 +91,6 @@ void measure(const std::string& model, std::size_t candidates, const std::vector
 int main(int count, char** arguments) {
   try {
     nodediff::require(count >= 3, "usage: nodediff-floor MODEL CANDIDATES [INPUT=SHAPE...]");
-    nodediff::tune_allocator();
     nodediff::measure(arguments[1], nodediff::parse_integer(arguments[2], "CANDIDATES"),
                       {arguments + 3, arguments + count});
     return 0;

@@ -60,7 +60,6 @@ void measure(const std::string& model, const std::string& device, const std::str
   require((device == "cpu" || device == "cuda-host") && (mode == "quick" || mode == "full") &&
               (math == "strict" || math == "tf32"),
           "usage: nodediff-host-share MODEL cpu|cuda-host quick|full strict|tf32");
-  tune_allocator();
   const ThreadLimit one_thread(1);
   std::atomic<double> candidate = 0;
   std::atomic<double> reference = 0;

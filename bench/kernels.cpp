@@ -6,7 +6,6 @@
 
 #include "engine/ir/elements.h"
 #include "engine/judge/compare.h"
-#include "engine/platform/memory.h"
 #include "engine/support/parallel.h"
 #include "engine/support/random.h"
 #include "executors/cpu/cpu.h"
@@ -104,7 +103,6 @@ BENCHMARK(copy_memory)->UseRealTime();
 }  // namespace nodediff
 
 int main(int count, char** arguments) {
-  nodediff::tune_allocator();
   benchmark::Initialize(&count, arguments);
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();

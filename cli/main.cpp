@@ -152,7 +152,6 @@ int complain(std::string_view message, int status) {
 int run_program(int count, char** arguments) try {
   survive_file_size_limit();
   note_shortages_of_new();
-  tune_allocator();
   enable_restart(arguments);
   return dispatch({arguments + 1, arguments + count});
 } catch (const Unsupported& error) {

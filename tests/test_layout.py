@@ -26,7 +26,9 @@ ENGINE = [
 ]
 MOST_FILES = 30
 # A header with an extension that belongs to none of these libraries counts as the system's.
-LIBRARY_HEADER = re.compile(r"(CLI|fmt|google|hwy|nlohmann|onnx|tbb|toml\+\+)/.*|(onnxruntime_c_api|xxhash|zip)\.h")
+LIBRARY_HEADER = re.compile(
+    r"(CLI|fmt|google|gperftools|hwy|nlohmann|onnx|tbb|toml\+\+)/.*|(onnxruntime_c_api|xxhash|zip)\.h"
+)
 
 
 def includes(*folders):

@@ -14,7 +14,8 @@ add_test(NAME unit COMMAND nodediff-tests --gtest_brief=1 WORKING_DIRECTORY ${PR
 
 # For tests/test_ways_in.py.
 add_executable(nodediff-eventful tests/ways_in/eventful.cpp $<TARGET_OBJECTS:nodediff>)
-target_link_libraries(nodediff-eventful PRIVATE nodediff-library nodediff-internal CLI11::CLI11 Threads::Threads)
+target_link_libraries(nodediff-eventful PRIVATE ${TCMALLOC_LIBRARY} nodediff-library nodediff-internal CLI11::CLI11
+                                                Threads::Threads)
 add_executable(nodediff-library-check tests/ways_in/library_check.cpp)
 target_link_libraries(nodediff-library-check PRIVATE nodediff-library)
 

@@ -459,7 +459,8 @@ PerElement joined(const PerElement& first, const PerElement& second, double (*jo
   if (!second) return first;
   return [=](std::int64_t i) {
     const double size = second(i);
-    return join(first ? first(i) : 0, size <= highest_of(DType::Float32) ? size : 0);
+    const double finite = size <= std::numeric_limits<float>::max() ? size : 0;
+    return first ? join(first(i), finite) : finite;
   };
 }
 

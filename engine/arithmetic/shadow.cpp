@@ -213,7 +213,7 @@ class Shadow {
     const double excess = draws_ ? site.arithmetic.excess : 0;
     if (on_noise + on_bias + excess > 0) {
       std::vector<double> sizes(value.size());
-      for (std::int64_t i = 0; i < value.size(); ++i)
+      for (std::int64_t i = 0; i < value.size() && on_noise + on_bias > 0; ++i)
         sizes[i] = (on_noise > 0 ? reach.noise(i) : 0) + (on_bias > 0 ? on_bias * reach.bias(i) : 0);
       value = wide_copy(value);
       add_noise(value, {.relative = excess, .scales = Tensor::of_reals(value.dtype(), value.shape(), sizes)}, 1,

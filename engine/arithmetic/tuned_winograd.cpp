@@ -5,6 +5,7 @@
 
 #include "engine/arithmetic/winograd.h"
 #include "engine/ir/statistics.h"
+#include "engine/support/parallel.h"
 
 namespace nodediff {
 namespace {
@@ -62,6 +63,16 @@ std::vector<double> largest_in_tile(const std::vector<double>& plane, const op::
   return largest;
 }
 
+/// A pixel's energy is the sum over channels of its square times the squares of that channel's weights.
+NODEDIFF_VECTORISED void add_energy(std::span<const double> weights, std::int64_t taps,
+                                    const double* __restrict squares, std::span<double> energy) {
+  for (; !weights.empty(); weights = weights.subspan(taps)) {
+    double weight = 0;
+    for (const double tap : weights.first(taps)) weight += tap * tap;
+    for (double& pixel : energy) pixel += weight * *squares++;
+  }
+}
+
 }  // namespace
 
 Reach transformed_convolution(const op::Conv& conv, const Evaluation& evaluation, std::span<const double> points,
@@ -87,23 +98,19 @@ Reach transformed_convolution(const op::Conv& conv, const Evaluation& evaluation
   for (double& value : squares) value = std::isfinite(value) ? value * value : 0;
   const std::int64_t area = input.size() / input.shape()[0] / input.shape()[1];
   const std::int64_t taps = std::ssize(weights) / filters[0] / filters[1];
-  const auto noise = std::make_shared<std::vector<double>>();
-  for (std::int64_t map = 0; map < input.shape()[0] * filters[0]; ++map) {
+  const auto noise = std::make_shared<std::vector<double>>(input.shape()[0] * filters[0] * gains.size());
+  parallel_for(input.shape()[0] * filters[0], 1, [&](std::int64_t map, std::int64_t /*end*/) {
     const std::int64_t filter = map % filters[0];
     const std::int64_t first = map / filters[0] * input.shape()[1] + filter / (filters[0] / conv.group) * filters[1];
-    // A pixel's energy is the sum over channels of its square times the squares of that channel's weights.
     std::vector<double> energy(area);
-    for (std::int64_t channel = 0; channel < filters[1]; ++channel) {
-      const double weight = squares_of(std::span(weights).subspan((filter * filters[1] + channel) * taps, taps));
-      const double* pixels = &squares[(first + channel) * area];
-      for (std::int64_t i = 0; i < area; ++i) energy[i] += weight * pixels[i];
-    }
+    add_energy(std::span(weights).subspan(filter * filters[1] * taps, filters[1] * taps), taps, &squares[first * area],
+               energy);
     const double least = points.empty() ? total_of(energy) / static_cast<double>(area) : 0;
     for (std::int64_t i = 0, inner = area; i < std::ssize(axes); ++i)
       energy = largest_in_tile(energy, axes[i], tiles[i], inner /= axes[i].input);
     for (std::size_t i = 0; i < energy.size(); ++i)
-      noise->push_back(unit * gains[i] * std::sqrt(std::max(energy[i], least)));
-  }
+      (*noise)[map * gains.size() + i] = unit * gains[i] * std::sqrt(std::max(energy[i], least));
+  });
   return {.noise = [noise](std::int64_t i) { return (*noise)[i]; }, .peak = points.empty() ? kUsualPeak : 1};
 }
 

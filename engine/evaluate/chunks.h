@@ -23,12 +23,8 @@ void read_chunk(const Tensor& tensor, std::int64_t begin, std::span<T> to) {
     read_reals(tensor, begin, to);
   } else if constexpr (std::is_same_v<T, std::int64_t>) {
     read_integers(tensor, begin, to);
-  } else if (tensor.dtype() == DType::Float32) {
-    std::copy_n(tensor.span<const float>().data() + begin, to.size(), to.data());
   } else {
-    std::array<double, kChunk> wide;
-    read_reals(tensor, begin, {wide.data(), to.size()});
-    std::copy_n(wide.data(), to.size(), to.data());
+    read_floats(tensor, begin, to);
   }
 }
 

@@ -47,6 +47,8 @@ struct Rounding {
   /// A Cast to a half type rounds, although the carrier is wider.
   bool rounds_half = false;
 
+  /// A product's factors are whole numbers that int16 holds, and int32 holds their sums.
+  bool small_integers = false;
   /// Only values are wanted, so a kernel may skip the budgets.
   bool values_only = false;
   /// Told of each run of one of the node's bodies, with the body's inputs.

@@ -46,7 +46,7 @@ T saturate(double value, double lowest, double highest) {
                                                                      : static_cast<T>(value);
 }
 
-/// For the narrow integers, whose limits a double holds exactly.
+/// For the integers whose values int32 holds.
 template <class T>
 NODEDIFF_VECTORISED void store_codes(std::span<const double> from, T* __restrict to, double lowest, double highest) {
   for (std::size_t i = 0; i < from.size(); ++i) {
@@ -58,6 +58,18 @@ NODEDIFF_VECTORISED void store_codes(std::span<const double> from, T* __restrict
 template <class T>
 NODEDIFF_VECTORISED void load_codes(const T* __restrict from, std::span<double> to) {
   std::copy_n(from, to.size(), to.data());
+}
+
+template <class T>
+NODEDIFF_VECTORISED void load_integers(const T* __restrict from, std::span<std::int64_t> to) {
+  for (std::int64_t& value : to) value = static_cast<std::int64_t>(*from++);
+}
+
+/// Keeps all but the `spare` highest bits.
+template <class T>
+NODEDIFF_VECTORISED void store_integers(std::span<const std::int64_t> from, T* __restrict to, int spare) {
+  for (const std::int64_t value : from)
+    *to++ = static_cast<T>(static_cast<T>(static_cast<std::uint64_t>(value) << spare) >> spare);
 }
 
 }  // namespace
@@ -73,13 +85,26 @@ void read_reals(const Tensor& tensor, std::int64_t begin, std::span<double> to) 
   }
 }
 
+void read_floats(const Tensor& tensor, std::int64_t begin, std::span<float> to) {
+  if (tensor.dtype() == DType::Float32) {
+    std::copy_n(tensor.span<const float>().data() + begin, to.size(), to.data());
+  } else if (is_half(tensor.dtype())) {
+    decode_halves(tensor.dtype(), tensor.bytes() + 2 * begin, to);
+  } else {
+    std::array<double, kChunk> wide;
+    read_reals(tensor, begin, {wide.data(), to.size()});
+    narrow({wide.data(), to.size()}, to.data());
+  }
+}
+
 void write_reals(const Tensor& tensor, std::int64_t begin, std::span<const double> from) {
   const DType dtype = tensor.dtype();
   if (dtype == DType::Float32) return narrow(from, tensor.span<float>().data() + begin);
   const auto store = [&]<class T>(T* to) {
     const double lowest = lowest_of(dtype);
     const double highest = highest_of(dtype);
-    if (sizeof(T) <= 2 && dtype != DType::Bool) return store_codes(from, to, lowest, highest);
+    if ((sizeof(T) <= 2 || dtype == DType::Int32) && dtype != DType::Bool)
+      return store_codes(from, to, lowest, highest);
     for (const double value : from) *to++ = dtype == DType::Bool ? T{value != 0} : saturate<T>(value, lowest, highest);
   };
   if (dtype == DType::Float64) {
@@ -91,19 +116,15 @@ void write_reals(const Tensor& tensor, std::int64_t begin, std::span<const doubl
 }
 
 void read_integers(const Tensor& tensor, std::int64_t begin, std::span<std::int64_t> to) {
-  if (with_integers(tensor, begin, [&](const auto* from) { std::copy_n(from, to.size(), to.data()); })) return;
+  if (with_integers(tensor, begin, [&](const auto* from) { load_integers(from, to); })) return;
   for (std::int64_t& value : to) value = saturate<std::int64_t>(real_at(tensor, begin++), -0x1p63, 0x1p63);
 }
 
 void write_integers(const Tensor& tensor, std::int64_t begin, std::span<const std::int64_t> from) {
   const DType dtype = tensor.dtype();
   const auto store = [&]<class T>(T* to) {
-    const int spare = static_cast<int>(8 * sizeof(T)) - bits_of(dtype);
-    for (const std::int64_t value : from) {
-      *to++ = dtype == DType::Bool
-                  ? T{value != 0}
-                  : static_cast<T>(static_cast<T>(static_cast<std::uint64_t>(value) << spare) >> spare);
-    }
+    if (dtype != DType::Bool) return store_integers(from, to, static_cast<int>(8 * sizeof(T)) - bits_of(dtype));
+    for (const std::int64_t value : from) *to++ = T{value != 0};
   };
   if (with_integers(tensor, begin, store)) return;
   for (const std::int64_t value : from) {
@@ -114,8 +135,8 @@ void write_integers(const Tensor& tensor, std::int64_t begin, std::span<const st
 
 double real_at(const Tensor& tensor, std::int64_t index) {
   if (tensor.dtype() == DType::Float32) return tensor.span<const float>()[index];
-  if (tensor.dtype() == DType::BFloat16)
-    return std::bit_cast<float>(std::uint32_t{tensor.span<const std::uint16_t>()[index]} << 16U);
+  if (tensor.dtype() == DType::Float16) return widened(tensor.span<const Float16Code>()[index]);
+  if (tensor.dtype() == DType::BFloat16) return widened(tensor.span<const BFloat16Code>()[index]);
   double value = 0;
   read_reals(tensor, index, {&value, 1});
   return value;

@@ -14,6 +14,8 @@ namespace nodediff {
 inline constexpr std::int64_t kChunk = 1024;
 
 void read_reals(const Tensor& tensor, std::int64_t begin, std::span<double> to);
+/// At most kChunk of them. It is exact for float32 and the narrower types.
+void read_floats(const Tensor& tensor, std::int64_t begin, std::span<float> to);
 /// Rounds to nearest, ties to even. Past its range, a real type gives infinity, or else NaN, or else its largest
 /// value. An integer type truncates and saturates, and takes NaN as 0.
 void write_reals(const Tensor& tensor, std::int64_t begin, std::span<const double> from);

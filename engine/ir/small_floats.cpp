@@ -90,8 +90,8 @@ template <class Code>
   }
 }
 
-template <class Code>
-NODEDIFF_VECTORISED void decode_halves(const std::byte* from, std::span<double> to) {
+template <class Code, class T>
+NODEDIFF_VECTORISED void widen_halves(const std::byte* from, std::span<T> to) {
   const auto* codes = reinterpret_cast<const Code*>(from);
   for (std::size_t i = 0; i < to.size(); ++i) to[i] = widened(codes[i]);
 }
@@ -117,6 +117,17 @@ using Pair [[gnu::vector_size(16)]] = std::uint64_t;
     std::uint64_t codes = 0;
     std::memcpy(&codes, from + 2 * done, sizeof codes);
     const auto values = __builtin_convertvector(__builtin_ia32_vcvtph2ps(std::bit_cast<Codes>(Pair{codes})), Doubles);
+    std::memcpy(&to[done], &values, sizeof values);
+  }
+  return done;
+}
+
+[[gnu::target("avx2,f16c")]] std::size_t decode_with_f16c(const std::byte* from, std::span<float> to) {
+  std::size_t done = 0;
+  for (; done + 2 * kLanes <= to.size(); done += 2 * kLanes) {
+    Codes codes;
+    std::memcpy(&codes, from + 2 * done, sizeof codes);
+    const auto values = __builtin_ia32_vcvtph2ps256(codes);
     std::memcpy(&to[done], &values, sizeof values);
   }
   return done;
@@ -149,17 +160,22 @@ std::uint8_t encode_exponent(double value) {
   return static_cast<std::uint8_t>(std::clamp(exponent + 127, 0, 0xff));
 }
 
+template <class T>
+void decode_either_half(DType dtype, const std::byte* from, std::span<T> to) {
+  if (dtype == DType::BFloat16) return widen_halves<BFloat16Code>(from, to);
+  std::size_t done = 0;
+#ifdef NODEDIFF_F16C
+  if (to.size() >= kLanes && has_f16c()) done = decode_with_f16c(from, to);
+#endif
+  widen_halves<Float16Code>(from + 2 * done, to.subspan(done));
+}
+
 }  // namespace
 
+void decode_halves(DType dtype, const std::byte* from, std::span<float> to) { decode_either_half(dtype, from, to); }
+
 void decode_small_floats(DType dtype, const std::byte* from, std::span<double> to) {
-#ifdef NODEDIFF_F16C
-  if (dtype == DType::Float16 && to.size() >= kLanes && has_f16c()) {
-    const std::size_t done = decode_with_f16c(from, to);
-    return decode_halves<Float16Code>(from + 2 * done, to.subspan(done));
-  }
-#endif
-  if (dtype == DType::Float16) return decode_halves<Float16Code>(from, to);
-  if (dtype == DType::BFloat16) return decode_halves<BFloat16Code>(from, to);
+  if (is_half(dtype)) return decode_either_half(dtype, from, to);
   const auto* codes = reinterpret_cast<const std::uint8_t*>(from);
   if (dtype != DType::Float8E8M0) return decode(format_of(dtype), codes, to);
   for (std::size_t i = 0; i < to.size(); ++i) to[i] = codes[i] == 0xff ? kNan : std::ldexp(1.0, codes[i] - 127);

@@ -12,6 +12,8 @@
 namespace nodediff {
 
 void decode_small_floats(DType dtype, const std::byte* from, std::span<double> to);
+/// For Float16 and BFloat16.
+void decode_halves(DType dtype, const std::byte* from, std::span<float> to);
 /// Rounds once, to nearest with ties to even.
 void encode_small_floats(DType dtype, std::span<const double> from, std::byte* to);
 

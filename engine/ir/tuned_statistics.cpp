@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <vector>
 
 #include "engine/ir/elements.h"
@@ -29,6 +30,19 @@ bool all_chunks(const Tensor& tensor, const Use& use) {
   return true;
 }
 
+/// Calls `use` with all the elements in order, some at a time, if float32 holds them. Gives whether it does.
+template <class Use>
+bool as_floats(const Tensor& tensor, const Use& use) {
+  if (tensor.dtype() == DType::Float32) use(tensor.span<const float>());
+  std::array<float, kChunk> buffer;
+  for (std::int64_t begin = 0; begin < tensor.size() && is_half(tensor.dtype()); begin += kChunk) {
+    const std::span chunk(buffer.data(), std::min(kChunk, tensor.size() - begin));
+    read_floats(tensor, begin, chunk);
+    use(chunk);
+  }
+  return tensor.dtype() == DType::Float32 || is_half(tensor.dtype());
+}
+
 /// Replaces what is not finite by 0, and counts the rest.
 NODEDIFF_VECTORISED std::int64_t keep_finite(std::span<double> values, double factor) {
   std::int64_t count = 0;
@@ -39,10 +53,33 @@ NODEDIFF_VECTORISED std::int64_t keep_finite(std::span<double> values, double fa
   return count;
 }
 
-NODEDIFF_VECTORISED bool all_finite(std::span<const float> values) {
-  std::int32_t largest = 0;
-  for (const float value : values) largest = std::max(largest, std::bit_cast<std::int32_t>(value) & 0x7fffffff);
-  return largest < 0x7f800000;
+/// Of real numbers whose first bit is their sign, as codes. Infinity and NaN have the largest.
+template <class Code>
+NODEDIFF_VECTORISED Code largest_magnitude(std::span<const Code> codes) {
+  Code largest = 0;
+  for (const Code code : codes) largest = std::max<Code>(largest, code & std::numeric_limits<Code>::max());
+  return largest;
+}
+
+/// Adds the squares of those that are finite, and counts them.
+NODEDIFF_VECTORISED std::int64_t add_finite_squares(std::span<const float> values, double& total) {
+  std::array<double, kLanes> lanes{};
+  std::array<std::int32_t, kLanes> counts{};
+  const auto add = [&](float value, std::size_t lane) {
+    const std::int32_t bits = std::bit_cast<std::int32_t>(value) & 0x7fffffff;
+    const std::int32_t finite = bits < 0x7f800000 ? -1 : 0;
+    const double size = std::bit_cast<float>(bits & finite);
+    lanes[lane] += size * size;
+    counts[lane] -= finite;
+  };
+  std::size_t i = 0;
+  for (; i + kLanes <= values.size(); i += kLanes) {
+#pragma GCC unroll 1
+    for (std::size_t lane = 0; lane < kLanes; ++lane) add(values[i + lane], lane);
+  }
+  for (; i < values.size(); ++i) add(values[i], 0);
+  total += std::accumulate(lanes.begin(), lanes.end(), 0.0);
+  return std::accumulate(counts.begin(), counts.end(), std::int64_t{0});
 }
 
 NODEDIFF_VECTORISED void subtract(std::span<double> a, const double* b) {
@@ -67,6 +104,19 @@ NODEDIFF_VECTORISED std::uint64_t binade_bits(std::span<const double> values, st
   }
   beyond = later != 0;
   return bits;
+}
+
+/// Sets the same bits for all of float32's binades.
+NODEDIFF_VECTORISED void add_binades(std::span<const float> values, std::array<std::uint32_t, 4>& words) {
+  std::array<std::uint32_t, 4> bits = words;
+  for (const float value : values) {
+    const std::int32_t magnitude = std::bit_cast<std::int32_t>(value) & 0x7fffffff;
+    const auto place = static_cast<std::uint32_t>(std::max(magnitude / (1 << 23) - 127, 0));
+    const std::uint32_t bit = static_cast<std::uint32_t>(magnitude != 0) << (place & 31U);
+    for (std::uint32_t word = 0; word < bits.size(); ++word)
+      bits[word] |= bit & -static_cast<std::uint32_t>(place >> 5U == word);
+  }
+  words = bits;
 }
 
 NODEDIFF_VECTORISED void raise(std::span<float> values, const float* other) {
@@ -104,11 +154,13 @@ double rms(const Tensor& tensor) {
   for (const double factor : {1.0, 0x1p-600, 0x1p600}) {
     double squares = 0;
     std::int64_t count = 0;
-    all_chunks(tensor, [&](std::span<double> chunk) {
-      count += keep_finite(chunk, factor);
-      squares += squares_of(chunk);
-      return true;
-    });
+    if (!as_floats(tensor, [&](std::span<const float> some) { count += add_finite_squares(some, squares); })) {
+      all_chunks(tensor, [&](std::span<double> chunk) {
+        count += keep_finite(chunk, factor);
+        squares += squares_of(chunk);
+        return true;
+      });
+    }
     if (std::isnormal(squares)) return std::sqrt(squares / static_cast<double>(count)) / factor;
     if (tensor.dtype() != DType::Float64) break;
   }
@@ -139,6 +191,11 @@ double typical(const Tensor& tensor) {
 
 Binades binades_of(const Tensor& tensor) {
   Binades held;
+  std::array<std::uint32_t, 4> words{};
+  if (as_floats(tensor, [&](std::span<const float> some) { add_binades(some, words); })) {
+    for (std::size_t word = 0; word < words.size(); ++word) held |= Binades(words[word]) << 32 * word;
+    return held;
+  }
   all_chunks(tensor, [&](std::span<double> chunk) {
     bool beyond = true;
     for (std::int64_t first = 0; beyond; first += 64) held |= Binades(binade_bits(chunk, first, beyond)) << first;
@@ -176,7 +233,9 @@ void raise_to(const Tensor& tensor, const Tensor& other) {
 }
 
 bool has_nonfinite(const Tensor& tensor) {
-  if (tensor.dtype() == DType::Float32) return !all_finite(tensor.span<const float>());
+  if (tensor.dtype() == DType::Float32) return largest_magnitude(tensor.span<const std::int32_t>()) >= 0x7f800000;
+  if (is_half(tensor.dtype()))
+    return largest_magnitude(tensor.span<const std::int16_t>()) >= (tensor.dtype() == DType::Float16 ? 0x7c00 : 0x7f80);
   return is_real(tensor.dtype()) &&
          !all_chunks(tensor, [](std::span<double> chunk) { return keep_finite(chunk, 1) == std::ssize(chunk); });
 }

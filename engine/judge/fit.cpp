@@ -54,8 +54,9 @@ Similarity similarity_of(const Tensor& right, const Tensor& emulated, const Tens
     // Relative to each element, so that a mask's do not outweigh the rest.
     const double unit = std::fabs(value) + (usual > 0 ? usual : 1);
     const std::array parts{value / unit, (changed - value) / unit, (given - base) / unit};
-    for (std::size_t k = 0; k < 9 && std::isfinite(parts[kChange] + parts[kError]); ++k)
-      products[k / 3][k % 3] += parts[k / 3] * parts[k % 3];
+    if (!std::isfinite(parts[kChange] + parts[kError])) return;
+#pragma GCC unroll 9
+    for (std::size_t k = 0; k < 9; ++k) products[k / 3][k % 3] += parts[k / 3] * parts[k % 3];
   };
   for_elements(add, right.dense(), emulated.dense(), from.dense(), actual.dense());
   const double errors = products[kError][kError];

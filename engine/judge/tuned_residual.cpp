@@ -51,9 +51,36 @@ constexpr Departure::Kind kBiases[2][2]{{Departure::Kind::Inward, Departure::Kin
 struct Moment {
   double total = 0;
   double squares = 0;
+
+  void operator+=(const Moment& other) {
+    total += other.total;
+    squares += other.squares;
+  }
 };
 /// For the slope and for the mean, by line.
 using Sums = std::array<std::vector<Moment>, 2>;
+
+NODEDIFF_VECTORISED Moment moment_of(std::span<const double> terms) {
+  constexpr std::size_t kLanes = 8;
+  std::array<double, kLanes> totals{};
+  std::array<double, kLanes> squares{};
+  for (; terms.size() >= kLanes; terms = terms.subspan(kLanes)) {
+#pragma GCC unroll 1
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      totals[lane] += terms[lane];
+      squares[lane] += terms[lane] * terms[lane];
+    }
+  }
+  Moment all;
+  for (const double term : terms) all += {term, term * term};
+  for (std::size_t lane = 0; lane < kLanes; ++lane) all += {totals[lane], squares[lane]};
+  return all;
+}
+
+/// Each term to a line of its own.
+NODEDIFF_VECTORISED void add_across(std::span<const double> terms, Moment* __restrict lines) {
+  for (std::size_t i = 0; i < terms.size(); ++i) lines[i] += {terms[i], terms[i] * terms[i]};
+}
 
 double quantile_of(Reals values, double share) {
   if (values.empty()) return 0;
@@ -166,38 +193,40 @@ struct Ensemble::Profile {
       read_reals(centre, begin, {buffers[2].data(), size});
       read_reals(given, begin, {buffers[3].data(), size});
       weigh({buffers[2].data(), size}, buffers[3].data(), least, usual, buffers[kSlope].data(), buffers[kMean].data());
-      for (const Way way : {kSlope, kMean}) {
-        Moment* lines = sums[way].data();
-        for (const Line& family : families)
-          add_terms({buffers[way].data(), size}, begin, family, std::exchange(lines, lines + family.count));
-      }
+      for (const Way way : {kSlope, kMean}) add_terms({buffers[way].data(), size}, begin, sums[way].data());
     }
     return sums;
   }
 
-  static void add_terms(std::span<const double> terms, std::int64_t index, const Line& family, Moment* lines) {
-    for (std::int64_t line = index % family.count; family.inner == 1 && !terms.empty(); line = 0) {
-      const std::size_t count = std::min<std::size_t>(family.count - line, terms.size());
-      for (Moment* next = lines + line; const double term : terms.first(count)) {
-        *next = {next->total + term, next->squares + term * term};
-        ++next;
+  /// For the elements from `begin` on. `lines` holds those of each family in turn.
+  void add_terms(std::span<const double> terms, std::int64_t begin, Moment* const lines) const {
+    // Each family's runs are made of the shortest ones, but for those of one element.
+    std::int64_t shortest = centre.size();
+    for (Moment* own = lines; const Line& family : families) {
+      if (family.inner > 1) shortest = std::min(shortest, family.inner);
+      for (std::int64_t done = 0; family.inner == 1 && done < std::ssize(terms);) {
+        const std::int64_t line = (begin + done) % family.count;
+        const std::int64_t count = std::min(family.count - line, std::ssize(terms) - done);
+        add_across(terms.subspan(done, count), own + line);
+        done += count;
       }
-      terms = terms.subspan(count);
+      own += family.count;
     }
-    for (std::int64_t line = index / family.inner % family.count, done = index % family.inner; !terms.empty();
-         done = 0) {
-      const auto run = terms.first(std::min<std::size_t>(family.inner - done, terms.size()));
-      lines[line].total += total_of(run);
-      lines[line].squares += squares_of(run);
+    for (std::int64_t index = begin; !terms.empty();) {
+      const auto run = terms.first(std::min<std::size_t>(shortest - index % shortest, terms.size()));
+      const Moment moment = moment_of(run);
+      for (Moment* own = lines; const Line& family : families) {
+        if (family.inner > 1) own[index / family.inner % family.count] += moment;
+        own += family.count;
+      }
+      index += std::ssize(run);
       terms = terms.subspan(run.size());
-      line = line + 1 == family.count ? 0 : line + 1;
     }
   }
 };
 
 Ensemble::Ensemble(const Tensor& centre, Errors errors) : errors_(errors) {
-  const double usual = typical_unmasked(centre);
-  Profile profile{centre, usual > 0 ? usual : 1, {{1, std::max<std::int64_t>(centre.size(), 1)}}};
+  Profile profile{centre, 1, {{1, std::max<std::int64_t>(centre.size(), 1)}}};
   const Shape& shape = centre.shape();
   const auto add_family = [&](std::int64_t count, std::int64_t inner) {
     if (count > 1 && centre.size() / count >= kShortestLine) profile.families.push_back({count, inner});
@@ -214,6 +243,12 @@ Ensemble::Ensemble(const Tensor& centre, Errors errors) : errors_(errors) {
     profile.sample.push_back(index);
     profile.values.push_back(value);
   }
+  // The sample tells that well enough for a weight, unless the tensor is sparse.
+  const Reals& values = profile.values;
+  const bool is_dense = centre.size() > kSampled && std::ssize(values) - std::ranges::count(values, 0.0) > kSampled / 8;
+  const double usual = is_dense ? typical(Tensor::borrow(DType::Float64, {std::ssize(values)}, values.data()))
+                                : typical_unmasked(centre);
+  if (usual > 0) profile.usual = usual;
   profile_ = std::make_shared<Profile>(std::move(profile));
 }
 

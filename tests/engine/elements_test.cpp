@@ -37,6 +37,20 @@ TEST(Elements, EveryFiniteCodeSurvivesARoundTrip) {
   }
 }
 
+TEST(Statistics, AreTheSameInEveryTypeThatHoldsTheValues) {
+  std::vector<double> values{0, -0.25, 3, -0x1p15, INFINITY, NAN};
+  values.resize(3 * kChunk + 7, 1.5);
+  const Tensor wide = Tensor::of_reals(DType::Float64, {std::ssize(values)}, values);
+  for (const DType dtype : {DType::Float32, DType::Float16, DType::BFloat16}) {
+    const Tensor narrow = convert(wide, dtype);
+    EXPECT_DOUBLE_EQ(rms(narrow), rms(wide));
+    EXPECT_EQ(binades_of(narrow), Binades(0b1000'0000'0000'0011));
+    EXPECT_TRUE(has_nonfinite(narrow));
+    EXPECT_FALSE(has_nonfinite(Tensor::of_reals(dtype, {2}, {lowest_of(dtype), highest_of(dtype)})));
+  }
+  EXPECT_EQ(binades_of(Tensor::of_reals(DType::Float32, {2}, {0x1p127, 0x1p40})), Binades(1) << 127 | Binades(1) << 40);
+}
+
 TEST(Elements, ManyHalvesConvertAsEachDoesAlone) {
   const Tensor codes(DType::Float16, {(1 << 16) - 1});
   std::iota(codes.span<std::uint16_t>().begin(), codes.span<std::uint16_t>().end(), 0);

@@ -32,10 +32,27 @@ void for_pairs(Call& call, const Body& body) {
   });
 }
 
+bool is_float(const Tensor& tensor) { return tensor.dtype() == DType::Float32; }
+
+/// Twice as quick as widening them, and as exact.
+void on_floats(Kind kind, const Strided& first, const Strided& second, Call& call) {
+  const std::span<float> results = call.output().span<float>();
+  for_chunks(std::ssize(results), [&](std::int64_t begin, std::size_t count) {
+    std::array<float, kChunk> a;
+    std::array<float, kChunk> b;
+    combine(kind, first.floats(begin, {a.data(), count}), second.floats(begin, {b.data(), count}),
+            results.subspan(begin, count));
+  });
+}
+
+bool is_ring_operation(Kind kind) { return kind == Kind::Add || kind == Kind::Sub || kind == Kind::Mul; }
+
 void real_power(Call& call) {
   const double only = call.tensor(1).size() == 1 ? call.real(1) : 0;
   if (only == 2 || only == 3) {
     call.budget().relative = 1;
+    if (only == 2 && is_float(call.tensor(0)) && is_float(call.output()))
+      return on_floats(Kind::Mul, operand(call, 0), operand(call, 0), call);
     return for_pairs<double>(call, [&](std::int64_t, std::span<double> a, double* b) {
       std::ranges::copy(a, b);
       for (int power = 1; power < only; ++power) combine(Kind::Mul, a, b);
@@ -86,7 +103,7 @@ void truncated_power(Call& call) {
   call.discretise(0, before, [](std::int64_t, double value) { return std::trunc(value); });
 }
 
-/// Integer arithmetic in 128 bits, where no 64-bit operands overflow. The caller keeps the low bits.
+/// The other integer arithmetic, in 128 bits, where no 64-bit operands overflow. The caller keeps the low bits.
 class IntegerRule {
  public:
   IntegerRule(Kind kind, DType first, DType second)
@@ -125,12 +142,6 @@ class IntegerRule {
   Wide apply(Wide a, Wide b, bool& open) const {
     switch (kind_) {
       using enum Kind;
-      case Add:
-        return a + b;
-      case Sub:
-        return a - b;
-      case Mul:
-        return low_product(a, b);
       case Div:
         open = b == 0 || !fits(a / b);
         return b == 0 ? 0 : a / b;
@@ -177,6 +188,9 @@ class IntegerRule {
 };
 
 void on_integers(Kind kind, Call& call) {
+  if (is_ring_operation(kind))
+    return for_pairs<std::int64_t>(
+        call, [&](std::int64_t, std::span<std::int64_t> a, const std::int64_t* b) { combine(kind, a, b); });
   const IntegerRule rule(kind, call.dtype(0), call.dtype(1));
   const Tensor open = Tensor::zeros(DType::Bool, call.output_shape());
   for_pairs<std::int64_t>(call, [&](std::int64_t begin, std::span<std::int64_t> a, const std::int64_t* b) {
@@ -203,6 +217,9 @@ void binary(const op::Binary& op, Call& call) {
   if (op.kind == Kind::Pow) return real_power(call);
   if (op.kind == Kind::Mod || op.kind == Kind::FMod) return real_remainder(op.kind, call);
   if (!op.compares()) call.budget().relative = 1;
+  if ((is_ring_operation(op.kind) || op.kind == Kind::Div) && is_float(call.tensor(0)) && is_float(call.tensor(1)) &&
+      is_float(call.output()))
+    return on_floats(op.kind, operand(call, 0), operand(call, 1), call);
   for_pairs<double>(call, [&](std::int64_t, std::span<double> a, const double* b) { combine(op.kind, a, b); });
 }
 

@@ -134,8 +134,8 @@ void conv_transpose(const op::ConvTranspose& op, Call& call) {
   const std::vector<double> bias = call.has(2) ? call.tensor(2).to_reals() : std::vector<double>(all_filters);
 
   const std::int64_t maps = std::ssize(result) / plane;
-  const Tensor squares = Tensor::zeros(DType::Float32, call.output_shape());
-  const auto bounds = squares.span<float>();
+  const Tensor squares = call.rounding().values_only ? Tensor() : Tensor::zeros(DType::Float32, call.output_shape());
+  const bool single = call.rounding().carrier == DType::Float32 && call.dtype(0) != DType::Float64;
   for (std::int64_t map = 0; map < maps; ++map)
     std::ranges::fill(result.subspan(map * plane, plane), bias[map % all_filters]);
 
@@ -149,20 +149,21 @@ void conv_transpose(const op::ConvTranspose& op, Call& call) {
     const std::int64_t few = std::min(at_once, taps - first);
     product.left.lines = nest(nest(steps(filters, taps), {first}), steps(few, 1));
     const Tensor shares(DType::Float64, {maps, few, area});
-    const Tensor share_squares(DType::Float32, shares.shape());
-    squares_factor = multiply_into(product, Pass::Kind::Double, shares, share_squares, call);
+    const Tensor share_squares = squares ? Tensor(DType::Float32, shares.shape()) : Tensor();
+    squares_factor =
+        multiply_into(product, single ? Pass::Kind::Single : Pass::Kind::Double, shares, share_squares, call);
     for (std::int64_t tap = 0; tap < few; ++tap) {
       const TapRuns runs = runs_of(axes, first + tap, taps);
       parallel_for(maps, 32768 / area, [&, stride = axes.back().stride](std::int64_t begin, std::int64_t end) {
-        for (std::int64_t map = begin; map < end; ++map) {
-          const auto values = shares.span<const double>().subspan((map * few + tap) * area);
-          const auto value_squares = share_squares.span<const float>().subspan((map * few + tap) * area);
+        const auto add = [&]<class T>(std::int64_t map, const Tensor& parts, std::span<T> totals) {
+          const std::span<const T> values = parts.span<const T>().subspan((map * few + tap) * area);
           for (const auto& [from, to] : runs.starts) {
-            for (std::int64_t i = 0; i < runs.length; ++i) {
-              result[map * plane + to + i * stride] += values[from + i];
-              bounds[map * plane + to + i * stride] += value_squares[from + i];
-            }
+            for (std::int64_t i = 0; i < runs.length; ++i) totals[map * plane + to + i * stride] += values[from + i];
           }
+        };
+        for (std::int64_t map = begin; map < end; ++map) {
+          add(map, shares, result);
+          if (squares) add(map, share_squares, squares.span<float>());
         }
       });
     }

@@ -1,18 +1,15 @@
 #include "executors/cpu/kernels/quantized.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstring>
 #include <numeric>
 
 #include "engine/ir/elements.h"
 #include "engine/ir/ops/operands.h"
 #include "engine/ir/ops/quantize.h"
 #include "engine/ir/ops/quantized.h"
+#include "engine/ir/packed.h"
 #include "engine/ir/shapes.h"
-#include "engine/ir/statistics.h"
-#include "engine/support/parallel.h"
 #include "engine/support/random.h"
 #include "engine/support/text.h"
 #include "executors/cpu/evaluate.h"
@@ -24,6 +21,8 @@ namespace {
 using Kind = op::Binary::Kind;
 
 constexpr double kUnit = 0x1p-24;
+/// Of the difference between a byte and its zero point, which has its type.
+constexpr std::int64_t kLargestByte = 255;
 /// Packed weights are widened in panels of this many.
 constexpr std::int64_t kWeightsAtOnce = 1 << 22;
 
@@ -48,11 +47,14 @@ Tensor combined(Kind kind, const Tensor& whole, const Tensor& part) {
   return exactly(op::Binary{kind}, {whole, part});
 }
 
-Tensor less_zero_point(const Call& call, const Tensor& data, std::size_t zero, std::int64_t trailing) {
-  if (!call.has(zero)) return wide(data);
+/// Stored as `dtype`, which must hold the differences.
+Tensor less_zero_point(const Call& call, const Tensor& data, std::size_t zero, std::int64_t trailing,
+                       DType dtype = DType::Float64) {
+  const auto stored = [&](const Tensor& tensor) { return convert(tensor, dtype).declared_as(dtype); };
+  if (!call.has(zero)) return stored(data);
   const Tensor zeros = parameter(call.tensor(zero), trailing);
-  if (zeros.size() != 1) return combined(Kind::Sub, wide(data), zeros);
-  return exactly(op::Dequantize{}, {data, Tensor::of_reals(DType::Float64, {}, {1}), call.tensor(zero)});
+  if (zeros.size() != 1) return combined(Kind::Sub, stored(data), stored(zeros));
+  return exactly(op::Dequantize{}, {data, Tensor::of_reals(dtype, {}, {1}), call.tensor(zero)});
 }
 
 /// Moves the channels from the last axis to axis 1, or back.
@@ -89,17 +91,6 @@ void requantize(Call& call, const op::QuantizedInputs& output, DType fallback, c
   });
 }
 
-/// Whether float32, which takes half the time, holds every partial sum of a convolution of these whole numbers.
-bool fits_float32(DType codes, const Tensor& filters) {
-  if (!is_integer(codes) || bits_of(codes) > 8 || filters.rank() == 0 || filters.size() == 0) return false;
-  const auto taps = static_cast<std::size_t>(filters.size() / filters.shape()[0]);
-  for (auto rest = filters.span<const double>(); !rest.empty(); rest = rest.subspan(taps)) {
-    // The sum of magnitudes is at most the norm times the root of the count.
-    if (255 * std::sqrt(squares_of(rest.first(taps)) * static_cast<double>(taps)) >= 0x1p24) return false;
-  }
-  return true;
-}
-
 void integer_product(const op::IntegerProduct& op, Call& call) {
   const auto operand = [&](std::size_t input, bool transpose) {
     return transpose ? transposed(call.codes(input), {1, 0}) : call.codes(input);
@@ -107,21 +98,29 @@ void integer_product(const op::IntegerProduct& op, Call& call) {
   const Tensor a = op.channels_last ? with_channels(call.codes(op.a.data), true) : operand(op.a.data, op.transpose_a);
   const Tensor b = operand(op.b.data, op.transpose_b);
   const std::int64_t spatial = op.conv ? std::max<std::int64_t>(b.rank() - 2, 0) : 0;
-  const Tensor left = less_zero_point(call, a, op.a.zero, op.conv ? spatial : 1);
-  const Tensor right = less_zero_point(call, b, op.b.zero, op.conv ? spatial + 1 : 0).dense();
-  const bool single = op.conv && !call.rounding().clipping && is_integer(b.dtype()) && fits_float32(a.dtype(), right);
-  const auto stored = [&](const Tensor& factor) {
-    return single ? convert(factor, DType::Float32).declared_as(DType::Float32) : factor;
+  const auto is_byte = [&](const Tensor& codes, std::size_t zero) {
+    return is_integer(codes.dtype()) && bits_of(codes.dtype()) <= 8 &&
+           (!call.has(zero) || call.tensor(zero).dtype() == codes.dtype());
   };
-  const Rounding exact{.carrier = single ? DType::Float32 : DType::Undefined,
+  const bool bytes = is_byte(a, op.a.zero) && is_byte(b, op.b.zero) && !call.rounding().clipping;
+  const DType narrowest = bytes ? DType::Float32 : DType::Float64;
+  const Tensor left = less_zero_point(call, a, op.a.zero, op.conv ? spatial : 1, narrowest);
+  const Tensor right = less_zero_point(call, b, op.b.zero, op.conv ? spatial + 1 : 0, narrowest).dense();
+  const std::int64_t terms = op.conv           ? extent_of(right.shape(), 1, right.rank())
+                             : left.rank() > 0 ? left.shape().back()
+                                               : 0;
+  const Rounding exact{.carrier = DType::Float64,
+                       .small_integers = bytes && terms <= INT32_MAX / (kLargestByte * kLargestByte),
                        .values_only = true,
                        .multiplier = call.rounding().multiplier};
   Tensor sums =
-      wide(evaluate(op.conv ? Op(*op.conv) : Op(op::MatMul{}), Values{stored(left), stored(right)}, 1, exact, nullptr)
-               .values[0]
-               .tensor());
+      evaluate(op.conv ? Op(*op.conv) : Op(op::MatMul{}), Values{left, right}, 1, exact, nullptr).values[0].tensor();
   const bool real_bias = call.has(op.bias) && is_real(call.dtype(op.bias));
-  if (call.has(op.bias) && !real_bias) sums = combined(Kind::Add, sums, parameter(call.codes(op.bias), spatial));
+  const bool whole_bias = call.has(op.bias) && !real_bias;
+  if (!call.has(op.a.scale) && !whole_bias && exact.small_integers) return call.set(0, convert(sums, DType::Int32));
+  sums = wide(sums);
+  if (whole_bias) sums = combined(Kind::Add, sums, parameter(call.codes(op.bias), spatial));
+  // Sums that overflow wrap.
   if (!call.has(op.a.scale)) return call.set(0, convert(convert(sums, DType::Int64), DType::Int32));
 
   const Tensor scales = exactly(op::Binary{Kind::Mul}, {parameter(call.tensor(op.a.scale), op.conv ? spatial : 1),
@@ -247,22 +246,12 @@ Tensor unpacked(const Tensor& packed, std::int64_t rows, std::int64_t count, std
   const std::int64_t pitch = packed.size() / rows;
   if (packed.dtype() != DType::UInt8 || packed.size() % rows != 0 || pitch * 8 / bits < count)
     fail("{} does not hold {} rows of {} codes", describe(packed), rows, count);
-  const Tensor codes(DType::UInt8, {rows, count});
-  const std::int64_t per_byte = 8 / bits;
-  std::array<std::array<std::uint8_t, 8>, 256> table{};
-  for (unsigned byte = 0; byte < table.size(); ++byte) {
-    for (std::int64_t i = 0; i < per_byte; ++i) table[byte][i] = (byte >> (i * bits)) & ((1U << bits) - 1);
-  }
-  parallel_for(rows, 64, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t row = begin; row < end; ++row) {
-      const std::uint8_t* from = packed.span<const std::uint8_t>().data() + row * pitch;
-      std::uint8_t* to = codes.span<std::uint8_t>().data() + row * count;
-      std::int64_t i = 0;
-      for (; i + 8 <= count; i += per_byte) std::memcpy(to + i, table[*from++].data(), 8);
-      for (; i < count; i += per_byte) std::memcpy(to + i, table[*from++].data(), std::min(per_byte, count - i));
-    }
-  });
-  return codes;
+  if (bits == 8) return sliced(packed.reshaped({rows, pitch}), 1, 0, count);
+  const Tensor codes(DType::UInt8, {rows, pitch * 8 / bits});
+  const std::string_view bytes(reinterpret_cast<const char*>(packed.bytes()), packed.byte_size());
+  PackedStorage(bits == 4 ? DType::UInt4 : DType::UInt2, codes.size(), bytes, nullptr)
+      .download(0, codes.span<std::byte>());
+  return sliced(codes, 1, 0, count);
 }
 
 }  // namespace nodediff::cpu

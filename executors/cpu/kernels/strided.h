@@ -30,6 +30,9 @@ class Strided {
   void read_keys(std::int64_t begin, std::span<std::int64_t> to) const;
   static constexpr std::int64_t kNanKey = INT64_MAX;
 
+  /// As many of a float32 tensor's as the buffer holds: where they lie if they are in order, or else in the buffer.
+  const float* floats(std::int64_t begin, std::span<float> buffer) const;
+
   /// Moves stored elements unchanged.
   void read_bytes(std::int64_t begin, std::int64_t count, std::byte* to) const;
   void write_bytes(std::int64_t begin, std::int64_t count, const std::byte* from) const;

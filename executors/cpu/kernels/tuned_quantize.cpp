@@ -13,6 +13,10 @@ namespace {
 
 constexpr double kUnit = 0x1p-24;
 
+NODEDIFF_VECTORISED void repeat_each(const double* values, std::int64_t times, std::span<double> to) {
+  for (; !to.empty(); to = to.subspan(times)) std::fill_n(to.data(), times, *values++);
+}
+
 /// Hands out the scale or zero point of each element of a tensor.
 class Spread {
  public:
@@ -38,6 +42,9 @@ class Spread {
       std::ranges::fill(to, first());
       return;
     }
+    // Whole blocks along the last axis, as weights have them.
+    if (blocked_ && inner_ == 1 && extent_ % block_ == 0 && begin % block_ == 0 && std::ssize(to) % block_ == 0)
+      return repeat_each(&values_[begin / block_], block_, to);
     while (!to.empty()) {
       const std::int64_t within = begin % inner_;
       const std::int64_t along = begin / inner_ % extent_;
@@ -166,15 +173,22 @@ void quantize(const op::Quantize& op, Call& call) {
   });
 }
 
+template <class Spreading>
+NODEDIFF_VECTORISED void from_codes(std::span<double> values, const Spreading scales, const Spreading zeros) {
+  for (std::int64_t i = 0; i < std::ssize(values); ++i) values[i] = (values[i] - zeros[i]) * scales[i];
+}
+
 void dequantize(const op::Dequantize& op, Call& call) {
   const Spread scales(call, 1, op.granularity);
   const Spread zeros(call, 2, op.granularity);
   map_chunks(call.codes(0), call.output(), [&](std::int64_t begin, std::span<double> values) {
+    if (scales.is_uniform() && zeros.is_uniform())
+      return from_codes(values, Uniform{scales.first()}, Uniform{zeros.first()});
     std::array<double, kChunk> scale;
     std::array<double, kChunk> zero;
     scales.read(begin, {scale.data(), values.size()});
     zeros.read(begin, {zero.data(), values.size()});
-    for (std::size_t i = 0; i < values.size(); ++i) values[i] = (values[i] - zero[i]) * scale[i];
+    from_codes<const double*>(values, scale.data(), zero.data());
   });
   call.budget().relative = 1;
 }

@@ -46,6 +46,8 @@ void copy_run(std::byte* to, std::int64_t to_stride, const std::byte* from, std:
 
 NODEDIFF_VECTORISED void fill_run(double value, std::int64_t count, double* to) { std::fill_n(to, count, value); }
 
+NODEDIFF_VECTORISED void fill_run(float value, std::int64_t count, float* to) { std::fill_n(to, count, value); }
+
 NODEDIFF_VECTORISED void widen_run(const float* from, std::int64_t stride, std::int64_t count, double* to) {
   if (stride == 1) {
     std::copy_n(from, count, to);
@@ -158,6 +160,19 @@ void Strided::read(std::int64_t begin, std::span<double> to) const {
   for_runs(begin, std::ssize(to), [&](std::int64_t done, std::int64_t offset, std::int64_t length) {
     widen_run(from + offset, axes_[0].stride, length, to.data() + done);
   });
+}
+
+const float* Strided::floats(std::int64_t begin, std::span<float> buffer) const {
+  const float* from = tensor_.span<const float>().data();
+  if (contiguous()) return from + offset_ + begin;
+  if (axes_[0].stride == 0) {
+    for_runs(begin, std::ssize(buffer), [&](std::int64_t done, std::int64_t offset, std::int64_t length) {
+      fill_run(from[offset], length, buffer.data() + done);
+    });
+  } else {
+    read_bytes(begin, std::ssize(buffer), reinterpret_cast<std::byte*>(buffer.data()));
+  }
+  return buffer.data();
 }
 
 void Strided::read(std::int64_t begin, std::span<std::int64_t> to) const {

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "engine/support/parallel.h"
+#include "engine/support/random.h"
 #include "executors/cpu/kernels/vector_math.h"
 
 namespace nodediff::cpu {
@@ -216,6 +217,24 @@ NODEDIFF_VECTORISED void combine(op::Binary::Kind kind, std::span<double> a, con
   }
 }
 
+NODEDIFF_VECTORISED void combine(op::Binary::Kind kind, const float* __restrict a, const float* __restrict b,
+                                 std::span<float> results) {
+  using enum op::Binary::Kind;
+  for (float& y : kind == Add ? results : std::span<float>()) y = *a++ + *b++;
+  for (float& y : kind == Sub ? results : std::span<float>()) y = *a++ - *b++;
+  for (float& y : kind == Mul ? results : std::span<float>()) y = *a++ * *b++;
+  for (float& y : kind == Div ? results : std::span<float>()) y = *a++ / *b++;
+}
+
+NODEDIFF_VECTORISED void combine(op::Binary::Kind kind, std::span<std::int64_t> a, const std::int64_t* __restrict b) {
+  using enum op::Binary::Kind;
+  for (std::int64_t& x : a) {
+    const auto first = static_cast<std::uint64_t>(x);
+    const auto second = static_cast<std::uint64_t>(*b++);
+    x = static_cast<std::int64_t>(kind == Add ? first + second : kind == Sub ? first - second : first * second);
+  }
+}
+
 NODEDIFF_VECTORISED void keep_extreme(bool largest, std::span<double> a, const double* __restrict b,
                                       std::int64_t stride) {
   const double sign = largest ? 1 : -1;
@@ -268,6 +287,11 @@ NODEDIFF_VECTORISED double largest_of(std::span<const double> values) {
   for (const double x : values.subspan(i)) largest = x > largest ? x : largest;
   for (const double x : lanes) largest = x > largest ? x : largest;
   return largest;
+}
+
+NODEDIFF_VECTORISED void move_at_random(std::span<double> values, double size, std::uint32_t seed, std::int64_t begin) {
+  for (std::size_t i = 0; i < values.size(); ++i)
+    values[i] += size * random_sign(seed, static_cast<std::uint32_t>(begin + i));
 }
 
 NODEDIFF_VECTORISED void scale_and_shift(std::span<double> values, double gain, double offset) {

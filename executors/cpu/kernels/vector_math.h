@@ -17,6 +17,10 @@ bool apply_quickly(const op::Unary& op, std::span<double> values);
 
 /// a = op(a, b) for arithmetic but Mod, FMod and Pow, and for comparisons, which give 0 or 1.
 void combine(op::Binary::Kind kind, std::span<double> a, const double* b);
+/// For Add, Sub, Mul and Div. Each gives the bits that rounding its float64 result does.
+void combine(op::Binary::Kind kind, const float* a, const float* b, std::span<float> results);
+/// For Add, Sub and Mul, which keep the low bits.
+void combine(op::Binary::Kind kind, std::span<std::int64_t> a, const std::int64_t* b);
 /// a = max(a, b[i stride]) or the same with min, handing on NaN.
 void keep_extreme(bool largest, std::span<double> a, const double* b, std::int64_t stride = 1);
 /// a += b[i stride]
@@ -33,6 +37,9 @@ struct Moments {
 Moments moments_of(std::span<const double> values, double centre = 0);
 /// Skips NaN. It is -infinity for no values.
 double largest_of(std::span<const double> values);
+
+/// x += size or -size, as the seed has it for the elements from `begin` on.
+void move_at_random(std::span<double> values, double size, std::uint32_t seed, std::int64_t begin);
 
 /// x = x gain + offset
 void scale_and_shift(std::span<double> values, double gain, double offset);

@@ -37,6 +37,8 @@ struct Product {
   std::int64_t bias_column = 0;
   /// As in Sum.
   std::int64_t taps = 1;
+  /// As in Rounding. Integer instructions then give the float64 sums in a quarter of the time.
+  bool small_integers = false;
 };
 
 /// One tensor that is made of a product's factors.

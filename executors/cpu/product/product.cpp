@@ -93,6 +93,7 @@ double multiply_into(const Product& product, Pass::Kind kind, const Tensor& valu
 
 void multiply(Product product, Call& call) {
   const Tensor& result = call.output();
+  product.small_integers = call.rounding().small_integers;
   // Rounding in float32 is one of the legal roundings that a shadow stands for, and takes half the time.
   const bool single = call.rounding().carrier == DType::Float32 && result.dtype() == DType::Float32;
   const Tensor squares = call.rounding().values_only ? Tensor() : Tensor(DType::Float32, result.shape());

@@ -38,6 +38,7 @@ constexpr std::int64_t kTileRows = 132;
 constexpr std::int64_t kTileColumns = 256;
 constexpr std::int64_t kDepth = 256;
 constexpr std::int64_t kStrip = 64;
+constexpr std::int64_t kFewRows = 2;
 // Not a power of two, so that the rows of a block fall into different cache sets.
 constexpr std::int64_t kLeftStride = kDepth + 16;
 
@@ -58,7 +59,7 @@ template <class T, bool Square, class From>
 HWY_INLINE T prepare(From element) {
   T value;
   if constexpr (std::is_enum_v<From>) {
-    value = widened(element);
+    value = static_cast<T>(widened(element));
   } else {
     value = static_cast<T>(element);
   }
@@ -143,6 +144,39 @@ HWY_NOINLINE void pack_right(const From* data, const std::int64_t* lines, std::i
   }
 }
 
+/// Makes each two integers that follow each other along k into the halves of one.
+void pair_left(std::int32_t* left, std::int64_t rows, std::int64_t count) {
+  const hn::ScalableTag<std::int32_t> d;
+  const hn::Rebind<std::int16_t, decltype(d)> halves;
+  for (std::int32_t* row = left; row < left + rows * kLeftStride; row += kLeftStride) {
+    row[count] = 0;
+    for (std::int64_t k = 0; k <= count; k += HWY_LANES(std::int32_t))
+      hn::StoreU(hn::DemoteTo(halves, hn::LoadU(d, row + k)), halves, reinterpret_cast<std::int16_t*>(row) + k);
+  }
+}
+
+void pair_right(std::int32_t* panel, std::int64_t count) {
+  const hn::ScalableTag<std::int32_t> d;
+  constexpr std::int64_t kWidth = kPanel<std::int32_t>;
+  for (std::int64_t k = 0; k < count; k += 2) {
+    for (std::int64_t j = 0; j < kWidth; j += kWidth / 2) {
+      const auto first = hn::And(hn::Load(d, panel + k * kWidth + j), hn::Set(d, 0xffff));
+      const auto second = hn::Load(d, panel + std::min(k + 1, count - 1) * kWidth + j);
+      hn::Store(hn::Or(first, hn::ShiftLeft<16>(second)), d, panel + k / 2 * kWidth + j);
+    }
+  }
+}
+
+template <class D, class V>
+HWY_INLINE V multiply_add(D d, V a, V b, V sums) {
+  if constexpr (std::is_integral_v<hn::TFromD<D>>) {
+    const hn::Repartition<std::int16_t, D> halves;
+    return hn::Add(sums, hn::WidenMulPairwiseAdd(d, hn::BitCast(halves, a), hn::BitCast(halves, b)));
+  } else {
+    return hn::MulAdd(a, b, sums);
+  }
+}
+
 template <class T, int Rows>
 HWY_NOINLINE void multiply_panel(const T* HWY_RESTRICT left, const T* HWY_RESTRICT right, std::int64_t count,
                                  T* HWY_RESTRICT sums, bool first) {
@@ -162,8 +196,8 @@ HWY_NOINLINE void multiply_panel(const T* HWY_RESTRICT left, const T* HWY_RESTRI
 #pragma GCC unroll 12
     for (int i = 0; i < Rows; ++i) {
       const auto factor = hn::Set(d, left[i * kLeftStride + k]);
-      low[i] = hn::MulAdd(factor, right_low, low[i]);
-      high[i] = hn::MulAdd(factor, right_high, high[i]);
+      low[i] = multiply_add(d, factor, right_low, low[i]);
+      high[i] = multiply_add(d, factor, right_high, high[i]);
     }
   }
 #pragma GCC unroll 12
@@ -185,12 +219,27 @@ void multiply_rows(const T* left, std::int64_t rows, const T* right, std::int64_
   if (row < rows) multiply_panel<T, 1>(left + row * kLeftStride, right, count, sums + row * kTileColumns, first);
 }
 
+/// For so few rows that packing the right factor would take longer than using it. Its columns are consecutive.
+template <class T, bool Square, class From>
+HWY_NOINLINE void multiply_unpacked(const T* left, std::int64_t rows, const From* data, std::int64_t columns,
+                                    const std::int64_t* depth, std::int64_t count, T* HWY_RESTRICT sums) {
+  for (std::int64_t k = 0; k < count; ++k) {
+    const From* HWY_RESTRICT from = data + depth[k];
+    for (std::int64_t j = 0; j < columns; j += 16) __builtin_prefetch(data + depth[std::min(k + 8, count - 1)] + j);
+    for (std::int64_t i = 0; i < rows; ++i) {
+      const T factor = left[i * kLeftStride + k];
+      for (std::int64_t j = 0; j < columns; ++j) sums[i * kTileColumns + j] += factor * prepare<T, Square>(from[j]);
+    }
+  }
+}
+
 template <class T, bool Square>
 void store(const Tile& tile, const T* sums) {
   const Product& product = *tile.product;
   const double alpha = Square ? product.alpha * product.alpha : product.alpha;
   const bool biased = !Square && !product.bias.empty();
-  const bool direct = tile.pass->result.dtype() == DType::Float32 && (!biased || product.bias_column == 0);
+  const bool direct = std::is_floating_point_v<T> && tile.pass->result.dtype() == DType::Float32 &&
+                      (!biased || product.bias_column == 0);
   float* const floats = tile.pass->result.span<float>().data();
   const auto all_rows = std::ssize(product.left.lines);
   double values[kTileColumns];
@@ -220,6 +269,7 @@ void store(const Tile& tile, const T* sums) {
 
 template <class T, bool Square>
 void compute(const Tile& tile, void* scratch) {
+  constexpr bool kPaired = std::is_integral_v<T>;
   T* const sums = static_cast<T*>(scratch);
   T* const left = sums + kTileRows * kTileColumns;
   T* const right = left + kTileRows * kLeftStride;
@@ -227,21 +277,33 @@ void compute(const Tile& tile, void* scratch) {
   const Factor& b = tile.product->right;
   const auto depth = std::ssize(tile.pass->left_depth);
   const std::int64_t blocks = (depth + kDepth - 1) / kDepth;
-  if (depth == 0) std::fill_n(sums, tile.rows * kTileColumns, T{0});
+  const bool unpacked = tile.rows <= kFewRows && is_consecutive(&b.lines[tile.column], tile.columns);
+  if (depth == 0 || unpacked) std::fill_n(sums, tile.rows * kTileColumns, T{0});
   for (std::int64_t block = 0; block < blocks; ++block) {
     const std::int64_t k = depth * block / blocks;
     const std::int64_t count = depth * (block + 1) / blocks - k;
     with_matrix(a, tile.batch, [&](const auto* data) HWY_ATTR {
       pack_left<T, Square>(data, &a.lines[tile.row], tile.rows, &tile.pass->left_depth[k], count, left);
     });
+    if (unpacked) {
+      with_matrix(b, tile.batch, [&](const auto* data) HWY_ATTR {
+        multiply_unpacked<T, Square>(left, tile.rows, data + b.lines[tile.column], tile.columns,
+                                     &tile.pass->right_depth[k], count, sums);
+      });
+      continue;
+    }
+    if constexpr (kPaired) pair_left(left, tile.rows, count);
     for (std::int64_t strip = 0; strip < tile.columns; strip += kStrip) {
       const std::int64_t columns = std::min(kStrip, tile.columns - strip);
       const std::int64_t* lines = &b.lines[tile.column + strip];
       with_matrix(b, tile.batch, [&](const auto* data) HWY_ATTR {
         pack_right<T, Square>(data, lines, columns, &tile.pass->right_depth[k], count, right);
       });
-      for (std::int64_t j = 0; j < columns; j += kPanel<T>)
-        multiply_rows(left, tile.rows, right + j * count, count, sums + strip + j, block == 0);
+      for (std::int64_t j = 0; j < columns; j += kPanel<T>) {
+        if constexpr (kPaired) pair_right(right + j * count, count);
+        multiply_rows(left, tile.rows, right + j * count, kPaired ? (count + 1) / 2 : count, sums + strip + j,
+                      block == 0);
+      }
     }
   }
   store<T, Square>(tile, sums);
@@ -251,7 +313,8 @@ void compute(const Tile& tile, void* scratch) {
 
 void compute_tile(const Tile& tile, void* scratch) {
   const Pass::Kind kind = tile.pass->kind;
-  if (kind == Pass::Kind::Double) compute<double, false>(tile, scratch);
+  if (kind == Pass::Kind::Double)
+    tile.product->small_integers ? compute<std::int32_t, false>(tile, scratch) : compute<double, false>(tile, scratch);
   if (kind == Pass::Kind::Single) compute<float, false>(tile, scratch);
   if (kind == Pass::Kind::Squares) compute<float, true>(tile, scratch);
 }

@@ -212,3 +212,18 @@ def test_an_appeal_does_not_excuse_a_fault(op_type, tmp_path):
     x = np.random.default_rng(0).standard_normal((4, 4096), np.float32)
     others = {"LayerNormalization": [np.ones(4096, np.float32)], "CumSum": [np.int64(1)]}.get(op_type, [])
     assert check(save_node(tmp_path, op_type, [x, *others]), "--inject", "node:scale=1.0001").status == 1
+
+
+@pytest.mark.parametrize("shape", [(1, 7, 300), (2, 513, 19), (13, 257, 35), (140, 1, 3), (3, 33025, 2), (3, 33027, 2)])
+@pytest.mark.parametrize("extreme", [False, True])
+def test_integer_products_are_exact_in_every_blocking(shape, extreme, tmp_path):
+    """The longest sums of 255 times -255 are the last that int32 holds, and the first that wrap."""
+    rows, depth, columns = shape
+    random = np.random.default_rng(0)
+    a = random.integers(255 if extreme else 0, 256, (rows, depth), np.uint8)
+    b = random.integers(-128, -127 if extreme else 128, (depth, columns), np.int8)
+    node = helper.make_node("MatMulInteger", ["a", "b", "", "zero"], ["y"])
+    y = (a.astype(np.int64) @ (b.astype(np.int64) - 127)).astype(np.int32)
+    model = save_model(tmp_path, [node], {"a": a, "b": b}, {"y": y}, constants={"zero": np.int8(127)})
+    status, report = check(model, "-c", "cpu", "--quick")
+    assert (status, [candidate["counts"]["match"] for candidate in report["candidates"]]) == (0, [1, 1])

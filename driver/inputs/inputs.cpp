@@ -28,17 +28,25 @@ constexpr double kWorkPerWeight = 256;
 /// Batches and lengths for a model that makes much of each position, as a vocoder does.
 constexpr std::pair<std::int64_t, std::int64_t> kSmallerSizes[]{{2, 35}, {2, 19}, {2, 9}, {1, 9}, {1, 5}};
 
-/// The reference in float32, counting its work.
+/// The reference in float32, counting its work. It refuses to go on once that is over a limit.
 class Counter final : public Oracle {
  public:
+  explicit Counter(double limit) : limit_(limit) {}
+
   Result<Expected> evaluate(const Node& node, std::span<const Value> inputs,
                             const Rounding& /*rounding*/) const override {
+    if (is_over()) return Failure{Failure::Kind::Unsupported, "it is too much work"};
     Result<Expected> expected = cpu::oracle().evaluate(node, inputs, {.carrier = DType::Float32, .values_only = true});
     if (expected) work += work_of(node, inputs, expected->values);
     return expected;
   }
 
+  bool is_over() const { return work > limit_; }
+
   mutable double work = 0;
+
+ private:
+  double limit_;
 };
 
 std::string options_to_give(const Graph& graph, const std::vector<std::size_t>& generated) {
@@ -126,22 +134,27 @@ void InputSource::keep_affordable() try {
   const inputs::Sizes smallest = with(*std::rbegin(kSmallerSizes));
   const std::vector<Shape> least = shapes_at(smallest);
   if (least == shapes_at(with({smallest.batch, sizes_.length}))) return;
-  const Counter counter;
-  Reference reference(graph_, counter);
-  reference.pin(graph_.inputs, generator_.complete({open.inputs, open.summaries}, smallest, 0).values);
-  reference.get(graph_.outputs);
   double weights = 0;
   for (const Edge& edge : graph_.edges)
     weights += edge.constant.is_tensor() ? static_cast<double>(edge.constant.tensor().size()) : 0;
-  const auto is_affordable = [&] {
+  // At the smallest sizes.
+  const auto most_work_for = [&](const inputs::Sizes& sizes) {
     double growth = 1;
-    for (std::size_t i = 0; const Shape& shape : shapes_at(sizes_))
+    for (std::size_t i = 0; const Shape& shape : shapes_at(sizes))
       growth = std::max(growth, static_cast<double>(element_count(shape)) /
                                     std::max(1.0, static_cast<double>(element_count(least[i++]))));
-    return counter.work * growth <= std::max(kAffordableWork, kWorkPerWeight * weights);
+    return std::max(kAffordableWork, kWorkPerWeight * weights) / growth;
   };
+  const Counter counter(most_work_for(with(std::rbegin(kSmallerSizes)[1])));
+  Reference reference(graph_, counter);
+  reference.pin(graph_.inputs, generator_.complete({open.inputs, open.summaries}, smallest, 0).values);
+  try {
+    reference.get(graph_.outputs);
+  } catch (const Unsupported&) {
+    if (!counter.is_over()) throw;
+  }
   for (const auto& smaller : kSmallerSizes) {
-    if (!is_affordable()) sizes_ = with(smaller);
+    if (counter.work > most_work_for(sizes_)) sizes_ = with(smaller);
   }
 } catch (const std::runtime_error&) {
   // The model takes no such sizes, or the reference cannot run it. The check itself will say so, if it matters.

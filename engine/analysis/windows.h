@@ -13,6 +13,9 @@ namespace nodediff {
 /// Twice the deepest fusion that optimisers make, attention with its mask and scale, so that half a band holds one.
 inline constexpr int kBandDepth = 24;
 
+/// A window with more nodes costs about as much as the model, and its rounding hides about as much.
+inline constexpr std::size_t kLargeWindow = 16 * std::size_t{kBandDepth};
+
 /// Sorted nodes.
 using Members = std::vector<NodeId>;
 
@@ -32,6 +35,9 @@ std::vector<Members> bands(const Structure& structure);
 /// What hangs together once the graph is cut behind each step; nothing if it has none.
 std::vector<Members> pieces_between_discretisers(const Structure& structure,
                                                  const std::function<bool(NodeId)>& is_discretiser);
+/// Those of a piece's nodes that may share a band with a discretiser.
+Members near_discretisers(const Structure& structure, const Members& piece,
+                          const std::function<bool(NodeId)>& is_discretiser);
 /// The pieces in runs of three, by their distance from the outputs. Over many more steps, rounding hides too much.
 std::vector<Members> neighbouring_pieces(const Structure& structure, const std::vector<Members>& pieces);
 /// Runs of two blocks, such as attention and its feed-forward, where they are too deep for a band to hold. A block

@@ -49,6 +49,10 @@ void Reference::let_go(ValueId edge) {
   EvictionList& list = eviction_list_of(edge);
   list.bytes -= entry.value.byte_size();
   list.uses.erase(entry.use);
+  if (entry.value.is_tensor() && entry.value.tensor().declared() == entry.dtype) {
+    const Tensor& tensor = entry.value.tensor();
+    entry.released = {tensor.shape(), tensor.strides(), tensor.offset(), tensor.storage()};
+  }
   entry.value = {};
 }
 
@@ -56,7 +60,7 @@ void Reference::pin(ValueId edge, const Value& value) {
   const std::scoped_lock lock(mutex_);
   Entry& entry = entries_[edge];
   if (entry.value && !entry.pinned) let_go(edge);
-  entry = {value.dense(), value.dtype(), true, {}};
+  entry = {value.dense(), value.dtype(), true};
 }
 
 void Reference::pin(std::span<const ValueId> edges, std::span<const Value> values) {
@@ -71,7 +75,9 @@ void Reference::offer(ValueId edge, const Value& value, bool wanted) {
   forms_[edge] = form_of(value);
   offered_ += value.byte_size();
   if (wanted) largest_ = std::max(largest_, value.byte_size());
-  if (wanted && held() + value.byte_size() <= budget()) hold(edge, value);
+  // Small ones go on coming once it is full, so that the end of a long graph has some values to start from.
+  if (wanted && (held() + value.byte_size() <= budget() || value.byte_size() * kSmallShare <= largest_))
+    hold(edge, value);
 }
 
 std::uint64_t Reference::fingerprint(ValueId edge, bool is_fixed) {
@@ -128,7 +134,9 @@ Value Reference::find(ValueId edge) {
   const Entry& entry = entries_[edge];
   std::list<ValueId>& uses = eviction_list_of(edge).uses;
   if (entry.value && !entry.pinned) uses.splice(uses.end(), uses, entry.use);
-  return entry.value;
+  const auto& [shape, strides, offset, storage] = entry.released;
+  const std::shared_ptr<const Storage> alive = entry.value ? nullptr : storage.lock();
+  return alive ? Tensor(entry.dtype, shape, strides, offset, alive) : entry.value;
 }
 
 Values Reference::compute(std::span<const ValueId> edges, const Values& known) {

@@ -19,7 +19,7 @@ class Reference {
   void pin(ValueId edge, const Value& value);
   /// The same for each of these that is not absent.
   void pin(std::span<const ValueId> edges, std::span<const Value> values);
-  /// Notes a value's type and size, and holds it if it is `wanted` later and there is room.
+  /// Notes a value's type and size, and holds it if it is `wanted` later and is small or there is room.
   void offer(ValueId edge, const Value& value, bool wanted);
   /// Half of the room is kept for these edges, so that computing a value again need not start from the inputs. Call
   /// it first.
@@ -41,11 +41,20 @@ class Reference {
   const Oracle& oracle;
 
  private:
+  /// A tensor that was let go, which a window in progress may still hold.
+  struct Released {
+    Shape shape;
+    Shape strides;
+    std::int64_t offset = 0;
+    std::weak_ptr<const Storage> storage;
+  };
+
   struct Entry {
     Value value;
     DType dtype = DType::Undefined;
     bool pinned = false;
     std::list<ValueId>::iterator use;
+    Released released;
   };
 
   /// Values that may be let go, the next to go first.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "engine/analysis/windows.h"
 #include "engine/support/errors.h"
 #include "engine/support/text.h"
 
@@ -41,8 +42,11 @@ bool varies(const Shape& extents) { return std::ranges::count(extents, extents[0
 
 Deployment::Deployment(const Context& context, std::span<const Values> earlier) : context_(context) {
   for (std::size_t run = 0; run < earlier.size(); ++run) {
-    if (run == 0 || !std::ranges::equal(earlier[run], earlier[run - 1], identical))
-      references_.emplace_back(context.graph, context.reference.oracle).pin(context.graph.inputs, earlier[run]);
+    if (run == 0 || !std::ranges::equal(earlier[run], earlier[run - 1], identical)) {
+      Reference& reference = references_.emplace_back(context.graph, context.reference.oracle);
+      reference.set_checkpoints(edges_between_bands(context.structure));
+      reference.pin(context.graph.inputs, earlier[run]);
+    }
     runs_.push_back(&references_.back());
   }
 }

@@ -39,7 +39,7 @@ class Overlay {
   Overlay(const Structure& structure, const Members& pattern)
       : structure_(structure), graph_(structure.graph), pattern_(pattern) {}
 
-  /// The nodes that it covers with its last one on `anchor`; none if it does not fit there.
+  /// The nodes that the part around its last one covers, with that on `anchor`; none if it does not fit there.
   Members at(NodeId anchor) && {
     if (!pair(pattern_.back(), anchor)) return {};
     while (!pending_.empty()) {
@@ -47,7 +47,7 @@ class Overlay {
       pending_.pop_back();
       if (!spread(graph_.edges[own], graph_.edges[other])) return {};
     }
-    return site_.size() == pattern_.size() ? Members(site_.begin(), site_.end()) : Members();
+    return {site_.begin(), site_.end()};
   }
 
  private:
@@ -99,6 +99,28 @@ class Overlay {
   std::vector<std::pair<ValueId, ValueId>> pending_;
 };
 
+/// Those that hang together, the largest first.
+std::vector<Members> parts_of(const Structure& structure, Members pattern) {
+  std::vector<Members> parts;
+  while (!pattern.empty()) {
+    const Members& part = parts.emplace_back(Overlay(structure, pattern).at(pattern.back()));
+    if (part.empty()) return {};
+    std::erase_if(pattern, [&](NodeId node) { return std::ranges::binary_search(part, node); });
+  }
+  std::ranges::stable_sort(parts, std::greater(), &Members::size);
+  return parts;
+}
+
+std::vector<Members> places_of(const Structure& structure, const Members& part, const std::vector<char>& excluded) {
+  std::vector<Members> places;
+  for (NodeId anchor = 0; anchor < std::ssize(structure.graph.nodes); ++anchor) {
+    Members place = Overlay(structure, part).at(anchor);
+    if (place.size() == part.size() && std::ranges::none_of(place, [&](NodeId node) { return excluded[node] != 0; }))
+      places.push_back(std::move(place));
+  }
+  return places;
+}
+
 }  // namespace
 
 std::vector<bool> repeating_bands(const Structure& structure, const std::vector<Members>& bands,
@@ -129,11 +151,23 @@ std::vector<bool> repeating_bands(const Structure& structure, const std::vector<
   return repeating;
 }
 
-std::vector<Members> sites_like(const Structure& structure, const Members& pattern) {
-  std::vector<Members> sites;
-  for (NodeId anchor = 0; anchor < std::ssize(structure.graph.nodes) && !pattern.empty(); ++anchor) {
-    Members site = Overlay(structure, pattern).at(anchor);
-    if (!site.empty() && site != pattern) sites.push_back(std::move(site));
+std::vector<Members> sites_like(const Structure& structure, const Members& pattern, const std::vector<char>& excluded) {
+  const std::vector<Members> parts = parts_of(structure, pattern);
+  if (parts.empty()) return {};
+  std::vector<Members> sites = places_of(structure, parts[0], excluded);
+  std::erase(sites, parts[0]);
+  for (const Members& part : std::span(parts).subspan(1)) {
+    std::vector<Members> places = places_of(structure, part, excluded);
+    const bool follows = part.back() > parts[0].back();
+    if (!follows) std::ranges::reverse(places);
+    std::vector<Members> joined;
+    for (const Members& site : sites) {
+      const auto beside = std::ranges::find_if(places, [&](const Members& place) {
+        return (place.back() > site.back()) == follows && std::ranges::find_first_of(place, site) == place.end();
+      });
+      if (beside != places.end()) std::ranges::merge(site, *beside, std::back_inserter(joined.emplace_back()));
+    }
+    sites = std::move(joined);
   }
   return sites;
 }

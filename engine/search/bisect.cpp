@@ -91,7 +91,9 @@ class Bisection {
     tried_.insert(subgraph.window.nodes);
     const auto position = in_pack_.find(subgraph.window.nodes);
     std::optional<Trial> packed = position != in_pack_.end() ? pack_->take(position->second, effort_) : std::nullopt;
-    Trial trial = packed ? std::move(*packed) : search_.run(std::move(subgraph), effort_);
+    Trial trial = packed                              ? std::move(*packed)
+                  : best_.outcome() == Outcome::Wrong ? search_.run(std::move(subgraph), effort_)
+                                                      : run_unjudged(source, context_, subgraph);
     for (int run = 1; run < repeats_ && trial.outcome() != best_.outcome() && trial.question(); ++run)
       trial = run_trial(source, trial.question(), effort_);
     if (trial.outcome() != best_.outcome()) return false;

@@ -9,6 +9,9 @@ namespace {
 /// All that three halvings can ask about.
 constexpr std::size_t kListsAhead = 7;
 constexpr std::ptrdiff_t kGallop = 4;
+/// Leaving out shorter runs, or any of a shorter list, spares fewer questions than it asks.
+constexpr std::ptrdiff_t kLongList = 32;
+constexpr std::ptrdiff_t kShortestRun = 4;
 
 using Lengths = std::vector<std::ptrdiff_t>;
 
@@ -50,8 +53,19 @@ Items shortest(Range range, const std::function<Items(std::ptrdiff_t)>& of_lengt
   return of_length(range.wrong);
 }
 
-Items without(Items items, std::ptrdiff_t position) {
-  items.erase(items.begin() + position);
+Items without(Items items, std::ptrdiff_t position, std::ptrdiff_t count = 1) {
+  items.erase(items.begin() + position, items.begin() + position + count);
+  return items;
+}
+
+/// A long list is mostly what lies between the few items that matter.
+Items without_spare_runs(Items items, const StillFails& fails) {
+  for (std::ptrdiff_t run = std::ssize(items) / 2; std::ssize(items) > kLongList && run >= kShortestRun; run /= 2) {
+    // The first and the last are needed, if the list is a shortest suffix of a shortest prefix.
+    for (std::ptrdiff_t first = std::ssize(items) - 1 - run; first > 0; first -= run) {
+      if (Items fewer = without(items, first, run); fails(fewer)) items = std::move(fewer);
+    }
+  }
   return items;
 }
 
@@ -68,6 +82,7 @@ Items shortest_suffix(const Items& items, const StillFails& fails, const LookAhe
 }
 
 Items without_spares(Items items, const StillFails& fails, const LookAhead& look_ahead) {
+  items = without_spare_runs(std::move(items), fails);
   for (std::size_t before = 0; std::exchange(before, items.size()) != items.size();) {
     for (std::ptrdiff_t i = std::ssize(items); i-- > 0 && items.size() > 1;) {
       if (look_ahead) {

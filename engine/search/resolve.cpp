@@ -102,7 +102,7 @@ void try_sites(const WindowSearch& search, const std::vector<Members>& sites, Fi
 /// bisection, and any other failure there is left to the windows.
 void try_sites_like(const WindowSearch& search, const Members& pattern, Outcome outcome, FindingKind kind) {
   Source& source = *search.candidate.source;
-  try_sites(search, sites_like(search.context.structure, pattern), kind, [&](Trial trial) {
+  try_sites(search, sites_like(search.context.structure, pattern, search.excluded()), kind, [&](Trial trial) {
     if (trial.outcome() != outcome) return;
     const bool is_steady = trial.confirm(source, Effort::Full);
     if (trial.outcome() != outcome) return;

@@ -185,6 +185,11 @@ Trial run_trial(Source& source, const Context& context, Subgraph subgraph, Effor
   return run_trial(source, subgraph.window, [&] { return source.ask(context, std::move(subgraph)); }, effort);
 }
 
+Trial run_unjudged(Source& source, const Context& context, const Subgraph& subgraph) {
+  const auto ask = [&] { return ask_to_run(source.ask(context, subgraph)->evidence); };
+  return run_trial(source, subgraph.window, ask, Effort::Brief);
+}
+
 Pack::Pack(Source& source, std::vector<std::shared_ptr<Question>> questions)
     : source_(source), questions_(std::move(questions)), answers_(questions_.size()) {
   std::vector<const Evidence*> windows;

@@ -104,6 +104,9 @@ Trial run_trial(Source& source, const Context& context, Subgraph subgraph, Effor
 Trial run_trial(Source& source, const Window& window, const std::function<std::shared_ptr<Question>()>& ask,
                 Effort effort);
 
+/// Loads and runs. Any values pass.
+Trial run_unjudged(Source& source, const Context& context, const Subgraph& subgraph);
+
 /// Questions that have run side by side, if their source can do that. An answer is judged only when it is asked for.
 class Pack {
  public:

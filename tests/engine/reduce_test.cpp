@@ -47,6 +47,12 @@ TEST(Reducer, AnnouncesTheQuestionsOfThreeHalvingsAtOnce) {
   EXPECT_EQ(rounds, 3);
 }
 
+TEST(Reducer, DropsWhatLiesBetweenFarItemsInRuns) {
+  int asked = 0;
+  EXPECT_EQ(without_spares(counting(1000), needs({0, 400, 999}, asked)), (Items{0, 400, 999}));
+  EXPECT_LE(asked, 64);
+}
+
 TEST(Reducer, KeepsAListOfWhichEveryItemIsNeeded) {
   int asked = 0;
   const StillFails fails = needs(counting(5), asked);

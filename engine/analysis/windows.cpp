@@ -10,11 +10,15 @@ namespace {
 
 using Role = Structure::Role;
 
-constexpr int kLargestRun = 16 * kBandDepth;
-
 bool leaves_graph(const Graph& graph, NodeId node) {
   return std::ranges::any_of(graph.nodes[node].outputs,
                              [&](ValueId output) { return std::ranges::count(graph.outputs, output) > 0; });
+}
+
+bool ends_piece(const Structure& structure, NodeId node, const std::function<bool(NodeId)>& is_discretiser) {
+  const OpTraits& traits = structure.graph.nodes[node].op.traits();
+  return structure.role(node) == Role::Varying &&
+         (traits.discretises || (is_discretiser(node) && !is_half(*traits.cast)));
 }
 
 std::vector<Members> groups_of(std::map<int, Members>&& groups) {
@@ -92,8 +96,7 @@ std::vector<Members> pieces_between_discretisers(const Structure& structure,
   std::vector<bool> cuts(graph.nodes.size());
   for (NodeId node = 0; node < std::ssize(graph.nodes); ++node) {
     if (structure.role(node) != Role::Varying) continue;
-    const OpTraits& traits = graph.nodes[node].op.traits();
-    cuts[node] = traits.discretises || (is_discretiser(node) && !is_half(*traits.cast));
+    cuts[node] = ends_piece(structure, node, is_discretiser);
     for (const ValueId input : graph.nodes[node].inputs) {
       const NodeId producer = input == kAbsent || structure.is_fixed(input) ? kAbsent : graph.edges[input].producer;
       if (producer == kAbsent || cuts[producer]) continue;
@@ -107,6 +110,20 @@ std::vector<Members> pieces_between_discretisers(const Structure& structure,
     if (structure.role(node) == Role::Varying) groups[root(node)].push_back(node);
   }
   return groups_of(std::move(groups));
+}
+
+Members near_discretisers(const Structure& structure, const Members& piece,
+                          const std::function<bool(NodeId)>& is_discretiser) {
+  std::set<int> depths;
+  for (NodeId node = 0; node < std::ssize(structure.graph.nodes); ++node) {
+    if (ends_piece(structure, node, is_discretiser)) depths.insert(structure.depth(node));
+  }
+  Members near;
+  std::ranges::copy_if(piece, std::back_inserter(near), [&](NodeId node) {
+    return depths.upper_bound(structure.depth(node) - kBandDepth) !=
+           depths.lower_bound(structure.depth(node) + kBandDepth);
+  });
+  return near;
 }
 
 std::vector<Members> neighbouring_pieces(const Structure& structure, const std::vector<Members>& pieces) {
@@ -131,7 +148,7 @@ std::vector<Members> neighbouring_pieces(const Structure& structure, const std::
       groups[-first].push_back(node);
   }
   // Where steps lie this far apart, the bands hold each of them with all that could be fused around it.
-  std::erase_if(groups, [](const auto& group) { return std::ssize(group.second) > kLargestRun; });
+  std::erase_if(groups, [](const auto& group) { return group.second.size() > kLargeWindow; });
   for (auto& [key, members] : groups) std::ranges::reverse(members);
   return groups_of(std::move(groups));
 }

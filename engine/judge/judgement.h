@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <memory>
 #include <optional>
 
@@ -40,6 +42,8 @@ struct Judgement {
   /// A relative error of this size would have failed, at the output where that is largest. It is at most 1, and nothing
   /// where no output is real, or all are zeros.
   std::optional<double> resolution;
+  /// Of a window that passed: the largest error of an element, over the typical value of its output.
+  double error = INFINITY;
   /// Why its difference is benign.
   std::optional<Remark> benign_reason;
   /// What to say of the source as a whole.
@@ -55,6 +59,8 @@ struct Judgement {
   bool unsettled_shape = false;
 
   bool passed() const { return comparison.passed(); }
+  /// Of one that passed: the relative size of the largest fault that may have reached its outputs.
+  double doubt() const { return unsettled_shape ? 1 : std::min(resolution.value_or(0), error); }
 };
 
 }  // namespace nodediff

@@ -53,6 +53,15 @@ double largest_finite(const Tensor& tensor) {
   return largest;
 }
 
+/// Whether a result lies much nearer to one whose halves stayed in float32 than to the reference's.
+bool is_carried_wider(const Value& actual, const Value& expected, const Value& centre) {
+  if (!is_real_tensor(actual) || !is_like(actual, expected)) return false;
+  const Tensor given = actual.tensor().dense();
+  const Tensor to_centre = deviation(given, centre.tensor());
+  const Tensor to_reference = deviation(given, expected.tensor());
+  return rms(to_centre) < rms(to_reference) / 2 || (has_nonfinite(to_reference) && !has_nonfinite(to_centre));
+}
+
 }  // namespace
 
 void ShadowJudge::Spread::add(const Value& shadow, const Value& right, bool after_choice,
@@ -128,7 +137,7 @@ Criterion ShadowJudge::base_criterion(const Output& output) const {
 Criterion ShadowJudge::before_shadows(const Output& output) const {
   Criterion criterion = base_criterion(output);
   if (is_real(output.expected.dtype()) && output.discretiser == kAbsent)
-    criterion.budget = {.relative = 1, .floor = kSigmas * typical_unmasked(flattened(output.expected))};
+    criterion.budget = {.relative = 1, .floor = kSigmas * output.typical};
   return criterion;
 }
 
@@ -172,6 +181,10 @@ bool ShadowJudge::interval(const Output& output, Criterion& criterion) const {
 }
 
 void ShadowJudge::update_judge(Output& output) const {
+  const Value& right = output.expected;
+  const double loudest = output.after_choice && output.ensemble ? output.ensemble->largest_rms() : INFINITY;
+  output.drowned = loudest < INFINITY && is_real_tensor(right) && loudest > rms(right.tensor()) &&
+                   mask_level(right.tensor()) == INFINITY;
   Criterion criterion = base_criterion(output);
   if (output.ensemble) criterion.ensemble = std::make_shared<Ensemble>(*output.ensemble);
   if (output.discretiser == kAbsent || !interval(output, criterion)) {
@@ -245,11 +258,30 @@ void ShadowJudge::add_shadow(const Outputs& outputs, int index) {
   add(outputs, shadow_options(index));
   for (Output* output : outputs) {
     output->shadows = index + 1;
-    const Value& right = output->expected;
-    const double loudest = output->after_choice && output->ensemble ? output->ensemble->largest_rms() : INFINITY;
-    output->drowned = loudest < INFINITY && is_real_tensor(right) && loudest > rms(right.tensor()) &&
-                      mask_level(right.tensor()) == INFINITY;
     update_judge(*output);
+  }
+}
+
+/// Notes which of these a shadow gives another shape, if it keeps the sizes that follow from its flips.
+void ShadowJudge::follow_sizes(const Outputs& outputs, int index) const {
+  if (outputs.empty()) return;
+  ShadowOptions options = shadow_options(index);
+  options.resizes = true;
+  Edges values = run(outputs, options);
+  for (Output* output : outputs)
+    output->reshaped = values[output->edge] && compare_form(output->expected, values[output->edge]).fault;
+}
+
+/// Where one output needs that, others mostly do, and they share one run.
+void ShadowJudge::evaluate_biased() {
+  Outputs due;
+  for (Output& output : outputs_) {
+    if (output.ensemble && !output.after_choice && !output.biased) due.push_back(&output);
+  }
+  Edges values = run(due, {Kind::Biased});
+  for (Output* output : due) {
+    const Value& biased = values[output->edge];
+    output->biased = (is_like(biased, output->centre) ? biased : output->centre).tensor().dense();
   }
 }
 
@@ -264,10 +296,16 @@ Comparison ShadowJudge::compare(Output& output, const Value& actual, double tole
   }
   Comparison comparison = judge->compare(actual);
   if (!dense || !comparison.departure || output.ensemble->has_biased()) return comparison;
-  const Value biased = run({&output}, {Kind::Biased})[output.edge];
-  output.ensemble->set_biased((is_like(biased, output.centre) ? biased : output.centre).tensor().dense());
+  if (!output.biased) evaluate_biased();
+  output.ensemble->set_biased(output.biased);
   update_judge(output);
   return compare(output, actual, tolerance, judge);
+}
+
+double ShadowJudge::error_of(const Output& output, const Value& actual, const Comparison& comparison) {
+  const bool is_measured = is_real_tensor(actual) && is_like(actual, output.expected) &&
+                           !has_nonfinite(actual.tensor().dense()) && !has_nonfinite(output.expected.tensor());
+  return is_measured && output.typical > 0 ? comparison.max_abs / output.typical : INFINITY;
 }
 
 Judgement ShadowJudge::judge(const Values& actual, Effort effort, double tolerance) {
@@ -280,6 +318,7 @@ Judgement ShadowJudge::judge(const Values& actual, Effort effort, double toleran
     if (!actual[i] || identical(outputs_[i].expected, actual[i])) continue;
     if (conditions_.printed) outputs_[i].printed = last_printed_place(actual[i]);
     if (outputs_[i].printed) verdict.benign_reason = printed_to(*outputs_[i].printed);
+    if (is_real(outputs_[i].expected.dtype())) outputs_[i].typical = typical_unmasked(flattened(outputs_[i].expected));
     judges[i] = std::make_shared<Judge>(outputs_[i].expected, before_shadows(outputs_[i]));
     comparisons[i] = judges[i]->compare(actual[i]);
     // A lone node is held to its own shadows, however little they allow.
@@ -289,6 +328,25 @@ Judgement ShadowJudge::judge(const Values& actual, Effort effort, double toleran
   const auto is_close_call = [&](std::size_t i) {
     return comparisons[i].passed() && comparisons[i].overall > kClearPass && outputs_[i].after_choice &&
            !outputs_[i].drowned && outputs_[i].shadows < kTellingShadows;
+  };
+  const auto has_unsettled_shape = [&](std::size_t i) {
+    if (comparisons[i].fault != FindingKind::Shape || !outputs_[i].reshaped) return false;
+    comparisons[i] = {};
+    return verdict.unsettled_shape = true;
+  };
+  const auto is_settled = [&](std::size_t i) {
+    comparisons[i] = compare(outputs_[i], actual[i], tolerance, judges[i]);
+    if (has_unsettled_shape(i)) return true;
+    if (comparisons[i].passed() && holds_halves_ && !verdict.carried_wider)
+      verdict.carried_wider = is_carried_wider(actual[i], outputs_[i].expected, judges[i]->expected());
+    return comparisons[i].passed() && !is_close_call(i);
+  };
+  const auto those_open = [&](const auto& holds) {
+    Outputs those;
+    for (const std::size_t i : open) {
+      if (holds(outputs_[i], comparisons[i])) those.push_back(&outputs_[i]);
+    }
+    return those;
   };
   for (int index = 0; index < shadows ? !open.empty() : std::ranges::any_of(open, is_close_call); ++index) {
     // Only a choice can change a shape, and nothing can change a type.
@@ -305,35 +363,16 @@ Judgement ShadowJudge::judge(const Values& actual, Effort effort, double toleran
       std::ranges::stable_partition(open, is_lost);
       break;
     }
-    Outputs behind;
-    for (const std::size_t i : open) {
-      if (outputs_[i].shadows <= index) behind.push_back(&outputs_[i]);
-    }
-    if (!behind.empty() && effort != Effort::Explaining && context_.settings.is_stopped())
+    const auto is_behind = [&](const Output& output, const Comparison&) { return output.shadows <= index; };
+    if (effort != Effort::Explaining && context_.settings.is_stopped() && !those_open(is_behind).empty())
       throw Unsupported(kStoppedReason);
-    add_shadow(behind, index);
-    std::erase_if(open, [&](std::size_t i) {
-      comparisons[i] = compare(outputs_[i], actual[i], tolerance, judges[i]);
-      if (comparisons[i].fault == FindingKind::Shape && outputs_[i].after_choice && !outputs_[i].reshaped) {
-        ShadowOptions options = shadow_options(index);
-        options.resizes = true;
-        const Value value = run({&outputs_[i]}, options)[outputs_[i].edge];
-        outputs_[i].reshaped = value && compare_form(outputs_[i].expected, value).fault;
-      }
-      if (comparisons[i].fault == FindingKind::Shape && outputs_[i].reshaped) {
-        comparisons[i] = {};
-        verdict.unsettled_shape = true;
-      }
-      if (comparisons[i].passed() && holds_halves_ && is_real_tensor(actual[i]) &&
-          is_like(actual[i], outputs_[i].expected)) {
-        const Tensor given = actual[i].tensor().dense();
-        const Tensor to_centre = deviation(given, judges[i]->expected().tensor());
-        const Tensor to_reference = deviation(given, outputs_[i].expected.tensor());
-        verdict.carried_wider = verdict.carried_wider || rms(to_centre) < rms(to_reference) / 2 ||
-                                (has_nonfinite(to_reference) && !has_nonfinite(to_centre));
-      }
-      return comparisons[i].passed() && !is_close_call(i);
-    });
+    follow_sizes(those_open([](const Output& output, const Comparison& comparison) {
+                   return comparison.fault == FindingKind::Shape && output.after_choice && !output.reshaped;
+                 }),
+                 index);
+    std::erase_if(open, has_unsettled_shape);
+    add_shadow(those_open(is_behind), index);
+    std::erase_if(open, is_settled);
   }
   if (!open.empty()) {
     const std::size_t wrong = open[0];
@@ -344,8 +383,10 @@ Judgement ShadowJudge::judge(const Values& actual, Effort effort, double toleran
             .open = open,
             .after_choice = outputs_[wrong].after_choice || outputs_[wrong].discretiser != kAbsent};
   }
+  verdict.error = 0;
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
     verdict.comparison.merge(comparisons[i]);
+    if (judges[i]) verdict.error = std::max(verdict.error, error_of(outputs_[i], actual[i], comparisons[i]));
     // One that is the reference's, bit for bit, needed no allowance.
     const DType dtype = outputs_[i].expected.dtype();
     const auto exact = is_real(dtype) ? std::optional(spacing_of(dtype, 1)) : std::nullopt;

@@ -36,9 +36,13 @@ class ShadowJudge {
   struct Output {
     ValueId edge = kAbsent;
     Value expected;
+    /// Of its elements, if they are real and a candidate's differ.
+    double typical = 0;
     int shadows = 0;
     /// What is determined of it.
     Value centre;
+    /// The same with the largest bias that it may have.
+    Tensor biased;
     Spread own;
     /// The one that makes it, or that feeds the dequantiser that does; and that node's input, with its spread.
     NodeId discretiser = kAbsent;
@@ -65,6 +69,9 @@ class ShadowJudge {
   void add(const Outputs& outputs, const ShadowOptions& options);
   void begin(const Outputs& outputs);
   void add_shadow(const Outputs& outputs, int index);
+  void follow_sizes(const Outputs& outputs, int index) const;
+  void evaluate_biased();
+  static double error_of(const Output& output, const Value& actual, const Comparison& comparison);
   Comparison compare(Output& output, const Value& actual, double tolerance, std::shared_ptr<const Judge>& judge);
 
   Context context_;

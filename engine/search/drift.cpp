@@ -99,7 +99,7 @@ Remark locate(const Context& context, NodeId amplifier, double factor) {
 }  // namespace
 
 void run_on_own_results(const Context& context, const Candidate& candidate, const Members& nodes, OwnNodes which,
-                        const std::function<void(const OwnResult&)>& visit) {
+                        const std::function<bool(const OwnResult&)>& visit) {
   const Graph& graph = context.graph;
   std::unordered_map<ValueId, OwnResult> own;
   const ExecutorTraits& traits = candidate.source->traits;
@@ -107,6 +107,7 @@ void run_on_own_results(const Context& context, const Candidate& candidate, cons
   Results packed;
   std::size_t packed_until = 0;
   std::size_t width = kMostAtOnce;
+  std::vector<bool> left_out(graph.edges.size());
   for (std::size_t place = 0; place < nodes.size(); ++place) {
     if (packs && place == packed_until) {
       width = std::min({width, static_cast<std::size_t>(traits.packing), nodes.size() - place});
@@ -118,7 +119,9 @@ void run_on_own_results(const Context& context, const Candidate& candidate, cons
     const NodeId id = nodes[place];
     const Window window = window_of(graph, {id});
     Values outputs;
-    if (packs) {
+    if (std::ranges::any_of(window.inputs, [&](ValueId input) { return left_out[input]; })) {
+      for (const ValueId output : window.outputs) left_out[output] = true;
+    } else if (packs) {
       for (const ValueId output : window.outputs) {
         if (packed.contains(output)) outputs.push_back(packed.at(output));
       }
@@ -137,7 +140,7 @@ void run_on_own_results(const Context& context, const Candidate& candidate, cons
       if (compare_form(right, outputs[i]).fault) continue;
       OwnResult result{window.outputs[i], outputs[i].dense(), 0, before};
       if (is_numeric(right)) result.error = relative_error(right.tensor(), result.value.tensor());
-      visit(result);
+      left_out[result.edge] = !visit(result);
       if (!graph.edges[result.edge].readers.empty()) own[window.outputs[i]] = std::move(result);
     }
   }
@@ -156,6 +159,8 @@ Remark trace_drift(const Context& context, const Candidate& candidate) {
       factor = result.error / result.error_before;
     }
     context.settings.report("drift", id + 1, std::ssize(graph.nodes));
+    // An error hardly grows past the size of the values, so no node can amplify this one more.
+    return context.settings.measure_drift || factor < kAmplifies || result.error * factor < 1;
   });
   return locate(context, amplifier, factor);
 }

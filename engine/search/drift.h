@@ -22,11 +22,12 @@ enum class OwnNodes {
 };
 
 /// Runs these sorted nodes that way, starting from the reference's values. A result of the wrong form is replaced by
-/// the reference's, and not visited.
+/// the reference's, and not visited. Where `visit` gives false, the nodes behind that result are left out.
 void run_on_own_results(const Context& context, const Candidate& candidate, const Members& nodes, OwnNodes which,
-                        const std::function<void(const OwnResult&)>& visit);
+                        const std::function<bool(const OwnResult&)>& visit);
 
-/// Enters each node's drift. Gives the note that says where it grows most.
+/// Gives the note that says where drift grows most, and enters that of each node on the way: of all, if the settings
+/// ask for it.
 Remark trace_drift(const Context& context, const Candidate& candidate);
 
 }  // namespace nodediff

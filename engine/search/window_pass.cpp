@@ -13,8 +13,9 @@ namespace {
 
 using Outcome = Trial::Outcome;
 
-/// A file that passes at this resolution vouches for the bands that only repeat others.
-constexpr double kVouchingResolution = 1e-3;
+/// A file that passes, and shows that no fault of this size reaches its outputs, vouches for the bands that only repeat
+/// others.
+constexpr double kVouchingDoubt = 1e-3;
 
 /// One planned window, and its trial on each candidate that did not pass it.
 struct Planned {
@@ -37,6 +38,8 @@ struct Planned {
     Repeats,
     /// A whole layer, for a file that passed although its outputs are far off.
     Layers,
+    /// A large piece, unless the layers stand for it, together with its nodes that lie near discretisers.
+    LargePieces,
   };
   Round round = Round::First;
   /// What is still to be run. Only the file's stay.
@@ -73,34 +76,40 @@ std::optional<Subgraph> subgraph_for(const Context& context, const Planned& plan
   return subgraph;
 }
 
+std::vector<Planned> plan_parts(const Context& context, bool deployed) {
+  const Structure& structure = context.structure;
+  const auto is_discretiser = [&](NodeId node) { return context.is_discretiser(node); };
+  std::vector<Planned> plan;
+  const auto add = [&](Members members, Round round) {
+    plan.push_back({.members = std::move(members), .round = round});
+  };
+  const std::vector<Members> pieces = pieces_between_discretisers(structure, is_discretiser);
+  std::vector<Members> deep = deployed ? layers(structure) : std::vector<Members>();
+  for (const Members& piece : pieces) {
+    const bool large = !deep.empty() && piece.size() > kLargeWindow;
+    const Members near = large ? near_discretisers(structure, piece, is_discretiser) : piece;
+    add(piece, near == piece ? Round::Pieces : Round::LargePieces);
+    if (near != piece) deep.push_back(near);
+  }
+  for (Members& run : deployed ? neighbouring_pieces(structure, pieces) : std::vector<Members>())
+    add(std::move(run), Round::First);
+  const std::vector<Members> banded = bands(structure);
+  const std::vector<bool> repeating = repeating_bands(
+      structure, banded, [&](ValueId edge) { return context.reference.fingerprint(edge, structure.is_fixed(edge)); });
+  for (std::size_t i = 0; i < banded.size(); ++i) add(banded[i], repeating[i] ? Round::Repeats : Round::First);
+  for (Members& members : deep) add(std::move(members), Round::Layers);
+  return plan;
+}
+
 /// The smallest kind of window first.
 std::vector<Planned> plan_windows(const Context& context, std::span<const Candidate> candidates, bool deployed) {
-  std::vector<Members> parts;
-  std::vector<bool> repeating;
-  std::vector<Members> deep;
-  std::size_t pieces = 0;
-  if (std::ranges::any_of(candidates, [](const Candidate& candidate) { return candidate.source->traits.fuses; })) {
-    parts = pieces_between_discretisers(context.structure, [&](NodeId node) { return context.is_discretiser(node); });
-    pieces = parts.size();
-    if (deployed) std::ranges::move(neighbouring_pieces(context.structure, parts), std::back_inserter(parts));
-    if (deployed) deep = layers(context.structure);
-    std::vector<Members> banded = bands(context.structure);
-    repeating = repeating_bands(context.structure, banded, [&](ValueId edge) {
-      return context.reference.fingerprint(edge, context.structure.is_fixed(edge));
-    });
-    repeating.insert(repeating.begin(), parts.size(), false);
-    std::ranges::move(banded, std::back_inserter(parts));
-  }
-  std::vector<Planned> plan;
-  for (std::size_t i = 0; i < parts.size(); ++i)
-    plan.push_back({.members = parts[i],
-                    .round = i < pieces     ? Round::Pieces
-                             : repeating[i] ? Round::Repeats
-                                            : Round::First});
-  for (Members& members : deep) plan.push_back({.members = std::move(members), .round = Round::Layers});
+  const bool fuses = std::ranges::any_of(candidates, [](const Candidate& each) { return each.source->traits.fuses; });
+  std::vector<Planned> plan = fuses ? plan_parts(context, deployed) : std::vector<Planned>();
+  const std::size_t parts = plan.size();
   plan.push_back({all_members(context.structure), Planned::Kind::All});
-  for (std::size_t i = 0; i < parts.size() && deployed; ++i)
-    plan.push_back({parts[i], Planned::Kind::Part, KnownFaults::Kept});
+  for (std::size_t i = 0; i < parts && deployed; ++i) {
+    if (plan[i].round != Round::Layers) plan.push_back({plan[i].members, Planned::Kind::Part, KnownFaults::Kept});
+  }
   plan.push_back(
       {all_members(context.structure), Planned::Kind::File, deployed ? KnownFaults::Kept : KnownFaults::LeftOut});
   for (const Candidate& candidate : candidates) {
@@ -354,11 +363,13 @@ std::vector<WholeRun> run_window_pass(const Context& context, std::span<const Ca
     }
   }
   try_in_doubt(Round::Repeats, [&](std::size_t i) {
-    return wholes[i].resolution.value_or(1) > kVouchingResolution ||
-           std::ranges::count(candidates[i].ledger->bypassed(), 1) > 0;
+    return wholes[i].doubt > kVouchingDoubt || std::ranges::count(candidates[i].ledger->bypassed(), 1) > 0;
   });
-  try_in_doubt(Round::Layers,
-               [&](std::size_t i) { return !recurs[i] && !has_failed(i) && wholes[i].has_drifted(context); });
+  std::vector<bool> layered;
+  for (std::size_t i = 0; i < candidates.size(); ++i)
+    layered.push_back(!recurs[i] && !has_failed(i) && wholes[i].has_drifted(context));
+  try_in_doubt(Round::Layers, [&](std::size_t i) { return layered[i]; });
+  try_in_doubt(Round::LargePieces, [&](std::size_t i) { return !layered[i]; });
 
   context.reference.widen();
   for (std::size_t i = 0; i < candidates.size(); ++i)

@@ -82,6 +82,7 @@ std::vector<double> explained_errors(const WindowSearch& search, const Evidence&
     for (std::size_t i = 0; i < own.size(); ++i) {
       if (window.outputs[i] == result.edge) own[i] = result.value;
     }
+    return true;
   };
   run_on_own_results(search.context, search.candidate, search.context.structure.ancestors(window.nodes, measured),
                      OwnNodes::BypassedNodes, visit);

@@ -9,6 +9,7 @@ namespace nodediff {
 WholeRun::WholeRun(const Context& context, const Source& source, const Trial& file) {
   if (!file.has_values()) return;
   if (file.passed()) resolution = file.judgement().unsettled_shape ? 1 : file.judgement().resolution.value_or(0);
+  if (file.passed()) doubt = file.judgement().doubt();
   const Window& window = file.window();
   const auto is_random = [&](NodeId node) { return context.structure.is_random(node); };
   for (std::size_t i = 0; const Value& value : source.as_outputs(file.question()->evidence, file.actual())) {

@@ -17,6 +17,8 @@ struct WholeRun {
   Values actual;
   /// The resolution at which it passed. Nothing if it did not.
   std::optional<double> resolution;
+  /// As in Judgement, and 1 if it did not pass.
+  double doubt = 1;
 };
 
 }  // namespace nodediff

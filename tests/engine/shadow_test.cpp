@@ -6,6 +6,7 @@
 #include <set>
 
 #include "engine/judge/compare.h"
+#include "engine/judge/shadow_judge.h"
 #include "executors/cpu/cpu.h"
 #include "nodediff/builder.h"
 
@@ -64,6 +65,28 @@ TEST(Shadows, OneHasTheRangeOfAFusedKernel) {
   const Tensor x = filled(DType::Float32, 1e30);
   EXPECT_TRUE(std::isinf(shadow_of({{"Mul"}, {"Div"}}, x, {}).to_reals()[0]));
   EXPECT_NEAR(shadow_of({{"Mul"}, {"Div"}}, x, {.carrier = DType::Float64}).to_reals()[0], 1e30, 1e25);
+}
+
+TEST(Shadows, LeaveNoMoreDoubtThanTheLargestErrorOfWhatPassed) {
+  // Adding and taking away 4096 may cost 2e-4, so the resolution is coarse.
+  GraphBuilder builder;
+  const std::string x = builder.input("x", DType::Float32, {64});
+  const std::string big = builder.input("big", DType::Float32, {64});
+  builder.node({"Sub"}, {builder.node({"Add"}, {x, big}), big});
+  const auto graph = builder.build();
+  const Structure structure(*graph);
+  Reference reference(*graph, cpu::oracle());
+  reference.pin(graph->inputs, Values{filled(DType::Float32, 1), filled(DType::Float32, 4096)});
+  const CheckSettings settings;
+  ShadowJudge judge({*graph, structure, reference, settings}, whole_window(*graph).nodes, graph->outputs, {});
+  for (const double error : {0x1p-16, 0x1p-10}) {
+    const Tensor given = filled(DType::Float32, 1);
+    given.span<float>()[5] += static_cast<float>(error);
+    const Judgement judgement = judge.judge({given}, Effort::Full);
+    ASSERT_TRUE(judgement.passed());
+    EXPECT_GT(judgement.resolution, 0x1p-10);
+    EXPECT_EQ(judgement.doubt(), error);
+  }
 }
 
 TEST(Shadows, RoundToTheFormatThatWasFitted) {

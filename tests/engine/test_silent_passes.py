@@ -213,6 +213,24 @@ def test_a_small_error_in_a_whole_quantised_layer_is_found_although_the_outputs_
     assert finding["effect"]["sqnr"] == pytest.approx(candidate["outputs"][0]["sqnr"], abs=3)
 
 
+def test_a_deep_fault_in_a_long_piece_is_found_although_a_quantiser_hides_it(tmp_path):
+    """The fault adds 5% to a term of a thousandth, among 430 nodes behind a quantiser whose flips are far larger."""
+    steps = [
+        ("Tanh", [], None),
+        ("QuantizeLinear", ["scale", "zero"], None),
+        ("DequantizeLinear", ["scale", "zero"], None),
+    ]
+    steps += [("Mul", ["small"], "opens"), *[("Neg", [], None)] * 28, ("Add", ["t3"], "closes")]
+    steps += [("Neg", [], None)] * 400
+    nodes = [
+        onnx.helper.make_node(op, [f"t{i}", *more], [f"t{i + 1}"], name or f"n{i}")
+        for i, (op, more, name) in enumerate(steps)
+    ]
+    constants = {"small": np.float32(1e-3), "scale": np.float32(0.01), "zero": np.int8(0)}
+    model = save_model(tmp_path, make_model(nodes, {"t0": np.zeros(32768, np.float32)}, constants=constants))
+    assert findings(model, *runtime("whole-layer"), fields=["nodes"]) == [(["opens", "closes"],)]
+
+
 def test_a_fusion_in_a_loop_is_placed_although_its_first_iteration_hides_it(tmp_path):
     text = f"""g (float[8, 4] x) => (float[8, 4] y) <int64 trips = {{4}}, float[4, 4] w = {{{WEIGHTS}}}> {{
         opposite = Neg(x)

@@ -8,9 +8,9 @@
 #include "engine/analysis/work.h"
 #include "engine/attribution/effect.h"
 #include "engine/attribution/losses.h"
+#include "engine/diagnose/agreement.h"
 #include "engine/search/drift.h"
 #include "engine/search/node_pass.h"
-#include "engine/search/resolve.h"
 #include "engine/search/stretch_pass.h"
 #include "engine/search/window_pass.h"
 #include "engine/support/remarks.h"
@@ -67,8 +67,8 @@ void check_bodies(const Context& context, const std::vector<BodyRun>& runs, std:
   }
 }
 
-/// The nodes of a live candidate's earlier faults, if they are few. A brief check runs them apart from the rest, which
-/// they would fail.
+/// The nodes of a live candidate's earlier faults, if they are few. A brief check leaves them out: they would fail the
+/// rest, and their findings stand for any more of theirs.
 Members blamed_before(const Context& context, const Candidate& candidate) {
   constexpr std::size_t kFewBlamed = 64;
   if (candidate.earlier == nullptr || !candidate.source->shows_each_node()) return {};
@@ -96,20 +96,15 @@ std::vector<bool> edges_around_blamed(const Context& context, std::span<const Ca
   return around;
 }
 
-/// On other inputs they may fail in another way.
-void try_blamed_again(const Context& context, const Candidate& candidate) {
-  const Members blamed = blamed_before(context, candidate);
-  if (blamed.empty()) return;
-  try_earlier_fusions({context, candidate});
-  for (const NodeId node : blamed) {
-    const auto is_its_own = [&](const Finding& finding) {
-      return finding.scope == Scope::Node && finding.nodes == std::vector{context.graph.nodes[node].name};
-    };
-    if (std::ranges::none_of(candidate.earlier->findings(), is_its_own)) continue;
-    Subgraph alone{window_of(context.graph, {node})};
-    fix_inputs(alone.window, [&](ValueId edge) { return context.structure.is_fixed(edge); });
-    candidate.ledger->enter(settled(*candidate.source, run_trial(*candidate.source, context, alone, Effort::Full)));
-  }
+/// Whether rounding alone has put its outputs so far off that a run of the file will not suffice on other inputs
+/// either.
+bool is_chaotic(const Candidate& candidate) {
+  const auto is_far_off = [](const Agreement& output) {
+    return decibels_of(output) < -20 * std::log10(kFineResolution);
+  };
+  // A copy's are off by what it loses, which its file is not judged by.
+  return candidate.earlier != nullptr && candidate.source->shows_each_node() && candidate.earlier->findings().empty() &&
+         std::ranges::any_of(candidate.earlier->result().outputs, is_far_off);
 }
 
 /// Whether every candidate's run of the file shows that no further node has a large error.
@@ -129,9 +124,8 @@ bool file_suffices(const Context& context, std::span<const Candidate> candidates
     const Trial trial = run_trial(*candidate.source, context, all, Effort::Brief);
     candidate.source->assume({});
     const auto is_real_value = [](const Value& value) { return is_real(value.dtype()); };
-    return trial.passed() && !trial.judgement().unsettled_shape &&
-           std::ranges::all_of(trial.question()->evidence.expected, is_real_value) &&
-           trial.judgement().resolution.value_or(0) <= kFineResolution;
+    return trial.passed() && trial.judgement().doubt() <= kFineResolution &&
+           std::ranges::all_of(trial.question()->evidence.expected, is_real_value);
   });
 }
 
@@ -160,11 +154,11 @@ SampleResult examine(const Context& context, std::span<Source* const> sources, c
     return run_node_pass(context, candidates, wanted, trials, blindness);
   };
   std::vector<BodyRun> bodies;
-  if (options.brief && !settings.quick) bodies = first_pass(Trials::None);
-  const bool brief = options.brief && !settings.quick && file_suffices(deployment.cold(), candidates);
+  const bool may_be_brief = options.brief && !settings.quick && std::ranges::none_of(candidates, is_chaotic);
+  if (may_be_brief) bodies = first_pass(Trials::None);
+  const bool brief = may_be_brief && file_suffices(deployment.cold(), candidates);
   if (!brief) bodies = first_pass(by_nodes ? Trials::EachNode : Trials::None);
   for (const Candidate& candidate : candidates) {
-    if (brief) try_blamed_again(context, candidate);
     if (!by_nodes && !brief) run_stretch_pass(context, candidate);
   }
   check_bodies(context, std::exchange(bodies, {}), candidates);
@@ -176,7 +170,7 @@ SampleResult examine(const Context& context, std::span<Source* const> sources, c
   const std::vector<NodeId> blind = options.deployed ? blindness.blind_nodes() : Members();
   for (std::size_t i = 0; i < candidates.size(); ++i) {
     SampleLedger& ledger = *candidates[i].ledger;
-    const bool unexplained = !ledger.has_findings() && by_nodes && wholes[i].has_drifted(context);
+    const bool unexplained = options.repeated && !ledger.has_findings() && by_nodes && wholes[i].has_drifted(context);
     if (by_nodes && (unexplained || settings.measure_drift) && !settings.is_stopped()) {
       Remark where = trace_drift(context, candidates[i]);
       if (unexplained) ledger.note(std::move(where));
@@ -211,10 +205,11 @@ SampleResult check_sample(const Graph& graph, const Values& inputs, const Oracle
                           ? &copies.emplace_back(*executor, graph, *options.converted, settings)
                           : &live.emplace_back(*executor, settings));
   }
+  for (Copy& copy : copies) copy.limits_loss = options.repeated;
   SampleResult result = examine(sample.context, sources, options);
   for (std::size_t i = 0; i < copies.size(); ++i) {
     Ledger& ledger = result.candidates[i];
-    if (!wants_effects(sample.context, options, ledger)) continue;
+    if (!options.repeated || settings.is_stopped()) continue;
     for (Remark& advice : rank_losses(sample.context, copies[i], ledger)) ledger.note(std::move(advice));
   }
   return result;

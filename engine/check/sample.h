@@ -31,7 +31,7 @@ struct SampleOptions {
   std::vector<Values> earlier;
   /// If false, the model's file is run once, and only if no node is bypassed.
   bool deployed = true;
-  /// If false, it makes no earlier runs.
+  /// False for inputs that nodediff adds to the samples. They get no earlier runs, and only their faults count.
   bool repeated = true;
   /// Every node has been checked on other inputs. If the file passes at a fine resolution, only bodies are checked.
   bool brief = false;

@@ -10,6 +10,7 @@
 #include "engine/support/text.h"
 #include "executors/cpu/discretise.h"
 #include "executors/cpu/evaluate.h"
+#include "executors/cpu/kernels/vector_math.h"
 
 namespace nodediff::cpu {
 namespace {
@@ -138,15 +139,15 @@ void Call::quantise(std::size_t output, const std::function<Unrounded(std::int64
   const Clipping clipping = rounding_.clipping.value_or(Clipping::Rounded);
   if (clipping == Clipping::Rounded) return discretise(output, before, round);
   const TensorType& type = output_type(output);
-  const Tensor codes(DType::Float32, type.shape);
+  // In float32, a large zero point would round away the last digits of a small value.
+  const Tensor codes(DType::Float64, type.shape);
   const double lowest = lowest_of(type.dtype);
   const double highest = clipping == Clipping::Kept ? highest_of(type.dtype) : kInfinity;
   parallel_for(codes.size(), 4 * kChunk, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) {
       const double zero = round(i, 0);
       const bool floored = clipping == Clipping::Kept || (clipping == Clipping::AtZero && zero == lowest);
-      codes.span<float>()[i] =
-          static_cast<float>(std::clamp(before(i).value + zero, floored ? lowest : -kInfinity, highest));
+      codes.span<double>()[i] = std::clamp(before(i).value + zero, floored ? lowest : -kInfinity, highest);
     }
   });
   slot(output).value = codes.declared_as(type.dtype);
@@ -160,9 +161,10 @@ Tensor Call::codes(std::size_t input) const {
   const Tensor moved(bits_of(dtype) > 16 ? DType::Float64 : DType::Float32, source.shape());
   const auto seed = static_cast<std::uint32_t>(mix(rounding_.seed, ~input));
   map_chunks(source, moved, [&](std::int64_t begin, std::span<double> values) {
-    // With the RMS of rounding.
-    for (auto i = static_cast<std::uint32_t>(begin); double& value : values)
-      value += (is_real(dtype) ? spacing_of(dtype, value) : 1) * random_sign(seed, i++) / std::sqrt(12.0);
+    const double rms_of_rounding = 1 / std::sqrt(12.0);
+    if (!is_real(dtype)) return move_at_random(values, rms_of_rounding, seed, begin);
+    for (std::int64_t i = 0; i < std::ssize(values); ++i)
+      move_at_random(values.subspan(i, 1), rms_of_rounding * spacing_of(dtype, values[i]), seed, begin + i);
   });
   return moved.declared_as(dtype);
 }

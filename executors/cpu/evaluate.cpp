@@ -20,10 +20,31 @@ std::map<std::string_view, Kernel>& registry() {
   return kernels;
 }
 
+bool holds_unrounded_codes(const Value& value, const Rounding& rounding) {
+  return rounding.clipping && value.is_tensor() && is_integer(value.tensor().declared()) &&
+         is_real(value.tensor().dtype());
+}
+
+/// Moves codes as real numbers, so that they stay unrounded and beyond their range.
+Expected move_unrounded(const Op& op, std::span<const Value> inputs, std::size_t output_count, const Rounding& rounding,
+                        const Node* node) {
+  const DType codes = inputs[0].tensor().declared();
+  Values reals(inputs.begin(), inputs.end());
+  for (Value& input : reals) {
+    if (input.is_tensor() && input.tensor().declared() == codes)
+      input = convert(input.tensor(), DType::Float64).declared_as(DType::Float64);
+  }
+  Expected expected = evaluate(op, reals, output_count, rounding, node);
+  for (Value& output : expected.values) {
+    if (output.is_tensor() && output.dtype() == DType::Float64) output = output.tensor().declared_as(codes);
+  }
+  return expected;
+}
+
 Tensor carry_tensor(const Tensor& tensor, const Rounding& rounding) {
   Tensor source = tensor.dense();
-  // Codes that were left unrounded, for a kernel that cannot take them so.
-  if (rounding.clipping && is_integer(tensor.declared()) && is_real(tensor.dtype())) {
+  // For a kernel that cannot take them so.
+  if (holds_unrounded_codes(tensor, rounding)) {
     std::vector<double> codes = source.to_reals();
     for (double& code : codes) code = std::nearbyint(code);
     source = Tensor::of_reals(tensor.declared(), tensor.shape(), codes);
@@ -97,6 +118,8 @@ Expected evaluate(const Op& op, std::span<const Value> inputs, std::size_t outpu
   const auto found = registry().find(op.name());
   if (found == registry().end()) unsupported("the reference has no kernel for {}", op.name());
   const Kernel& kernel = found->second;
+  if (op.traits().moves && !inputs.empty() && holds_unrounded_codes(inputs[0], rounding))
+    return move_unrounded(op, inputs, output_count, rounding, node);
   Values carried;
   carried.reserve(inputs.size());
   for (const Value& input : inputs) carried.push_back(kernel.any_storage ? input.dense() : carry(input, rounding));

@@ -7,7 +7,7 @@ from onnx import helper, numpy_helper
 from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
-from support import check, make_model
+from support import check, make_model, save_model
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((2, 8, 12, 12), np.float32)
@@ -222,3 +222,97 @@ def test_losses_rank_by_what_reaches_the_outputs(compare):
     signal = np.mean(np.sin(X) ** 2)
     assert first["effect"] == pytest.approx(10 * np.log10(signal * 12 / 0.02**2), abs=0.5)
     assert first["restored"] == second["effect"] == pytest.approx(10 * np.log10(signal * 12 / 0.0003**2), abs=0.5)
+
+
+@pytest.mark.parametrize("zero_point", [-128, 120])
+def test_small_values_far_from_the_zero_point_are_no_fault_of_the_copy(compare, zero_point):
+    """Float32 has no digits left for a value of 1e-4 steps once a zero point of 128 is added to it."""
+    x = np.abs(RNG.standard_normal((4, 4096), np.float32)) * np.float32(-1e-4 * np.sign(zero_point))
+    x[:, 0] *= 1e6
+    half = {"half": np.float32(0.5)}
+    original = make_model([node("Mul", ["x", "half"], "y")], {"x": x}, constants=half)
+    nodes = [
+        node("Mul", ["x", "half"], "product"),
+        node("QuantizeLinear", ["product", "scale", "zero"], "codes"),
+        node("DequantizeLinear", ["codes", "scale", "zero"], "y"),
+    ]
+    copy = make_model(nodes, {"x": x}, constants={**half, "scale": np.float32(0.7), "zero": np.int8(zero_point)})
+    assert compare(copy, original=original, x=x)["findings"] == []
+
+
+def dequantised_product(x, w, scale, rounding=np.rint):
+    original = make_model([node("MatMul", ["x", "w"], "y")], {"x": x}, constants={"w": w.astype(np.float32)})
+    nodes = [node("DequantizeLinear", ["codes", "scale"], "rounded"), node("MatMul", ["x", "rounded"], "y")]
+    constants = {"codes": rounding(w / scale).astype(np.int8), "scale": np.float32(scale)}
+    return original, make_model(nodes, {"x": x}, constants=constants)
+
+
+def with_faint_column():
+    """Positive inputs, and a column of weights that all round down to zero, so that their errors add up."""
+    random = np.random.default_rng(2)
+    w = random.normal(0, 2, (512, 64))
+    w[:, 7] = random.uniform(0, 0.04, 512)
+    return np.abs(random.standard_normal((256, 512), np.float32)), w
+
+
+@pytest.mark.parametrize(("rounding", "kinds"), [(np.rint, []), (np.floor, ["values"])])
+def test_weights_at_their_nearest_steps_are_right_however_their_errors_add_up(compare, rounding, kinds):
+    x, w = with_faint_column()
+    original, copy = dequantised_product(x, w, 0.1, rounding)
+    assert [finding["kind"] for finding in compare(copy, original=original, x=x)["findings"]] == kinds
+
+
+def test_the_same_holds_where_later_nodes_scale_an_integer_product(compare, tmp_path):
+    x, w = with_faint_column()
+    w[0, 0] = 12.7
+    original, _ = dequantised_product(x, w, 0.1)
+    quantization.quantize_dynamic(original, tmp_path / "dynamic.onnx")
+    assert compare(onnx.load(tmp_path / "dynamic.onnx"), "-c", "cpu", original=original, x=x)["findings"] == []
+
+
+@pytest.mark.parametrize(("scale", "kinds"), [(0.05, []), (0.051, ["values"])])
+def test_rows_of_a_quantised_table_repeat_their_errors(compare, scale, kinds):
+    table = np.random.default_rng(3).standard_normal((2, 64), np.float32)
+    x = np.arange(1000) % 2
+    original = make_model([node("Gather", ["table", "x"], "y")], {"x": x}, constants={"table": table})
+    nodes = [node("Gather", ["codes", "x"], "rows"), node("DequantizeLinear", ["rows", "scale"], "y")]
+    constants = {"codes": np.rint(table / 0.05).astype(np.int8), "scale": np.float32(scale)}
+    copy = make_model(nodes, {"x": x}, constants=constants)
+    assert [finding["kind"] for finding in compare(copy, original=original, x=x)["findings"]] == kinds
+
+
+@pytest.mark.parametrize(("rows", "status"), [((), 0), (("--dim", "n=1"), 1)])
+def test_a_large_loss_is_a_finding_only_on_the_samples(tmp_path, rows, status):
+    """The first row meets only weights that round to zero, as a transformer's first token may. One of nodediff's own
+    variants has no other."""
+    text = """g (float[n, 2] x) => (float[n, 2] y, int64[1] count) <float[2, 2] w = {{0.01, 0.01, 1, -1}},
+        float scale = {{0.1}}, int8[2, 2] codes = {{0, 0, 10, -10}}, float[3, 2] rows = {{1, 0, 1, 1, 1, 1}},
+        int64[1] zero = {{0}}> {{
+        count = Shape<end = 1>(x)  mask = Slice(rows, zero, count)  a = Mul(x, mask)  {} }}"""
+    original = save_model(tmp_path / "original", text.format("y = MatMul(a, w)"))
+    copy = save_model(tmp_path / "copy", text.format("v = DequantizeLinear(codes, scale)  y = MatMul(a, v)"))
+    assert check(original, "--candidate-model", copy, *UNFUSED, *rows).status == status
+
+
+@pytest.mark.parametrize(("ulps", "kinds"), [(0, []), (3, ["values"])])
+def test_a_channel_shares_the_rounding_of_its_float16_gain(compare, ulps, kinds):
+    x = np.random.default_rng(4).standard_normal((2048, 8), np.float32)
+    gains = np.float32(1 + (np.arange(8) + 0.49) / 1024)
+    original = make_model([node("LayerNormalization", ["x", "gains"], "y")], {"x": x}, constants={"gains": gains})
+    copy = convert_float_to_float16(onnx.load_from_string(original.SerializeToString()), keep_io_types=True)
+    (stored,) = copy.graph.initializer
+    stored.CopyFrom(numpy_helper.from_array(np.float16(gains) + np.float16(ulps / 1024), stored.name))
+    assert [finding["kind"] for finding in compare(copy, original=original, x=x)["findings"]] == kinds
+
+
+@pytest.mark.parametrize(("permutation", "kinds"), [([1, 0], []), ([0, 1], ["values"])])
+def test_clipping_is_explained_although_the_codes_are_moved_before_they_are_read(compare, permutation, kinds):
+    x = np.random.default_rng(5).standard_normal((64, 64), np.float32)
+    original = make_model([node("Transpose", ["x"], "y", perm=[1, 0])], {"x": x})
+    nodes = [
+        node("QuantizeLinear", ["x", "scale", "zero"], "codes"),
+        node("Transpose", ["codes"], "moved", perm=permutation),
+        node("DequantizeLinear", ["moved", "scale", "zero"], "y"),
+    ]
+    copy = make_model(nodes, {"x": x}, constants={"scale": np.float32(3 / 127), "zero": np.int8(0)})
+    assert [finding["kind"] for finding in compare(copy, original=original, x=x)["findings"]] == kinds

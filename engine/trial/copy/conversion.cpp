@@ -70,13 +70,14 @@ class Stretch {
         original_(conversion.evidence.window),
         copy_(conversion.evidence.copy->window),
         result_(conversion.copy.reference.get(copy_.outputs.front())),
-        own_(reals_of(result_)) {}
+        own_(reals_of(result_)) {
+    const auto quantises = [&](NodeId id) { return is_quantised(*original_.graph, original_.graph->nodes[id]); };
+    adds_quantisers_ = sides_.loss == Loss::Quantised && std::ranges::none_of(original_.nodes, quantises);
+  }
 
   ConversionVerdict judge() {
-    const auto quantises = [&](NodeId id) { return is_quantised(*original_.graph, original_.graph->nodes[id]); };
-    const bool unrounded = sides_.loss == Loss::Quantised && std::ranges::none_of(original_.nodes, quantises);
     const auto judge_as = [&](Clipping clipping, const Value& value) {
-      const Conditions conditions{.unseen = true, .converted = unrounded ? clipping : Clipping::Rounded};
+      const Conditions conditions{.unseen = true, .converted = mode_for(clipping)};
       return ShadowJudge(sides_.copy, copy_.nodes, copy_.outputs, conditions).judge({value}, Effort::Hurried);
     };
     Value target = retyped(sides_.evidence.expected.front(), result_.dtype());
@@ -94,7 +95,16 @@ class Stretch {
     };
     Judgement judgement = judge_as(Clipping::Kept, as_result(right_));
     if (!judgement.passed()) study_weights();
-    if (!judgement.passed() && unrounded) judgement = judge_as(Clipping::AtZero, as_result(without_clipping()));
+    if (!judgement.passed() && adds_quantisers_)
+      judgement = judge_as(Clipping::AtZero, as_result(without_clipping({})));
+    // Shadows draw the errors of weights evenly, and real ones may add up. Those of a known original are determined.
+    if (!judgement.passed() && !unrounded_.empty()) {
+      Judgement exact = judge_as(Clipping::AtZero, as_result(without_clipping(unrounded_)));
+      if (exact.passed()) judgement = std::move(exact);
+    }
+    if (!judgement.passed() && adds_quantisers_ &&
+        is_nearest_rounding(sides_.copy, copy_.outputs.front(), target.tensor()))
+      judgement = {};
     right_ = reals_of(Tensor::of_reals(DType::Float64, {std::ssize(right_)}, right_));
     if (!judgement.passed()) {
       std::vector<Remark> causes = faulty_weights();
@@ -107,7 +117,7 @@ class Stretch {
     ConversionVerdict verdict{judgement.comparison.score.value_or(0)};
     if (sides_.loss != Loss::Quantised || relative <= kSuspiciousLoss) return verdict;
     const bool clips = sources().cause() == "clipping";
-    if (relative > kUselessLoss)
+    if (relative > kUselessLoss && sides_.limits_loss)
       return failure({}, FindingKind::Precision,
                      {remark(clips ? Code::Clipped : Code::PoorRanges, {text("{:.2g}", relative)})});
     if (clips) verdict.note = remark(Code::ClippedTensor, {original_.graph->edges[original_.outputs.front()].name});
@@ -127,6 +137,9 @@ class Stretch {
   }
 
  private:
+  /// Quantisers that the original has too must round as they do there.
+  Clipping mode_for(Clipping clipping) const { return adds_quantisers_ ? clipping : Clipping::Rounded; }
+
   /// The copy's result with no activation rounded.
   Reals run(Clipping clipping, const Edges& replaced = {}) const {
     Reals values = reals_of(run_shadow(sides_.copy, {.converted = clipping}, copy_.nodes, copy_.outputs,
@@ -140,6 +153,8 @@ class Stretch {
       std::optional<WeightMatch> match = compare_weight(weight, sides_.evidence);
       if (!match) continue;
       match->original = match->original.reshaped(weight.values.shape());
+      if (match->kind == WeightMatch::Kind::Nearest)
+        unrounded_[weight.edge] = stand_in_for(sides_.copy, weight, match->original);
       if (match->kind == WeightMatch::Kind::Clipped)
         unclipped_[weight.edge] = stand_in_for(sides_.copy, weight, match->original);
       if (match->kind > WeightMatch::Kind::Clipped) suspects_.emplace_back(weight, std::move(*match));
@@ -149,14 +164,16 @@ class Stretch {
   }
 
   /// The original's result, less what calibration may have clipped: an element may lie anywhere between what it is with
-  /// the ranges and without them.
-  Reals without_clipping() const {
-    const Reals centre = run(Clipping::AtZero);
-    Reals low = centre;
-    Reals high = centre;
+  /// the ranges and without them. It is also moved as far as rounding these weights moves the copy's.
+  Reals without_clipping(const Edges& weights) const {
+    const Reals centre = run(mode_for(Clipping::AtZero));
+    Reals low(centre.size(), INFINITY);
+    Reals high(centre.size(), -INFINITY);
+    Edges both = unclipped_;
+    both.insert(weights.begin(), weights.end());
     for (const Clipping clipping : {Clipping::Kept, Clipping::AtZero, Clipping::None}) {
-      for (const Edges& replaced : unclipped_.empty() ? std::vector{unclipped_} : std::vector{Edges(), unclipped_}) {
-        const Reals values = run(clipping, replaced);
+      for (const Edges& replaced : unclipped_.empty() ? std::vector{weights} : std::vector{weights, both}) {
+        const Reals values = run(mode_for(clipping), replaced);
         std::ranges::transform(low, values, low.begin(), std::ranges::min);
         std::ranges::transform(high, values, high.begin(), std::ranges::max);
       }
@@ -245,8 +262,11 @@ class Stretch {
   Value result_;
   Reals own_;
   Reals right_;
+  bool adds_quantisers_ = false;
   /// The original's weights in place of those whose outliers calibration clipped.
   Edges unclipped_;
+  /// The same for those that are the original's, each rounded to its nearest step.
+  Edges unrounded_;
   std::vector<std::pair<Weight, WeightMatch>> suspects_;
 };
 

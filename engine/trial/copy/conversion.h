@@ -15,6 +15,8 @@ struct Conversion {
   /// The original's, with the copy's within it. It has one output.
   const Evidence& evidence;
   Loss loss;
+  /// As in Copy.
+  bool limits_loss = true;
 };
 
 struct ConversionVerdict {

@@ -66,7 +66,7 @@ class OfCopy final : public Question {
     if (!joined_ && has_one_result()) {
       const Copy::ComparedAnswer own = copy_.read(evidence, of_executor_->evidence.expected);
       if (std::isinf(own.distance.relative)) return against_original(own.values, effort);
-      if (!conversion_) conversion_ = judge_conversion({context_, own_.context, evidence, loss_});
+      if (!conversion_) conversion_ = judge_conversion({context_, own_.context, evidence, loss_, copy_.limits_loss});
       if (conversion_->failure) return (asked_ = conversion_->failure)->judge(own.values, effort);
     }
 
@@ -189,8 +189,10 @@ std::unique_ptr<Source> Copy::inside(NodeId owner, const Graph& body, const Chec
     if (counterpart.op_type != node.op_type || loss_of(pairing.stretch_to(pair)) != Loss::None) continue;
     for (std::size_t i = 0; i < std::min(node.bodies.size(), counterpart.bodies.size()); ++i) {
       try {
-        if (node.bodies[i].get() == &body)
-          return std::make_unique<Copy>(executor_, body, *counterpart.bodies[i], settings);
+        if (node.bodies[i].get() != &body) continue;
+        auto inner = std::make_unique<Copy>(executor_, body, *counterpart.bodies[i], settings);
+        inner->limits_loss = limits_loss;
+        return inner;
       } catch (const MachineTrouble&) {
         throw;
       } catch (const Error&) {

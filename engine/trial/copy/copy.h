@@ -47,6 +47,9 @@ class Copy final : public LiveSource {
   /// The converted graph's.
   Structure structure;
   Pairing pairing;
+  /// Whether a quantised stretch fails for a loss that is explained but large. The inputs that nodediff adds are unlike
+  /// any that it was made for.
+  bool limits_loss = true;
 
  private:
   class PairCheck;

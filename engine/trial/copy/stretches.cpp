@@ -102,7 +102,14 @@ class Copy::PairCheck {
 
   bool ends_well() {
     if (context_.settings.quick) return false;
-    const TriedStretch whole = run(copy_.whole(original_));
+    // Judging a lossy copy takes shadows of all of it, and its distance mostly tells as much.
+    const Subgraph all = copy_.whole(original_);
+    if (loss_of(all) != Loss::None) {
+      const Trial trial = run_unjudged(copy_, context_, all);
+      if (!trial.passed() || copy_.read(trial.question()->evidence, trial.actual()).distance.relative > kSuspiciousLoss)
+        return false;
+    }
+    const TriedStretch whole = run(all);
     return whole.trial.passed() && !whole.is_suspect();
   }
 

@@ -4,8 +4,10 @@
 #include <cmath>
 #include <utility>
 
+#include "engine/arithmetic/formulas.h"
 #include "engine/arithmetic/masks.h"
 #include "engine/evaluate/chunks.h"
+#include "engine/ir/ops/elementwise.h"
 #include "engine/ir/ops/quantize.h"
 #include "engine/ir/ops/quantized.h"
 #include "engine/ir/statistics.h"
@@ -15,7 +17,9 @@
 namespace nodediff {
 namespace {
 
-/// Rounding moves a weight by half a step. Learned rounding may choose the other neighbour.
+/// Rounding moves a weight by half a step, and by what float32 makes of a code. Learned rounding may choose the other
+/// neighbour.
+constexpr double kNearestSteps = 0.501;
 constexpr double kMostSteps = 1.01;
 /// The RMS of rounding is 0.29 steps. A factor explains a weight if it leaves about that, of half as much again.
 constexpr double kRoundedRms = 0.36;
@@ -54,6 +58,8 @@ double dissimilarity(const Tensor& weight, const Tensor& constant) {
 
 /// Sums over the elements of a weight and its original.
 struct Tally {
+  /// Those that are not at the nearest step, and those that are more than one away.
+  std::int64_t farther = 0;
   std::int64_t off = 0;
   /// Those that are off and whose codes lie at an end of their type, and those that lie there with the original beyond.
   std::int64_t at_ends = 0;
@@ -94,6 +100,7 @@ Tally tally_of(const Weight& weight, const Tensor& original) {
     tally.wo += w * o;
     tally.oo += o * o;
     ++tally.count;
+    tally.farther += weight.codes ? std::fabs(w - o) > kNearestSteps : given != round_to(dtype, right);
     if (std::fabs(w - o) <= kMostSteps) return;
     ++tally.off;
     tally.largest_original = std::max(tally.largest_original, std::fabs(right));
@@ -122,7 +129,24 @@ Tensor transposed(const Tensor& constant) {
   return Tensor::of_reals(constant.dtype(), shape, moved);
 }
 
-void collect_weights(const Context& context, const Node& node, std::vector<Weight>& weights) {
+/// An integer product whose sums are scaled by later nodes may have any of their constants for its weight's scale.
+Values scales_among(const Context& context, std::span<const NodeId> nodes, const Value& zero) {
+  Values scales;
+  for (const NodeId id : nodes) {
+    const Node& node = context.graph.nodes[id];
+    for (const ValueId input :
+         is_kind<op::Binary>(node, {op::Binary::Kind::Mul}) ? node.inputs : std::vector<ValueId>()) {
+      const Value& constant = context.graph.edges[input].constant;
+      if (constant.is_tensor() && is_real(constant.dtype()) &&
+          constant.tensor().size() == (zero ? zero.tensor().size() : 1))
+        scales.push_back(constant);
+    }
+  }
+  return scales;
+}
+
+void collect_weights(const Context& context, std::span<const NodeId> nodes, const Node& node,
+                     std::vector<Weight>& weights) {
   const Graph& graph = context.graph;
   const Values operands = context.reference.get(node.inputs);
   if (const auto* dequantize = node.op.get_if<op::Dequantize>()) {
@@ -130,12 +154,15 @@ void collect_weights(const Context& context, const Node& node, std::vector<Weigh
       weights.push_back(quantised_weight(context, node.outputs[0], dequantize->granularity, operands));
   } else if (const auto* product = node.op.get_if<op::IntegerProduct>()) {
     const op::QuantizedInputs& b = product->b;
-    if (b.scale >= operands.size() || !context.structure.is_fixed(node.inputs[b.data])) return;
+    if (!context.structure.is_fixed(node.inputs[b.data])) return;
     const Value zero = b.zero < operands.size() ? operands[b.zero] : Value();
-    const Tensor scale = operands[b.scale].tensor().dense();
-    if (scale.rank() > 1 || (zero && zero.tensor().size() != scale.size())) return;
-    weights.push_back(quantised_weight(context, node.inputs[b.data], {product->conv || product->transpose_b ? 0 : -1},
-                                       {operands[b.data], scale, zero}));
+    for (const Value& given :
+         b.scale < operands.size() ? Values{operands[b.scale]} : scales_among(context, nodes, zero)) {
+      const Tensor scale = given.tensor().dense();
+      if (scale.rank() > 1 || (zero && zero.tensor().size() != scale.size())) continue;
+      weights.push_back(quantised_weight(context, node.inputs[b.data], {product->conv || product->transpose_b ? 0 : -1},
+                                         {operands[b.data], scale, zero}));
+    }
   } else if (!node.op.traits().discretises && node.op.get_if<op::BlockMatMul>() == nullptr) {
     for (const ValueId input : node.inputs) {
       if (input == kAbsent || std::ranges::count(weights, input, &Weight::edge) > 0) continue;
@@ -150,7 +177,7 @@ void collect_weights(const Context& context, const Node& node, std::vector<Weigh
 
 std::vector<Weight> weights_of(const Context& context, std::span<const NodeId> nodes) {
   std::vector<Weight> weights;
-  for (const NodeId node : nodes) collect_weights(context, context.graph.nodes[node], weights);
+  for (const NodeId node : nodes) collect_weights(context, nodes, context.graph.nodes[node], weights);
   return weights;
 }
 
@@ -161,6 +188,14 @@ Tensor stand_in_for(const Context& context, const Weight& weight, const Tensor& 
   for (std::int64_t i = 0; holds_codes && i < values.size(); ++i)
     reals[i] = real_at(weight.codes, i) + (reals[i] - real_at(weight.values, i)) / real_at(weight.steps, i);
   return Tensor::of_reals(dtype == DType::Float64 ? dtype : DType::Float32, values.shape(), reals).declared_as(dtype);
+}
+
+bool is_nearest_rounding(const Context& context, ValueId edge, const Tensor& right) {
+  const Node* maker = context.structure.producer(edge);
+  const auto* dequantize = maker != nullptr ? maker->op.get_if<op::Dequantize>() : nullptr;
+  if (dequantize == nullptr) return false;
+  const Weight rounded = quantised_weight(context, edge, dequantize->granularity, context.reference.get(maker->inputs));
+  return rounded.values.size() == right.size() && tally_of(rounded, right.dense()).farther == 0;
 }
 
 std::optional<WeightMatch> compare_weight(const Weight& weight, const Evidence& original) {
@@ -186,6 +221,7 @@ std::optional<WeightMatch> compare_weight(const Weight& weight, const Evidence& 
     match.diagnosis = remark(code, std::move(parameters));
     return match;
   };
+  if (tally.farther > 0) match.kind = Rounded;
   if (tally.off == 0) return match;
   const std::string off = text("{} of {}", tally.off, weight.values.size());
   if (is_all_zeros(weight.values)) {

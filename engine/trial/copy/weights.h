@@ -23,7 +23,9 @@ Tensor stand_in_for(const Context& context, const Weight& weight, const Tensor& 
 /// How a weight compares with the constant of the original that is most like it.
 struct WeightMatch {
   enum class Kind {
-    /// It is that constant, rounded.
+    /// It is that constant, rounded to the nearest step.
+    Nearest,
+    /// The same, to either neighbour.
     Rounded,
     /// The same, but for outliers that calibration left outside the range.
     Clipped,
@@ -32,11 +34,14 @@ struct WeightMatch {
     /// It differs, perhaps by design: folding, smoothing and error compensation all change weights.
     Changed,
   };
-  Kind kind = Kind::Rounded;
+  Kind kind = Kind::Nearest;
   Tensor original;
   /// For one that differs.
   Remark diagnosis;
 };
+
+/// Whether a dequantiser makes the edge, and each element is the step nearest to that of `right`.
+bool is_nearest_rounding(const Context& context, ValueId edge, const Tensor& right);
 
 /// Nothing if the original's window has no real constant of that size.
 std::optional<WeightMatch> compare_weight(const Weight& weight, const Evidence& original);

@@ -1,4 +1,4 @@
-"""Loads a model in ONNX Runtime and runs it once, on the inputs of an .npz file."""
+"""Loads a model in ONNX Runtime and runs it once, on an .npz file of inputs. A third word turns its optimiser off."""
 
 import os
 import sys
@@ -8,4 +8,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 import onnxruntime
 
-onnxruntime.InferenceSession(sys.argv[1]).run(None, dict(np.load(sys.argv[2])))
+options = onnxruntime.SessionOptions()
+if len(sys.argv) > 3:
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+onnxruntime.InferenceSession(sys.argv[1], options).run(None, dict(np.load(sys.argv[2])))

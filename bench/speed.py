@@ -113,19 +113,20 @@ class Bench:
         if faulty not in left:
             sys.exit(f"Polygraphy's reduced model lacks {faulty}")
         ours = self.check(job, "--inject", f"{faulty}:scale=1.01", "--repro", "repro")
-        (cost,) = side_by_side([ours], self.repeats, status=1)
-        figures = f"{cost.seconds:.2f} s against {other.seconds:.1f} s"
-        yield Row(f"One fault, to a reproducer: {job.name}", figures, other.seconds / cost.seconds, 30)
+        costs = side_by_side([ours, [*ours, "--quick"]], self.repeats, status=1)
+        for mode, cost in zip(("Full", "`--quick`"), costs, strict=True):
+            figures = f"{cost.seconds:.2f} s against {other.seconds:.1f} s"
+            yield Row(f"{mode}: one fault, to a reproducer: {job.name}", figures, other.seconds / cost.seconds, 30)
 
-    def beside_one_run(self, model: Path, *options: object) -> tuple[Cost, Cost]:
+    def beside_one_run(self, model: Path, *options: object, optimised: bool = True) -> tuple[Cost, Cost]:
         """A check, and ONNX Runtime loading the model and running it once on the check's first inputs."""
-        folder = Path(tempfile.mkdtemp(dir="."), "case")
-        output_of([self.programs / "nodediff", "run", model, "-e", "ort", "--save", folder, *options])
+        folder, spec = Path(tempfile.mkdtemp(dir="."), "case"), "ort" if optimised else "ort:opt=none"
+        output_of([self.programs / "nodediff", "run", model, "-e", spec, "--save", folder, *options])
         tensors = map(onnx.load_tensor, folder.glob("input_*.pb"))
         np.savez("inputs.npz", allow_pickle=False, **{each.name: onnx.numpy_helper.to_array(each) for each in tensors})
         plain = [sys.executable, Path(__file__).with_name("load_and_run.py"), model, "inputs.npz"]
         # ONNX Runtime's int8 products saturate on some processors, which is a finding.
-        return run_once(self.check(model, *options), None), run_once(plain, 0)
+        return run_once(self.check(model, *options), None), run_once(plain if optimised else [*plain, "unoptimised"], 0)
 
     def language(self) -> Iterator[Row]:
         model = self.models / "smollm2.onnx"
@@ -144,13 +145,14 @@ class Bench:
         """Every other model that has been fetched. Each may take 5 s, however quick its own run."""
         for model in sorted(self.models.rglob("*.onnx")):
             name = model.relative_to(self.models).with_suffix("")
+            if model.stem in VOICES:
+                continue
             try:
-                if model.stem not in VOICES:
-                    check, run = self.beside_one_run(model)
-                    yield slower(f"{name}, over one run", check, run, round(max(15, 5 / run.seconds)))
+                (check, run), work = self.beside_one_run(model), f"{name}, over one run"
             except subprocess.CalledProcessError:
-                seconds = run_once(self.check(model), None).seconds
-                yield Row(f"{name}, which ONNX Runtime cannot run, in seconds", "", seconds, 5, True)
+                check, run = self.beside_one_run(model, optimised=False)
+                work = f"{name}, over one run without the optimiser, which refuses it"
+            yield slower(work, check, run, round(max(15, 5 / run.seconds)))
 
     def tf32(self) -> Iterator[Row]:
         """The stand-in for tensor cores is slow itself, so only the host's time counts."""

@@ -6,6 +6,8 @@
 #include <mutex>
 
 #include "driver/candidates/gpu_executors.h"
+#include "engine/analysis/work.h"
+#include "engine/ir/packed.h"
 #include "engine/support/text.h"
 #include "executors/cpu/cpu.h"
 #include "executors/cpu/product/multiplier.h"
@@ -20,8 +22,7 @@ constexpr std::array<std::string_view, 4> kDevices{"auto", "cpu", "cuda", "cuda-
 /// Multiply-adds that take 16 cores about a tenth of the second in which CUDA starts. A check repeats each product
 /// several times.
 constexpr double kWorthAStart = 0x1p33;
-/// A model with so many bytes of constants repays the start with its smaller products, down to these.
-constexpr std::size_t kLargeModel = std::size_t{256} << 20U;
+/// A large model repays the start with its smaller products, down to these.
 constexpr double kWorthACall = 0x1p28;
 /// With fewer terms, a sum costs less than fetching it.
 constexpr std::size_t kLeastDepth = 32;
@@ -78,13 +79,13 @@ OwnReference::OwnReference(std::unique_ptr<Multiplier> multiplier)
 OwnReference::~OwnReference() = default;
 
 void OwnReference::expect(const Graph& graph) {
-  std::size_t bytes = 0;
-  for (const Edge& edge : graph.edges) bytes += edge.constant.byte_size();
-  if (chosen_ && bytes >= kLargeModel) chosen_->expect_large_model();
+  if (chosen_ && bytes_of_weights(graph) >= kLargeModel) chosen_->expect_large_model();
 }
 
 Result<Expected> OwnReference::evaluate(const Node& node, std::span<const Value> inputs,
                                         const Rounding& rounding) const {
+  // A device keeps a weight for as long as the host does.
+  if (chosen_ && chosen_->was_used() && node.op.traits().product) std::ranges::for_each(inputs, keep_aligned);
   Rounding on_device = rounding;
   on_device.multiplier = chosen_.get();
   return cpu::oracle().evaluate(node, inputs, on_device);

@@ -18,6 +18,12 @@ std::int64_t count_nodes(const Graph& graph) {
   return nodes;
 }
 
+std::size_t bytes_of_weights(const Graph& graph) {
+  std::size_t bytes = 0;
+  for (const Edge& edge : graph.edges) bytes += edge.constant.byte_size();
+  return bytes;
+}
+
 double work_of(const Node& node, std::span<const Value> inputs, std::span<const Value> outputs) {
   const auto size_of = [](std::span<const Value> values, std::size_t i) {
     return i < values.size() && values[i].is_tensor() ? static_cast<double>(values[i].tensor().size()) : 0;

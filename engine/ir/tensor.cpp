@@ -187,6 +187,9 @@ bool Tensor::is_dense() const { return !storage_ || (is_readable(*storage_) && i
 
 Tensor Tensor::dense() const {
   if (is_dense()) return *this;
+  const PackedStorage* packed = as_packed(*storage_);
+  if (auto kept = packed != nullptr ? packed->kept() : nullptr)
+    return Tensor(dtype_, shape_, strides_, offset_, std::move(kept)).declared_as(declared_).dense();
   const Tensor copy(dtype_, shape_);
   if (size_ == 0) return copy.declared_as(declared_);
   if (is_row_major(*this)) {
@@ -212,7 +215,7 @@ Tensor Tensor::reshaped(Shape shape) const {
 std::byte* Tensor::bytes() const {
   if (!storage_) return nullptr;
   const PackedStorage* packed = as_packed(*storage_);
-  return (packed != nullptr ? packed->unpacked() : storage_->data()) + offset_ * width_of(dtype_);
+  return (packed != nullptr ? packed->unpacked()->data() : storage_->data()) + offset_ * width_of(dtype_);
 }
 
 std::vector<double> Tensor::to_reals() const {

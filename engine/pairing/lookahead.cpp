@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "engine/analysis/work.h"
+
 namespace nodediff {
 namespace {
 
@@ -45,7 +47,7 @@ Lookahead::Lookahead(const Structure& structure, Replay& replay, const Observati
       claimed_(observed.size()) {
   // A run reads and writes each tensor, and reads the weights.
   for (int id = 0; id < observed.size(); ++id) affordable_ += 2 * sizeof(float) * element_count(observed[id].shape);
-  for (const Edge& edge : graph_.edges) affordable_ += edge.constant.byte_size();
+  affordable_ += bytes_of_weights(graph_);
   affordable_ = kAffordableRuns * affordable_ + kAffordableBytes;
 }
 

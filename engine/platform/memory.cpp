@@ -98,6 +98,8 @@ std::size_t memory_limit() {
   return chosen != 0 ? chosen : granted;
 }
 
+std::size_t memory_held() { return held; }
+
 void require_memory(std::size_t bytes) {
   const std::size_t most = memory_limit();
   if (bytes <= most && held <= most - bytes) return;

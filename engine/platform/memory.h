@@ -21,6 +21,8 @@ std::shared_ptr<const Storage> allocate(std::size_t bytes);
 /// Caps the tensor memory that this process holds at once; 0 means the machine's memory.
 void set_memory_limit(std::size_t bytes);
 std::size_t memory_limit();
+/// What counts against it now.
+std::size_t memory_held();
 /// Throws OutOfMemory if this much more would exceed the limit.
 void require_memory(std::size_t bytes);
 

@@ -107,13 +107,12 @@ std::shared_ptr<ModelFile> parse_binary(std::string_view bytes, const std::share
   parallel_for(std::ssize(weights), 1, [&](std::int64_t i, std::int64_t /*end*/) {
     const auto& [proto, data] = weights[i];
     try {
-      tensors[i] = tensor_from_packed(dtype_from_onnx(proto->data_type()), {proto->dims().begin(), proto->dims().end()},
-                                      data, mapping);
+      const DType dtype = dtype_from_onnx(proto->data_type());
+      const Shape shape(proto->dims().begin(), proto->dims().end());
+      tensors[i] = mapping ? weight_in(mapping, dtype, shape, data) : tensor_from_packed(dtype, shape, data);
     } catch (const std::runtime_error& error) {
       fail("tensor '{}': {}", proto->name(), error.what());
     }
-    if (mapping && tensors[i].storage()->data() != reinterpret_cast<const std::byte*>(data.data()))
-      mapping->release(data);
   });
   for (std::size_t i = 0; i < weights.size(); ++i) file->detached[weights[i].first] = tensors[i];
 

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "engine/analysis/work.h"
 #include "engine/ir/elements.h"
 #include "engine/ir/packed.h"
 #include "engine/platform/files.h"
@@ -19,6 +20,8 @@ namespace fs = std::filesystem;
 
 /// A smaller tensor is not worth unpacking again for each use.
 constexpr std::int64_t kLeastLeftPacked = 1 << 20;
+/// In bytes.
+constexpr std::size_t kLeastLeftMisaligned = 1 << 18;
 
 constexpr std::int64_t kFloat6E2M3 = 27;
 constexpr std::int64_t kFloat6E3M2 = 28;
@@ -50,6 +53,10 @@ std::string external_path(const std::string& location, const std::string& folder
   return target.string();
 }
 
+bool is_aligned(std::string_view bytes, DType dtype) {
+  return reinterpret_cast<std::uintptr_t>(bytes.data()) % width_of(dtype) == 0;
+}
+
 Tensor external_tensor(const onnx::TensorProto& proto, DType dtype, const Shape& shape, const std::string& folder) {
   std::string location;
   std::size_t offset = 0;
@@ -65,7 +72,7 @@ Tensor external_tensor(const onnx::TensorProto& proto, DType dtype, const Shape&
   require(offset <= contents.size() && length <= contents.size() - offset,
           "external data file {} is too short: it has {} bytes, but {} are needed at offset {}", path, contents.size(),
           length, offset);
-  return tensor_from_packed(dtype, shape, contents.substr(offset, length), file);
+  return weight_in(file, dtype, shape, contents.substr(offset, length));
 }
 
 /// A repeated field as raw data: the low `width` bytes of each entry.
@@ -120,12 +127,11 @@ Tensor tensor_from_packed(DType dtype, Shape shape, std::string_view bytes, std:
     fail("{}{} needs {} bytes, but has {}", name_of(dtype), to_string(shape), packed_size(dtype, shape), bytes.size());
   }
   if (bits_of(dtype) < 8) {
-    const auto storage = std::make_shared<PackedStorage>(dtype, element_count(shape), bytes, owner);
+    const auto storage = std::make_shared<SubByteStorage>(dtype, element_count(shape), bytes, owner);
     const Tensor packed(dtype, shape, dense_strides(shape), 0, storage);
     return owner && packed.size() >= kLeastLeftPacked ? packed : packed.dense();
   }
-  const bool aligned = reinterpret_cast<std::uintptr_t>(bytes.data()) % width_of(dtype) == 0;
-  if (owner && aligned && dtype != DType::Bool)
+  if (owner && is_aligned(bytes, dtype) && dtype != DType::Bool)
     return Tensor::borrow(dtype, std::move(shape), bytes.data(), std::move(owner));
   const Tensor tensor(dtype, std::move(shape));
   auto* to = reinterpret_cast<std::uint8_t*>(tensor.bytes());
@@ -133,6 +139,16 @@ Tensor tensor_from_packed(DType dtype, Shape shape, std::string_view bytes, std:
     std::memcpy(to + begin, bytes.data() + begin, end - begin);
     for (std::int64_t i = begin; i < end && dtype == DType::Bool; ++i) to[i] = to[i] != 0 ? 1 : 0;
   });
+  return tensor;
+}
+
+Tensor weight_in(const std::shared_ptr<const MappedFile>& file, DType dtype, const Shape& shape,
+                 std::string_view bytes) {
+  if (file->contents().size() >= kLargeModel && bytes.size() >= kLeastLeftMisaligned && dtype != DType::String &&
+      !is_aligned(bytes, dtype) && bytes.size() == packed_size(dtype, shape))
+    return {dtype, shape, dense_strides(shape), 0, std::make_shared<MisalignedStorage>(bytes, file)};
+  Tensor tensor = tensor_from_packed(dtype, shape, bytes, file);
+  if (tensor.storage()->data() != reinterpret_cast<const std::byte*>(bytes.data())) file->release(bytes);
   return tensor;
 }
 

@@ -92,13 +92,13 @@ TEST(Tensor, AStridedViewIsReadInRowMajorOrder) {
 }
 
 TEST(Tensor, PackedElementsReadAlikeInACopyAViewAndInPlace) {
-  const auto storage = std::make_shared<PackedStorage>(DType::Int4, 5, "\x21\x8f\x07", nullptr);
+  const auto storage = std::make_shared<SubByteStorage>(DType::Int4, 5, "\x21\x8f\x07", nullptr);
   const Tensor all(DType::Int4, {5}, {1}, 0, storage);
   EXPECT_EQ(all.to_integers(), (Shape{1, 2, -1, -8, 7}));
   EXPECT_EQ(Tensor(DType::Int4, {3}, {1}, 1, storage).to_integers(), (Shape{2, -1, -8}));
   EXPECT_EQ(Tensor(DType::Int4, {2}, {-2}, 4, storage).to_integers(), (Shape{7, -1}));
   EXPECT_EQ(real_at(all, 3), -8);
-  const auto pairs = std::make_shared<PackedStorage>(DType::UInt2, 5, "\xe4\x02", nullptr);
+  const auto pairs = std::make_shared<SubByteStorage>(DType::UInt2, 5, "\xe4\x02", nullptr);
   EXPECT_EQ(Tensor(DType::UInt2, {5}, {1}, 0, pairs).to_integers(), (Shape{0, 1, 2, 3, 2}));
 }
 

@@ -249,7 +249,7 @@ Tensor unpacked(const Tensor& packed, std::int64_t rows, std::int64_t count, std
   if (bits == 8) return sliced(packed.reshaped({rows, pitch}), 1, 0, count);
   const Tensor codes(DType::UInt8, {rows, pitch * 8 / bits});
   const std::string_view bytes(reinterpret_cast<const char*>(packed.bytes()), packed.byte_size());
-  PackedStorage(bits == 4 ? DType::UInt4 : DType::UInt2, codes.size(), bytes, nullptr)
+  SubByteStorage(bits == 4 ? DType::UInt4 : DType::UInt2, codes.size(), bytes, nullptr)
       .download(0, codes.span<std::byte>());
   return sliced(codes, 1, 0, count);
 }

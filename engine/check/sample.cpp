@@ -151,6 +151,7 @@ SampleResult examine(const Context& context, std::span<Source* const> sources, c
     const std::vector<bool> wanted = windows    ? edges_wanted(structure, fuses)
                                      : by_nodes ? edges_around_blamed(context, candidates)
                                                 : std::vector<bool>(context.graph.edges.size(), true);
+    if (windows && fuses) context.reference.reserve_for(edges_of_first_bands(context));
     return run_node_pass(context, candidates, wanted, trials, blindness);
   };
   std::vector<BodyRun> bodies;

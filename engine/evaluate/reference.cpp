@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/analysis/structure.h"
+#include "engine/analysis/work.h"
 #include "engine/evaluate/walk.h"
 #include "engine/platform/memory.h"
 #include "engine/support/parallel.h"
@@ -13,8 +14,6 @@ namespace nodediff {
 namespace {
 
 constexpr std::size_t kLeastBudget = std::size_t{32} << 20U;
-/// A model's values may take as much room as its weights do anyway, up to this.
-constexpr std::size_t kMostForWeights = std::size_t{256} << 20U;
 /// Each round of windows computes the graph once more. Beyond that, they lose values that they still need, and each
 /// further run doubles the room.
 constexpr std::size_t kRunsToThrash = 3;
@@ -35,13 +34,14 @@ std::uint64_t form_of(const Value& value) {
 std::size_t Reference::budget() const {
   // It follows the widest tensor and the windows in progress, and not the depth of the graph.
   const std::size_t tensors = 8 + 4 * static_cast<std::size_t>(thread_count());
-  const std::size_t least = std::clamp(weights_, kLeastBudget, kMostForWeights);
+  // A small model's values may take as much room as its weights do anyway.
+  const std::size_t least = std::clamp(weights_, kLeastBudget, kLargeModel);
   return std::min(breadth_ * std::max(least, tensors * largest_), memory_limit() / 4);
 }
 
 void Reference::set_checkpoints(std::vector<bool> edges) {
   checkpoints_ = std::move(edges);
-  for (const Edge& edge : graph_.edges) weights_ += edge.constant.byte_size();
+  weights_ = bytes_of_weights(graph_);
 }
 
 void Reference::let_go(ValueId edge) {
@@ -54,6 +54,13 @@ void Reference::let_go(ValueId edge) {
     entry.released = {tensor.shape(), tensor.strides(), tensor.offset(), tensor.storage()};
   }
   entry.value = {};
+}
+
+void Reference::clear() {
+  const std::scoped_lock lock(mutex_);
+  for (const EvictionList* list : {&checkpoints_held_, &others_held_}) {
+    while (!list->uses.empty()) let_go(list->uses.front());
+  }
 }
 
 void Reference::pin(ValueId edge, const Value& value) {
@@ -75,9 +82,8 @@ void Reference::offer(ValueId edge, const Value& value, bool wanted) {
   forms_[edge] = form_of(value);
   offered_ += value.byte_size();
   if (wanted) largest_ = std::max(largest_, value.byte_size());
-  // Small ones go on coming once it is full, so that the end of a long graph has some values to start from.
-  if (wanted && (held() + value.byte_size() <= budget() || value.byte_size() * kSmallShare <= largest_))
-    hold(edge, value);
+  const std::size_t reserved = due_.empty() || due_[edge] ? 0 : budget() / kSmallShare;
+  if (wanted && held() + value.byte_size() + reserved <= budget()) hold(edge, value);
 }
 
 std::uint64_t Reference::fingerprint(ValueId edge, bool is_fixed) {

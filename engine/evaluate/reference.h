@@ -19,11 +19,15 @@ class Reference {
   void pin(ValueId edge, const Value& value);
   /// The same for each of these that is not absent.
   void pin(std::span<const ValueId> edges, std::span<const Value> values);
-  /// Notes a value's type and size, and holds it if it is `wanted` later and is small or there is room.
+  /// Notes a value's type and size, and holds it if it is `wanted` later and there is room.
   void offer(ValueId edge, const Value& value, bool wanted);
   /// Half of the room is kept for these edges, so that computing a value again need not start from the inputs. Call
   /// it first.
   void set_checkpoints(std::vector<bool> edges);
+  /// Other values that are offered leave some room for these, which may come late and are sure to be asked for.
+  void reserve_for(std::vector<bool> edges) { due_ = std::move(edges); }
+  /// Lets go of all that is not pinned.
+  void clear();
   /// Makes room for several times as much, for bisection.
   void widen();
 
@@ -80,6 +84,7 @@ class Reference {
   std::unordered_map<ValueId, Entry> entries_;
   std::unordered_map<ValueId, std::uint64_t> forms_;
   std::vector<bool> checkpoints_;
+  std::vector<bool> due_;
   EvictionList checkpoints_held_;
   EvictionList others_held_;
   std::size_t largest_ = 0;

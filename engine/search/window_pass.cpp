@@ -5,6 +5,7 @@
 #include <set>
 
 #include "engine/analysis/repeats.h"
+#include "engine/analysis/work.h"
 #include "engine/search/resolve.h"
 #include "engine/support/parallel.h"
 
@@ -16,6 +17,8 @@ using Outcome = Trial::Outcome;
 /// A file that passes, and shows that no fault of this size reaches its outputs, vouches for the bands that only repeat
 /// others.
 constexpr double kVouchingDoubt = 1e-3;
+/// If no smaller window leaves more, the file will likely do that.
+constexpr double kPromisingDoubt = kVouchingDoubt / 10;
 
 /// One planned window, and its trial on each candidate that did not pass it.
 struct Planned {
@@ -76,6 +79,12 @@ std::optional<Subgraph> subgraph_for(const Context& context, const Planned& plan
   return subgraph;
 }
 
+std::vector<bool> repeating_among(const Context& context, const std::vector<Members>& banded) {
+  return repeating_bands(context.structure, banded, [&](ValueId edge) {
+    return context.reference.fingerprint(edge, context.structure.is_fixed(edge));
+  });
+}
+
 std::vector<Planned> plan_parts(const Context& context, bool deployed) {
   const Structure& structure = context.structure;
   const auto is_discretiser = [&](NodeId node) { return context.is_discretiser(node); };
@@ -94,8 +103,7 @@ std::vector<Planned> plan_parts(const Context& context, bool deployed) {
   for (Members& run : deployed ? neighbouring_pieces(structure, pieces) : std::vector<Members>())
     add(std::move(run), Round::First);
   const std::vector<Members> banded = bands(structure);
-  const std::vector<bool> repeating = repeating_bands(
-      structure, banded, [&](ValueId edge) { return context.reference.fingerprint(edge, structure.is_fixed(edge)); });
+  const std::vector<bool> repeating = repeating_among(context, banded);
   for (std::size_t i = 0; i < banded.size(); ++i) add(banded[i], repeating[i] ? Round::Repeats : Round::First);
   for (Members& members : deep) add(std::move(members), Round::Layers);
   return plan;
@@ -283,15 +291,30 @@ class Resolver {
 
 }  // namespace
 
+std::vector<bool> edges_of_first_bands(const Context& context) {
+  const std::vector<Members> banded = bands(context.structure);
+  const std::vector<bool> repeating = repeating_among(context, banded);
+  std::vector<bool> edges(context.graph.edges.size());
+  for (std::size_t i = 0; i < banded.size(); ++i) {
+    if (repeating[i]) continue;
+    const Window window = window_of(context.graph, banded[i]);
+    for (const ValueId edge : window.inputs) edges[edge] = true;
+    for (const ValueId edge : window.outputs) edges[edge] = true;
+  }
+  return edges;
+}
+
 std::vector<WholeRun> run_window_pass(const Context& context, std::span<const Candidate> candidates,
                                       const Deployment* deployment) {
   std::vector<Planned> plan = plan_windows(context, candidates, deployment != nullptr);
   std::vector<WholeRun> wholes(candidates.size());
   std::mutex mutex;
   std::int64_t done = 0;
+  double most_doubt = 0;
   const auto try_window = [&](Planned& planned) {
     const bool is_file = planned.kind == Planned::Kind::File;
     std::vector<std::shared_ptr<Question>> asked(candidates.size());
+    double doubt = 0;
     for (std::size_t i = 0; i < candidates.size(); ++i) {
       if (!planned.subgraphs[i]) continue;
       const WindowSearch search{is_file && deployment != nullptr ? deployment->warm() : context, candidates[i],
@@ -303,6 +326,7 @@ std::vector<WholeRun> run_window_pass(const Context& context, std::span<const Ca
       if (!is_file) planned.subgraphs[i].reset();
       if (is_file) wholes[i] = WholeRun(context, *candidates[i].source, trial);
       if (is_file && trial.passed()) candidates[i].ledger->cover_refused_shapes(trial.window());
+      doubt = std::max(doubt, trial.is_clean() ? trial.judgement().doubt() : 1);
       if (trial.is_clean()) {
         candidates[i].ledger->enter_together(trial);
       } else {
@@ -310,6 +334,7 @@ std::vector<WholeRun> run_window_pass(const Context& context, std::span<const Ca
       }
     }
     const std::scoped_lock lock(mutex);
+    most_doubt = std::max(most_doubt, doubt);
     context.settings.report("windows", std::min<std::int64_t>(++done, std::ssize(plan)), std::ssize(plan));
   };
   const auto has_failed = [&](std::size_t i) {
@@ -328,14 +353,19 @@ std::vector<WholeRun> run_window_pass(const Context& context, std::span<const Ca
     });
   };
 
-  // All windows are tried at once, as if none would fail. The whole graph takes longest, so it starts first.
+  // All windows are tried at once, as if none would fail. The whole graph takes longest, so it starts first, unless it
+  // is large: then it comes last, and gets the memory of the others. It gets that of the reference's values too, if no
+  // later round is likely to ask for them.
   const auto try_all = [&](Round round) {
     std::vector<Planned*> due;
     for (std::size_t i = 0; i < plan.size(); ++i) {
       Planned& planned = plan[(i + plan.size() - 1) % plan.size()];
       if (planned.round == round) due.push_back(&planned);
     }
-    try_windows(due);
+    if (due.empty() || due[0] != &plan.back() || bytes_of_weights(context.graph) < kLargeModel) return try_windows(due);
+    try_windows(std::span(due).subspan(1));
+    if (most_doubt < kPromisingDoubt) context.reference.clear();
+    try_windows(std::span(due).first(1));
   };
   const auto try_in_doubt = [&](Round round, const auto& is_in_doubt) {
     for (std::size_t i = 0; i < candidates.size(); ++i) {

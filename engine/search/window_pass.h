@@ -8,6 +8,9 @@
 
 namespace nodediff {
 
+/// By edge, whether it enters or leaves a band that repeats no earlier one. This needs no values but the constants.
+std::vector<bool> edges_of_first_bands(const Context& context);
+
 /// Runs nodes together on each candidate, after the node pass, and bisects every window that fails. With a deployment,
 /// the graph is the user's model, and its file is run that way. Gives, for each candidate, what the file
 /// gave for the outputs that have right values.

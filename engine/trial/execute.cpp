@@ -148,7 +148,11 @@ Result<Outputs> execute(Executor& executor, const Window& window, std::span<cons
 }
 
 Result<std::vector<Outputs>> execute(Executor& executor, const Evidence& evidence) {
-  return run_session(executor, evidence, evidence.earlier);
+  Result<std::vector<Outputs>> answers = run_session(executor, evidence, evidence.earlier);
+  if (!answers || !evidence.window.as_deployed || evidence.repeats > 0) return answers;
+  // A runtime's outputs would keep its whole arena.
+  for (Outputs& answer : *answers) std::ranges::transform(answer.values, answer.values.begin(), copy_of);
+  return answers;
 }
 
 }  // namespace nodediff

@@ -7,6 +7,7 @@
 #include "engine/evaluate/chunks.h"
 #include "engine/generate/domain.h"
 #include "engine/judge/compare.h"
+#include "engine/support/parallel.h"
 
 namespace nodediff {
 namespace {
@@ -17,6 +18,8 @@ using Mask = OutputMetrics::Mask;
 constexpr double kMaskedScore = -1e4;
 /// No vocabulary is larger.
 constexpr std::int64_t kMostClasses = 1 << 20;
+/// Of elements that one thread takes.
+constexpr std::int64_t kLeastPart = 1 << 18;
 
 /// The sums are wide enough for the square of any double.
 class Tally {
@@ -53,6 +56,16 @@ class Tally {
     ++rows_;
     const auto best = std::ranges::max_element(actual) - actual.begin();
     same_rows_ += std::isfinite(actual[best]) && expected[best] == std::ranges::max(expected) ? 1 : 0;
+  }
+
+  void add(const Tally& other) {
+    signal_ += other.signal_;
+    energy_ += other.energy_;
+    noise_ += other.noise_;
+    distance_.merge(other.distance_);
+    rows_ += other.rows_;
+    same_rows_ += other.same_rows_;
+    lost_ = lost_ || other.lost_;
   }
 
   void lose() { lost_ = true; }
@@ -113,18 +126,24 @@ void add_tensor(Tally& tally, const Tensor& expected, const Tensor& actual, std:
                shape.back() <= kMostClasses && (mask == masks.end() || per_position > 1);
   const std::int64_t length = are_scores ? shape.back() : mask != masks.end() ? per_position : kChunk;
   const bool wide = expected.dtype() == DType::Float64 || actual.dtype() == DType::Float64;
-  std::vector<double> right(length);
-  std::vector<double> given(length);
-  for (std::int64_t begin = 0; begin < size; begin += length) {
-    if (mask != masks.end() &&
-        mask->padding[(begin / (size / mask->batch) * mask->length) + (begin / per_position % mask->length)])
-      continue;
-    right.resize(std::min(length, size - begin));
-    given.resize(right.size());
-    read_reals(expected, begin, right);
-    read_reals(actual, begin, given);
-    wide ? tally.add<long double>(right, given, are_scores) : tally.add<double>(right, given, are_scores);
-  }
+  const std::int64_t part = std::max<std::int64_t>(kLeastPart / length, 1) * length;
+  std::vector<Tally> parts((size + part - 1) / part);
+  parallel_for(size, part, [&](std::int64_t first, std::int64_t end) {
+    std::vector<double> right;
+    std::vector<double> given;
+    for (std::int64_t begin = first; begin < end; begin += length) {
+      if (mask != masks.end() &&
+          mask->padding[(begin / (size / mask->batch) * mask->length) + (begin / per_position % mask->length)])
+        continue;
+      right.resize(std::min(length, size - begin));
+      given.resize(right.size());
+      read_reals(expected, begin, right);
+      read_reals(actual, begin, given);
+      Tally& own = parts[first / part];
+      wide ? own.add<long double>(right, given, are_scores) : own.add<double>(right, given, are_scores);
+    }
+  });
+  for (const Tally& own : parts) tally.add(own);
 }
 
 Agreement agreement_of(const Value& expected, const Value& actual, std::span<const Mask> masks, bool are_scores) {

@@ -129,6 +129,11 @@ InputSet Generator::complete(InputSet given, const Sizes& sizes, int sample) con
       for (int item = 0; item < kSequenceItems; ++item)
         items[item] = draw(domain, dtype, chosen[i], mix(seed, item), sample);
       given.values[i] = Value::sequence(dtype, std::move(items));
+    } else if (domain.kind == Domain::Kind::Normal) {
+      auto& [last_seed, last] = last_normal_[i];
+      if (std::exchange(last_seed, seed) != seed || !last || last.shape() != chosen[i])
+        last = draw(domain, dtype, chosen[i], seed, sample);
+      given.values[i] = last;
     } else {
       given.values[i] = draw(domain, dtype, chosen[i], seed, sample);
     }

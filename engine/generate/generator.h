@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "engine/generate/variants.h"
@@ -40,6 +41,8 @@ class Generator {
   Settings settings_;
   std::uint64_t seed_;
   std::vector<std::vector<Use>> uses_;
+  /// By input, its last normal values and their seed. They are slow to draw, and many variants ask for the same ones.
+  mutable std::map<std::size_t, std::pair<std::uint64_t, Tensor>> last_normal_;
 };
 
 }  // namespace nodediff::inputs

@@ -2,6 +2,7 @@
 // nor the thread count changes a bit of it.
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <vector>
@@ -63,8 +64,12 @@ HWY_INLINE T prepare(From element) {
   } else {
     value = static_cast<T>(element);
   }
-  if constexpr (!Square) return value;
-  return value * value > kLeastSquare ? value * value : 0;
+  if constexpr (Square) {
+    // A branch would be mispredicted behind a Relu.
+    return std::bit_cast<T>(std::bit_cast<int>(value * value) & -static_cast<int>(value * value > kLeastSquare));
+  } else {
+    return value;
+  }
 }
 
 /// Calls `use` with the first element of one of a factor's matrices, in the type that it is stored in.

@@ -1,7 +1,8 @@
 // Usage: nodediff-host-share MODEL cpu|cuda-host quick|full strict|tf32
 //
 // Checks a model on `cuda-host`, with the reference on the given device, and prints as JSON how the CPU time divides.
-// The stand-in's kernels, BLAS and fills count as the device's. All else is the host's, uploads and downloads included.
+// The stand-in's kernels, BLAS, fills and page faults count as the device's. All else is the host's, uploads and
+// downloads included.
 
 #include <atomic>
 #include <cstdio>
@@ -33,12 +34,20 @@ class TimedBackend final : public Backend {
   std::string blas_name() const override { return inner_->blas_name(); }
   Device device() const override { return inner_->device(); }
   std::size_t memory() const override { return inner_->memory(); }
-  std::shared_ptr<std::byte> allocate(std::size_t bytes) override { return inner_->allocate(bytes); }
   void upload(void* to, std::span<const std::byte> from) override { inner_->upload(to, from); }
   void download(std::span<std::byte> to, const void* from) override { inner_->download(to, from); }
   void synchronize() override { inner_->synchronize(); }
   void* bind() override { return inner_->bind(); }
 
+  /// A device's memory costs the host no page faults, so they are taken here and not in an upload.
+  std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
+    constexpr std::size_t kPage = 4096;
+    std::shared_ptr<std::byte> block = inner_->allocate(bytes);
+    timed([&](Backend& /*backend*/) {
+      for (std::size_t at = 0; at < bytes; at += kPage) block.get()[at] = {};
+    });
+    return block;
+  }
   void fill(void* to, std::uint8_t byte, std::size_t count) override { timed(&Backend::fill, to, byte, count); }
   void copy(void* to, const void* from, std::size_t count) override { timed(&Backend::copy, to, from, count); }
   void launch(const Launch& launch) override { timed(&Backend::launch, launch); }

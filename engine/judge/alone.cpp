@@ -12,6 +12,15 @@
 namespace nodediff {
 namespace {
 
+/// Whether the specification allows any value at every element.
+bool is_left_open(const Budget& budget) {
+  if (!budget.low) return false;
+  for (std::int64_t i = 0; i < budget.low.size(); ++i) {
+    if (real_at(budget.low, i) != -INFINITY || real_at(budget.high, i) != INFINITY) return false;
+  }
+  return true;
+}
+
 /// For each element, where it would lie if every line along the axis were sorted by `keys`.
 std::vector<std::int64_t> sorting_order(const Tensor& keys, std::int64_t axis) {
   const std::vector<double> values = keys.to_reals();
@@ -123,6 +132,8 @@ Resolution resolution_of(const Site& site, const Expected& expected, const Value
   for (std::size_t i = 0; i < actual.size(); ++i) {
     const Value& right = expected.values[i];
     if (!actual[i].is_tensor() || !is_real(right.dtype()) || compare_form(right, actual[i]).fault) continue;
+    // Such a further output cannot be wrong, so it hides no fault.
+    if (all.resolution && is_left_open(expected.budgets[i])) continue;
     const Criterion criterion = criterion_of(site, expected, i);
     const Judge judge(right, criterion);
     std::optional<double> resolution = resolution_of_elements(judge);

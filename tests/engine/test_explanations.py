@@ -80,3 +80,13 @@ def test_a_result_that_the_specification_leaves_open_is_no_fused_fault(outputs, 
     # A finding elsewhere makes nodediff cut windows, and not only load the file.
     _, report = check(save_model(tmp_path, model), "--inject", "Neg_2:scale=2")
     assert [finding["nodes"] for finding in report["candidates"][0]["findings"]] == [["Neg_2"]]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_further_output_that_is_left_open_does_not_leave_its_node_unchecked(dtype, tmp_path):
+    nodes = [helper.make_node("Dropout", ["x"], ["a", "mask"], "drop"), helper.make_node("Neg", ["a"], ["y"])]
+    model = save_model(tmp_path, make_model(nodes, {"x": np.zeros(64, dtype)}, ["y"], opset=9))
+    status, report = check(model)
+    assert (status, report["candidates"][0]["nodes"][0]["resolution"] < 0.01) == (0, True)
+    _, report = check(model, "--inject", "drop:scale=1.01")
+    assert [finding["nodes"] for finding in report["candidates"][0]["findings"]] == [["drop"]]
